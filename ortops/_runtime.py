@@ -1,0 +1,114 @@
+"""Loads the kernel library and registers its operators with onnxruntime-extensions."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.metadata
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+_LIBRARY_NAME = {"win32": "ortops.dll", "darwin": "libortops.dylib"}.get(sys.platform, "libortops.so")
+_REGISTERED_MARK = "ortops.registered"
+_registration_lock = threading.Lock()
+
+
+def import_onnxruntime() -> ModuleType:
+    """Returns the onnxruntime module, or raises an ImportError that says how to install it."""
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as error:
+        if error.name != "onnxruntime":
+            raise
+        raise ImportError(
+            "ortops needs ONNX Runtime: run `pip install onnxruntime` (or `pip install onnxruntime-gpu` for CUDA), "
+            'or `pip install ".[cpu]"` in the ortops checkout'
+        ) from None
+    return onnxruntime
+
+
+@functools.cache
+def get_library_path() -> str:
+    """Returns the path of the shared library, for servers and C hosts."""
+    path = Path(__file__).resolve().parent / "_lib" / _LIBRARY_NAME
+    if not path.is_file():
+        # A checkout in the working directory hides the installed package, which holds the library.
+        for distribution in importlib.metadata.distributions(name="ortops"):
+            installed = Path(str(distribution.locate_file(f"ortops/_lib/{_LIBRARY_NAME}")))
+            if installed.is_file():
+                return str(installed)
+        raise ImportError(f'{path} is missing: build it with `pip install ".[cpu]"` in the ortops checkout')
+    return str(path)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(get_library_path())
+    library.OrtopsBuildInfo.restype = ctypes.c_char_p
+    library.OrtopsAddOperators.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
+    library.OrtopsAddOperators.restype = ctypes.c_char_p
+    return library
+
+
+def build_info() -> dict[str, Any]:
+    """Describes the library: its version, the instruction set in use and its CUDA support."""
+    info: dict[str, Any] = json.loads(_library().OrtopsBuildInfo())
+    if "error" in info:
+        raise ValueError(info["error"])
+    return info
+
+
+@functools.cache
+def _add_to_extensions() -> str:
+    runtime = import_onnxruntime()
+    import onnxruntime_extensions
+
+    # Python has no other way to hand the library ONNX Runtime's API table, which its shape functions need.
+    _library().OrtopsSkipNextRegistration()
+    runtime.SessionOptions().register_custom_ops_library(get_library_path())
+
+    extensions_path: str = onnxruntime_extensions.get_library_path()
+    add_operator = ctypes.CDLL(extensions_path).AddExternalCustomOp
+    if error := _library().OrtopsAddOperators(None, ctypes.cast(add_operator, ctypes.c_void_p)):
+        raise RuntimeError(error.decode())
+    return extensions_path
+
+
+def register() -> str:
+    """Adds the operators to onnxruntime-extensions, once, and returns the path of its library."""
+    with _registration_lock:
+        return _add_to_extensions()
+
+
+def _reset_lock_after_fork() -> None:
+    global _registration_lock
+    _registration_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_lock_after_fork)
+
+
+def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxruntime.SessionOptions:
+    """Returns `options`, or new options, with the operators of ortops and onnxruntime-extensions registered.
+
+    Calling it again on the same options is harmless. It replaces
+    `register_custom_ops_library(onnxruntime_extensions.get_library_path())`: ONNX Runtime refuses both together.
+    """
+    extensions_path = register()
+    if options is None:
+        options = import_onnxruntime().SessionOptions()
+    try:
+        options.get_session_config_entry(_REGISTERED_MARK)
+    except RuntimeError:
+        options.register_custom_ops_library(extensions_path)
+        options.add_session_config_entry(_REGISTERED_MARK, "1")
+    return options
