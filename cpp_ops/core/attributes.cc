@@ -1,0 +1,128 @@
+#include "cpp_ops/core/attributes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+#include <utility>
+
+#include "cpp_ops/core/error.h"
+
+namespace ortops {
+namespace {
+
+bool ReadFlag(const AttributeReader& node, const char* name, bool fallback = false) {
+  const int64_t value = node.Int(name).value_or(fallback ? 1 : 0);
+  Require(value == 0 || value == 1, name, " is ", value, ", but must be 0 or 1");
+  return value == 1;
+}
+
+template <class Enum>
+Enum ReadChoice(const AttributeReader& node, const char* name, Enum fallback,
+                std::initializer_list<std::pair<const char*, Enum>> choices) {
+  std::optional<std::string> text = node.String(name);
+  if (!text) return fallback;
+  std::string allowed;
+  for (const auto& [spelling, value] : choices) {
+    if (*text == spelling) return value;
+    allowed += (allowed.empty() ? "" : ", ") + std::string(spelling);
+  }
+  // Hosts decode the message as UTF-8, which the attribute need not be.
+  std::replace_if(text->begin(), text->end(), [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+  Refuse(name, " is '", text->substr(0, 64), "', but must be one of ", allowed);
+}
+
+Attributes ReadSampler(const AttributeReader& node) {
+  Attributes read;
+  read.sampling.mode = ReadChoice(node, "mode", Mode::kLinear,
+                                  {{"linear", Mode::kLinear},
+                                   {"nearest", Mode::kNearest},
+                                   {"cubic", Mode::kCubic},
+                                   {"bilinear", Mode::kLinear},
+                                   {"bicubic", Mode::kCubic}});
+  read.sampling.padding =
+      ReadChoice(node, "padding_mode", Padding::kZeros,
+                 {{"zeros", Padding::kZeros}, {"border", Padding::kBorder}, {"reflection", Padding::kReflection}});
+  read.sampling.align_corners = ReadFlag(node, "align_corners");
+  return read;
+}
+
+Units ReadUnits(const AttributeReader& node, Units fallback) {
+  return ReadChoice(node, "units", fallback,
+                    {{"normalized", Units::kNormalized}, {"pixels", Units::kPixels}, {"fraction", Units::kFraction}});
+}
+
+}  // namespace
+
+Attributes ReadGridSample(const AttributeReader& node) {
+  Attributes read = ReadSampler(node);
+  read.channels_last = ReadFlag(node, "channels_last");
+  read.planar_grid = ReadFlag(node, "planar_grid");
+  return read;
+}
+
+Attributes ReadGridSampleGrad(const AttributeReader& node) {
+  Attributes read = ReadGridSample(node);
+  read.deterministic = ReadFlag(node, "deterministic");
+  return read;
+}
+
+Attributes ReadMatrixWarp(const AttributeReader& node) {
+  Attributes read = ReadSampler(node);
+  read.units = ReadUnits(node, Units::kNormalized);
+  read.channels_last = ReadFlag(node, "channels_last");
+  read.divisor_guard = node.Float("divisor_guard").value_or(0.0F);
+  Require(std::isfinite(read.divisor_guard) && read.divisor_guard >= 0, "divisor_guard is ", read.divisor_guard,
+          ", but must be finite and not negative");
+  return read;
+}
+
+Attributes ReadFieldWarp(const AttributeReader& node) {
+  Attributes read = ReadGridSample(node);
+  read.units = ReadUnits(node, Units::kPixels);
+  read.displacement = ReadFlag(node, "displacement", true);
+  read.reverse_components = ReadFlag(node, "reverse_components");
+  return read;
+}
+
+Attributes ReadWindowSample(const AttributeReader& node) {
+  Attributes read = ReadSampler(node);
+  read.units = ReadUnits(node, Units::kPixels);
+  read.channels_last = ReadFlag(node, "channels_last");
+  return read;
+}
+
+Attributes ReadDeformableAttention(const AttributeReader& node) {
+  Attributes read = ReadSampler(node);
+  read.units = ReadUnits(node, Units::kFraction);
+  return read;
+}
+
+Attributes ReadAffineGrid(const AttributeReader& node) {
+  Attributes read;
+  read.sampling.align_corners = ReadFlag(node, "align_corners");
+  return read;
+}
+
+Attributes ReadResizeTrilinear(const AttributeReader& node) {
+  Attributes read;
+  read.transformation = ReadChoice(node, "coordinate_transformation_mode", Transformation::kHalfPixel,
+                                   {{"half_pixel", Transformation::kHalfPixel},
+                                    {"align_corners", Transformation::kAlignCorners},
+                                    {"pytorch_half_pixel", Transformation::kPytorchHalfPixel},
+                                    {"asymmetric", Transformation::kAsymmetric},
+                                    {"half_pixel_symmetric", Transformation::kHalfPixelSymmetric}});
+  read.channels_last = ReadFlag(node, "channels_last");
+  return read;
+}
+
+Attributes ReadResizeNearest(const AttributeReader& node) {
+  Attributes read = ReadResizeTrilinear(node);
+  read.rounding = ReadChoice(node, "nearest_mode", Rounding::kPreferFloor,
+                             {{"round_prefer_floor", Rounding::kPreferFloor},
+                              {"round_prefer_ceil", Rounding::kPreferCeil},
+                              {"floor", Rounding::kFloor},
+                              {"ceil", Rounding::kCeil}});
+  return read;
+}
+
+}  // namespace ortops

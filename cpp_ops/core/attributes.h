@@ -1,0 +1,59 @@
+// The attributes of all operators, checked.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace ortops {
+
+enum class Mode : uint8_t { kLinear, kNearest, kCubic };
+enum class Padding : uint8_t { kZeros, kBorder, kReflection };
+enum class Units : uint8_t { kNormalized, kPixels, kFraction };
+enum class Transformation : uint8_t { kHalfPixel, kAlignCorners, kPytorchHalfPixel, kAsymmetric, kHalfPixelSymmetric };
+enum class Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
+
+struct Sampling {
+  Mode mode = Mode::kLinear;
+  Padding padding = Padding::kZeros;
+  bool align_corners = false;
+};
+
+// An operator reads those that it has; the others keep these values.
+struct Attributes {
+  Sampling sampling;
+  Units units = Units::kNormalized;
+  Transformation transformation = Transformation::kHalfPixel;
+  Rounding rounding = Rounding::kPreferFloor;
+  bool channels_last = false;
+  bool planar_grid = false;
+  bool displacement = false;
+  bool reverse_components = false;
+  bool deterministic = false;
+  float divisor_guard = 0;
+};
+
+// A node's attributes. A getter returns nothing for an absent one, and refuses one of another type.
+class AttributeReader {
+ public:
+  AttributeReader() = default;
+  AttributeReader(const AttributeReader&) = delete;
+  AttributeReader& operator=(const AttributeReader&) = delete;
+  virtual ~AttributeReader() = default;
+
+  virtual std::optional<int64_t> Int(const char* name) const = 0;
+  virtual std::optional<float> Float(const char* name) const = 0;
+  virtual std::optional<std::string> String(const char* name) const = 0;
+};
+
+Attributes ReadGridSample(const AttributeReader& node);
+Attributes ReadGridSampleGrad(const AttributeReader& node);
+Attributes ReadMatrixWarp(const AttributeReader& node);
+Attributes ReadFieldWarp(const AttributeReader& node);
+Attributes ReadWindowSample(const AttributeReader& node);
+Attributes ReadDeformableAttention(const AttributeReader& node);
+Attributes ReadAffineGrid(const AttributeReader& node);
+Attributes ReadResizeTrilinear(const AttributeReader& node);
+Attributes ReadResizeNearest(const AttributeReader& node);
+
+}  // namespace ortops

@@ -1,0 +1,68 @@
+#include "cpp_ops/core/image_shape.h"
+
+#include <algorithm>
+
+namespace ortops {
+namespace {
+
+Layout MakeLayout(const ImageShape& shape) {
+  Layout layout{{1, 1, 1}, 1, 1, 1, 0};
+  std::copy(shape.spatial.rbegin(), shape.spatial.rend(), layout.size);
+  layout.pixels = layout.size[0] * layout.size[1] * layout.size[2];
+  layout.pixel_stride = shape.channels_last ? shape.channels : 1;
+  layout.channel_stride = shape.channels_last ? 1 : layout.pixels;
+  layout.batch_stride = layout.pixels * shape.channels;
+  return layout;
+}
+
+}  // namespace
+
+Shape ImageShape::Full() const {
+  Shape full;
+  full.reserve(spatial.size() + 2);
+  full.push_back(batch);
+  if (!channels_last) full.push_back(channels);
+  for (const int64_t length : spatial) full.push_back(length);
+  if (channels_last) full.push_back(channels);
+  return full;
+}
+
+ImageShape SplitShape(const char* name, const Shape& shape, bool channels_last) {
+  Require(shape.size() == 4 || shape.size() == 5, name, " has shape ", shape, " of rank ", shape.size(),
+          ", but must have rank 4 or 5");
+  if (channels_last) return {shape[0], shape.back(), {shape.begin() + 1, shape.end() - 1}, true};
+  return {shape[0], shape[1], {shape.begin() + 2, shape.end()}, false};
+}
+
+ImageShape CheckImage(const Tensor& image, bool channels_last) {
+  ImageShape shape = SplitShape("X", image.shape, channels_last);
+  Require(!IsEmpty(shape.spatial), "X has shape ", image.shape, ", but its spatial axes must not be empty");
+  return shape;
+}
+
+ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out) {
+  return {type, in.batch, in.channels, in.channels_last && in.channels > 1, MakeLayout(in), MakeLayout(out)};
+}
+
+Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count) {
+  Require(sizes.shape.size() == 1 && sizes.shape[0] == count, name, " has shape ", sizes.shape,
+          ", but must be a vector of ", count, " elements");
+  const auto* first = static_cast<const int64_t*>(sizes.data);
+  return {first, first + count};
+}
+
+void RequirePositive(const char* name, const Shape& sizes) {
+  Require(std::all_of(sizes.begin(), sizes.end(), [](int64_t length) { return length > 0; }), name,
+          " gives the spatial size ", sizes, ", but every length must be positive");
+}
+
+void RequireShape(const char* name, const Shape& actual, const Shape& expected) {
+  Require(actual == expected, name, " has shape ", actual, ", but must have shape ", expected);
+}
+
+void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch) {
+  Require(batch == other_batch, name, " has batch size ", batch, " and ", other_name, " has ", other_batch,
+          ", but the batch sizes must be equal");
+}
+
+}  // namespace ortops

@@ -1,0 +1,40 @@
+// Shape checks that the operators share.
+#pragma once
+
+#include "cpp_ops/core/jobs.h"
+#include "cpp_ops/core/tensor.h"
+
+namespace ortops {
+
+// A shape of the form [N, C, spatial...] or [N, spatial..., C]. A grid's components are its channels.
+struct ImageShape {
+  int64_t batch, channels;
+  Shape spatial;
+  bool channels_last;
+
+  int Rank() const { return static_cast<int>(spatial.size()); }
+  Shape Full() const;
+  ImageShape Resized(Shape new_spatial) const { return {batch, channels, std::move(new_spatial), channels_last}; }
+};
+
+// Requires two or three spatial axes.
+ImageShape SplitShape(const char* name, const Shape& shape, bool channels_last);
+
+// The same, with no empty spatial axis.
+ImageShape CheckImage(const Tensor& image, bool channels_last);
+
+// Neither shape may be empty.
+ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out);
+
+// The elements of an int64 vector in host memory.
+Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count);
+
+void RequirePositive(const char* name, const Shape& sizes);
+void RequireShape(const char* name, const Shape& actual, const Shape& expected);
+void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch);
+
+inline ZeroJob Zero(Buffer first = {}, Buffer second = {}) {
+  return {{first.data, second.data}, {first.bytes, second.bytes}};
+}
+
+}  // namespace ortops

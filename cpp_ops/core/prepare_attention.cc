@@ -1,0 +1,62 @@
+#include "cpp_ops/core/image_shape.h"
+#include "cpp_ops/core/prepare.h"
+
+namespace ortops {
+namespace {
+
+void CheckLevels(const Tensor& level_sizes, int64_t pixels) {
+  const auto* sizes = static_cast<const int64_t*>(level_sizes.data);
+  const int64_t rank = level_sizes.shape[1];
+  int64_t left = pixels;
+  for (int64_t level = 0; level < level_sizes.shape[0]; ++level) {
+    const Shape size(sizes + level * rank, sizes + (level + 1) * rank);
+    RequirePositive("level_sizes", size);
+    int64_t product = 1;
+    for (const int64_t length : size) {
+      Require(length <= left / product, "level_sizes passes value's ", pixels, " pixels at the level ", size,
+              ", but must add up to them");
+      product *= length;
+    }
+    left -= product;
+  }
+  Require(left == 0, "level_sizes holds ", pixels - left, " pixels, but must add up to value's ", pixels);
+}
+
+}  // namespace
+
+Job PrepareDeformableAttention(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const auto& [value, level_sizes, locations, weights] = inputs;
+  Require(value.shape.size() == 4, "value has shape ", value.shape, ", but must have rank 4: [N, S, heads, C]");
+  Require(level_sizes.shape.size() == 2 && (level_sizes.shape[1] == 2 || level_sizes.shape[1] == 3),
+          "level_sizes has shape ", level_sizes.shape, ", but must be [L, 2] or [L, 3]");
+  Require(locations.shape.size() == 6, "locations has shape ", locations.shape,
+          ", but must have rank 6: [N, Q, heads, L, P, r]");
+  AttentionJob job{};
+  job.type = value.type;
+  job.location_type = locations.type;
+  job.rank = static_cast<int>(level_sizes.shape[1]);
+  job.sampling = attributes.sampling;
+  job.units = attributes.units;
+  job.batch = value.shape[0];
+  job.pixels = value.shape[1];
+  job.heads = value.shape[2];
+  job.channels = value.shape[3];
+  job.queries = locations.shape[1];
+  job.levels = level_sizes.shape[0];
+  job.points = locations.shape[4];
+  RequireSameBatch("value", job.batch, "locations", locations.shape[0]);
+  RequireShape("locations", locations.shape, {job.batch, job.queries, job.heads, job.levels, job.points, job.rank});
+  RequireShape("weights", weights.shape, {job.batch, job.queries, job.heads, job.levels, job.points});
+  CheckLevels(level_sizes, job.pixels);
+
+  const Buffer output = outputs.Make(0, job.type, {job.batch, job.queries, job.heads, job.channels});
+  if (output.data == nullptr || IsEmpty(weights.shape)) return Zero(output);
+  job.level_sizes = static_cast<const int64_t*>(level_sizes.data);
+  job.value = value.data;
+  job.locations = locations.data;
+  job.weights = weights.data;
+  job.output = output.data;
+  return job;
+}
+
+}  // namespace ortops

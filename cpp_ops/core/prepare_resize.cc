@@ -1,0 +1,136 @@
+#include <cmath>
+
+#include "cpp_ops/core/image_shape.h"
+#include "cpp_ops/core/prepare.h"
+
+namespace ortops {
+namespace {
+
+// What `target` and `coordinate_scales` ask for, ordered like a shape.
+struct Target {
+  Shape lengths;
+  double scales[kMaxRank] = {};  // 0 where the lengths decide
+  bool copied[kMaxRank] = {};
+};
+
+void RequireVolume(const char* name, const Shape& shape) {
+  Require(shape.size() == 5, name, " has shape ", shape, " of rank ", shape.size(), ", but must have rank 5");
+}
+
+int64_t ScaledLength(int64_t length, double scale, DataType precision) {
+  Require(std::isfinite(scale) && scale > 0, "target holds the scale ", scale,
+          ", but a scale must be positive and finite");
+  const double product = precision == DataType::kFloat32 ? static_cast<float>(length) * static_cast<float>(scale)
+                                                         : static_cast<double>(length) * scale;
+  Require(product >= 1, "the scale ", scale, " gives length 0 on an axis of length ", length,
+          ", but every length must be positive");
+  Require(product < 0x1p48, "the scale ", scale, " on an axis of length ", length,
+          " makes the output too large: it must stay under 2^48 bytes");
+  return static_cast<int64_t>(product);
+}
+
+Target ReadTarget(const Shape& in, const Tensor& target, const Tensor& coordinate_scales) {
+  Target read;
+  if (target.type == DataType::kInt64) {
+    read.lengths = ReadSizes("target", target, kMaxRank);
+    RequirePositive("target", read.lengths);
+  } else {
+    RequireShape("target", target.shape, {kMaxRank});
+    Require(!coordinate_scales.given, "coordinate_scales is given beside a target of ", target.type,
+            " scales, but must go with int64 sizes");
+    for (int k = 0; k < kMaxRank; ++k) {
+      read.scales[k] = ReadFloating<double>(target.data, target.type, k);
+      read.lengths.push_back(ScaledLength(in[k], read.scales[k], target.type));
+    }
+  }
+  if (coordinate_scales.given) {
+    RequireShape("coordinate_scales", coordinate_scales.shape, {kMaxRank});
+    for (int k = 0; k < kMaxRank; ++k) {
+      read.scales[k] = static_cast<const double*>(coordinate_scales.data)[k];
+      Require(std::isfinite(read.scales[k]) && read.scales[k] >= 0, "coordinate_scales holds ", read.scales[k],
+              ", but a scale must be positive and finite, or 0");
+    }
+  }
+  for (int k = 0; k < kMaxRank; ++k) {
+    const bool scale_applies = target.type == DataType::kFloat32 && read.scales[k] != 1 && read.lengths != in;
+    read.copied[k] = read.lengths[k] == in[k] && !scale_applies;
+  }
+  return read;
+}
+
+LinearAxis MakeLinearAxis(int64_t in, int64_t out, double scale, bool copied, Transformation transformation) {
+  const auto in_length = static_cast<double>(in);
+  const auto out_length = static_cast<double>(out);
+  if (copied || (transformation == Transformation::kAlignCorners && in == out)) return {in, out, 0, 1, 0, true};
+  // The cap keeps a tiny scale's step finite; past it every output reads an end of the axis anyway.
+  const double step = scale > 0 ? std::fmin(1 / scale, 0x1p60) : in_length / out_length;
+  switch (transformation) {
+    case Transformation::kAlignCorners:
+      return {in, out, 0, out > 1 ? (in_length - 1) / (out_length - 1) : 0, 0, false};
+    case Transformation::kAsymmetric:
+      return {in, out, 0, step, 0, false};
+    case Transformation::kHalfPixelSymmetric:
+      return {in, out, 0.5, step, (in_length - out_length * step) / 2 - 0.5, false};
+    default:
+      if (transformation == Transformation::kPytorchHalfPixel && out == 1) return {in, out, 0, 0, 0, false};
+      return {in, out, 0.5, step, -0.5, false};
+  }
+}
+
+void MakeLinearAxes(const Shape& in, const Target& target, Transformation transformation,
+                    LinearAxis (&axes)[kMaxRank]) {
+  for (int k = 0; k < kMaxRank; ++k) {
+    axes[kMaxRank - 1 - k] =
+        MakeLinearAxis(in[k], target.lengths[k], target.scales[k], target.copied[k], transformation);
+  }
+}
+
+}  // namespace
+
+Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const Tensor& image = inputs[0];
+  RequireVolume("X", image.shape);
+  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const Target target = ReadTarget(in.spatial, inputs[1], inputs[2]);
+  const ImageShape out = in.Resized(target.lengths);
+  void* output = outputs.Make(0, image.type, out.Full()).data;
+  if (output == nullptr) return Zero();
+  ResizeJob job{MakeImagePair(image.type, in, out), {}, image.data, output};
+  MakeLinearAxes(in.spatial, target, attributes.transformation, job.axes);
+  return job;
+}
+
+Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const Tensor& output_grad = inputs[0];
+  RequireVolume("the gradient dY", output_grad.shape);
+  const ImageShape out = SplitShape("the gradient dY", output_grad.shape, attributes.channels_last);
+  const ImageShape in = out.Resized(ReadSizes("input_size", inputs[1], kMaxRank));
+  RequirePositive("input_size", in.spatial);
+  const Target target = ReadTarget(in.spatial, inputs[2], inputs[3]);
+  RequireShape("the gradient dY", output_grad.shape, in.Resized(target.lengths).Full());
+  void* image_grad = outputs.Make(0, output_grad.type, in.Full()).data;
+  if (image_grad == nullptr) return Zero();
+  ResizeGradJob job{MakeImagePair(output_grad.type, in, out), {}, output_grad.data, image_grad};
+  MakeLinearAxes(in.spatial, target, attributes.transformation, job.axes);
+  return job;
+}
+
+Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const Tensor& image = inputs[0];
+  RequireVolume("X", image.shape);
+  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const Target target = ReadTarget(in.spatial, inputs[1], {});
+  const ImageShape out = in.Resized(target.lengths);
+  void* output = outputs.Make(0, image.type, out.Full()).data;
+  if (output == nullptr) return Zero();
+  ResizeNearestJob job{MakeImagePair(image.type, in, out), {}, image.data, output};
+  for (int k = 0; k < kMaxRank; ++k) {
+    const float derived = static_cast<float>(out.spatial[k]) / static_cast<float>(in.spatial[k]);
+    const float scale = target.scales[k] > 0 ? static_cast<float>(target.scales[k]) : derived;
+    job.axes[kMaxRank - 1 - k] = {in.spatial[k], out.spatial[k], target.copied[k] ? 1 : scale,
+                                  attributes.transformation, attributes.rounding};
+  }
+  return job;
+}
+
+}  // namespace ortops

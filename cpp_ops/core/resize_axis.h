@@ -1,0 +1,92 @@
+// How one axis of a Resize maps output indices to input indices.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "cpp_ops/core/attributes.h"
+#include "cpp_ops/core/portable.h"
+
+namespace ortops {
+
+struct LinearAxis {
+  int64_t in, out;
+  double before, step, after;  // source = (index + before) * step + after
+  bool copied;
+};
+
+template <class Real, class Index>
+struct LinearTaps {
+  Index low, high;  // equal where there is one tap: take it as it is
+  Real high_weight;
+};
+
+// Coord is the precision of the source coordinate; `low` never falls as `index` grows.
+template <class Real, class Coord = double, class Index>
+ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const LinearAxis& axis, Index index) {
+  if (axis.copied) return {index, index, 0};
+  const auto last = static_cast<Index>(axis.in - 1);
+  const Coord unclipped =
+      (static_cast<Coord>(index) + static_cast<Coord>(axis.before)) * static_cast<Coord>(axis.step) +
+      static_cast<Coord>(axis.after);
+  const Coord source = Clamp<Coord>(unclipped, 0, static_cast<Coord>(last));
+  const auto low = static_cast<Index>(source);
+  if (low >= last) return {last, last, 0};
+  return {low, low + 1, static_cast<Real>(source - static_cast<Coord>(low))};
+}
+
+// The first output index whose low tap is `input` or later, or axis.out. Input i gets its gradient from
+// the outputs in [FirstOutputFrom(i - 1), FirstOutputFrom(i + 1)).
+template <class Coord = double, class Index>
+ORTOPS_PORTABLE Index FirstOutputFrom(const LinearAxis& axis, Index input) {
+  Index begin = 0;
+  auto end = static_cast<Index>(axis.out);
+  while (begin < end) {
+    const Index middle = begin + (end - begin) / 2;
+    if (FindLinearTaps<Coord, Coord>(axis, middle).low < input) {
+      begin = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return begin;
+}
+
+struct NearestAxis {
+  int64_t in, out;
+  float scale;  // 1 for an axis that is copied
+  Transformation transformation;
+  Rounding rounding;
+};
+
+// In float32 and in ONNX Runtime's order of operations, because that decides the ties.
+ORTOPS_PORTABLE float NearestSource(const NearestAxis& axis, float index) {
+  const auto in = static_cast<float>(axis.in);
+  const auto out = static_cast<float>(axis.out);
+  switch (axis.transformation) {
+    case Transformation::kAsymmetric:
+      return index / axis.scale;
+    case Transformation::kAlignCorners:
+      return axis.out == 1 ? 0 : index * (in - 1) / (out - 1);
+    case Transformation::kHalfPixelSymmetric: {
+      const float offset = in / 2 * (1 - out / (axis.scale * in));
+      return static_cast<float>(offset + (index + 0.5) / axis.scale - 0.5);
+    }
+    default:
+      if (axis.transformation == Transformation::kPytorchHalfPixel && axis.out == 1) return 0;
+      return (index + 0.5F) / axis.scale - 0.5F;
+  }
+}
+
+ORTOPS_PORTABLE int64_t FindNearestTap(const NearestAxis& axis, int64_t index) {
+  if (axis.scale == 1) return index < axis.in ? index : axis.in - 1;
+  const float source = Clamp<float>(NearestSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
+  const float whole = std::floor(source);
+  const float rest = source - whole;
+  const bool up = (axis.rounding == Rounding::kCeil && rest > 0) ||
+                  (axis.rounding == Rounding::kPreferCeil && rest >= 0.5F) ||
+                  (axis.rounding == Rounding::kPreferFloor && rest > 0.5F);
+  return Clamp<int64_t>(static_cast<int64_t>(whole) + (up ? 1 : 0), 0, axis.in - 1);
+}
+
+}  // namespace ortops

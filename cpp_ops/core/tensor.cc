@@ -1,0 +1,55 @@
+#include "cpp_ops/core/tensor.h"
+
+#include <algorithm>
+
+namespace ortops {
+
+std::string ToText(const Shape& shape) {
+  std::string text;
+  for (const int64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
+  return "[" + text + "]";
+}
+
+const char* ToText(DataType type) {
+  switch (type) {
+    case DataType::kFloat32:
+      return "float32";
+    case DataType::kFloat64:
+      return "float64";
+    case DataType::kFloat16:
+      return "float16";
+    case DataType::kBFloat16:
+      return "bfloat16";
+    case DataType::kUint8:
+      return "uint8";
+    case DataType::kInt16:
+      return "int16";
+    case DataType::kInt32:
+      return "int32";
+    case DataType::kInt64:
+      return "int64";
+  }
+  return "an unsupported type";
+}
+
+bool IsEmpty(const Shape& shape) { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
+
+Buffer Outputs::Make(size_t index, DataType type, const Shape& shape) {
+  if (!IsWanted(index)) return {};
+  // A failed request near 2^63 damages ONNX Runtime's arena for good. Empty axes count as 1, so that no
+  // stride of an empty tensor can overflow either.
+  constexpr uint64_t kMaxBytes = (uint64_t{1} << 48U) - 1;
+  uint64_t bytes = SizeOf(type);
+  for (const int64_t length : shape) {
+    const uint64_t factor = std::max<uint64_t>(length, 1);
+    Require(factor <= kMaxBytes / bytes, "an output of shape ", shape, " is too large: it must stay under 2^48 bytes");
+    bytes *= factor;
+  }
+  if (IsEmpty(shape)) bytes = 0;
+  Require(max_bytes_ == 0 || bytes <= max_bytes_, "an output of shape ", shape, " is too large: it takes ", bytes,
+          " bytes, above the limit of ", max_bytes_, " set by ORTOPS_MAX_OUTPUT_BYTES");
+  void* data = Allocate(index, type, shape);
+  return data == nullptr || bytes == 0 ? Buffer{} : Buffer{data, static_cast<size_t>(bytes)};
+}
+
+}  // namespace ortops

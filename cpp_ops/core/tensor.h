@@ -1,0 +1,54 @@
+// What an operator sees of its inputs and outputs, on any device.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cpp_ops/core/element.h"
+#include "cpp_ops/core/error.h"
+
+namespace ortops {
+
+using Shape = std::vector<int64_t>;
+
+std::string ToText(const Shape& shape);
+const char* ToText(DataType type);
+
+struct Tensor {
+  const void* data = nullptr;
+  DataType type = DataType::kFloat32;
+  Shape shape;
+  bool given = false;  // false for an omitted input
+};
+
+inline constexpr size_t kMaxInputs = 4;
+using Inputs = std::array<Tensor, kMaxInputs>;
+
+bool IsEmpty(const Shape& shape);
+
+struct Buffer {
+  void* data = nullptr;  // null when the output is empty or switched off
+  size_t bytes = 0;
+};
+
+class Outputs {
+ public:
+  // `max_bytes` is the host's limit for one output, or 0 for none.
+  explicit Outputs(uint64_t max_bytes) : max_bytes_(max_bytes) {}
+  Outputs(const Outputs&) = delete;
+  Outputs& operator=(const Outputs&) = delete;
+  virtual ~Outputs() = default;
+
+  // Refuses a size that is too large before anything is allocated.
+  Buffer Make(size_t index, DataType type, const Shape& shape);
+
+ private:
+  virtual bool IsWanted(size_t index) const = 0;
+  virtual void* Allocate(size_t index, DataType type, const Shape& shape) = 0;
+
+  uint64_t max_bytes_;
+};
+
+}  // namespace ortops

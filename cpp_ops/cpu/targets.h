@@ -1,0 +1,21 @@
+// The instruction sets that the kernels are compiled for, and the choice among them.
+#pragma once
+
+#include <vector>
+
+#include "cpp_ops/core/device.h"
+
+namespace ortops::cpu {
+
+struct Target {
+  const char* name;
+  void (*run)(const Job&, Host&);
+};
+
+// Those that this machine can run, best first.
+const std::vector<Target>& SupportedTargets();
+
+// The best one under the cap in ORTOPS_CPU_TARGET, which is read once. Throws if the cap is not a known name.
+const Target& ActiveTarget();
+
+}  // namespace ortops::cpu

@@ -1,0 +1,51 @@
+// ONNX Runtime's C API, with its statuses turned into exceptions and back.
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <exception>
+#include <memory>
+
+#include "cpp_ops/core/error.h"
+
+namespace ortops::ort {
+
+// The oldest version with ParallelFor and shape functions.
+inline constexpr uint32_t kApiVersion = 17;
+
+// Shape functions get no API table, so the first registration keeps it. False if there is none yet.
+bool CaptureApi(const OrtApiBase* api_base);
+const OrtApi& Api();
+
+// Both release the status.
+void Check(OrtStatus* status);
+bool Succeeded(OrtStatus* status);
+
+OrtStatus* MakeStatus(OrtErrorCode code, const char* subject, const char* message) noexcept;
+
+// No exception may cross the C boundary.
+template <class Body>
+OrtStatus* Guarded(const char* subject, const Body& body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (const InvalidArgument& error) {
+    return MakeStatus(ORT_INVALID_ARGUMENT, subject, error.what());
+  } catch (const std::exception& error) {
+    return MakeStatus(ORT_RUNTIME_EXCEPTION, subject, error.what());
+  } catch (...) {
+    return MakeStatus(ORT_RUNTIME_EXCEPTION, subject, "unknown error");
+  }
+}
+
+struct Release {
+  void operator()(OrtTensorTypeAndShapeInfo* info) const { Api().ReleaseTensorTypeAndShapeInfo(info); }
+  void operator()(OrtAllocator* allocator) const { Api().ReleaseAllocator(allocator); }
+  void operator()(OrtStatus* status) const { Api().ReleaseStatus(status); }
+  void operator()(OrtCustomOpDomain* domain) const { Api().ReleaseCustomOpDomain(domain); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Release>;
+
+}  // namespace ortops::ort

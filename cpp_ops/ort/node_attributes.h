@@ -1,0 +1,23 @@
+// A node's attributes, read through ONNX Runtime.
+#pragma once
+
+#include "cpp_ops/core/attributes.h"
+#include "cpp_ops/ort/api.h"
+
+namespace ortops::ort {
+
+class NodeAttributes final : public AttributeReader {
+ public:
+  explicit NodeAttributes(const OrtKernelInfo* info) : info_(info) {}
+
+  std::optional<int64_t> Int(const char* name) const override;
+  std::optional<float> Float(const char* name) const override;
+  std::optional<std::string> String(const char* name) const override;
+
+ private:
+  std::nullopt_t RequireAbsent(const char* name, const char* expected) const;
+
+  const OrtKernelInfo* info_;
+};
+
+}  // namespace ortops::ort

@@ -1,0 +1,84 @@
+#include "cpp_ops/ort/ortops.h"
+
+#include <string>
+#include <utility>
+
+#include "cpp_ops/cpu/targets.h"
+#include "cpp_ops/ort/custom_ops.h"
+
+namespace ortops::ort {
+namespace {
+
+constexpr const char* kTooOld = "ortops needs ONNX Runtime 1.20 or newer";
+
+thread_local bool skip_next_registration = false;
+
+OrtCustomOpDomain* MakeDomain() {
+  OrtCustomOpDomain* domain = nullptr;
+  Check(Api().CreateCustomOpDomain("ai.onnx.contrib", &domain));
+  Owned<OrtCustomOpDomain> owned(domain);
+  for (const CustomOp& op : CustomOps()) Check(Api().CustomOpDomain_Add(domain, &op));
+  return owned.release();
+}
+
+std::string Quoted(const std::string& text) { return '"' + text + '"'; }
+
+std::string DescribeBuild() {
+  std::string targets;
+  for (const cpu::Target& target : cpu::SupportedTargets())
+    targets += (targets.empty() ? "" : ", ") + Quoted(target.name);
+#ifdef ORTOPS_WITH_CUDA
+  const std::string cuda = R"("cuda": true, "cuda_architectures": [)" ORTOPS_CUDA_ARCHITECTURES "]";
+#else
+  const std::string cuda = R"("cuda": false, "cuda_architectures": [])";
+#endif
+  return R"({"version": )" + Quoted(ORTOPS_VERSION) + R"(, "cpu_target": )" + Quoted(cpu::ActiveTarget().name) +
+         R"(, "cpu_targets": [)" + targets + "], " + cuda + "}";
+}
+
+std::string DescribeBuildOrError() {
+  try {
+    return DescribeBuild();
+  } catch (const InvalidArgument& error) {
+    return R"({"error": )" + Quoted(error.what()) + "}";
+  }
+}
+
+}  // namespace
+}  // namespace ortops::ort
+
+namespace ort = ortops::ort;
+
+OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* api_base) {
+  const bool skip = std::exchange(ort::skip_next_registration, false);
+  if (!ort::CaptureApi(api_base)) return api_base->GetApi(1)->CreateStatus(ORT_FAIL, ort::kTooOld);
+  if (skip) return nullptr;
+  return ort::Guarded("ortops", [&] {
+    static OrtCustomOpDomain* const domain = ort::MakeDomain();  // must outlive every session
+    ort::Check(ort::Api().AddCustomOpDomain(options, domain));
+  });
+}
+
+const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*add)(const OrtCustomOp*)) {
+  if (!ort::CaptureApi(api_base)) return api_base != nullptr ? ort::kTooOld : "ortops has no OrtApiBase yet";
+  if (add == nullptr) return "ortops was given no function to add its operators with";
+  try {
+    for (const ort::CustomOp& op : ort::CustomOps()) {
+      if (!add(&op)) return "an operator of ortops was refused";
+    }
+    return nullptr;
+  } catch (...) {
+    return "ortops could not list its operators";
+  }
+}
+
+void OrtopsSkipNextRegistration() { ort::skip_next_registration = true; }
+
+const char* OrtopsBuildInfo() {
+  try {
+    static const std::string info = ort::DescribeBuildOrError();
+    return info.c_str();
+  } catch (...) {
+    return R"({"error": "out of memory"})";
+  }
+}
