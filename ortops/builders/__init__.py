@@ -1,0 +1,36 @@
+"""Makes nodes and runnable models of the operators. Bad arguments are refused at once."""
+
+from ortops._operators import DOMAIN
+from ortops.builders._graphs import make_ir_node, make_model, make_node, opset_import
+from ortops.builders._nodes import (
+    affine_grid,
+    affine_grid_grad,
+    deformable_attention,
+    field_warp,
+    grid_sample,
+    grid_sample_grad,
+    matrix_warp,
+    resize_nearest,
+    resize_trilinear,
+    resize_trilinear_grad,
+    window_sample,
+)
+
+__all__ = [
+    "DOMAIN",
+    "affine_grid",
+    "affine_grid_grad",
+    "deformable_attention",
+    "field_warp",
+    "grid_sample",
+    "grid_sample_grad",
+    "make_ir_node",
+    "make_model",
+    "make_node",
+    "matrix_warp",
+    "opset_import",
+    "resize_nearest",
+    "resize_trilinear",
+    "resize_trilinear_grad",
+    "window_sample",
+]

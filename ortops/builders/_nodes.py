@@ -1,0 +1,194 @@
+"""One typed function per operator. Positional arguments name the tensors, and keywords are the attributes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import onnx
+
+from ortops._operators import OPERATORS
+from ortops.builders._graphs import make_node
+
+Mode = Literal["linear", "nearest", "cubic", "bilinear", "bicubic"]
+Padding = Literal["zeros", "border", "reflection"]
+Units = Literal["normalized", "pixels", "fraction"]
+Transformation = Literal["half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"]
+NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+
+def _node(op_type: str, arguments: dict[str, Any]) -> onnx.NodeProto:
+    """Sorts a builder's arguments, which bear the table's names, into inputs, outputs and attributes."""
+    operator = OPERATORS[op_type]
+    inputs = [arguments[each.name] for each in operator.inputs]
+    outputs = [arguments[each.name] for each in operator.outputs]
+    attributes = {each.name: arguments[each.name] for each in operator.attributes}
+    return make_node(op_type, inputs, outputs, name=arguments["name"], **attributes)
+
+
+def grid_sample(
+    X: str = "X",
+    grid: str = "grid",
+    Y: str = "Y",
+    *,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    channels_last: bool = False,
+    planar_grid: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Samples `X` at the points of `grid`."""
+    return _node("GridSample", locals())
+
+
+def affine_grid(
+    theta: str = "theta",
+    size: str = "size",
+    grid: str = "grid",
+    *,
+    align_corners: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Makes the grid of `theta` for an output of `size`, which is (N, C, (D,) H, W)."""
+    return _node("AffineGrid", locals())
+
+
+def resize_trilinear(
+    X: str = "X",
+    target: str = "target",
+    Y: str = "Y",
+    *,
+    coordinate_scales: str | None = None,
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    channels_last: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes `X` linearly to `target`: three int64 sizes, or three double or float scales."""
+    return _node("ResizeTrilinear", locals())
+
+
+def resize_nearest(
+    X: str = "X",
+    target: str = "target",
+    Y: str = "Y",
+    *,
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    nearest_mode: NearestMode = "round_prefer_floor",
+    channels_last: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes `X` by nearest voxel to `target`: three int64 sizes or three float scales."""
+    return _node("ResizeNearest", locals())
+
+
+def matrix_warp(
+    X: str = "X",
+    matrix: str = "matrix",
+    size: str = "size",
+    Y: str = "Y",
+    *,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    units: Units = "normalized",
+    channels_last: bool = False,
+    divisor_guard: float = 0.0,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Warps `X` by an affine or perspective `matrix` to `size`, which is ((D,) H, W)."""
+    return _node("MatrixWarp", locals())
+
+
+def field_warp(
+    X: str = "X",
+    field: str = "field",
+    Y: str = "Y",
+    *,
+    coefficients: str | None = None,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    units: Units = "pixels",
+    displacement: bool = True,
+    reverse_components: bool = False,
+    channels_last: bool = False,
+    planar_grid: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Warps `X` by a dense `field` of displacements or positions."""
+    return _node("FieldWarp", locals())
+
+
+def window_sample(
+    X: str = "X",
+    centers: str = "centers",
+    offsets: str = "offsets",
+    Y: str = "Y",
+    *,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    units: Units = "pixels",
+    channels_last: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Samples `X` at every centre plus every offset."""
+    return _node("WindowSample", locals())
+
+
+def deformable_attention(
+    value: str = "value",
+    level_sizes: str = "level_sizes",
+    locations: str = "locations",
+    weights: str = "weights",
+    Y: str = "Y",
+    *,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    units: Units = "fraction",
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Samples the levels of `value` at `locations`, and sums the samples with `weights`."""
+    return _node("DeformableAttention", locals())
+
+
+def grid_sample_grad(
+    dY: str = "dY",
+    X: str = "X",
+    grid: str = "grid",
+    dX: str | None = "dX",
+    dgrid: str | None = "dgrid",
+    *,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    channels_last: bool = False,
+    planar_grid: bool = False,
+    deterministic: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """The gradients of GridSample. Pass None for `dX` or `dgrid` to switch it off."""
+    return _node("GridSampleGrad", locals())
+
+
+def affine_grid_grad(
+    dgrid: str = "dgrid", dtheta: str = "dtheta", *, align_corners: bool = False, name: str | None = None
+) -> onnx.NodeProto:
+    """The gradient of AffineGrid."""
+    return _node("AffineGridGrad", locals())
+
+
+def resize_trilinear_grad(
+    dY: str = "dY",
+    input_size: str = "input_size",
+    target: str = "target",
+    dX: str = "dX",
+    *,
+    coordinate_scales: str | None = None,
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    channels_last: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """The gradient of ResizeTrilinear for an input whose spatial size is `input_size`."""
+    return _node("ResizeTrilinearGrad", locals())
