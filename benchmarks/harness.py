@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its uploader is one more thread that competes
+
 import numpy as np
 import onnx
 import onnxruntime
