@@ -10,4 +10,10 @@ std::string ToText(double value) {
   return length > 0 ? text : "?";
 }
 
+std::string ToText(const std::vector<int64_t>& values) {
+  std::string text;
+  for (const int64_t value : values) text += (text.empty() ? "" : ", ") + std::to_string(value);
+  return "[" + text + "]";
+}
+
 }  // namespace ortops

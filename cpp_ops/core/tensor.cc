@@ -4,12 +4,6 @@
 
 namespace ortops {
 
-std::string ToText(const Shape& shape) {
-  std::string text;
-  for (const int64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
-  return "[" + text + "]";
-}
-
 const char* ToText(DataType type) {
   switch (type) {
     case DataType::kFloat32:

@@ -13,7 +13,6 @@ namespace ortops {
 
 using Shape = std::vector<int64_t>;
 
-std::string ToText(const Shape& shape);
 const char* ToText(DataType type);
 
 struct Tensor {
