@@ -1,0 +1,134 @@
+// The three Resize operators, one axis after another.
+#include "tests/native/reference/reference.h"
+
+namespace ortops::testing {
+namespace {
+
+struct Axis {
+  int64_t in, out;
+  double scale;
+  bool copied;
+};
+
+struct Term {
+  int64_t in, out;
+  double weight;
+};
+
+std::vector<Axis> ReadAxes(const Shape& in, const Array& target, const Array& coordinate_scales) {
+  std::vector<Axis> axes;
+  bool any_changes = false;
+  for (int k = 0; k < kMaxRank; ++k) {
+    const auto length = static_cast<double>(in[k]);
+    double scale = target.Get(k);
+    double out = std::floor(target.type == DataType::kFloat32 ? static_cast<float>(length * scale) : length * scale);
+    if (target.type == DataType::kInt64) {
+      out = target.Get(k);
+      scale = coordinate_scales.given && coordinate_scales.Get(k) > 0 ? coordinate_scales.Get(k) : out / length;
+    }
+    axes.push_back({in[k], static_cast<int64_t>(out), scale, out == length});
+    any_changes = any_changes || out != length;
+  }
+  for (Axis& axis : axes) {
+    if (target.type == DataType::kFloat32 && any_changes) axis.copied = false;
+  }
+  return axes;
+}
+
+// ONNX's formulas.
+double Source(const std::string& transformation, const Axis& axis, int64_t index) {
+  const auto i = static_cast<double>(index);
+  const auto in = static_cast<double>(axis.in);
+  const auto out = static_cast<double>(axis.out);
+  if (transformation == "asymmetric") return i / axis.scale;
+  if (transformation == "align_corners") return axis.out == 1 ? 0 : i * (in - 1) / (out - 1);
+  if (transformation == "pytorch_half_pixel" && axis.out == 1) return 0;
+  const double offset = transformation == "half_pixel_symmetric" ? in / 2 * (1 - out / (axis.scale * in)) : 0;
+  return offset + (i + 0.5) / axis.scale - 0.5;
+}
+
+double Round(const std::string& nearest_mode, double source) {
+  if (nearest_mode == "floor") return std::floor(source);
+  if (nearest_mode == "ceil") return std::ceil(source);
+  return nearest_mode == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
+}
+
+// Under nearest, an output has one term for each pixel that it may copy. Under linear, a pixel that rounding
+// could make a tap has weight 0.
+std::vector<Term> FindTerms(const Case& call, const Axis& axis) {
+  const std::string transformation = call.Text("coordinate_transformation_mode");
+  const std::string nearest_mode = call.Text("nearest_mode");
+  const auto last = static_cast<double>(axis.in - 1);
+  int exponent = 0;
+  const bool exact = std::frexp(axis.scale, &exponent) == 0.5 && transformation != "align_corners" &&
+                     static_cast<double>(axis.out) == axis.scale * (last + 1) && axis.in + axis.out < 1 << 20;
+  const double error = exact ? 0 : UnitTolerance(DataType::kFloat32) * (last + 1) / 2;
+  std::vector<Term> terms;
+  for (int64_t i = 0; i < axis.out; ++i) {
+    const auto pixel = [&](double at) { return static_cast<int64_t>(std::clamp(at, 0.0, last)); };
+    const double source = Source(transformation, axis, i);
+    if (axis.copied) {
+      terms.push_back({i, i, 1});
+    } else if (!nearest_mode.empty()) {
+      const int64_t highest = pixel(Round(nearest_mode, source + error));
+      for (int64_t k = pixel(Round(nearest_mode, source - error)); k <= highest; ++k) terms.push_back({k, i, 1});
+    } else {
+      for (int64_t k = pixel(source - error); k <= std::min(pixel(source + error) + 1, axis.in - 1); ++k) {
+        terms.push_back({k, i, std::max(0.0, 1 - std::fabs(std::clamp(source, 0.0, last) - static_cast<double>(k)))});
+      }
+    }
+  }
+  return terms;
+}
+
+// Forward, `image` has the axes' input lengths; backward, their output lengths.
+Expected Resize(const Case& call, const std::vector<Axis>& axes, bool backward) {
+  const bool nearest = call.Is("ResizeNearest");
+  const std::vector<double> values = Values(call.inputs[0]);
+  const auto longest = static_cast<double>(std::max({axes[0].in, axes[1].in, axes[2].in}));
+  const double weight_error = UnitTolerance(call.inputs[0].type) * longest;
+  const double tolerance = nearest ? 0 : weight_error * LargestFinite(values);
+  ExpectedOutput image{call.inputs[0].shape, {}};
+  for (const double value : values) {
+    image.ranges.push_back(Range::Of(value));
+    if (backward) image.ranges.back().Widen(tolerance);  // a sum of many gradients has the error of each
+  }
+  // Shrinking axes go first, so that nothing in between is larger than both ends.
+  for (int step = 0; step < 2 * kMaxRank; ++step) {
+    const Axis& axis = axes[step % kMaxRank];
+    const int64_t from_length = backward ? axis.out : axis.in;
+    const int64_t to_length = backward ? axis.in : axis.out;
+    if ((to_length < from_length) != (step < kMaxRank)) continue;
+    const auto dimension = image.shape.begin() + step % kMaxRank + (call.Flag("channels_last") ? 1 : 2);
+    const int64_t outer = Product({image.shape.begin(), dimension});
+    const int64_t inner = Product({dimension + 1, image.shape.end()});
+    *dimension = to_length;
+    std::vector<Range> next(Product(image.shape), nearest ? Range::Nothing() : Range{});
+    const std::vector<Term> terms = FindTerms(call, axis);
+    for (int64_t o = 0; o < outer; ++o) {
+      for (const Term& term : terms) {
+        const Range* from = &image.ranges[(o * from_length + (backward ? term.out : term.in)) * inner];
+        Range* to = &next[(o * to_length + (backward ? term.in : term.out)) * inner];
+        for (int64_t i = 0; i < inner; ++i)
+          nearest ? to[i].Include(from[i]) : to[i].Add(term.weight, from[i], weight_error);
+      }
+    }
+    image.ranges = std::move(next);
+  }
+  for (Range& range : image.ranges) range.Widen(tolerance);
+  return {std::move(image)};
+}
+
+}  // namespace
+
+Expected ResizeReference(const Case& call) {
+  const ImageView in(call.inputs[0].shape, call.Flag("channels_last"));
+  return Resize(call, ReadAxes(in.spatial, call.inputs[1], call.inputs[2]), false);
+}
+
+Expected ResizeGradReference(const Case& call) {
+  const std::vector<double> size = Values(call.inputs[1]);
+  return Resize(call, ReadAxes({size.begin(), size.end()}, call.inputs[2], call.inputs[3]), true);
+}
+
+}  // namespace ortops::testing
