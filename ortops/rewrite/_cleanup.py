@@ -21,10 +21,11 @@ class Cleanup:
         roots = root_graphs(model)
         self._original_nodes = set(nodes_of(*roots))
         self._original_values = set(values_of(*roots))
+        self._domains = {node.domain for node in self._original_nodes}
         self._unused = {value for value in self._original_values if _is_unused(value)}
 
     def run(self) -> None:
-        """Removes what became dead, makes new names unique and imports the domains of new nodes."""
+        """Removes what became dead, makes new names unique and updates the imported domains."""
         for root in root_graphs(self._model):
             self._remove_dead(root)
             self._name_uniquely(root)
@@ -32,6 +33,11 @@ class Cleanup:
                 if node not in self._original_nodes and node.domain:
                     root.opset_imports.setdefault(node.domain, 1)
                     self._model.opset_imports.setdefault(node.domain, 1)
+        roots = root_graphs(self._model)
+        domains = {"", *(node.domain for node in nodes_of(*roots)), *(key[0] for key in self._model.functions)}
+        for root, domain in itertools.product(roots, self._domains - domains):
+            root.opset_imports.pop(domain, None)
+        self._domains = domains
 
     def _remove_dead(self, graph: ir.Graph) -> None:
         for node in reversed(graph):

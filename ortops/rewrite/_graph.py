@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from ortops._inference._constants import stored_tensor
+
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
     for attribute in node.attributes.values():
@@ -48,12 +50,9 @@ def input_at(node: ir.Node, index: int) -> ir.Value | None:
 
 def constant_of(value: ir.Value | None) -> np.ndarray | None:
     """Returns the value's data if it is fixed: not for an initializer that callers can override, or one not loaded."""
-    if value is None or value.is_graph_input():
-        return None
-    producer = value.producer()
-    if producer is not None and producer.op_type == "Identity" and producer.domain == "":
-        return constant_of(producer.inputs[0])
-    tensor = ir.convenience.get_const_tensor(value)
+    while value is not None and (node := value.producer()) is not None and node.op_identifier() == ("", "Identity", ""):
+        value = node.inputs[0]
+    tensor = None if value is None else stored_tensor(value)
     if tensor is None or (isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir):
         return None
     return tensor.numpy()

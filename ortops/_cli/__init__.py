@@ -1,0 +1,27 @@
+"""The `ortops` command."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from ortops._cli._arguments import make_parser
+from ortops._cli._errors import CommandError, one_line
+
+_FAILED = 2
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 on success, 1 if `--check` finds that the results differ, and 2 on any other failure."""
+    arguments = make_parser().parse_args(argv)
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)
+    try:
+        status: int = arguments.command(arguments)
+    except (CommandError, ImportError, MemoryError, OSError, ValueError) as error:
+        print(f"ortops: error: {one_line(error)}", file=sys.stderr)
+        return _FAILED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status

@@ -1,0 +1,60 @@
+"""How far one output is from the reference."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+_TOLERANCE = 1e-3
+_COARSE_TOLERANCE = 1e-2
+_COARSE_TYPES = (np.float16, np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    agrees: bool
+    summary: str
+    mostly_ties: bool = False
+
+
+def _distance(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Equal infinities and two NaNs are 0 apart. A NaN is infinitely far from a number."""
+    same = expected == actual
+    if expected.dtype.kind not in "iuf":
+        return np.where(same, 0.0, np.inf)
+    with np.errstate(invalid="ignore", over="ignore"):
+        distance = np.abs(np.subtract(expected, actual, dtype=np.float64))
+    return np.where(same | (np.isnan(expected) & np.isnan(actual)), 0.0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _largest_magnitude(array: np.ndarray) -> float:
+    if array.dtype.kind not in "iuf":
+        return 0.0
+    return float(np.abs(array, dtype=np.float64).max(initial=0, where=np.isfinite(array)))
+
+
+def compare(
+    expected: np.ndarray, actual: np.ndarray, tolerance: float | None, nudged: Sequence[np.ndarray] = ()
+) -> Comparison:
+    """`nudged` holds what the reference gives when its nearest samplers break their ties in other ways."""
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return Comparison(False, f"is {actual.dtype} {list(actual.shape)}, not {expected.dtype} {list(expected.shape)}")
+    if tolerance is None:
+        tolerance = _COARSE_TOLERANCE if expected.dtype in _COARSE_TYPES else _TOLERANCE
+    magnitude = _largest_magnitude(expected)
+    allowed = tolerance * magnitude
+    distance = _distance(expected, actual)
+
+    swing = np.zeros_like(distance)
+    for other in nudged:
+        if other.shape == expected.shape:
+            swing = np.maximum(swing, _distance(expected, other))
+    # An element is excused if ties reach it, and if it moved no further than ties were seen to move one.
+    ties = (distance > allowed) & (swing > 0) & (distance <= allowed + 2 * swing.max(initial=0))
+    largest = float(distance.max(initial=0, where=~ties))
+    summary = f"largest difference {largest:.3g}, allowed {allowed:.3g} ({tolerance:g} of {magnitude:.3g})"
+    if count := int(ties.sum()):
+        summary += f"; {count} of {ties.size} elements differ at nearest ties, and are counted apart"
+    return Comparison(largest <= allowed, summary, mostly_ties=2 * count > ties.size)

@@ -1,0 +1,47 @@
+"""Rewrites models to use the operators of ortops, and back."""
+
+from __future__ import annotations
+
+import copy
+
+import onnx
+import onnx_ir as ir
+
+from ortops.rewrite import _pipeline, _protos
+from ortops.rewrite.report import Report
+
+__all__ = ["optimize", "optimize_with_report", "restore"]
+
+
+def _editable_copy(model: onnx.ModelProto) -> ir.Model:
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"model must be an onnx.ModelProto, as onnx.load returns, but is a {type(model).__name__}")
+    return _protos.from_proto(copy.deepcopy(model))
+
+
+def optimize_with_report(
+    model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False
+) -> tuple[onnx.ModelProto, Report]:
+    """Like `optimize`, and also returns what was replaced, fused and left, and why."""
+    editable = _editable_copy(model)
+    report = _pipeline.optimize_in_place(editable, fuse=fuse, portable=portable)
+    return _protos.to_proto(editable), report
+
+
+def optimize(model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False) -> onnx.ModelProto:
+    """Returns a copy of `model` that runs its samplers, affine grids and volume resizing on our kernels.
+
+    With `fuse`, the nodes that only build a sampler's grid go into the sampler. With `portable`, the model also
+    carries our operators as local functions, so that it runs where the library is not loaded.
+    """
+    return optimize_with_report(model, fuse=fuse, portable=portable)[0]
+
+
+def restore(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Returns a copy of `model` with standard ONNX in the place of our operators and of other runtimes' samplers.
+
+    The opset is raised if the standard form needs it. A node that has none, such as a gradient, raises ValueError.
+    """
+    editable = _editable_copy(model)
+    _pipeline.restore_in_place(editable)
+    return _protos.to_proto(editable)
