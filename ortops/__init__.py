@@ -2,11 +2,36 @@
 
 import importlib.util
 
-from ortops import _runtime
+from ortops import _inference, _runtime, builders
+from ortops._inference import infer_shapes
+from ortops._numpy import (
+    affine_grid,
+    affine_grid_grad,
+    grid_sample,
+    grid_sample_grad,
+    resize_trilinear,
+    resize_trilinear_grad,
+)
 from ortops._runtime import build_info, get_library_path, session_options
 from ortops.rewrite import optimize, restore
 
-__all__ = ["build_info", "get_library_path", "optimize", "restore", "session_options"]
+__all__ = [
+    "affine_grid",
+    "affine_grid_grad",
+    "build_info",
+    "builders",
+    "get_library_path",
+    "grid_sample",
+    "grid_sample_grad",
+    "infer_shapes",
+    "optimize",
+    "resize_trilinear",
+    "resize_trilinear_grad",
+    "restore",
+    "session_options",
+]
+
+_inference.register_schemas()
 
 # Graph tools work without a runtime; whatever needs one says how to install it.
 if importlib.util.find_spec("onnxruntime") is not None and _runtime.Path(__file__).with_name("_lib").is_dir():
