@@ -1,0 +1,205 @@
+"""Polynomials with exact rational coefficients, and the unknowns that they are made of."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fractions import Fraction
+
+import onnx_ir as ir
+
+Number = int | Fraction
+
+
+class Atom:
+    """An unknown. `key` orders the factors of a term, so that equal polynomials look alike."""
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return ()
+
+    @functools.cached_property
+    def key(self) -> str:
+        return repr(self)
+
+    @functools.cached_property
+    def indices(self) -> frozenset[Index]:
+        """The indices that it varies with."""
+        return frozenset([self]) if isinstance(self, Index) else indices_of(self.operands)
+
+    @functools.cached_property
+    def expr(self) -> Expr:
+        return Expr({(self,): 1})
+
+
+@dataclasses.dataclass(frozen=True)
+class Index(Atom):
+    """A position from 0 to `length` - 1.
+
+    Indices of one name are equal, except that one whose length turns out to be 1 stays 0. That is how an axis is
+    broadcast when only the run tells whether it is.
+    """
+
+    name: str
+    length: Expr
+
+
+@dataclasses.dataclass(frozen=True)
+class Length(Atom):
+    """The length of a tensor's axis."""
+
+    value: ir.Value
+    axis: int
+
+    def __repr__(self) -> str:
+        return f"len({self.value.name}, {self.axis})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Element(Atom):
+    """One element of a tensor that the analysis does not look into."""
+
+    value: ir.Value
+    position: Position
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.position
+
+    def __repr__(self) -> str:
+        return f"{self.value.name}{list(self.position)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Call(Atom):
+    """A function that is no polynomial. `functions` makes them."""
+
+    function: str
+    arguments: tuple[Expr, ...]
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.arguments
+
+
+Term = tuple[Atom, ...]
+
+
+class Expr:
+    """A sum of terms, each a product of atoms with a coefficient. Immutable; compares equal to the number it is."""
+
+    def __init__(self, terms: Mapping[Term, Number]) -> None:
+        self.terms = {term: coefficient for term, coefficient in terms.items() if coefficient}
+        self.number: Number | None = None if any(self.terms) else self.terms.get((), 0)
+        self._hash = hash(frozenset(self.terms.items()) if self.number is None else self.number)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self.terms == other.terms if isinstance(other, Expr) else self.number == other
+
+    def __repr__(self) -> str:
+        return " + ".join(sorted("*".join([str(c), *(atom.key for atom in t)]) for t, c in self.terms.items())) or "0"
+
+    def __add__(self, other: Expr | Number) -> Expr:
+        return total([self, lift(other)])
+
+    def __sub__(self, other: Expr | Number) -> Expr:
+        return self + other * -1
+
+    def __mul__(self, other: Expr | Number) -> Expr:
+        terms: dict[Term, Number] = {}
+        for right, factor in lift(other).terms.items():
+            for left, coefficient in self.terms.items():
+                term = tuple(sorted(left + right, key=lambda atom: atom.key)) if left and right else left + right
+                terms[term] = terms.get(term, 0) + coefficient * factor
+        return Expr(terms)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this is, if it is nothing else."""
+        if len(self.terms) != 1:
+            return None
+        ((term, coefficient),) = self.terms.items()
+        return term[0] if len(term) == 1 and coefficient == 1 else None
+
+    @functools.cached_property
+    def indices(self) -> frozenset[Index]:
+        return frozenset().union(*(atom.indices for atom in self.factors()))
+
+    def factors(self) -> list[Atom]:
+        return list(dict.fromkeys(atom for term in self.terms for atom in term))
+
+    def walk(self) -> Iterator[Atom]:
+        """Yields the factors, and the atoms inside those."""
+        for atom in self.factors():
+            yield atom
+            for operand in atom.operands:
+                yield from operand.walk()
+
+    def linear_in(self, chosen: Callable[[Atom], bool]) -> tuple[dict[Atom, Expr], Expr] | None:
+        """Returns the coefficient of each chosen factor and the rest, or None if a term holds two of them."""
+        groups: dict[Term, dict[Term, Number]] = {(): {}}
+        for term, coefficient in self.terms.items():
+            picked = tuple(filter(chosen, term))
+            if len(picked) > 1:
+                return None
+            groups.setdefault(picked, {})[tuple(atom for atom in term if atom not in picked)] = coefficient
+        return {picked[0]: Expr(terms) for picked, terms in groups.items() if picked}, Expr(groups[()])
+
+    def substitute(self, replacements: Mapping[Atom, Expr]) -> Expr:
+        """Replaces factors. It does not look inside them."""
+        return total(
+            product(replacements.get(atom, atom.expr) for atom in term) * coefficient
+            for term, coefficient in self.terms.items()
+        )
+
+
+Position = tuple[Expr, ...]
+Dims = tuple[Expr, ...]
+
+
+def lift(value: Expr | Number) -> Expr:
+    return value if isinstance(value, Expr) else Expr({(): value})
+
+
+ZERO, ONE = lift(0), lift(1)
+
+
+def total(summands: Iterable[Expr]) -> Expr:
+    terms: dict[Term, Number] = {}
+    for summand in summands:
+        for term, coefficient in summand.terms.items():
+            terms[term] = terms.get(term, 0) + coefficient
+    return Expr(terms)
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    return functools.reduce(Expr.__mul__, factors, ONE)
+
+
+def indices_of(expressions: Iterable[Expr]) -> frozenset[Index]:
+    return frozenset().union(*(expression.indices for expression in expressions))
+
+
+def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
+    """Long division. Returns None if there is a remainder."""
+
+    def leading(expression: Expr) -> Term:
+        return max(expression.terms, key=lambda term: (len(term), [atom.key for atom in term]))
+
+    if divisor == 0:
+        return None
+    quotient, lead = ZERO, leading(divisor)
+    while dividend != 0:
+        top = leading(dividend)
+        rest = list(top)
+        for atom in lead:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        step = Expr({tuple(rest): Fraction(dividend.terms[top]) / divisor.terms[lead]})
+        quotient, dividend = quotient + step, dividend - step * divisor
+    return quotient

@@ -1,0 +1,66 @@
+"""Finds the fused operator that computes a sampler's grid as it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ortops.rewrite._facts import Unsupported
+from ortops.rewrite.fusion._emitter import Emitter
+from ortops.rewrite.fusion._field import field_warp
+from ortops.rewrite.fusion._grid_tracers import GridTracer, PositionTracer
+from ortops.rewrite.fusion._matrix import matrix_warp
+from ortops.rewrite.fusion._sampler import Fusion, Sampler
+from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index
+from ortops.rewrite.fusion._symbolic.site import kind
+from ortops.rewrite.fusion._window import window_sample
+from ortops.rewrite.report import node_label
+
+
+def readers(value: ir.Value) -> list[ir.Node]:
+    """The nodes that read more of the value than its shape."""
+    return [node for node in value.consumers() if kind(node) != "Shape"]
+
+
+def _check_grid_is_private(sampler: Sampler) -> None:
+    """Nothing is saved if the grid is built anyway."""
+    if sampler.grid.producer() is None:
+        return
+    if sampler.grid.is_graph_output():
+        raise Unsupported("its grid is also an output")
+    for node in readers(sampler.grid):
+        if kind(node) != kind(sampler.node) or node.inputs[0] is sampler.grid:
+            raise Unsupported(f"its grid is also read by {node.op_type} '{node_label(node)}'")
+
+
+def _cheapest(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
+    for emit in (window_sample, matrix_warp, field_warp):
+        trials = []
+        for units in ("pixels", "normalized"):
+            emitter = Emitter(sampler.shapes)
+            try:
+                trials.append(Fusion([sampler.node], sampler.node, emitter, emit(emitter, sampler, coordinates, units)))
+            except Unsupported:
+                emitter.builder.discard()
+        if trials:
+            return Fusion.cheapest(trials)
+    return None
+
+
+class Warps:
+    def __init__(self) -> None:
+        self._tracers: dict[tuple[type[GridTracer], tuple[Index, ...]], GridTracer] = {}
+
+    def fuse(self, sampler: Sampler) -> Fusion:
+        """Raises Unsupported with the place where the analysis stopped."""
+        _check_grid_is_private(sampler)
+        stops: list[str] = []
+        for policy in (GridTracer, PositionTracer):
+            tracer = self._tracers.setdefault((policy, sampler.axes), policy(sampler))
+            coordinates = tracer.coordinates(sampler)
+            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _cheapest(sampler, coordinates)):
+                return fusion
+            elements = [atom for each in coordinates for atom in each.walk() if isinstance(atom, Element)]
+            stops += [tracer.why(atom) for atom in list(filter(sampler.varies, elements)) or elements]
+        raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")
