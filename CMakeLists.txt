@@ -33,6 +33,14 @@ endif()
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpp_ops/cpu/*.cc)
 add_library(ortops_cpu STATIC ${cpu_sources})
 target_link_libraries(ortops_cpu PUBLIC ortops_core PRIVATE ortops_highway)
+set(ORTOPS_HIGHWAY_TARGETS "HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128" CACHE STRING
+    "Highway targets to compile where the platform has them; fewer build faster")
+target_compile_definitions(ortops_cpu PRIVATE "HWY_DISABLED_TARGETS=~(${ORTOPS_HIGHWAY_TARGETS})" HWY_DISABLE_PCLMUL_AES)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # The kernels are vectorised by hand. GCC would join the scatter's scalar updates into overlapping vector ones,
+  # which stall on each other.
+  target_compile_options(ortops_cpu PRIVATE -fno-tree-slp-vectorize)
+endif()
 
 file(GLOB ort_sources CONFIGURE_DEPENDS cpp_ops/ort/*.cc)
 add_library(ortops SHARED ${ort_sources})

@@ -1,0 +1,119 @@
+// The last stage of the samplers: weighted sums over windows, for either layout.
+#if defined(ORTOPS_CPU_BLEND_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_BLEND_INL_H_
+#undef ORTOPS_CPU_BLEND_INL_H_
+#else
+#define ORTOPS_CPU_BLEND_INL_H_
+#endif
+
+#include "cpp_ops/cpu/gather-inl.h"
+#include "cpp_ops/cpu/plan-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+// A view reads windows and their weights. Row(at, row) loads the kTaps pixels that lie `at` elements after
+// each window's first; Pick(lanes) takes its share of one of a block's arrays.
+
+// Planar images: a lane is a point.
+template <class T, int kRank, int kTaps, bool kNarrow = false>
+struct AcrossPoints {
+  using Real = RealFor<T>;
+  const WindowSteps<kRank, kTaps>& window;
+  const T* channel;
+  const int32_t* offsets;  // the block's
+  int64_t lane;            // the first, for the second vector of a block of doubles
+
+  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::LoadU(Tag<Real>(), lanes + lane); }
+
+  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
+    if constexpr (kNarrow) {
+      for (int k = 0; k < kTaps; ++k) GatherRuns<1>(channel + at + window.Step(0, k), offsets + lane, row + k);
+    } else {
+      GatherRuns<kTaps>(channel + at, offsets + lane, row);
+    }
+  }
+};
+
+// Channels-last images: a lane is a channel of one point.
+template <class T, int kRank, int kTaps, bool kPartial = false>
+struct AcrossChannels {
+  using Real = RealFor<T>;
+  const WindowSteps<kRank, kTaps>& window;
+  const T* first;
+  int64_t lane;      // the point's, in its block
+  int64_t channels;  // how many may be read, if kPartial
+
+  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::Set(Tag<Real>(), lanes[lane]); }
+
+  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
+    for (int k = 0; k < kTaps; ++k) {
+      const T* pixel = first + at + window.Step(0, k);
+      row[k] = kPartial ? LoadWide(pixel, channels) : LoadWide(pixel);
+    }
+  }
+};
+
+template <bool kMasked, class V>
+HWY_INLINE V OnlyTaps(V weight, V value) {
+  return kMasked ? hn::IfThenZeroElse(IsNoTap(weight), value) : value;
+}
+
+// Calls body(k) for each tap of an axis. Rows of many taps stay a loop, to keep the code small.
+template <int kTaps, int kAxis, class Body>
+HWY_INLINE void ForTaps(const Body& body) {
+  if constexpr (kTaps == 4 && kAxis > 0) {
+    HWY_UNROLL(1)
+    for (int k = 0; k < kTaps; ++k) body(k);
+  } else {
+    HWY_UNROLL(4)
+    for (int k = 0; k < kTaps; ++k) body(k);
+  }
+}
+
+// The interpolated value, over the axes up to kAxis.
+template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps>
+HWY_INLINE Vec<Real> BlendAxes(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at) {
+  Vec<Real> row[kTaps];
+  if constexpr (kAxis == 0) view.Row(at, row);
+  Vec<Real> sum = hn::Zero(Tag<Real>());
+  ForTaps<kTaps, kAxis>([&](int k) ORTOPS_INLINE_LAMBDA {
+    const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+    if constexpr (kAxis == 0) {
+      sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, row[k]), sum);
+    } else {
+      const Vec<Real> inner = BlendAxes<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k));
+      sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, inner), sum);
+    }
+  });
+  return sum;
+}
+
+template <bool kMasked, class View, class Real, int kRank, int kTaps>
+HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& block) {
+  return BlendAxes<kMasked, kRank - 1>(view, block, 0);
+}
+
+// Calls use(c, value) for each vector of channels of one point. Lanes past `channels` hold anything. Nothing is
+// read at or after `end`.
+template <class T, int kRank, int kTaps, class Use>
+HWY_INLINE void BlendChannels(const WindowSteps<kRank, kTaps>& window, const Block<RealFor<T>, kRank, kTaps>& block,
+                              int64_t lane, bool masked, const T* first, const T* end, int64_t channels,
+                              const Use& use) {
+  constexpr int64_t kStep = kLanesOf<RealFor<T>>;
+  using Whole = AcrossChannels<T, kRank, kTaps>;
+  if (HWY_UNLIKELY(end - first < window.last + DivideUp(channels, kStep) * kStep)) {
+    for (int64_t c = 0; c < channels; c += kStep) {
+      use(c, Blend<true>(AcrossChannels<T, kRank, kTaps, true>{window, first + c, lane, channels - c}, block));
+    }
+  } else if (masked) {
+    for (int64_t c = 0; c < channels; c += kStep) use(c, Blend<true>(Whole{window, first + c, lane, 0}, block));
+  } else {
+    for (int64_t c = 0; c < channels; c += kStep) use(c, Blend<false>(Whole{window, first + c, lane, 0}, block));
+  }
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

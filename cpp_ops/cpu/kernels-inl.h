@@ -1,0 +1,28 @@
+// The kernels of one instruction set.
+#if defined(ORTOPS_CPU_KERNELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_KERNELS_INL_H_
+#undef ORTOPS_CPU_KERNELS_INL_H_
+#else
+#define ORTOPS_CPU_KERNELS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "cpp_ops/core/device.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+void Run(const SampleJob& job, Host& host);
+void Run(const SampleGradJob& job, Host& host);
+void Run(const AttentionJob& job, Host& host);
+void Run(const AffineGridJob& job, Host& host);
+void Run(const AffineGridGradJob& job, Host& host);
+void Run(const ResizeJob& job, Host& host);
+void Run(const ResizeGradJob& job, Host& host);
+void Run(const ResizeNearestJob& job, Host& host);
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,86 @@
+// A plan holds the taps and weights of one tile. Every sampler is: make a plan, apply it to the channels.
+#if defined(ORTOPS_CPU_PLAN_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_PLAN_INL_H_
+#undef ORTOPS_CPU_PLAN_INL_H_
+#else
+#define ORTOPS_CPU_PLAN_INL_H_
+#endif
+
+#include "cpp_ops/core/jobs.h"
+#include "cpp_ops/cpu/simd-inl.h"
+#include "cpp_ops/cpu/tiling.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+// Each point reads a window of kTaps pixels per axis that lies inside the image. Padding is folded into the
+// window's weights, and a pixel of the window that is no tap has the weight -0.0.
+template <class Real, int kRank, int kTaps>
+struct alignas(kLanes * sizeof(float)) Block {
+  int32_t offset[kLanes];  // the number of the window's first pixel; under nearest, -1 for no tap
+  Real weight[kRank][kTaps][kLanes];
+};
+
+template <class Real, int kRank, int kTaps>
+struct alignas(kLanes * sizeof(float)) BlockSlopes {
+  Real slope[kRank][kTaps][kLanes];  // d weight / d padded coordinate
+  Real gain[kRank][kLanes];          // d padded coordinate / d pixel coordinate
+};
+
+// Bits that combine by or. Only kEdge blocks need the masks that keep other pixels' NaN out.
+enum Coverage : uint8_t { kInside = 1, kOutside = 2, kEdge = 3 };
+
+template <class Real, int kRank, int kTaps>
+struct Plan {
+  using BlockType = Block<Real, kRank, kTaps>;
+  static constexpr int64_t kBlocks = std::min<int64_t>(2048 / kLanes, 49152 / sizeof(BlockType));
+  static constexpr int64_t kCapacity = kBlocks * kLanes;
+
+  // Each row of the tile starts a new block.
+  BlockType blocks[kBlocks];
+  uint8_t coverage[kBlocks];
+
+  // `slopes`, if given, gets one entry per block.
+  void Make(const Sampler& sampler, const Tile& tile, BlockSlopes<Real, kRank, kTaps>* slopes = nullptr);
+};
+
+// Nearest has no weights, so one plan serves all its types.
+template <class T, int kRank, int kTaps>
+using PlanFor = Plan<std::conditional_t<kTaps == 1, float, RealFor<T>>, kRank, kTaps>;
+
+// The distance in elements from a window's first pixel to its k-th along each axis. On an axis shorter than
+// the window, the pixels that do not exist stand on the last one.
+template <int kRank, int kTaps>
+struct WindowSteps {
+  explicit WindowSteps(const Layout& image) : narrow(image.size[0] < kTaps) {
+    int64_t stride = image.pixel_stride;
+    for (int axis = 0; axis < kRank; stride *= image.size[axis++]) {
+      for (int k = 0; k < kTaps; ++k) steps[axis][k] = std::min<int64_t>(k, image.size[axis] - 1) * stride;
+      last += steps[axis][kTaps - 1];
+    }
+  }
+
+  HWY_INLINE int64_t Step(int axis, int k) const { return k == 0 ? 0 : steps[axis][k]; }
+
+  int64_t steps[kRank][kTaps];
+  int64_t last = 0;  // to the window's last pixel
+  bool narrow;       // a row is shorter than a window
+};
+
+template <class Real>
+HWY_INLINE bool IsTap(Real weight) {
+  using Bits = hwy::MakeUnsigned<Real>;
+  return SameBits<Bits>(weight) != hwy::SignMask<Real>();
+}
+
+template <class V>
+HWY_INLINE auto IsNoTap(V weight) {
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> bits;
+  return hn::RebindMask(d, hn::Eq(hn::BitCast(bits, weight), hn::SignBit(bits)));
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

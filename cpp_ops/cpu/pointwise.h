@@ -1,0 +1,21 @@
+// One point at a time, with 64-bit indices: for the extreme shapes that the vector kernels do not take.
+#pragma once
+
+#include "cpp_ops/core/device.h"
+
+namespace ortops::cpu {
+
+// Vector kernels hold pixel numbers in int32 and axis positions in float.
+bool FitsVectorKernels(const Layout& image);
+bool FitsVectorKernels(const Sampler& sampler);
+
+// The image of one level of an attention job, without a source.
+Sampler LevelSampler(const AttentionJob& job, int64_t level);
+
+void RunPointwise(const SampleJob& job, Host& host);
+void RunPointwise(const SampleGradJob& job, Host& host);
+void RunPointwise(const AttentionJob& job, Host& host);
+void RunPointwise(const ResizeJob& job, Host& host);
+void RunPointwise(const ResizeGradJob& job, Host& host);
+
+}  // namespace ortops::cpu

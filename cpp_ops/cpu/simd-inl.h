@@ -1,0 +1,128 @@
+// Vector types, and loads and stores that convert as they go.
+#if defined(ORTOPS_CPU_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_SIMD_INL_H_
+#undef ORTOPS_CPU_SIMD_INL_H_
+#else
+#define ORTOPS_CPU_SIMD_INL_H_
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#include "cpp_ops/core/element.h"
+
+#undef ORTOPS_INLINE_LAMBDA
+#if HWY_COMPILER_MSVC
+#define ORTOPS_INLINE_LAMBDA
+#else
+#define ORTOPS_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+template <class T>
+inline constexpr int64_t kLanesOf = static_cast<int64_t>(hn::MaxLanes(Tag<T>()));
+
+// Points are planned in blocks of one float vector; doubles take two vectors per block.
+inline constexpr int64_t kLanes = kLanesOf<float>;
+inline constexpr int64_t kCacheLine = 64;
+
+// The lane type that holds the bits of a T.
+template <class T>
+using Stored = std::conditional_t<std::is_class_v<T>, uint16_t, T>;
+template <class T, class Real>
+using StoredTag = hn::Rebind<Stored<T>, Tag<Real>>;
+
+template <class T, class Real>
+HWY_INLINE Vec<Real> WidenLanes(hn::Vec<StoredTag<T, Real>> stored) {
+  const Tag<Real> d;
+  if constexpr (std::is_same_v<T, Real>) {
+    return stored;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return hn::ConvertTo(d, hn::PromoteTo(Tag<int32_t>(), stored));
+  } else {
+    using Half = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t, hwy::bfloat16_t>;
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<Half, Tag<Real>>(), stored));
+  }
+}
+
+template <class T, class Real>
+HWY_INLINE hn::Vec<StoredTag<T, Real>> NarrowLanes(Vec<Real> value) {
+  const StoredTag<T, Real> d;
+  if constexpr (std::is_same_v<T, Real>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return hn::DemoteTo(d, hn::NearestInt(value));
+  } else {
+    using Half = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t, hwy::bfloat16_t>;
+    return hn::BitCast(d, hn::DemoteTo(hn::Rebind<Half, Tag<Real>>(), value));
+  }
+}
+
+template <class T, class Real = RealFor<T>>
+HWY_INLINE Vec<Real> LoadWide(const T* from) {
+  return WidenLanes<T, Real>(hn::LoadU(StoredTag<T, Real>(), reinterpret_cast<const Stored<T>*>(from)));
+}
+
+// Touches only `count` elements; the other lanes are 0.
+template <class T, class Real = RealFor<T>>
+HWY_INLINE Vec<Real> LoadWide(const T* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanesOf<Real>)) return LoadWide(from);
+  return WidenLanes<T, Real>(hn::LoadN(StoredTag<T, Real>(), reinterpret_cast<const Stored<T>*>(from), count));
+}
+
+template <class T, class Real = RealFor<T>>
+HWY_INLINE void StoreNarrow(Vec<RealFor<T>> value, T* to) {
+  hn::StoreU(NarrowLanes<T, Real>(value), StoredTag<T, Real>(), reinterpret_cast<Stored<T>*>(to));
+}
+
+// Touches at most `count` elements.
+template <class T, class Real = RealFor<T>>
+HWY_INLINE void StoreNarrow(Vec<RealFor<T>> value, T* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanesOf<Real>)) return StoreNarrow(value, to);
+  hn::StoreN(NarrowLanes<T, Real>(value), StoredTag<T, Real>(), reinterpret_cast<Stored<T>*>(to), count);
+}
+
+template <class From, class To>
+HWY_INLINE void ConvertRow(const From* from, int64_t count, To* to) {
+  if constexpr (std::is_same_v<RealFor<From>, RealFor<To>>) {
+    for (int64_t i = 0; i < count; i += kLanesOf<RealFor<To>>)
+      StoreNarrow(LoadWide(from + i, count - i), to + i, count - i);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = Narrow<To>(Widen(from[i]));
+  }
+}
+
+// Converts `count` elements, from element `first` on, of a floating tensor whose type is known at run time.
+template <class Real>
+void ReadRow(const void* tensor, DataType type, int64_t first, int64_t count, Real* to) {
+  VisitFloating(type,
+                [&](auto zero) HWY_ATTR { ConvertRow(static_cast<const decltype(zero)*>(tensor) + first, count, to); });
+}
+
+template <class Real>
+void WriteRow(const Real* from, int64_t count, void* tensor, DataType type, int64_t first) {
+  VisitFloating(type,
+                [&](auto zero) HWY_ATTR { ConvertRow(from, count, static_cast<decltype(zero)*>(tensor) + first); });
+}
+
+// `bytes` may lead out of the buffer, which is why this adds integers and not pointers.
+HWY_INLINE void Prefetch(const void* address, int64_t bytes = 0) {
+  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<intptr_t>(address) + bytes));  // NOLINT(*-no-int-to-ptr)
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

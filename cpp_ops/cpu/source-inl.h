@@ -1,0 +1,232 @@
+// The first stage of the samplers: the pixel coordinates of a run of output points.
+#if defined(ORTOPS_CPU_SOURCE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_SOURCE_INL_H_
+#undef ORTOPS_CPU_SOURCE_INL_H_
+#else
+#define ORTOPS_CPU_SOURCE_INL_H_
+#endif
+
+#include "cpp_ops/core/jobs.h"
+#include "cpp_ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+// Points whose coordinates are held at one time.
+inline constexpr int64_t kRunPoints = 256;
+
+template <class Coord, int kRank>
+class CoordinateRun {
+ public:
+  CoordinateRun(const Sampler& sampler, int64_t n) : sampler_(sampler), source_(sampler.source), n_(n) {
+    if (source_.kind == SourceKind::kDisplacement) FoldBase();
+    if (source_.kind == SourceKind::kAffine || source_.kind == SourceKind::kPerspective) FoldMatrix();
+  }
+
+  const Coord* Axis(int k) const { return pixel_[k]; }
+
+  // `count` is at most kRunPoints. The lanes that complete the last block repeat the last point.
+  HWY_INLINE void Fill(int64_t first, int64_t count) {
+    const int64_t start = n_ * source_.batch_stride + first * source_.point_stride;
+    const Coord no_shift[kRank] = {};
+    switch (source_.kind) {
+      case SourceKind::kGrid:
+        MapField<false>(source_.data, source_.elements, start, count, no_shift, 0);
+        break;
+      case SourceKind::kDisplacement:
+        FillLinear<kRank>(first, count);
+        MapField<true>(source_.data, source_.elements, start, count, no_shift, 0);
+        break;
+      case SourceKind::kWindow:
+        FillWindows(first, count);
+        break;
+      case SourceKind::kAffine:
+        FillLinear<kRank>(first, count);
+        break;
+      case SourceKind::kPerspective:
+        FillLinear<kRank + 1>(first, count);
+        Project(count);
+        break;
+    }
+    if (count % kLanes != 0) RepeatLast(count);
+  }
+
+ private:
+  using V = Vec<Coord>;
+  static constexpr Tag<Coord> kTag{};
+  static constexpr int64_t kStep = kLanesOf<Coord>;
+
+  static HWY_INLINE V Splat(double value) { return hn::Set(kTag, static_cast<Coord>(value)); }
+
+  struct Map {
+    V before, scale, after;
+
+    // As ToPixel in the core does it.
+    HWY_INLINE V operator()(V coordinate) const {
+      const V shifted = hn::Add(coordinate, before);
+      return kRank == 2 ? hn::MulAdd(shifted, scale, after) : hn::Add(hn::Mul(shifted, scale), after);
+    }
+  };
+
+  HWY_INLINE Map MapOf(int k, double shift = 0) const {
+    const PixelMap& map = source_.to_pixel[k];
+    return {Splat(map.before + shift), Splat(map.scale), Splat(map.after)};
+  }
+
+  void FoldBase() {
+    for (int k = 0; k < kRank; ++k) {
+      std::fill_n(linear_[k], kRank, 0.0);
+      linear_[k][k] = source_.base[k].step;
+      linear_[k][kRank] = source_.base[k].first;
+    }
+  }
+
+  void FoldMatrix() {
+    const bool affine = source_.kind == SourceKind::kAffine;
+    for (int j = 0; j < (affine ? kRank : kRank + 1); ++j) {
+      double* row = linear_[j];
+      for (int k = 0; k <= kRank; ++k) {
+        row[k] = ReadFloating<double>(source_.data, source_.type, n_ * source_.batch_stride + j * (kRank + 1L) + k);
+      }
+      for (int k = 0; k < kRank; ++k) {
+        row[kRank] += row[k] * source_.base[k].first;
+        row[k] *= source_.base[k].step;
+      }
+      if (!affine) continue;
+      const PixelMap& map = source_.to_pixel[j];
+      for (int k = 0; k < kRank; ++k) row[k] *= map.scale;
+      row[kRank] = (row[kRank] + map.before) * map.scale + map.after;
+    }
+  }
+
+  // Calls body(position in the run, x, y, z, length) for each piece that lies within one output row.
+  template <class Body>
+  HWY_INLINE void ForEachRowPiece(int64_t first, int64_t count, const Body& body) const {
+    const int64_t* size = sampler_.out.size;
+    const int64_t row = first / size[0];
+    int64_t x = first - row * size[0];
+    int64_t z = kRank == 3 ? row / size[1] : 0;
+    int64_t y = row - z * size[1];
+    for (int64_t at = 0; at < count; x = 0) {
+      const int64_t length = std::min(count - at, size[0] - x);
+      body(at, x, y, z, length);
+      at += length;
+      if (++y == size[1]) y = 0, ++z;
+    }
+  }
+
+  template <int kRows>
+  HWY_INLINE void FillLinear(int64_t first, int64_t count) {
+    ForEachRowPiece(first, count, [&](int64_t at, int64_t x, int64_t y, int64_t z, int64_t length) HWY_ATTR {
+      V slope[kRows];
+      V start[kRows];
+      for (int j = 0; j < kRows; ++j) {
+        const double slice = kRank == 3 ? linear_[j][2] * static_cast<double>(z) : 0;
+        slope[j] = Splat(linear_[j][0]);
+        start[j] = Splat(linear_[j][1] * static_cast<double>(y) + slice + linear_[j][kRank]);
+      }
+      V column = hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x)));
+      for (int64_t i = at; i < at + length; i += kStep, column = hn::Add(column, Splat(kStep))) {
+        for (int j = 0; j < kRows; ++j) hn::StoreU(hn::MulAdd(column, slope[j], start[j]), kTag, pixel_[j] + i);
+      }
+    });
+  }
+
+  HWY_INLINE void Project(int64_t count) {
+    const V guard = Splat(source_.divisor_guard);
+    Map maps[kRank];
+    for (int k = 0; k < kRank; ++k) maps[k] = MapOf(k);
+    for (int64_t i = 0; i < count; i += kStep) {
+      V divisor = hn::Load(kTag, pixel_[kRank] + i);
+      if (source_.divisor_guard > 0) divisor = hn::IfThenElse(hn::Gt(hn::Abs(divisor), guard), divisor, Splat(1));
+      for (int k = 0; k < kRank; ++k) {
+        hn::Store(maps[k](hn::Div(hn::Load(kTag, pixel_[k] + i), divisor)), kTag, pixel_[k] + i);
+      }
+    }
+  }
+
+  HWY_INLINE void FillWindows(int64_t first, int64_t count) {
+    ForEachRowPiece(first, count, [&](int64_t at, int64_t x, int64_t y, int64_t /*z*/, int64_t length) HWY_ATTR {
+      Coord center[kRank];
+      for (int k = 0; k < kRank; ++k) {
+        center[k] = ReadFloating<Coord>(source_.data, source_.type, n_ * source_.batch_stride + y * kRank + k);
+      }
+      MapField<false>(source_.offsets, sampler_.out.size[0] * kRank, x * kRank, length, center, at);
+    });
+  }
+
+  // Maps `count` points of a tensor, from element `start` on, to pixel_[.][at...], or adds them there.
+  template <bool kAdd>
+  HWY_INLINE void MapField(const void* tensor, int64_t elements, int64_t start, int64_t count,
+                           const Coord (&shift)[kRank], int64_t at) {
+    const bool planar = source_.point_stride == 1;
+    const int64_t padded = DivideUp(count, kStep) * kStep;
+    const int64_t reach = planar ? (kRank - 1) * sampler_.out.pixels + padded : padded * kRank;
+    const DataType native = sizeof(Coord) == 4 ? DataType::kFloat32 : DataType::kFloat64;
+    const Coord* from[kRank];
+    if (source_.type == native && start + reach <= elements) {
+      for (int k = 0; k < kRank; ++k) from[k] = static_cast<const Coord*>(tensor) + start + source_.component_offset[k];
+    } else {
+      Stage(tensor, start, count, from);
+    }
+    const bool reversed = source_.component_offset[0] != 0;
+    const auto axis_of = [&](int slot) { return reversed ? kRank - 1 - slot : slot; };
+    Map maps[kRank];
+    Coord* to[kRank];
+    const Coord* slots[kRank];
+    for (int slot = 0; slot < kRank; ++slot) {
+      maps[slot] = MapOf(axis_of(slot), shift[axis_of(slot)]);
+      to[slot] = pixel_[axis_of(slot)] + at;
+      slots[slot] = from[axis_of(slot)];
+    }
+    for (int64_t i = 0; i < count; i += kStep) {
+      V value[kRank];
+      if (planar) {
+        for (int slot = 0; slot < kRank; ++slot) value[slot] = hn::LoadU(kTag, slots[slot] + i);
+      } else if constexpr (kRank == 2) {
+        hn::LoadInterleaved2(kTag, slots[0] + 2 * i, value[0], value[1]);
+      } else {
+        hn::LoadInterleaved3(kTag, slots[0] + 3 * i, value[0], value[1], value[2]);
+      }
+      for (int slot = 0; slot < kRank; ++slot) {
+        const V pixel = maps[slot](value[slot]);
+        hn::StoreU(kAdd ? hn::Add(pixel, hn::LoadU(kTag, to[slot] + i)) : pixel, kTag, to[slot] + i);
+      }
+    }
+  }
+
+  // Copies points of another type, or too near the tensor's end for whole vectors, keeping their layout.
+  HWY_NOINLINE void Stage(const void* tensor, int64_t start, int64_t count, const Coord* (&from)[kRank]) {
+    const bool planar = source_.point_stride == 1;
+    for (int k = 0; k < kRank; ++k)
+      from[k] = staged_ + (planar ? k * (kRunPoints + kLanes) : source_.component_offset[k]);
+    for (int k = 0; k < (planar ? kRank : 1); ++k) {
+      Coord* to = staged_ + k * (kRunPoints + kLanes);
+      const int64_t length = planar ? count : count * kRank;
+      ReadRow(tensor, source_.type, start + (planar ? source_.component_offset[k] : 0), length, to);
+      std::fill_n(to + length, planar ? kLanes : kLanes * kRank, Coord{0});
+    }
+  }
+
+  HWY_INLINE void RepeatLast(int64_t count) {
+    for (int k = 0; k < kRank; ++k) {
+      const V last = hn::Set(kTag, pixel_[k][count - 1]);
+      for (int64_t i = count / kLanes * kLanes; i < DivideUp(count, kLanes) * kLanes; i += kStep) {
+        const V kept = i < count ? hn::Load(kTag, pixel_[k] + i) : last;
+        hn::Store(hn::IfThenElse(hn::FirstN(kTag, std::max<int64_t>(count - i, 0)), kept, last), kTag, pixel_[k] + i);
+      }
+    }
+  }
+
+  HWY_ALIGN Coord pixel_[kRank + 1][kRunPoints + kLanes];  // the extra row is the perspective divisor
+  HWY_ALIGN Coord staged_[kRank * (kRunPoints + kLanes)];
+  double linear_[kRank + 1][kRank + 1];  // from (x, y, z, 1) of the output
+  const Sampler& sampler_;
+  const Source& source_;
+  int64_t n_;
+};
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

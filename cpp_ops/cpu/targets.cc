@@ -1,0 +1,78 @@
+// Picks the instruction set and hands each job to its kernel.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/targets.cc"
+#include <hwy/foreach_target.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "cpp_ops/core/error.h"
+#include "cpp_ops/cpu/kernels-inl.h"
+#include "cpp_ops/cpu/targets.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+void Run(const ZeroJob& job, Host& /*host*/) {
+  for (int i = 0; i < 2; ++i) {
+    if (job.bytes[i] > 0) std::memset(job.data[i], 0, job.bytes[i]);
+  }
+}
+
+void RunJob(const Job& job, Host& host) {
+  std::visit([&](const auto& kind) { Run(kind, host); }, job);
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortops::cpu {
+namespace {
+
+std::vector<Target> FindTargets() {
+  std::vector<Target> targets;
+#if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
+  // All that Highway lets the compiler use. Every CPU with AVX2 and FMA has F16C, which not every compiler can ask for.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw");
+  if (avx512) targets.push_back({"avx512", HWY_CHOOSE_AVX3(RunJob)});
+  if (avx2) targets.push_back({"avx2", HWY_CHOOSE_AVX2(RunJob)});
+#endif
+  targets.push_back({HWY_ARCH_X86 ? "sse2" : HWY_ARCH_ARM ? "neon" : "baseline", &HWY_STATIC_DISPATCH(RunJob)});
+  const auto not_compiled = [](const Target& target) { return target.run == nullptr; };
+  targets.erase(std::remove_if(targets.begin(), targets.end(), not_compiled), targets.end());
+  return targets;
+}
+
+const Target& ChooseTarget() {
+  const std::vector<Target>& targets = SupportedTargets();
+  const char* variable = std::getenv("ORTOPS_CPU_TARGET");
+  const std::string cap = variable != nullptr ? variable : "";
+  if (cap == "baseline" || cap == "sse2" || cap == "neon") return targets.back();
+  Require(cap.empty() || cap == "avx512" || cap == "avx2",
+          "ORTOPS_CPU_TARGET must be one of avx512, avx2, sse2, neon, baseline");
+  return cap == "avx2" && std::strcmp(targets.front().name, "avx512") == 0 ? targets[1] : targets.front();
+}
+
+}  // namespace
+
+const std::vector<Target>& SupportedTargets() {
+  static const auto* const targets = new std::vector<Target>(FindTargets());  // outlives the host's threads
+  return *targets;
+}
+
+const Target& ActiveTarget() {
+  static const Target& target = ChooseTarget();
+  return target;
+}
+
+void Run(const Job& job, Host& host) { ActiveTarget().run(job, host); }
+
+}  // namespace ortops::cpu
+#endif

@@ -1,0 +1,29 @@
+// Turns a sampler's rank and mode into compile-time constants.
+#pragma once
+
+#include <type_traits>
+
+#include "cpp_ops/core/attributes.h"
+
+namespace ortops::cpu {
+
+template <int kValue>
+using Constant = std::integral_constant<int, kValue>;
+
+template <class Visitor>
+void VisitRank(int rank, const Visitor& visit) {
+  if (rank == 2) return visit(Constant<2>{});
+  return visit(Constant<3>{});
+}
+
+// Calls visit(rank, taps per axis).
+template <class Visitor>
+void VisitWindow(int rank, Mode mode, const Visitor& visit) {
+  VisitRank(rank, [&](auto constant_rank) {
+    if (mode == Mode::kNearest) return visit(constant_rank, Constant<1>{});
+    if (mode == Mode::kLinear) return visit(constant_rank, Constant<2>{});
+    return visit(constant_rank, Constant<4>{});
+  });
+}
+
+}  // namespace ortops::cpu
