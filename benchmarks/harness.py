@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its uploader is one more thread that competes
+# Read when the libraries load. Idle threads must sleep, or they take time from the next in turn.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", KMP_BLOCKTIME="0", ORT_DISABLE_TELEMETRY="1")
 
 import numpy as np
 import onnx
@@ -35,8 +36,6 @@ def keep_freed_memory() -> None:
 
 
 def import_torch(threads: int) -> ModuleType:
-    """Imports PyTorch with threads that sleep when idle, so that they take no time from the next in turn."""
-    os.environ.update(OMP_WAIT_POLICY="PASSIVE", KMP_BLOCKTIME="0")
     import torch
 
     torch.set_num_threads(threads)
