@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib.machinery
 import importlib.metadata
+import importlib.util
 import json
 import os
 import sys
@@ -66,16 +68,27 @@ def build_info() -> dict[str, Any]:
     return info
 
 
+def _find_extensions_library() -> str:
+    # Importing onnxruntime_extensions takes seconds where it finds transformers and PyTorch, so try without.
+    package = importlib.util.find_spec("onnxruntime_extensions")
+    folders = package.submodule_search_locations if package else None
+    module = importlib.machinery.PathFinder.find_spec("_extensions_pydll", folders) if folders else None
+    if module and module.origin:
+        return module.origin
+    import onnxruntime_extensions
+
+    return str(onnxruntime_extensions.get_library_path())
+
+
 @functools.cache
 def _add_to_extensions() -> str:
     runtime = import_onnxruntime()
-    import onnxruntime_extensions
 
     # Python has no other way to hand the library ONNX Runtime's API table, which its shape functions need.
     _library().OrtopsSkipNextRegistration()
     runtime.SessionOptions().register_custom_ops_library(get_library_path())
 
-    extensions_path: str = onnxruntime_extensions.get_library_path()
+    extensions_path = _find_extensions_library()
     add_operator = ctypes.CDLL(extensions_path).AddExternalCustomOp
     if error := _library().OrtopsAddOperators(None, ctypes.cast(add_operator, ctypes.c_void_p)):
         raise RuntimeError(error.decode())

@@ -21,9 +21,10 @@ struct LinearTaps {
   Real high_weight;
 };
 
-// Coord is the precision of the source coordinate; `low` never falls as `index` grows.
-template <class Real, class Coord = double, class Index>
-ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const LinearAxis& axis, Index index) {
+// Coord is the precision of the source coordinate; `low` never falls as `index` grows. Axis is LinearAxis,
+// or has its members in narrower types.
+template <class Real, class Coord = double, class Index, class Axis>
+ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const Axis& axis, Index index) {
   if (axis.copied) return {index, index, 0};
   const auto last = static_cast<Index>(axis.in - 1);
   const Coord unclipped =
@@ -37,8 +38,8 @@ ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const LinearAxis& axis, I
 
 // The first output index whose low tap is `input` or later, or axis.out. Input i gets its gradient from
 // the outputs in [FirstOutputFrom(i - 1), FirstOutputFrom(i + 1)).
-template <class Coord = double, class Index>
-ORTOPS_PORTABLE Index FirstOutputFrom(const LinearAxis& axis, Index input) {
+template <class Coord = double, class Index, class Axis>
+ORTOPS_PORTABLE Index FirstOutputFrom(const Axis& axis, Index input) {
   Index begin = 0;
   auto end = static_cast<Index>(axis.out);
   while (begin < end) {
@@ -83,9 +84,10 @@ ORTOPS_PORTABLE int64_t FindNearestTap(const NearestAxis& axis, int64_t index) {
   const float source = Clamp<float>(NearestSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
   const float whole = std::floor(source);
   const float rest = source - whole;
+  const bool tie = std::fabs(rest - 0.5F) <= 1e-6F;  // current ONNX Runtime's allowance; 1.20 had none
   const bool up = (axis.rounding == Rounding::kCeil && rest > 0) ||
-                  (axis.rounding == Rounding::kPreferCeil && rest >= 0.5F) ||
-                  (axis.rounding == Rounding::kPreferFloor && rest > 0.5F);
+                  (axis.rounding == Rounding::kPreferCeil && (tie || rest > 0.5F)) ||
+                  (axis.rounding == Rounding::kPreferFloor && !tie && rest > 0.5F);
   return Clamp<int64_t>(static_cast<int64_t>(whole) + (up ? 1 : 0), 0, axis.in - 1);
 }
 
