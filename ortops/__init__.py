@@ -34,5 +34,5 @@ __all__ = [
 _inference.register_schemas()
 
 # Graph tools work without a runtime; whatever needs one says how to install it.
-if importlib.util.find_spec("onnxruntime") is not None and _runtime.Path(__file__).with_name("_lib").is_dir():
+if importlib.util.find_spec("onnxruntime") is not None:
     _runtime.register()
