@@ -4,3 +4,27 @@ find_package(Threads REQUIRED)
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cc reference/*.cc)
 add_library(ortops_harness STATIC ${harness_sources})
 target_link_libraries(ortops_harness PUBLIC ortops_core Threads::Threads)
+
+add_library(ortops_check STATIC check.cc)
+target_link_libraries(ortops_check PUBLIC ortops_harness ortops_cpu)
+
+# Each *_test.cc is a program. It runs the tests named on its command line, or all.
+add_custom_target(native_tests)
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cc)
+foreach(source IN LISTS test_sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ortops_check)
+  add_test(NAME ${name} COMMAND ${name})
+  add_dependencies(native_tests ${name})
+endforeach()
+
+option(ORTOPS_FUZZ "Build the libFuzzer target; needs Clang" OFF)
+if(ORTOPS_FUZZ)
+  # Only the library guides the search. Tracing the comparisons in pixel loops would slow it for nothing.
+  target_compile_options(ortops_core PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(ortops_cpu PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+  add_executable(fuzz fuzz.cc)
+  target_link_libraries(fuzz PRIVATE ortops_harness ortops_cpu)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()

@@ -17,6 +17,7 @@ double Load(const std::vector<uint8_t>& bytes, int64_t index) {
 }  // namespace
 
 int64_t Product(const Shape& shape) {
+  if (IsEmpty(shape)) return 0;  // the other lengths may be huge
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 

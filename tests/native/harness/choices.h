@@ -36,7 +36,6 @@ class Choices {
   T Pick(std::initializer_list<T> options) {
     return options.begin()[Below(static_cast<int64_t>(options.size()))];
   }
-  bool HasBytesLeft() const { return next_ != end_; }
 
  private:
   std::mt19937_64 engine_;

@@ -1,6 +1,7 @@
 #include "tests/native/harness/run.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <thread>
 
@@ -44,7 +45,9 @@ void TestHost::ParallelFor(size_t count, void (*task)(void*, size_t), void* stat
   most_tasks_ = std::max(most_tasks_, count);
   // Each thread has its own share. A shared counter would let the first do everything, and hide races.
   const size_t threads = std::min<size_t>(schedule_.threads, count);
+  std::atomic<size_t> started{0};
   const auto work = [&](size_t first) noexcept {
+    for (++started; started < threads;) std::this_thread::yield();  // so that the tasks overlap
     for (size_t i = first; i < count; i += threads) task(state, schedule_.reversed ? count - 1 - i : i);
   };
   std::vector<std::thread> others;

@@ -1,0 +1,107 @@
+#include "tests/native/check.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "tests/native/reference/reference.h"
+
+namespace ortops::testing {
+namespace {
+
+constexpr int kFailuresShown = 12;  // for each test
+
+int failures = 0;
+char context[1024];
+struct sigaction previous_handlers[NSIG];
+
+std::map<std::string, void (*)()>& Tests() {
+  static std::map<std::string, void (*)()> tests;
+  return tests;
+}
+
+// A guard page says nothing about the case that touched it. Returning lets the signal take its course.
+void NameCrash(int signal) {
+  sigaction(signal, &previous_handlers[signal], nullptr);
+  const char label[] = "CRASHED in ";
+  if (write(STDERR_FILENO, label, sizeof(label) - 1) > 0 && write(STDERR_FILENO, context, std::strlen(context)) < 0) {
+    _exit(EXIT_FAILURE);
+  }
+}
+
+bool Passes(const std::string& name, void (*test)()) {
+  failures = 0;
+  SetContext(name);
+  try {
+    test();
+  } catch (const std::exception& error) {
+    Report(std::string("threw: ") + error.what());
+  }
+  std::printf("%s: %s\n", name.c_str(), failures == 0 ? "ok" : (std::to_string(failures) + " failures").c_str());
+  return failures == 0;
+}
+
+}  // namespace
+
+bool Register(const char* name, void (*test)()) noexcept { return Tests().emplace(name, test).second; }
+
+void Report(const std::string& problem) {
+  if (!problem.empty() && ++failures <= kFailuresShown) std::printf("FAILED in %s  %s\n", context, problem.c_str());
+}
+
+void Check(bool condition, const std::string& problem) {
+  if (!condition) Report(problem);
+}
+
+void SetContext(const std::string& text) { std::snprintf(context, sizeof(context), "%s\n", text.c_str()); }
+
+uint64_t Scaled(uint64_t count) {
+  const char* effort = std::getenv("ORTOPS_TEST_EFFORT");
+  return effort == nullptr ? count : std::max<uint64_t>(1, count * std::stoull(effort) / 100);
+}
+
+void CheckEverywhere(const Case& call) {
+  const Expected expected = Reference(call);
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    const Results results = Run(call, target.run);
+    Report(Compare(call, expected, results));
+    Report(CompareBits(results, Run(call, target.run, {Guard::kBefore, 3, true})));
+  });
+}
+
+Recipe RecipeFor(const std::string& name, std::initializer_list<DataType> types, uint64_t seed) {
+  const Operator& op = FindOperator(name);
+  for (const Overload& overload : op.overloads) {
+    Choices choices(seed);
+    if (std::equal(types.begin(), types.end(), overload.inputs.begin())) return DrawRecipe(op, overload, choices, 2000);
+  }
+  throw std::invalid_argument(name + " has no such overload");
+}
+
+}  // namespace ortops::testing
+
+// Runs the tests that are named, or all.
+int main(int count, char** arguments) {
+  using namespace ortops::testing;
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  struct sigaction action{};
+  action.sa_handler = NameCrash;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    sigaction(signal, &action, &previous_handlers[signal]);
+  for (const auto& target : ortops::cpu::SupportedTargets()) std::printf("target: %s\n", target.name);
+
+  int ran = 0;
+  bool passed = true;
+  for (const auto& [name, test] : Tests()) {
+    if (count > 1 && std::find(arguments + 1, arguments + count, name) == arguments + count) continue;
+    passed = Passes(name, test) && passed;
+    ++ran;
+  }
+  if (ran >= std::max(count - 1, 1)) return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+  std::printf("A test that was asked for does not exist.\n");
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,90 @@
+// Shapes at and past the limits of the vector kernels, where scalar code takes over.
+#include "tests/native/check.h"
+
+namespace ortops::testing {
+namespace {
+
+constexpr DataType kDouble = DataType::kFloat64;
+constexpr int64_t kLongestVectorAxis = int64_t{1} << 22;
+
+// Float32 cannot place a point on such an axis, so coordinates are double.
+Recipe LongAxisRecipe(const std::string& name, DataType image, uint64_t seed) {
+  if (name == "GridSampleGrad") return RecipeFor(name, {image, image, kDouble}, seed);
+  if (name == "DeformableAttention") return RecipeFor(name, {image, DataType::kInt64, kDouble}, seed);
+  return RecipeFor(name, {image, kDouble}, seed);
+}
+
+ORTOPS_TEST(SamplersOnLongAxes) {
+  const char* names[] = {"GridSample", "GridSampleGrad", "DeformableAttention",
+                         "MatrixWarp", "FieldWarp",      "WindowSample"};
+  const char* modes[] = {"linear", "cubic", "nearest"};
+  for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
+    Choices choices(seed);
+    const std::string name = names[seed % 6];
+    const DataType image = choices.Pick({DataType::kFloat32, kDouble, DataType::kFloat16});
+    Recipe recipe = LongAxisRecipe(name, image, seed);
+    recipe.attributes["mode"] = std::string(modes[(seed + seed / 6) % 3]);
+    recipe.wanted = {true, true};
+    recipe.batch = recipe.channels = 1;
+    recipe.in.assign(recipe.in.size(), 1);
+    recipe.in[seed % recipe.in.size()] = kLongestVectorAxis + (seed % 5 == 4 ? 0 : 3);
+    recipe.pattern = choices.Pick({Pattern::kInside, Pattern::kSmooth, Pattern::kWild});
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+void CheckResizes(int64_t channels, const Shape& small, const Shape& large) {
+  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
+    for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
+      Recipe recipe = SeededRecipe(FindOperator(name), 5 * seed + channels, 1);
+      recipe.attributes["channels_last"] = static_cast<int64_t>(seed / 2 % 2);
+      recipe.batch = 2;
+      recipe.channels = channels;
+      recipe.in = seed % 2 == 0 ? small : large;
+      recipe.out = seed % 2 == 0 ? large : small;
+      CheckEverywhere(Build(recipe));
+    }
+  }
+}
+
+ORTOPS_TEST(ResizeByFactorsInTheThousands) {
+  CheckResizes(2, {2, 1, 2}, {1, 2, 9001});
+  CheckResizes(1, {2, 2, 3}, {1, 5003, 2});
+  CheckResizes(3, {1, 3, 1}, {4100, 2, 1});
+}
+
+ORTOPS_TEST(ResizeOfLongRows) {
+  CheckResizes(1, {1, 2, 4500}, {2, 3, 9001});
+  CheckResizes(5, {1, 1, 150}, {1, 2, 4097});
+}
+
+ORTOPS_TEST(ResizeOfThousandsOfChannels) {
+  CheckResizes(1000, {1, 2, 3}, {2, 1, 7});
+  CheckResizes(4099, {1, 2, 2}, {2, 1, 3});
+}
+
+ORTOPS_TEST(SamplersOfThousandsOfChannels) {
+  for (const Operator& op : Operators()) {
+    for (uint64_t seed = 0; op.samples && seed < Scaled(10); ++seed) {
+      Recipe recipe = SeededRecipe(op, seed, 1);
+      recipe.channels = seed % 2 == 0 ? 4099 : 300;
+      recipe.in.back() = 5;
+      recipe.out.back() = seed % 2 == 0 ? 3 : 170;
+      CheckEverywhere(Build(recipe));
+    }
+  }
+}
+
+ORTOPS_TEST(LongOutputRows) {
+  for (const Operator& op : Operators()) {
+    for (uint64_t seed = 0; seed < Scaled(4); ++seed) {
+      Recipe recipe = SeededRecipe(op, 3 * seed, 1);
+      recipe.in.assign(recipe.in.size(), 6);
+      recipe.out.back() = 9001;
+      CheckEverywhere(Build(recipe));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ortops::testing

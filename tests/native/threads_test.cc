@@ -1,0 +1,62 @@
+// Results do not depend on threads. Under ThreadSanitizer this also shows that tasks and runs share nothing.
+#include <future>
+
+#include "tests/native/check.h"
+#include "tests/native/reference/reference.h"
+
+namespace ortops::testing {
+namespace {
+
+void CheckSchedules(const Case& call, size_t* most_tasks) {
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    TestHost host;
+    const Results serial = Run(call, target.run, host);
+    *most_tasks = std::max(*most_tasks, host.MostTasks());
+    for (const Schedule schedule : {Schedule{Guard::kBefore, 1, true}, {Guard::kAfter, 2}, {Guard::kBefore, 7}}) {
+      Report(CompareBits(serial, Run(call, target.run, schedule)));
+    }
+  });
+}
+
+ORTOPS_TEST(SameBitsUnderEverySchedule) {
+  for (const Operator& op : Operators()) {
+    size_t most_tasks = 0;
+    for (uint64_t seed = 0; seed < Scaled(12) || (most_tasks < 3 && seed < 100); ++seed) {
+      CheckSchedules(Build(SeededRecipe(op, 3'000'000 + 5 * seed, 400'000)), &most_tasks);
+    }
+    Check(most_tasks >= 3, "no case was shared among threads");
+  }
+}
+
+// Points scatter into shared pixels, and the work is split by how many tasks really overlap. So tasks must be long.
+ORTOPS_TEST(SameImageGradientUnderEverySchedule) {
+  for (uint64_t seed = 0; seed < Scaled(20); ++seed) {
+    Recipe recipe = SeededRecipe(FindOperator("GridSampleGrad"), seed, 1);
+    recipe.wanted[0] = true;
+    recipe.batch = 1;
+    recipe.channels = Choices(seed).Pick({1, 3, 9});
+    recipe.in = recipe.in.size() == 2 ? Shape{41, 67} : Shape{11, 13, 17};
+    recipe.out = recipe.in.size() == 2 ? Shape{300, 301} : Shape{17, 23, 131};
+    size_t most_tasks = 0;
+    CheckSchedules(Build(recipe), &most_tasks);
+  }
+}
+
+ORTOPS_TEST(ConcurrentRuns) {
+  for (const Operator& op : Operators()) {
+    for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
+      // Runs of different shapes, so that a table that one leaves behind would be wrong for the next.
+      const Case calls[] = {Build(SeededRecipe(op, seed, 50'000)),
+                            Build(SeededRecipe(op, seed + op.overloads.size(), 50'000))};
+      SetContext(Describe(calls[0]) + " beside " + Describe(calls[1]));
+      std::future<Results> runs[4];
+      for (size_t i = 0; i < 4; ++i) {
+        runs[i] = std::async(std::launch::async, [&, i] { return Run(calls[i % 2], cpu::Run, {Guard::kAfter, 2}); });
+      }
+      for (size_t i = 0; i < 4; ++i) Report(CompareBits(runs[i].get(), Run(calls[i % 2], cpu::Run)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ortops::testing
