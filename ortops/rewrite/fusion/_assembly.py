@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -15,8 +16,8 @@ from ortops.rewrite.fusion._symbolic.algebra import ONE, ZERO, Element, Expr, In
 from ortops.rewrite.fusion._symbolic.positions import check_block, lengths, position_of
 from ortops.rewrite.fusion._symbolic.site import static
 
-# Formulas by their place on the listed axes, such as the row and column of a matrix.
-Entries = Mapping[tuple[int, ...], Expr]
+# Formulas by their place on the listed axes: a tuple, such as the row and column of a matrix.
+Entries = Mapping[Any, Expr]
 
 WIDE_TYPES = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
 

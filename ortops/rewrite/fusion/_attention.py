@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +16,7 @@ from ortops.rewrite._facts import Unsupported, element_type
 from ortops.rewrite.fusion._assembly import assemble, listed_axis
 from ortops.rewrite.fusion._attention_inputs import LocationTracer, value_input
 from ortops.rewrite.fusion._emitter import Emitter
-from ortops.rewrite.fusion._sampler import Fusion, Sampler
+from ortops.rewrite.fusion._sampler import Fusion, Sampler, cheapest
 from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index, Position, indices_of, lift, product
 from ortops.rewrite.fusion._symbolic.positions import axes_for, digits, lengths, position_of, ravel, unravel
 from ortops.rewrite.fusion._symbolic.shapes import Shapes
@@ -59,7 +61,7 @@ def _possible_roles(axes: Sequence[Index], point: Position, channel: Expr) -> It
         return
     merged = product(lengths(outer))
     factor = math.gcd(*(each.numerator if each.denominator == 1 else 1 for each in merged.terms.values()))
-    for count in (count for count in range(1, _MOST_HEADS + 1) if factor % count == 0):
+    for count in (count for count in range(_MOST_HEADS, 0, -1) if factor % count == 0):
         batch = Index(
             "batch", Expr({term: each // count for term, each in merged.terms.items()}) if count > 1 else merged
         )
@@ -86,13 +88,12 @@ class Attention:
         for node in candidate_sums(sampler.node.outputs[0]):
             if node not in self._refused:
                 self._refused.add(node)  # Also on success, so that no other sampler claims it again.
-                try:
-                    return self._fuse_sum(node, self._paths[node])
-                except Unsupported:
-                    continue
+                with contextlib.suppress(Unsupported):
+                    if fusion := self._fuse_sum(node, self._paths[node]):
+                        return fusion
         return None
 
-    def _fuse_sum(self, node: ir.Node, paths: Mapping[ir.Value, list[ir.Node]]) -> Fusion:
+    def _fuse_sum(self, node: ir.Node, paths: Mapping[ir.Value, list[ir.Node]]) -> Fusion | None:
         total, tracer = node.outputs[0], SumTracer(self._shapes, paths)
         axes = axes_for("sum", self._shapes.of(total))
         levels = tracer.levels(total, position_of(axes))
@@ -101,21 +102,15 @@ class Attention:
             raise Unsupported("its samplers differ")
         if any(each.node.graph is not node.graph for each in samplers):
             raise Unsupported("its samplers are in another graph")
-        trials = []
-        for roles in list(_possible_roles(axes, *_point(samplers[0], next(iter(levels.values()))[0][0]))):
-            for units in ("fraction", "normalized", "pixels"):
-                emitter = Emitter(self._shapes)
-                try:
-                    result = self._call(emitter, tracer.levels(total, roles.position), roles, units)
-                    replaced = self._deliver(emitter, result, node, roles)
-                except Unsupported:
-                    emitter.builder.discard()
-                else:
-                    description = f"DeformableAttention ({len(levels)} level{'s' * (len(levels) > 1)})"
-                    trials.append(Fusion([each.node for each in samplers], replaced, emitter, description))
-        if not trials:
-            raise Unsupported("its axes are not those of attention")
-        return Fusion.cheapest(trials)
+        description = f"DeformableAttention ({len(levels)} level{'s' * (len(levels) > 1)})"
+
+        def write(roles: _Roles, units: str, emitter: Emitter) -> Fusion:
+            result = self._call(emitter, tracer.levels(total, roles.position), roles, units)
+            return Fusion([x.node for x in samplers], self._deliver(emitter, result, node, roles), emitter, description)
+
+        splits = list(_possible_roles(axes, *_point(samplers[0], next(iter(levels.values()))[0][0])))
+        ways = (functools.partial(write, x, units) for x in splits for units in ("fraction", "normalized", "pixels"))
+        return cheapest(self._shapes, ways)
 
     def _call(self, emitter: Emitter, levels: Levels, roles: _Roles, units: str) -> Tensor:
         samplers = [self._samplers[result] for result in levels]

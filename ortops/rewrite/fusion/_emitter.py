@@ -69,7 +69,8 @@ class Emitter:
         source = self._unreshaped.get(tensor.value, tensor)
         if self.dims(source) == tuple(dims):
             return source
-        result = source.op("Reshape", self.vector(dims), **({"allowzero": 1} if self.shapes.opset >= 14 else {}))
+        shape = self.vector(dims)
+        result = source.reshape(shape) if self.shapes.opset >= 14 else source.op("Reshape", shape)
         self._unreshaped[result.value] = source
         return self.sized(result, dims)
 
@@ -180,5 +181,5 @@ class Emitter:
             raise Unsupported("its coordinates are not affine")
         a, b, *more = map(self._integer, atom.arguments)
         if atom.function == "broadcast":
-            return functools.reduce(lambda x, y: y.where(x.equals(1), x), [a, b, *more])
+            return functools.reduce(lambda x, y: y.where(x.op("Equal", [1], dtype=ir.DataType.BOOL), x), [a, b, *more])
         return a / b if atom.function == "quotient" else a.where(a > b if atom.function == "max" else a < b, b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import onnx_ir as ir
 
@@ -49,7 +50,7 @@ def fold_channels_last(node: ir.Node, report: Report) -> None:
         return
 
     report.fused(node, f"{node.op_type} (channels_last)")
-    attributes = {**node.attributes, "channels_last": 1}
+    attributes: dict[str, Any] = {**node.attributes, "channels_last": 1}
     folded = ir.node(node.op_type, [before.inputs[0], *node.inputs[1:]], attributes, domain=DOMAIN)
     if is_undone and after[0].graph is node.graph:
         replace_node(after[0], [folded])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -31,14 +31,23 @@ class Fusion:
     emitter: Emitter
     description: str
 
-    @staticmethod
-    def cheapest(trials: Sequence[Fusion]) -> Fusion:
-        """Picks one of several ways to write the same thing, and takes the others' nodes back."""
-        best = min(trials, key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)))
-        for trial in trials:
-            if trial is not best:
-                trial.emitter.builder.discard()
-        return best
+
+def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
+    """Tries ways to write the same thing, until one needs no pass over data. The others leave no trace."""
+    trials: list[Fusion] = []
+    for way in ways:
+        emitter = Emitter(shapes)
+        try:
+            trials.append(way(emitter))
+        except Unsupported:
+            emitter.builder.discard()
+        else:
+            if not emitter.passes:
+                break
+    trials.sort(key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)))
+    for trial in trials[1:]:
+        trial.emitter.builder.discard()
+    return trials[0] if trials else None
 
 
 class Sampler:

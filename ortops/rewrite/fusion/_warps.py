@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
@@ -11,7 +12,7 @@ from ortops.rewrite.fusion._emitter import Emitter
 from ortops.rewrite.fusion._field import field_warp
 from ortops.rewrite.fusion._grid_tracers import GridTracer, PositionTracer
 from ortops.rewrite.fusion._matrix import matrix_warp
-from ortops.rewrite.fusion._sampler import Fusion, Sampler
+from ortops.rewrite.fusion._sampler import Fusion, Sampler, cheapest
 from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index
 from ortops.rewrite.fusion._symbolic.site import kind
 from ortops.rewrite.fusion._window import window_sample
@@ -34,17 +35,14 @@ def _check_grid_is_private(sampler: Sampler) -> None:
             raise Unsupported(f"its grid is also read by {node.op_type} '{node_label(node)}'")
 
 
-def _cheapest(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
-    for emit in (window_sample, matrix_warp, field_warp):
-        trials = []
-        for units in ("pixels", "normalized"):
-            emitter = Emitter(sampler.shapes)
-            try:
-                trials.append(Fusion([sampler.node], sampler.node, emitter, emit(emitter, sampler, coordinates, units)))
-            except Unsupported:
-                emitter.builder.discard()
-        if trials:
-            return Fusion.cheapest(trials)
+def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
+    def write(operator: Callable[..., str], units: str, emitter: Emitter) -> Fusion:
+        return Fusion([sampler.node], sampler.node, emitter, operator(emitter, sampler, coordinates, units))
+
+    for operator in (window_sample, matrix_warp, field_warp):
+        ways = [functools.partial(write, operator, units) for units in ("pixels", "normalized")]
+        if fusion := cheapest(sampler.shapes, ways):
+            return fusion
     return None
 
 
@@ -59,7 +57,7 @@ class Warps:
         for policy in (GridTracer, PositionTracer):
             tracer = self._tracers.setdefault((policy, sampler.axes), policy(sampler))
             coordinates = tracer.coordinates(sampler)
-            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _cheapest(sampler, coordinates)):
+            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _match(sampler, coordinates)):
                 return fusion
             elements = [atom for each in coordinates for atom in each.walk() if isinstance(atom, Element)]
             stops += [tracer.why(atom) for atom in list(filter(sampler.varies, elements)) or elements]

@@ -92,9 +92,11 @@ class Expr:
     def __init__(self, terms: Mapping[Term, Number]) -> None:
         self.terms = {term: coefficient for term, coefficient in terms.items() if coefficient}
         self.number: Number | None = None if any(self.terms) else self.terms.get((), 0)
-        self._hash = hash(frozenset(self.terms.items()) if self.number is None else self.number)
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()) if self.number is None else self.number)
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -104,12 +106,14 @@ class Expr:
         return " + ".join(sorted("*".join([str(c), *(atom.key for atom in t)]) for t, c in self.terms.items())) or "0"
 
     def __add__(self, other: Expr | Number) -> Expr:
-        return total([self, lift(other)])
+        return self if other == 0 else total([self, lift(other)])
 
     def __sub__(self, other: Expr | Number) -> Expr:
-        return self + other * -1
+        return self if other == 0 else self + other * -1
 
     def __mul__(self, other: Expr | Number) -> Expr:
+        if (scale := other.number if isinstance(other, Expr) else other) is not None:
+            return self if scale == 1 else Expr({term: each * scale for term, each in self.terms.items()})
         terms: dict[Term, Number] = {}
         for right, factor in lift(other).terms.items():
             for left, coefficient in self.terms.items():
@@ -190,8 +194,8 @@ def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
     def leading(expression: Expr) -> Term:
         return max(expression.terms, key=lambda term: (len(term), [atom.key for atom in term]))
 
-    if divisor == 0:
-        return None
+    if divisor.number is not None:
+        return dividend * Fraction(1, divisor.number) if divisor.number else None
     quotient, lead = ZERO, leading(divisor)
     while dividend != 0:
         top = leading(dividend)

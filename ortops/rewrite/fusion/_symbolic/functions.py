@@ -73,12 +73,21 @@ def quotient(a: Expr, b: Expr) -> Expr:
     return exact if exact is not None and is_integer(exact) else Call("quotient", (a, b)).expr
 
 
+def is_never_one(length: Expr) -> bool:
+    """Such an axis is not broadcast. Besides numbers, that holds for a length like 720 × N."""
+    if length.number is not None:
+        return length != 1
+    return is_integer(length) and math.gcd(*map(int, length.terms.values())) > 1
+
+
 def broadcast(a: Expr, b: Expr) -> Expr:
     """The length that two axes broadcast to, given that they do."""
     if a == b or b == 1 or (a.number is not None and a != 1):
         return a
-    if b.number is not None or a == 1:
+    if b.number is not None or a == 1 or is_never_one(b):
         return b
+    if is_never_one(a):
+        return a
     parts = {part for x in (a, b) for part in (x.atom.operands if x.atom and is_call(x.atom, "broadcast") else [x])}
     return _symmetric("broadcast", *parts)
 

@@ -17,7 +17,7 @@ from ortops.rewrite.fusion._symbolic.algebra import (
     exact_quotient,
     lift,
 )
-from ortops.rewrite.fusion._symbolic.functions import is_integer, not_negative
+from ortops.rewrite.fusion._symbolic.functions import is_integer, is_never_one, not_negative
 
 
 def position_of(axes: Iterable[Index]) -> Position:
@@ -102,7 +102,7 @@ def broadcast_position(position: Position, result: Dims, operand: Dims) -> Posit
     def on_axis(index: Expr, full: Expr, own: Expr) -> Expr:
         if own == 1 or index == 0:
             return ZERO
-        if own == full or own.number is not None:
+        if own == full or is_never_one(own):
             return index
         if isinstance(index.atom, Index) and index.atom.length == full:
             return Index(index.atom.name, own).expr

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import onnx_ir as ir
 
 from ortops.rewrite._facts import Unsupported, element_type
-from ortops.rewrite._graph import constant_of
 from ortops.rewrite.fusion._symbolic import rules, tables  # noqa: F401  (importing the rules enters them)
 from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Position
 from ortops.rewrite.fusion._symbolic.positions import check_block
@@ -83,7 +82,7 @@ class Tracer:
     def _explain(self, element: Element) -> Expr:
         value, node = element.value, element.value.producer()
         if node is None or kind(node) == "Constant":
-            if (table := constant_of(value)) is not None:
+            if (table := self.shapes.constants.evaluate(value)) is not None:
                 return tables.element(table, element.position)
             overridable = value.is_graph_input() and value.const_value is not None
             raise Unsupported("callers can override it" if overridable else "it is an input")

@@ -17,7 +17,7 @@ def _replaced(items: tuple[Expr, ...], axis: int, *new: Expr) -> tuple[Expr, ...
 
 
 def _clamped(bound: Expr, length: Expr, low: int, high: Expr) -> Expr:
-    if bound.number is not None and abs(bound.number) >= _BEYOND_ANY_LENGTH:
+    if bound.number is not None and abs(static(bound)) >= _BEYOND_ANY_LENGTH:
         return high if bound.number > 0 else lift(low)
     if bound.number is not None and bound.number < 0:
         return maximum(bound + length, lift(low))

@@ -61,7 +61,7 @@ def _range_dims(site: Site) -> list[Expr | None]:
         return [None]
     if distance.number is not None:
         return [lift(max(math.ceil(Fraction(distance.number) / step.number), 0))]
-    size = abs(step.number)
+    size = abs(static(step))
     return [quotient(maximum(distance * (1 if step.number > 0 else -1), ZERO) + (size - 1), lift(size))]
 
 

@@ -1,0 +1,46 @@
+"""Writes the models of the whole-model benchmark: NAME.ts.onnx, NAME.dynamo.onnx, and their inputs as NAME.npz.
+
+Needs torch==2.13.0, onnxscript, monai==1.6.2, kornia==0.9.2, transformers==5.27.1, and for raft_small
+`pip install --no-deps torchvision==0.28.0`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from model_zoo import MODELS
+from report import select
+
+
+def export(name: str, exporter: str, folder: Path) -> None:
+    torch.manual_seed(0)
+    module, inputs = MODELS[name]()  # Anew for each exporter, because some modules keep their grid.
+    feeds = {f"in{number}": tensor.numpy() for number, tensor in enumerate(inputs)}
+    path = folder / f"{name}.{exporter}.onnx"
+    settings = {"opset_version": 20, "dynamo": exporter == "dynamo", "external_data": False, "verbose": False}
+    with torch.no_grad():
+        torch.onnx.export(module.eval(), inputs, path, input_names=list(feeds), **settings)
+    np.savez(folder / f"{name}.npz", **feeds)
+    print(path, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="export only the models whose name contains one of these")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in select(MODELS, arguments.names):
+        for exporter in ("ts", "dynamo"):
+            export(name, exporter, arguments.folder)
+
+
+if __name__ == "__main__":
+    main()
