@@ -1,0 +1,66 @@
+"""A runtime for MLServer: set a model's `implementation` to `ortops.mlserver.OrtopsModel`."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+
+import numpy as np
+
+from ortops import _runtime
+
+if importlib.util.find_spec("mlserver") is None:
+    raise ImportError('ortops.mlserver needs MLServer: run `pip install ".[mlserver]"` in the checkout')
+
+from mlserver import MLModel
+from mlserver.codecs import NumpyCodec
+from mlserver.errors import InferenceError
+from mlserver.types import InferenceRequest, InferenceResponse, RequestInput, ResponseOutput
+from mlserver.utils import get_model_uri
+
+__all__ = ["OrtopsModel"]
+
+
+class OrtopsModel(MLModel):
+    """Serves the ONNX model at `parameters.uri`, with the operators of ortops and onnxruntime-extensions.
+
+    `parameters.extra` may hold `providers` and `threads`, the number that each operator may use.
+    """
+
+    async def load(self) -> bool:
+        path = await get_model_uri(self.settings, wellknown_filenames=["model.onnx"])
+        extra = self.settings.parameters.extra or {}
+        options = _runtime.session_options()
+        options.intra_op_num_threads = extra.get("threads", 0)
+        providers = extra.get("providers", ["CPUExecutionProvider"])
+        self._session = await asyncio.to_thread(
+            _runtime.import_onnxruntime().InferenceSession, path, options, providers=providers
+        )
+        return True
+
+    async def predict(self, payload: InferenceRequest) -> InferenceResponse:
+        # Off the event loop, so that requests overlap and health checks are answered meanwhile.
+        outputs = await asyncio.to_thread(self._run, payload)
+        return InferenceResponse(model_name=self.name, model_version=self.version, outputs=outputs)
+
+    def _run(self, payload: InferenceRequest) -> list[ResponseOutput]:
+        feeds = {tensor.name: _decode(tensor) for tensor in payload.inputs}
+        names = [output.name for output in payload.outputs or self._session.get_outputs()]
+        try:
+            results = self._session.run(names, feeds)
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own
+            raise InferenceError(str(error)) from None
+        return [_encode(name, result) for name, result in zip(names, results, strict=True)]
+
+
+def _decode(tensor: RequestInput) -> np.ndarray:
+    try:
+        return NumpyCodec.decode_input(tensor)
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        raise InferenceError(f"input '{tensor.name}' is not {tensor.datatype} {tensor.shape}: {error}") from None
+
+
+def _encode(name: str, array: np.ndarray) -> ResponseOutput:
+    output = NumpyCodec.encode_output(name, array)
+    output.shape = list(array.shape)  # the codec adds an axis to vectors
+    return output
