@@ -1,0 +1,22 @@
+"""The packages that .ci/wheel built. Run these tests through .ci/install."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def wheel(checkout):
+    (path,) = checkout.glob("wheelhouse/*.whl")
+    return path
+
+
+@pytest.fixture(scope="session")
+def sdist(checkout):
+    (path,) = checkout.glob("dist/*.tar.gz")
+    return path
