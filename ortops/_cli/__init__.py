@@ -19,8 +19,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)
     try:
         status: int = arguments.command(arguments)
-    except (CommandError, ImportError, MemoryError, OSError, ValueError) as error:
+    except (CommandError, ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:
         print(f"ortops: error: {one_line(error)}", file=sys.stderr)
+        return _FAILED
+    except (AssertionError, TypeError) as error:
+        # How onnx and onnx-ir answer a tensor or an attribute that does not hold what its type says.
+        print(f"ortops: error: the model may be damaged: {one_line(error)} ({type(error).__name__})", file=sys.stderr)
         return _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -64,7 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--tolerance",
         type=_tolerance,
         help="the difference allowed, as a share of an output's largest magnitude "
-        "(default: 0.001, and 0.01 for float16 and uint8)",
+        "(default: 0.001, and up to 0.01 for large images, 16-bit floats and uint8)",
     )
 
     restore = commands.add_parser("restore", help="rewrite a model to use standard operators only")

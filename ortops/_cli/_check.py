@@ -37,7 +37,7 @@ def agree(arguments: Namespace, candidate: Path, runner: Runner) -> bool:
 
     before, after = _median_seconds([reference, optimized], feeds)
     device = "CUDA" if runner.provider == "cuda" else f"CPU, {_runtime.build_info()['cpu_target']}"
-    print(f"time: {before * 1e3:.3g} ms before, {after * 1e3:.3g} ms after, {before / after:.1f}x faster ({device})")
+    print(f"time: {before * 1e3:.3f} ms before, {after * 1e3:.3f} ms after, speed-up {before / after:.1f}x ({device})")
     for doubt in check.doubts:
         print(f"the check proved little: {doubt}")
     print("check passed: the results are equal" if agrees else "check failed: the results differ")
@@ -113,7 +113,10 @@ class _Check:
             failure = error
         model = load_model(self._arguments.model)
         optimize_in_place(model, fuse=False)
-        restore_in_place(model)
+        try:
+            restore_in_place(model)
+        except ValueError as error:
+            raise CommandError(f"{failure}; and {error}") from None
         session = self._load(model, "the original's standard form")
         outputs = self._run(session, feeds)
         print(f"{one_line(failure)}\ncomparing against its standard form instead")
@@ -133,9 +136,12 @@ class _Check:
             print(f"the outputs are {', '.join(actual)}, not {', '.join(expected)}")
             return False
 
+        images = (array for array in (*feeds.values(), *expected.values()) if array.ndim > 3)
+        longest = max((max(image.shape[2:]) for image in images), default=0)
+
         def compare_all(nudged: list[Arrays]) -> dict[str, Comparison]:
             return {
-                name: compare(array, actual[name], self._arguments.tolerance, [run[name] for run in nudged])
+                name: compare(array, actual[name], self._arguments.tolerance, longest, [run[name] for run in nudged])
                 for name, array in expected.items()
             }
 

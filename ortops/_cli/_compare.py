@@ -7,9 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ortops._numpy._bfloat16 import BFLOAT16
+
 _TOLERANCE = 1e-3
 _COARSE_TOLERANCE = 1e-2
-_COARSE_TYPES = (np.float16, np.uint8)
+# Each of the two models may be 8 epsilons off for every pixel of an axis, by the operator reference.
+_ROUNDING_PER_PIXEL = 2 * 8 * float(np.finfo(np.float32).eps)
+_COARSE_TYPES = (np.float16, BFLOAT16, np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +39,26 @@ def _largest_magnitude(array: np.ndarray) -> float:
     return float(np.abs(array, dtype=np.float64).max(initial=0, where=np.isfinite(array)))
 
 
+def _default_tolerance(dtype: np.dtype, longest_axis: int) -> float:
+    if dtype in _COARSE_TYPES:
+        return _COARSE_TOLERANCE
+    return min(max(_TOLERANCE, _ROUNDING_PER_PIXEL * longest_axis), _COARSE_TOLERANCE)
+
+
 def compare(
-    expected: np.ndarray, actual: np.ndarray, tolerance: float | None, nudged: Sequence[np.ndarray] = ()
+    expected: np.ndarray,
+    actual: np.ndarray,
+    tolerance: float | None,
+    longest_axis: int,
+    nudged: Sequence[np.ndarray] = (),
 ) -> Comparison:
     """`nudged` holds what the reference gives when its nearest samplers break their ties in other ways."""
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return Comparison(False, f"is {actual.dtype} {list(actual.shape)}, not {expected.dtype} {list(expected.shape)}")
     if tolerance is None:
-        tolerance = _COARSE_TOLERANCE if expected.dtype in _COARSE_TYPES else _TOLERANCE
+        tolerance = _default_tolerance(expected.dtype, longest_axis)
+    if expected.dtype == BFLOAT16:
+        expected = expected.astype(np.float32)
     magnitude = _largest_magnitude(expected)
     allowed = tolerance * magnitude
     distance = _distance(expected, actual)
@@ -54,7 +70,7 @@ def compare(
     # An element is excused if ties reach it, and if it moved no further than ties were seen to move one.
     ties = (distance > allowed) & (swing > 0) & (distance <= allowed + 2 * swing.max(initial=0))
     largest = float(distance.max(initial=0, where=~ties))
-    summary = f"largest difference {largest:.3g}, allowed {allowed:.3g} ({tolerance:g} of {magnitude:.3g})"
+    summary = f"largest difference {largest:.3g}, allowed {allowed:.3g} ({tolerance:.3g} of {magnitude:.3g})"
     if count := int(ties.sum()):
         summary += f"; {count} of {ties.size} elements differ at nearest ties, and are counted apart"
     return Comparison(largest <= allowed, summary, mostly_ties=2 * count > ties.size)

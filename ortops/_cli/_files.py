@@ -17,6 +17,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from ortops._cli._errors import CommandError
+from ortops._numpy._bfloat16 import BFLOAT16
 from ortops.rewrite import _protos
 from ortops.rewrite._graph import nodes_of, root_graphs, values_of
 
@@ -24,6 +25,7 @@ from ortops.rewrite._graph import nodes_of, root_graphs, values_of
 _SMALLEST_EXTERNAL_BYTES = 1024
 _LARGEST_PROTOBUF_BYTES = 2**31 - 1
 _WEIGHT_FILES = "ortops.weight_files"
+_SAVED_AS: dict[np.dtype, type] = {np.dtype(object): str, BFLOAT16: np.float32}
 
 
 def load_model(path: Path) -> ir.Model:
@@ -117,7 +119,7 @@ class Staging:
         with zipfile.ZipFile(self._staged, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array.astype(str) if array.dtype == object else array, allow_pickle=False)
+                    np.save(member, array.astype(_SAVED_AS.get(array.dtype, array.dtype), copy=False))
 
     def publish(self) -> None:
         if self._output.exists():

@@ -63,9 +63,12 @@ def shapes(graph: ir.Graph, given: Sequence[tuple[str, Shape]]) -> dict[str, Sha
 
 def _array(value: ir.Value, shape: Shape, recipe: _Recipe, largest: Shape, random: np.random.Generator) -> np.ndarray:
     dtype = _inputs.element_type(value)
-    if dtype.kind == "f":
+    if _inputs.is_float(dtype):
         if len(shape) <= 3 and shape[-2:] in _MATRIX_SHAPES:
-            return (np.eye(shape[-2], shape[-1]) + random.uniform(-1, 1, shape) * recipe.matrix_noise).astype(dtype)
+            noise = random.uniform(-1, 1, shape) * recipe.matrix_noise
+            # A perspective row must keep its horizon, where rounding decides everything, out of the image.
+            noise[..., shape[-1] - 1 :, :] /= max(largest)
+            return (np.eye(shape[-2], shape[-1]) + noise).astype(dtype)
         return np.asarray(random.uniform(recipe.low, recipe.high, shape), dtype)
     if dtype.kind == "b":
         return np.ones(shape, dtype)

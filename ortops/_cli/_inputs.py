@@ -10,6 +10,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._cli._errors import CommandError
+from ortops._numpy._bfloat16 import BFLOAT16
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or dtype == BFLOAT16
 
 
 def required(graph: ir.Graph) -> dict[str, ir.Value]:
@@ -21,7 +26,7 @@ def element_type(value: ir.Value) -> np.dtype:
     if not isinstance(tensor_type, ir.TensorType) or not tensor_type.dtype:
         raise CommandError(f"the input '{value.name}' is not a tensor, so only Python can feed it")
     dtype = tensor_type.dtype.numpy()
-    if dtype.isbuiltin != 1:
+    if dtype.isbuiltin != 1 and dtype != BFLOAT16:
         raise CommandError(f"the input '{value.name}' is {dtype}, which ONNX Runtime does not take from NumPy")
     return dtype
 
@@ -51,11 +56,11 @@ def _converted(array: np.ndarray, value: ir.Value, path: Path) -> np.ndarray:
     dtype = element_type(value)
     if array.dtype == dtype or (dtype.kind == "O" and array.dtype.kind == "U"):
         return array
-    if array.dtype.kind in "biuf" and dtype.kind in "biuf":
+    if array.dtype.kind in "biuf" and (dtype.kind in "biu" or is_float(dtype)):
         with np.errstate(over="ignore", invalid="ignore"):
-            converted = array.astype(dtype)
+            converted = array.astype(dtype, order="C")
         # Floats may round, but not overflow. Integers must fit exactly.
-        kept = np.isfinite(converted) == np.isfinite(array) if dtype.kind == "f" else converted == array
+        kept = np.isfinite(converted) == np.isfinite(array) if is_float(dtype) else converted == array
         if kept.all():
             print(f"converted the input '{value.name}' from {array.dtype} to {dtype}")
             return converted

@@ -11,10 +11,11 @@ import numpy as np
 
 from ortops import _runtime
 from ortops._cli._errors import CommandError
+from ortops._cuda import CUDA_PROVIDER, require_cuda
+from ortops._numpy._bfloat16 import run_with_bfloat16
 
 Arrays = Mapping[str, np.ndarray]
 
-_CUDA = "CUDAExecutionProvider"
 _ONLY_FATAL_MESSAGES = 4
 
 
@@ -25,8 +26,12 @@ class Session:
 
     def run(self, feeds: Arrays) -> dict[str, np.ndarray]:
         """Returns the outputs by name. The elements of a sequence are called `name/0`, `name/1` and so on."""
+        types = {each.type for each in (*self.session.get_inputs(), *self.session.get_outputs())}
         try:
-            results = self.session.run(None, dict(feeds))
+            if "tensor(bfloat16)" in types:
+                results = run_with_bfloat16(self.session, feeds)
+            else:
+                results = self.session.run(None, dict(feeds))
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise CommandError(f"{self.title} failed to run: {error}") from None
         outputs = {}
@@ -47,15 +52,8 @@ class Runner:
     threads: int
 
     def __post_init__(self) -> None:
-        if self.provider != "cuda":
-            return
-        if not _runtime.build_info()["cuda"]:
-            raise CommandError(
-                "this build of ortops has no CUDA kernels, so its operators would run on the CPU between host "
-                "copies: reinstall it where nvcc is on the PATH"
-            )
-        if _CUDA not in _runtime.import_onnxruntime().get_available_providers():
-            raise CommandError("this ONNX Runtime has no CUDA provider: install onnxruntime-gpu in its place")
+        if self.provider == "cuda":
+            require_cuda()
 
     def load(self, path: Path, title: str) -> Session:
         options = _runtime.session_options()
@@ -63,12 +61,12 @@ class Runner:
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         # The idle threads of one session would otherwise take the cores from the one that is being timed.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers = [_CUDA] * (self.provider == "cuda") + ["CPUExecutionProvider"]
+        providers = [CUDA_PROVIDER] * (self.provider == "cuda") + ["CPUExecutionProvider"]
         runtime = _runtime.import_onnxruntime()
         try:
             session = runtime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise CommandError(f"{title} does not load in ONNX Runtime: {error}") from None
-        if providers[0] not in session.get_providers():
-            raise CommandError("the CUDA provider did not start: check the driver, and the CUDA and cuDNN libraries")
+        if self.provider == "cuda":
+            require_cuda(session)
         return Session(session, title)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite import _annotate, _portable, _standard
+from ortops.rewrite import _annotate, _portable, _standard, fusion
 from ortops.rewrite._expansions import is_ours
 from ortops.rewrite._rewrite import Rewrite
 from ortops.rewrite._rules import OTHER_SPELLING_RULES, STANDARD_RULES
@@ -25,8 +25,6 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
     if any(map(is_ours, rewrite.nodes())):
         if fuse:
             rewrite.infer()
-            from ortops.rewrite import fusion
-
             fusion.fuse(model, rewrite.report)
             rewrite.changed()
         rewrite.infer()

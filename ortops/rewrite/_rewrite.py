@@ -67,14 +67,15 @@ class Rewrite:
             is_call = node.op_identifier() in self.model.functions
             return None if is_call else next((rule for rule in rules if rule.matches(node)), None)
 
-        def depends_on_caller(node: ir.Node) -> bool:
+        def may_be_replaced(node: ir.Node) -> bool:
             rule = rule_for(node)
-            return rule is not None and isinstance(self._attempt(rule, node, keep=False), Unknown)
+            return rule is not None and isinstance(self._attempt(rule, node, keep=False), Unknown | None)
 
         if not any(map(rule_for, self.nodes())):
             return
         self.infer()
-        self.inline(depends_on_caller)
+        # ONNX Runtime cannot infer the type of a call whose function holds a custom operator, and refuses the model.
+        self.inline(may_be_replaced)
         for node in self.nodes():
             if (rule := rule_for(node)) and (refusal := self._attempt(rule, node, keep=True)):
                 self.report.left(node, str(refusal))

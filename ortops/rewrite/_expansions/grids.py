@@ -30,7 +30,9 @@ def base_grid(size: Tensor, r: int, dtype: ir.DataType, units: str, align_corner
 def transformed(matrix: Tensor, base: Tensor, r: int) -> Tensor:
     """Returns `matrix × (base, 1)` for each matrix of the batch: `[N, *size, rows]`."""
     columns = matrix.transpose(0, 2, 1).unsqueeze(*range(1, r))
-    return base.op("MatMul", columns.take(list(range(r)), axis=r)) + columns.take([r], axis=r)
+    # Not MatMul, which GPUs round to TF32 and ONNX Runtime 1.20 refuses for an empty batch.
+    terms = (base.take([index], axis=-1) * columns.take([index], axis=r) for index in range(r))
+    return sum(terms, columns.take([r], axis=r))
 
 
 def affine_grid(call: Call, theta: Tensor, size: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ def _nearest_by_gather(call: Call, volume: Tensor, target: Tensor) -> Tensor:
     rows = _any_changes(lengths, _output_lengths(lengths, target)).cast(target.dtype).unsqueeze(0) + 1
     for index, axis in enumerate(_SPATIAL_AXES):
         indices = lengths.take(index).arange().cast(ir.DataType.INT32).unsqueeze(0)
-        picked = _standard(call, indices, rows.concat(target.take([index])), "nearest").take(0)
+        picked = _standard(call, indices, rows.concat(target.take([index])).op("Reshape", [2]), "nearest").take(0)
         volume = volume.take(picked, axis=axis)
     return volume
 

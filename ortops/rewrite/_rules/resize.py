@@ -20,6 +20,8 @@ def matches(node: ir.Node) -> bool:
     """Resizing an image is none of our business, and would only clutter the report."""
     if (node.domain, node.op_type) != ("", "Resize") or (image := input_at(node, 0)) is None:
         return False
+    if rank(image) is None and "axes" not in node.attributes:
+        return not any(length(target, 0) in (1, 2, 3, 4) for target in node.inputs[2:] if target is not None)
     return rank(image) in (None, _RANK)
 
 
@@ -27,8 +29,8 @@ def rewrite(node: ir.Node, builder: Builder) -> None:
     image = node.inputs[0]
     assert image is not None
     mode = attribute(node, "mode", "nearest")
-    image.dtype = element_type(image, node.outputs[0])
     _check_arithmetic(node, image, mode, builder.opset)
+    image.dtype = element_type(image, node.outputs[0])
     target = _target(node, builder)
     axes = _axes(node, image, target.value)
     _check_batch_and_channels_stay(image, target, axes)
@@ -48,7 +50,7 @@ def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> 
         raise Unsupported("it uses exclude_outside")
     if mode == "nearest" and opset < 11:
         raise Unsupported("nearest has no defined rounding before opset 11")
-    if mode == "linear" and element_type(image).is_integer():
+    if mode == "linear" and element_type(image, node.outputs[0]).is_integer():
         raise Unsupported("it interpolates integers, which ONNX Runtime truncates and the kernel rounds")
     producer = image.producer()
     consumers = {consumer.op_type for consumer in node.outputs[0].consumers()}
