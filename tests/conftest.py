@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from ortops._cuda import CUDA_PROVIDER, require_cuda
@@ -12,3 +13,8 @@ def provider(request):
         except RuntimeError as error:
             pytest.skip(str(error))
     return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
