@@ -18,7 +18,7 @@ def require_cuda(session: Any = None) -> None:
         )
     if CUDA_PROVIDER not in _runtime.import_onnxruntime().get_available_providers():
         raise RuntimeError(
-            "this ONNX Runtime has no CUDA provider: run `pip uninstall onnxruntime`, then `pip install onnxruntime-gpu`"
+            "this ONNX Runtime has no CUDA provider: run `pip uninstall onnxruntime; pip install onnxruntime-gpu`"
         )
     if session is not None and CUDA_PROVIDER not in session.get_providers():
         raise RuntimeError("ONNX Runtime could not start its CUDA provider: check the driver, CUDA and cuDNN")

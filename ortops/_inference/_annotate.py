@@ -19,7 +19,7 @@ _MAX_PASSES = 8
 _SIZE_INPUTS = ("size", "target", "input_size")
 
 
-def _dims(shape: ir.Shape) -> tuple[Dim, ...]:
+def _dims(shape: ir.Shape | ir.ShapeProtocol) -> tuple[Dim, ...]:
     return tuple((dim if dim >= 0 else None) if isinstance(dim, int) else dim.value for dim in shape)
 
 
@@ -33,7 +33,7 @@ def describe(value: ir.Value, array: np.ndarray | None = None) -> Known:
 
 
 def _our_nodes(model: ir.Model) -> Iterator[ir.Node]:
-    for graph in (model.graph, *model.functions.values()):
+    for graph in (model.graph, *(function.graph for function in model.functions.values())):
         yield from (node for node in graph.all_nodes() if node.domain == DOMAIN and node.op_type in OPERATORS)
 
 
