@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import onnx_ir as ir
 import torch
+from onnx import TensorProto, helper
 from onnxscript import INT64, opset18
 from onnxscript.onnx_types import TensorType
 
@@ -19,7 +19,7 @@ Size = Sequence[INT64]
 
 def _doubles(numbers: Sequence[float]) -> Any:
     """A plain list would become float32, and 90 × 0.7 would then give 63 where PyTorch has 62."""
-    return opset18.Constant(value=ir.tensor(numbers, dtype=ir.DataType.DOUBLE))
+    return opset18.Constant(value=helper.make_tensor("", TensorProto.DOUBLE, [len(numbers)], numbers))
 
 
 def _grid_sampler(
