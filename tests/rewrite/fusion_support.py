@@ -33,7 +33,7 @@ def export(function, inputs, exporter="ts", dynamic=None):
 
 
 def noise(*shape, scale=1.0, seed=0):
-    return np.random.default_rng([seed, *shape]).uniform(-scale, scale, shape).astype(np.float32)
+    return np.asarray(np.random.default_rng([seed, *shape]).uniform(-scale, scale, shape), np.float32)
 
 
 def assert_fuses(model, operators, *all_feeds, gone=(), tolerance=1e-4):

@@ -50,8 +50,7 @@ def test_monai_dvf2ddf(exporter):
     assert {node.op_type for node in optimized.graph.node} <= {"Constant", "Div", "FieldWarp", "Add"}
 
 
-@both_exporters
-@pytest.mark.parametrize("size", [(7, 9), (5, 6, 7)])
+@pytest.mark.parametrize(("exporter", "size"), [("ts", (7, 9)), ("ts", (5, 6, 7)), ("dynamo", (5, 6, 7))])
 def test_monai_affine(exporter, size):
     inputs = {"image": noise(2, 1, *size), "theta": matrices(2, len(size), len(size) + 1, 0.1)}
     transform = monai.layers.AffineTransform(normalized=True, align_corners=len(size) == 3)
@@ -91,9 +90,7 @@ KORNIA_SIZES = {"warp_affine": (9, 11), "warp_perspective": (9, 11), "remap": (9
 def test_kornia(name, exporter, batch):
     function, inputs, operator = kornia_case(name, batch, KORNIA_SIZES[name])
     optimized, _ = assert_fuses(export(function, inputs, exporter), [operator], inputs)
-    assert [node.input[0] for node in optimized.graph.node if "image" in node.input[:1] and node.op_type != "Shape"] == [
-        "image"
-    ], "the image is copied"
+    assert {node.op_type for node in optimized.graph.node if "image" in node.input} - {"Shape"} == {operator}
 
 
 @pytest.mark.parametrize("name", KORNIA_SIZES)

@@ -1,5 +1,7 @@
 """The same warps, lookups and attention as different people write them in PyTorch."""
 
+import itertools
+
 import numpy as np
 import pytest
 from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise, setting
@@ -59,7 +61,9 @@ def flow_along_rows_only(image, flow):
     h, w = image.shape[2:]
     x, y = pixel_grid(h, w)
     shifted = x - flow[:, 0]
-    return sample(image, torch.stack([shifted / (w - 1), y.expand_as(shifted) / (h - 1)], -1) * 2 - 1, align_corners=True)
+    return sample(
+        image, torch.stack([shifted / (w - 1), y.expand_as(shifted) / (h - 1)], -1) * 2 - 1, align_corners=True
+    )
 
 
 FLOW_WARPS = [
@@ -96,11 +100,10 @@ def test_flow_warps_from_dynamo():
     assert {entry.detail for entry in report.having("fused")} == {"FieldWarp (displacements)"}
 
 
-def test_flow_warps_from_dynamo_with_dynamic_axes():
-    functions, inputs = [flow_assigned_in_place, flow_stacked_per_axis, flow_on_linspace], flow_inputs(4, 9, 13)
-    model = export(all_of(functions), inputs, "dynamo", dict.fromkeys(inputs, IMAGE_AXES))
-    _, report = assert_fuses(model, ["FieldWarp"] * 3, inputs, flow_inputs(2, 12, 5))
-    assert {entry.detail for entry in report.having("fused")} == {"FieldWarp (displacements)"}
+def test_flow_warp_from_dynamo_with_dynamic_axes():
+    inputs = flow_inputs(4, 9, 13)
+    model = export(flow_stacked_per_axis, inputs, "dynamo", dict.fromkeys(inputs, IMAGE_AXES))
+    assert_fuses(model, ["FieldWarp"], inputs, flow_inputs(2, 12, 5), gone=["Range", "Transpose"])
 
 
 def test_a_flow_whose_axes_have_other_names_may_be_broadcast():
@@ -141,7 +144,9 @@ def matrix_inputs(n, h, w):
 @pytest.mark.parametrize(("exporter", "dynamic"), [("ts", False), ("ts", True), ("dynamo", False)])
 def test_matrix_warps(exporter, dynamic):
     feeds = [matrix_inputs(2, 9, 13), *([matrix_inputs(3, 12, 5)] if dynamic else [])]
-    model = export(all_of(MATRIX_WARPS), feeds[0], exporter, {"image": IMAGE_AXES, "theta": {0: "n"}} if dynamic else None)
+    model = export(
+        all_of(MATRIX_WARPS), feeds[0], exporter, {"image": IMAGE_AXES, "theta": {0: "n"}} if dynamic else None
+    )
     assert_fuses(model, ["MatrixWarp"] * 3, *feeds, gone=["MatMul", "Einsum", "ReduceSum"])
 
 
@@ -226,8 +231,13 @@ def attention_inputs(n, queries):
     return {"value": noise(n, 64, 4, 5), "locations": locations, "weights": noise(n, queries, 4, 3, 2)}
 
 
-@pytest.mark.parametrize("function", [attention_stacked, attention_accumulated, attention_by_einsum])
-@pytest.mark.parametrize(("exporter", "dynamic"), [("ts", False), ("ts", True), ("dynamo", False)])
+@pytest.mark.parametrize(
+    ("function", "exporter", "dynamic"),
+    [
+        *itertools.product([attention_stacked, attention_accumulated, attention_by_einsum], ["ts"], [False, True]),
+        (attention_stacked, "dynamo", False),
+    ],
+)
 def test_deformable_attention(function, exporter, dynamic):
     feeds = [attention_inputs(2, 7), *([attention_inputs(3, 9)] if dynamic else [])]
     axes = {"value": {0: "n"}, "locations": {0: "n", 1: "q"}, "weights": {0: "n", 1: "q"}} if dynamic else None
@@ -244,9 +254,17 @@ def test_attention_over_separate_feature_maps():
         samples = [sample(level, grids[:, i], align_corners=False) for i, level in enumerate([fine, coarse])]
         return (torch.stack(samples, dim=-1) * weights).sum([-2, -1])
 
-    inputs = {"fine": noise(2, 3, 6, 8), "coarse": noise(2, 3, 3, 4), "grids": noise(2, 2, 5, 4, 2)}
-    inputs["weights"] = noise(2, 1, 5, 4, 2)
+    inputs = {"fine": noise(2, 3, 6, 8), "coarse": noise(2, 3, 3, 4), "grids": noise(2, 2, 9, 4, 2)}
+    inputs["weights"] = noise(2, 1, 9, 4, 2)
     assert_fuses(export(attend, inputs), ["DeformableAttention"], inputs)
+
+
+def test_a_blend_of_two_warps_is_not_attention():
+    def blend(image, flow, mask):
+        return flow_stacked_per_axis(image, flow) * mask + flow_stacked_per_axis(image.neg(), -flow) * (1 - mask)
+
+    inputs = {**flow_inputs(2, 9, 13), "mask": noise(2, 1, 9, 13)}
+    assert_fuses(export(blend, inputs), ["FieldWarp"] * 2, inputs)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ def fuse(model: ir.Model, report: Report) -> None:
     """Changes the model in place. Its values must carry inferred types; dead nodes are left to the caller."""
     for root in root_graphs(model):
         opsets = {**model.opset_imports, **root.opset_imports}
+        for node in nodes_of(root):
+            fold_channels_last(node, report)
         # All is planned before anything changes, because the analysis refers to the values as they were.
         fusions, refusals = _plan(root, opsets)
         for fusion in fusions:
@@ -34,8 +36,6 @@ def fuse(model: ir.Model, report: Report) -> None:
             replace_node(fusion.replaced, fusion.emitter.builder.nodes)
         for node, reason in refusals.items():
             report.not_fused(node, reason)
-        for node in nodes_of(root):
-            fold_channels_last(node, report)
         if fusions:
             release_shape_reads(root, opsets)
 

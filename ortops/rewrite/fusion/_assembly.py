@@ -12,7 +12,7 @@ import onnx_ir as ir
 from ortops.rewrite._builder import Tensor
 from ortops.rewrite._facts import Unsupported
 from ortops.rewrite.fusion._emitter import Emitter
-from ortops.rewrite.fusion._symbolic.algebra import ONE, ZERO, Element, Expr, Index, lift, total
+from ortops.rewrite.fusion._symbolic.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of, total
 from ortops.rewrite.fusion._symbolic.positions import check_block, lengths, position_of
 from ortops.rewrite.fusion._symbolic.site import static
 
@@ -97,7 +97,7 @@ def _one_by_one(
 ) -> Tensor:
     if all(entry.number is not None for entry in entries.values()):
         return _broadcastable(emitter, entries, listed, axes, dtype)
-    varying = {index.name for entry in entries.values() for index in entry.indices}
+    varying = names_of(entries.values())
     dims = [axis.length if axis.name in varying else ONE for axis in axes]
     pieces = [emitter.expand(emitter.evaluate(entries[place], axes, dtype), dims) for place in sorted(entries)]
     for axis in reversed(listed):

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 
 import onnx_ir as ir
 
@@ -17,7 +18,8 @@ from ortops.rewrite.fusion._assembly import assemble, listed_axis
 from ortops.rewrite.fusion._attention_inputs import LocationTracer, value_input
 from ortops.rewrite.fusion._emitter import Emitter
 from ortops.rewrite.fusion._sampler import Fusion, Sampler, cheapest
-from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index, Position, indices_of, lift, product
+from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index, Position, lift, names_of, product
+from ortops.rewrite.fusion._symbolic.functions import not_negative
 from ortops.rewrite.fusion._symbolic.positions import axes_for, digits, lengths, position_of, ravel, unravel
 from ortops.rewrite.fusion._symbolic.shapes import Shapes
 from ortops.rewrite.fusion._symbolic.tracer import MovementTracer, is_movement
@@ -50,8 +52,8 @@ def _point(sampler: Sampler, sample: Element) -> tuple[Position, Expr]:
 
 def _possible_roles(axes: Sequence[Index], point: Position, channel: Expr) -> Iterator[_Roles]:
     """A sampler's batch holds batch × heads. Every split of it is right, but only one needs no Transposes."""
-    outer = [axis for axis in axes if axis in point[0].indices]
-    inner = [axis for axis in axes if axis in channel.indices]
+    outer = [axis for axis in axes if axis.name in names_of([point[0]])]
+    inner = [axis for axis in axes if axis.name in names_of([channel])]
     queries = [axis for axis in axes if axis not in outer + inner and axis.length != 1]
     if len(outer) > 2 or len(inner) > 1 or set(outer) & set(inner):
         raise Unsupported("its axes are not those of attention")
@@ -62,13 +64,17 @@ def _possible_roles(axes: Sequence[Index], point: Position, channel: Expr) -> It
     merged = product(lengths(outer))
     factor = math.gcd(*(each.numerator if each.denominator == 1 else 1 for each in merged.terms.values()))
     for count in (count for count in range(_MOST_HEADS, 0, -1) if factor % count == 0):
-        batch = Index(
-            "batch", Expr({term: each // count for term, each in merged.terms.items()}) if count > 1 else merged
-        )
-        heads = listed_axis("head", count)
+        batch, heads = Index("batch", merged * Fraction(1, count)), listed_axis("head", count)
         index = ravel(position_of([batch, heads]), lengths([batch, heads]))
         position = tuple(index if axis in outer else own for axis, own in zip(axes, position_of(axes), strict=True))
         yield _Roles(batch, queries, heads, channels, position)
+
+
+def _check_pays(emitter: Emitter, value: Tensor, samples: Expr, points: int) -> None:
+    """Copying the images only pays if they are sampled many times over. A blend of a few warps is not attention."""
+    is_transposed = any(node.op_type == "Transpose" for node in emitter.builder.nodes)
+    if (points == 1 and emitter.passes) or (is_transposed and not not_negative(samples - emitter.dims(value)[1])):
+        raise Unsupported("its images would have to be copied")
 
 
 class Attention:
@@ -125,15 +131,16 @@ class Attention:
                 for component in range(sampler.rank):
                     coordinate = self._locations.element(sampler.grid, sampler.grid_position(point, component))
                     locations[level, number, component] = sampler.in_units(coordinate, component, units)
-            if len(sources) > 1 or indices_of(next(iter(sources))) & set(roles.queries):
+            if len(sources) > 1 or names_of(next(iter(sources))) & names_of(roles.queries):
                 raise Unsupported("its points are taken from different images")
             images.append((sampler, *sources.pop()))
-        if roles.channels in indices_of([*weights.values(), *locations.values()]):
+        if roles.channels.name in names_of([*weights.values(), *locations.values()]):
             raise Unsupported("its weights differ between channels")
 
         value = value_input(emitter, self._moves, images, roles.batch, roles.heads, roles.channels)
         if not value.dtype.is_floating_point():
             raise Unsupported("it samples integers")
+        _check_pays(emitter, value, product(lengths(roles.queries)) * len(weights), count)
         sizes = emitter.vector([length for sampler in samplers for length in sampler.image_size])
         listed = [listed_axis("level", len(levels)), listed_axis("point", count), listed_axis("component", first.rank)]
         inputs = [value, emitter.reshape(emitter.sized(sizes, [lift(len(levels) * first.rank)]), lengths(listed[::2]))]

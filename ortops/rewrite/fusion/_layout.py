@@ -8,52 +8,62 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN
-from ortops.rewrite._graph import replace_node
+from ortops.rewrite._graph import input_at, replace_node
 from ortops.rewrite.fusion._symbolic.site import kind
 from ortops.rewrite.report import Report
 
-_OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "ResizeTrilinear", "ResizeNearest")
+_OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "ResizeTrilinear", "ResizeNearest")
+_TO_FIRST = {4: [0, 3, 1, 2], 5: [0, 4, 1, 2, 3]}
+_TO_LAST = {4: [0, 2, 3, 1], 5: [0, 2, 3, 4, 1]}
 
 
-def _permutation(node: ir.Node | None) -> list[int]:
+def _transposed_rank(node: ir.Node | None, permutations: dict[int, list[int]]) -> int:
+    """The rank if the node is a Transpose by one of these permutations, and otherwise 0."""
     perm = node.attributes.get("perm") if node is not None and kind(node) == "Transpose" else None
-    return [] if perm is None or perm.is_ref() else list(perm.as_ints())
+    order = [] if perm is None or perm.is_ref() else list(perm.as_ints())
+    return len(order) if order in permutations.values() else 0
 
 
-def _to_first(rank: int) -> list[int]:
-    return [0, rank - 1, *range(1, rank - 1)]
+def _only_reader(value: ir.Value) -> ir.Node | None:
+    readers = value.consumers()
+    return readers[0] if len(readers) == 1 and not value.is_graph_output() else None
 
 
-def _to_last(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
-
-
-def _size(value: ir.Value) -> int | None:
-    return math.prod(value.shape.numpy()) if value.shape is not None and value.shape.is_static() else None
+def _is_smaller(a: ir.Value, b: ir.Value) -> bool:
+    sizes = [math.prod(x.shape.numpy()) for x in (a, b) if x.shape is not None and x.shape.is_static()]
+    return len(sizes) == 2 and sizes[0] < sizes[1]
 
 
 def fold_channels_last(node: ir.Node, report: Report) -> None:
-    """Folds if the result is transposed back, or else if transposing the result is less work than the image."""
-    layout = node.attributes.get("channels_last")
-    if node.domain != DOMAIN or node.op_type not in _OPERATORS or (layout is not None and layout.value != 0):
+    """Removes a pair of Transposes. A single one moves to the other side if the tensor there is smaller."""
+    layout, image, result = node.attributes.get("channels_last"), input_at(node, 0), node.outputs[0]
+    if node.domain != DOMAIN or node.op_type not in _OPERATORS or image is None or (layout and layout.value != 0):
         return
-    image, result = node.inputs[0] if node.inputs else None, node.outputs[0]
-    before = None if image is None else image.producer()
-    rank = len(_permutation(before))
-    if image is None or before is None or rank < 4 or _permutation(before) != _to_first(rank):
-        return
-    result_rank = 4 if node.op_type == "WindowSample" else rank
-    after = [each for each in result.consumers() if _permutation(each) == _to_last(result_rank)]
-    is_undone = not result.is_graph_output() and len(after) == len(result.consumers()) == 1
-    is_smaller = (_size(result) or math.inf) < (_size(image) or 0) and len(image.consumers()) == 1
-    if not (is_undone and after[0].graph is node.graph) and not is_smaller:
+    before, after = image.producer(), _only_reader(result)
+    rank_before = _transposed_rank(before, _TO_FIRST)
+    rank_after = _transposed_rank(after, _TO_LAST) if after is not None and after.graph is node.graph else 0
+    if not (
+        (rank_before and rank_before == rank_after)
+        or (rank_before and not rank_after and _only_reader(image) is node and _is_smaller(result, image))
+        or (rank_after and not rank_before and _is_smaller(image, result))
+    ):
         return
 
     report.fused(node, f"{node.op_type} (channels_last)")
+    nodes = [] if rank_before else [ir.node("Transpose", [image], {"perm": _TO_LAST[rank_after]})]
+    source = before.inputs[0] if before is not None and rank_before else nodes[0].outputs[0]
     attributes: dict[str, Any] = {**node.attributes, "channels_last": 1}
-    folded = ir.node(node.op_type, [before.inputs[0], *node.inputs[1:]], attributes, domain=DOMAIN)
-    if is_undone and after[0].graph is node.graph:
-        replace_node(after[0], [folded])
-        folded.name = node.name
+    folded = ir.node(node.op_type, [source, *node.inputs[1:]], attributes, domain=DOMAIN)
+    nodes.append(folded)
+    if not rank_after:
+        nodes.append(ir.node("Transpose", folded.outputs, {"perm": _TO_FIRST[rank_before]}))
+    for each in nodes:
+        each.outputs[0].type = image.type
+    if after is not None and rank_after:
+        replace_node(after, nodes)
+        assert node.graph is not None
+        node.graph.remove(node, safe=True)
     else:
-        replace_node(node, [folded, ir.node("Transpose", folded.outputs, {"perm": _to_first(result_rank)})])
+        replace_node(node, nodes)
+        nodes[-1].name = None
+    folded.name = node.name

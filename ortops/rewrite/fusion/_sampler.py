@@ -13,7 +13,7 @@ from ortops._operators import DOMAIN
 from ortops.rewrite._builder import Tensor
 from ortops.rewrite._facts import Unsupported, attribute, required_input
 from ortops.rewrite.fusion._emitter import Emitter, unstretched
-from ortops.rewrite.fusion._symbolic.algebra import Dims, Element, Expr, Index, Position, lift
+from ortops.rewrite.fusion._symbolic.algebra import Atom, Dims, Element, Expr, Index, Position, lift, names_of
 from ortops.rewrite.fusion._symbolic.functions import base_spacing, cancel_lengths
 from ortops.rewrite.fusion._symbolic.positions import axes_for, position_of
 from ortops.rewrite.fusion._symbolic.shapes import Shapes
@@ -108,13 +108,13 @@ class Sampler:
             factors.append(cancel_lengths(factor))
         return factors, cancel_lengths(rest)
 
-    def varies(self, item: Any) -> bool:
+    def varies(self, item: Atom | Expr) -> bool:
         """Tells whether an atom or a formula changes from one output pixel to the next."""
         return any(index.name != self.batch.name for index in item.indices)
 
-    def is_dense(self, item: Any) -> bool:
+    def is_dense(self, item: Atom | Expr) -> bool:
         """Tells whether it changes along every axis of the output."""
-        names = {index.name for index in item.indices}
+        names = names_of([item])
         return self.varies(item) and all(axis.name in names or axis.length == 1 for axis in self.spatial)
 
     @property

@@ -61,4 +61,6 @@ class SumTracer(Tracer):
             levels.setdefault(elements[0].value, []).append((elements[0], elements[1]))
         if len({len(points) for points in levels.values()}) != 1:
             raise Unsupported("its levels have different numbers of points")
+        if len(formula.terms) == 1:
+            raise Unsupported("it sums nothing")
         return levels

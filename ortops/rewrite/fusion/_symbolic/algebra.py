@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 Number = int | Fraction
 
+_LONGEST_DIVISION = 64
+
 
 class Atom:
     """An unknown. `key` orders the factors of a term, so that equal polynomials look alike."""
@@ -188,6 +190,11 @@ def indices_of(expressions: Iterable[Expr]) -> frozenset[Index]:
     return frozenset().union(*(expression.indices for expression in expressions))
 
 
+def names_of(items: Iterable[Expr | Atom]) -> set[str]:
+    """The names of the indices that they vary with."""
+    return {index.name for item in items for index in item.indices}
+
+
 def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
     """Long division. Returns None if there is a remainder."""
 
@@ -197,7 +204,9 @@ def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
     if divisor.number is not None:
         return dividend * Fraction(1, divisor.number) if divisor.number else None
     quotient, lead = ZERO, leading(divisor)
-    while dividend != 0:
+    for _ in range(_LONGEST_DIVISION):
+        if dividend == 0:
+            return quotient
         top = leading(dividend)
         rest = list(top)
         for atom in lead:
@@ -206,4 +215,4 @@ def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
             rest.remove(atom)
         step = Expr({tuple(rest): Fraction(dividend.terms[top]) / divisor.terms[lead]})
         quotient, dividend = quotient + step, dividend - step * divisor
-    return quotient
+    return None
