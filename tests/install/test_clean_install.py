@@ -54,5 +54,6 @@ def test_the_sdist(environment, sdist, checkout):
 
 
 def test_a_git_url(environment, checkout):
-    environment.install(f"ortops[cpu] @ git+{checkout.as_uri()}", system_tools=True)
+    url = checkout.as_uri().replace("file://", "git+file://localhost")  # older pips refuse a URL without a host
+    environment.install(f"ortops[cpu] @ {url}", system_tools=True)
     environment.assert_runs_the_main_job(checkout)
