@@ -217,6 +217,15 @@ def test_an_empty_batch_and_a_matrix_of_unknown_height():
         assert_equal_outputs(run_stock(restored, feeds), run_ours(model, feeds))
 
 
+def test_sizes_of_unknown_length():
+    model = parse(
+        """g (float[1, 1, 2, 2, 2] x, int64[k] sizes) => (float[1, 1, ?, ?, ?] y)
+        { y = ai.onnx.contrib.ResizeTrilinear (x, sizes) }"""
+    )
+    feeds = random_feeds(model, sizes=np.array([3, 4, 5]))
+    assert_equal_outputs(run_stock(ortops.restore(model), feeds), run_ours(model, feeds))
+
+
 OLD_OPSET = """g (float[1, 2, 4, 4] x, float[1, 2, 3] theta) => (float[1, 1, 4] y, float[1, 1, 4, 4] z)
     {{
         size = Shape (x)

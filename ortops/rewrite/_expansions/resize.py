@@ -26,7 +26,9 @@ def _standard(call: Call, image: Tensor, target: Tensor, mode: str) -> Tensor:
 
 def _standard_volume(call: Call, volume: Tensor, target: Tensor, mode: str) -> Tensor:
     if target.dtype == INT64:
-        return _standard(call, volume, volume.shape().take([0, 1]).concat(target), mode)
+        sizes = volume.shape().take([0, 1]).concat(target)
+        # ONNX Runtime's shape inference refuses sizes of unknown length.
+        return _standard(call, volume, sizes if call.length(1, 0) else sizes.op("Reshape", [_RANK]), mode)
     scales = call.constant(1)
     whole = target.like([1, 1]).concat(target) if scales is None else target.builder.lift([1, 1, *scales], FLOAT)
     return _standard(call, volume, whole, mode)
