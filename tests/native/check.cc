@@ -6,9 +6,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
-
-#include "tests/native/reference/reference.h"
 
 namespace ortops::testing {
 namespace {
@@ -64,13 +63,15 @@ uint64_t Scaled(uint64_t count) {
   return effort == nullptr ? count : std::max<uint64_t>(1, count * std::stoull(effort) / 100);
 }
 
+void CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel) {
+  const Results results = Run(call, kernel);
+  Report(Compare(call, expected, results));
+  Report(CompareBits(results, Run(call, kernel, {Guard::kBefore, 3, true})));
+}
+
 void CheckEverywhere(const Case& call) {
   const Expected expected = Reference(call);
-  ForEachTarget(call, [&](const cpu::Target& target) {
-    const Results results = Run(call, target.run);
-    Report(Compare(call, expected, results));
-    Report(CompareBits(results, Run(call, target.run, {Guard::kBefore, 3, true})));
-  });
+  ForEachTarget(call, [&](const cpu::Target& target) { CheckKernel(call, expected, target.run); });
 }
 
 Recipe RecipeFor(const std::string& name, std::initializer_list<DataType> types, uint64_t seed) {

@@ -7,6 +7,7 @@
 #include "cpp_ops/cpu/targets.h"
 #include "tests/native/harness/recipe.h"
 #include "tests/native/harness/run.h"
+#include "tests/native/reference/reference.h"
 
 namespace ortops::testing {
 
@@ -37,7 +38,8 @@ void ForEachTarget(const Case& call, const Body& body) {
   }
 }
 
-// On every target: the reference's result, and the same bits from another schedule.
+// Both want the reference's result, and the same bits from another schedule.
+void CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel);
 void CheckEverywhere(const Case& call);
 
 // A recipe with these types for its first inputs; its attributes are drawn from `seed`.

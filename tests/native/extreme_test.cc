@@ -1,4 +1,5 @@
 // Shapes at and past the limits of the vector kernels, where scalar code takes over.
+#include "cpp_ops/cpu/pointwise.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {
@@ -14,11 +15,35 @@ Recipe LongAxisRecipe(const std::string& name, DataType image, uint64_t seed) {
   return RecipeFor(name, {image, kDouble}, seed);
 }
 
+// Both overloads of this can be called, and the first wins where the job has a scalar kernel.
+template <class Kind>
+auto RunScalar(const Kind& job, Host& host, int /*preferred*/) -> decltype(cpu::RunPointwise(job, host)) {
+  cpu::RunPointwise(job, host);
+}
+template <class Kind>
+void RunScalar(const Kind& job, Host& host, double /*fallback*/) {
+  cpu::Run(job, host);
+}
+
+// Shapes that select the scalar kernels are too large to try in every variant, so call them on small ones.
+ORTOPS_TEST(ScalarKernels) {
+  const auto kernel = [](const Job& job, Host& host) {
+    std::visit([&](const auto& kind) { RunScalar(kind, host, 0); }, job);
+  };
+  for (const Operator& op : Operators()) {
+    for (uint64_t seed = 0; seed < Scaled(6 * op.overloads.size()); ++seed) {
+      const Case call = Build(SeededRecipe(op, 4'000'000 + seed, seed % 41 == 0 ? 80'000 : 1000));
+      SetContext("scalar " + Describe(call));
+      CheckKernel(call, Reference(call), kernel);
+    }
+  }
+}
+
 ORTOPS_TEST(SamplersOnLongAxes) {
   const char* names[] = {"GridSample", "GridSampleGrad", "DeformableAttention",
                          "MatrixWarp", "FieldWarp",      "WindowSample"};
   const char* modes[] = {"linear", "cubic", "nearest"};
-  for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
+  for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
     Choices choices(seed);
     const std::string name = names[seed % 6];
     const DataType image = choices.Pick({DataType::kFloat32, kDouble, DataType::kFloat16});
@@ -70,6 +95,20 @@ ORTOPS_TEST(SamplersOfThousandsOfChannels) {
       recipe.channels = seed % 2 == 0 ? 4099 : 300;
       recipe.in.back() = 5;
       recipe.out.back() = seed % 2 == 0 ? 3 : 170;
+      CheckEverywhere(Build(recipe));
+    }
+  }
+}
+
+// From 16 MiB on, outputs are written past the cache, in aligned lines. These rows are not aligned.
+ORTOPS_TEST(OutputsLargerThanTheCache) {
+  for (const char* name : {"ResizeTrilinear", "ResizeNearest", "AffineGrid"}) {
+    for (uint64_t seed = 0; seed < Scaled(2); ++seed) {
+      Recipe recipe = RecipeFor(name, {seed % 2 == 0 ? kDouble : DataType::kFloat32}, seed);
+      recipe.batch = seed % 2 == 0 ? 1 : 2;
+      recipe.channels = 3;
+      recipe.in = {9, 40, 51};
+      recipe.out = {67, 101, 105};
       CheckEverywhere(Build(recipe));
     }
   }

@@ -2,7 +2,6 @@
 #include <future>
 
 #include "tests/native/check.h"
-#include "tests/native/reference/reference.h"
 
 namespace ortops::testing {
 namespace {
