@@ -1,0 +1,111 @@
+// The samplers' later stages: a point's taps, found once and then applied to any number of channels.
+#pragma once
+
+#include <cmath>
+
+#include "cpp_ops/core/taps.h"
+#include "cuda_ops/memory.h"
+
+namespace ortops::cuda {
+
+// An image's spatial axes. Strides are in elements.
+template <int kRank, class Index>
+struct Extent {
+  Index size[kRank]{}, stride[kRank]{};
+
+  Extent() = default;
+  Extent(const int64_t (&lengths)[kMaxRank], int64_t pixel_stride) {
+    for (int k = 0; k < kRank; ++k) {
+      size[k] = static_cast<Index>(lengths[k]);
+      stride[k] = static_cast<Index>(pixel_stride);
+      pixel_stride *= lengths[k];
+    }
+  }
+};
+
+template <int kRank, int kTaps, class Real, class Index>
+struct Footprint {
+  using Taps = AxisTaps<kTaps, Real, Index>;
+
+  // The taps that share y and z.
+  struct Row {
+    Index offset;
+    Index outside;  // negative if the row is
+    Real weight, slope_y, slope_z;
+  };
+
+  Taps axes[kRank];  // with indices times strides, and still negative outside the image
+
+  template <class Coord>
+  ORTOPS_DEVICE void Place(const Coord* pixel, const Extent<kRank, Index>& extent, Sampling sampling) {
+    ORTOPS_UNROLL
+    for (int k = 0; k < kRank; ++k) {
+      axes[k] = FindTaps<kTaps, Real>(pixel[k], extent.size[k], sampling);
+      ORTOPS_UNROLL
+      for (int i = 0; i < kTaps; ++i) axes[k].index[i] *= extent.stride[k];
+    }
+  }
+
+  template <class Visitor>
+  ORTOPS_DEVICE void ForEachRow(const Visitor& visit) const {
+    const auto visit_slice = [&](Index offset, Real weight, Real slope) {
+      const Taps& y = axes[1];
+      ORTOPS_UNROLL
+      for (int j = 0; j < kTaps; ++j) {
+        visit(Row{offset + y.index[j], offset | y.index[j], weight * y.weight[j], weight * y.slope[j],
+                  slope * y.weight[j]});
+      }
+    };
+    if constexpr (kRank == 2) {
+      visit_slice(0, 1, 0);
+    } else if constexpr (kTaps == 4) {
+      // Unrolling all 64 taps would cost more registers than a thread should have.
+      ORTOPS_ROLLED
+      for (int k = 0; k < kTaps; ++k)
+        visit_slice(Pick(axes[2].index, k), Pick(axes[2].weight, k), Pick(axes[2].slope, k));
+    } else {
+      ORTOPS_UNROLL
+      for (int k = 0; k < kTaps; ++k) visit_slice(axes[2].index[k], axes[2].weight[k], axes[2].slope[k]);
+    }
+  }
+
+  ORTOPS_DEVICE bool IsInside(const Row& row, int i) const { return (row.outside | axes[0].index[i]) >= 0; }
+  ORTOPS_DEVICE Index Offset(const Row& row, int i) const { return row.offset + axes[0].index[i]; }
+
+  // A tap outside the image is not read and gives zeros.
+  template <int kCount, class T>
+  ORTOPS_DEVICE Pack<T, kCount> Read(const T* image, const Row& row, int i) const {
+    Pack<T, kCount> pack{};
+    if (IsInside(row, i)) pack = LoadPack<kCount>(Advance(image, Offset(row, i)));
+    return pack;
+  }
+
+  // Adds `factor` times the sample of kCount neighbouring channels to `sums`.
+  template <class T, int kCount>
+  ORTOPS_DEVICE void Accumulate(const T* image, Real factor, Real (&sums)[kCount]) const {
+    ForEachRow([&](const Row& row) {
+      ORTOPS_UNROLL
+      for (int i = 0; i < kTaps; ++i) {
+        const Pack<T, kCount> tap = Read<kCount>(image, row, i);
+        const Real weight = factor * row.weight * axes[0].weight[i];
+        ORTOPS_UNROLL
+        for (int c = 0; c < kCount; ++c) sums[c] = std::fma(weight, Widen(tap.at[c]), sums[c]);
+      }
+    });
+  }
+
+ private:
+  // An array indexed at run time would move from registers to memory.
+  template <class T>
+  static ORTOPS_DEVICE T Pick(const T (&values)[4], int k) {
+    const T first = values[0];
+    const T second = values[1];
+    const T third = values[2];
+    const T fourth = values[3];
+    const T low = k == 0 ? first : second;
+    const T high = k == 2 ? third : fourth;
+    return k < 2 ? low : high;
+  }
+};
+
+}  // namespace ortops::cuda

@@ -1,0 +1,19 @@
+// One function per job, each in the file of its name.
+#pragma once
+
+#include "cpp_ops/core/device.h"
+
+namespace ortops::cuda {
+
+void Sample(const SampleJob& job, Host& host);
+void SampleNearest(const SampleJob& job, Host& host);
+void SampleImageGrad(const SampleGradJob& job, Host& host);
+void SampleGridGrad(const SampleGradJob& job, Host& host);
+void Attention(const AttentionJob& job, Host& host);
+void AffineGrid(const AffineGridJob& job, Host& host);
+void AffineGridGrad(const AffineGridGradJob& job, Host& host);
+void Resize(const ResizeJob& job, Host& host);
+void ResizeGrad(const ResizeGradJob& job, Host& host);
+void ResizeNearest(const ResizeNearestJob& job, Host& host);
+
+}  // namespace ortops::cuda

@@ -1,0 +1,37 @@
+#include <variant>
+
+#include "cuda_ops/kernels.h"
+#include "cuda_ops/launch.h"
+
+namespace ortops::cuda {
+namespace {
+
+struct Dispatch {
+  Host& host;
+
+  void operator()(const ZeroJob& job) const {
+    for (int k = 0; k < 2; ++k) {
+      if (job.data[k] != nullptr) Clear(job.data[k], job.bytes[k], host);
+    }
+  }
+  void operator()(const SampleJob& job) const {
+    if (job.sampling.mode == Mode::kNearest) return SampleNearest(job, host);
+    Sample(job, host);
+  }
+  void operator()(const SampleGradJob& job) const {
+    if (job.image_grad != nullptr) SampleImageGrad(job, host);
+    if (job.grid_grad != nullptr) SampleGridGrad(job, host);
+  }
+  void operator()(const AttentionJob& job) const { Attention(job, host); }
+  void operator()(const AffineGridJob& job) const { AffineGrid(job, host); }
+  void operator()(const AffineGridGradJob& job) const { AffineGridGrad(job, host); }
+  void operator()(const ResizeJob& job) const { Resize(job, host); }
+  void operator()(const ResizeGradJob& job) const { ResizeGrad(job, host); }
+  void operator()(const ResizeNearestJob& job) const { ResizeNearest(job, host); }
+};
+
+}  // namespace
+
+void Run(const Job& job, Host& host) { std::visit(Dispatch{host}, job); }
+
+}  // namespace ortops::cuda

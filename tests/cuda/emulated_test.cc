@@ -1,0 +1,149 @@
+// What only the emulator can check, and the registrations, which need no device.
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <random>
+#include <stdexcept>
+
+#include "cuda_ops/divisor.h"
+#include "tests/cuda/cases.h"
+#include "tests/cuda/device.h"
+#include "tests/cuda/emulator.h"
+#include "tests/cuda/runtime_node.h"
+
+namespace ortops::testing {
+namespace {
+
+Results RunEmulated(const Case& call, const Emulation& emulation, Guard guard = Guard::kAfter) {
+  const struct Restore {
+    ~Restore() { CurrentEmulation() = {}; }
+  } restore;
+  CurrentEmulation() = emulation;
+  return Run(call, cuda::Run, {guard});
+}
+
+Emulation Reversed() {
+  Emulation emulation;
+  emulation.reversed = true;
+  return emulation;
+}
+
+// Small cases spread as thinly as they can. Large ones give a thread all channels and long walks.
+ORTOPS_TEST(GeometryOfLargeTensorsGivesTheSameBits) {
+  Emulation busy = Reversed();
+  ForEachCase([&](const Case& call) {
+    busy.limits.busy_threads = busy.limits.busy_threads == 1 ? 100 : 1;
+    const Results results = RunEmulated(call, busy, Guard::kBefore);
+    IsRepeatable(call) ? Report(CompareBits(RunEmulated(call, {}), results)) : Oracle(call).Check(results);
+  });
+}
+
+ORTOPS_TEST(WideIndicesAndSplitLaunches) {
+  Emulation huge;
+  huge.limits = {2, 0, 50};
+  ForEachCase([&](const Case& call) { Oracle(call).Check(RunEmulated(call, huge)); });
+}
+
+ORTOPS_TEST(ChannelGroupsStayWithinTheLaunchLimit) {
+  Recipe recipe = RecipeFor("GridSample", {DataType::kFloat32});
+  recipe.attributes["channels_last"] = int64_t{0};
+  recipe.batch = 1;
+  recipe.channels = 4 * cuda::kMaxGroups + 9;
+  recipe.in = recipe.out = {1, 1};
+  const Case call = Build(recipe);
+  Oracle(call).Check(RunEmulated(call, {}));
+}
+
+// One scale for the whole tensor would round the small gradient to zero.
+ORTOPS_TEST(DeterministicSumsKeepSmallAndNonFiniteTerms) {
+  const double terms[][2] = {{1e30, 1e30}, {3e-30, 1e-30},        {INFINITY, 1}, {-INFINITY, -INFINITY},
+                             {NAN, 1},     {INFINITY, -INFINITY}, {0, 0},        {0x1p-149, 0x1p-149}};
+  constexpr int64_t kPixels = std::size(terms);
+  for (const DataType type : {DataType::kFloat32, DataType::kFloat64}) {
+    Case call{RecipeFor("GridSampleGrad", {type, type, type}), {}, "by hand"};
+    call.attributes = {{"mode", std::string("nearest")}, {"deterministic", int64_t{1}}};
+    call.wanted = {true, false};
+    call.inputs = {Zeros(type, {1, 1, kPixels, 2}), Zeros(type, {1, 1, 1, kPixels}), Zeros(type, {1, kPixels, 2, 2})};
+    Results expected = {Zeros(type, {1, 1, 1, kPixels})};
+    for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+      for (const int64_t point : {2 * pixel, 2 * pixel + 1}) {
+        call.inputs[0].Set(point, terms[pixel][point % 2]);
+        call.inputs[2].Set(2 * point, static_cast<double>(2 * pixel + 1) / kPixels - 1);
+      }
+      expected[0].Set(pixel, call.inputs[0].Get(2 * pixel) + call.inputs[0].Get(2 * pixel + 1));
+    }
+    Report(CompareBits(expected, RunEmulated(call, {})));
+  }
+}
+
+template <class Index>
+void CheckDivisors(int bits) {
+  std::mt19937_64 random(1);
+  const auto draw = [&] { return static_cast<Index>(random() >> (64 - bits) >> random() % bits); };
+  for (int i = 0; i < 20'000; ++i) {
+    const Index value = i < 3 * bits ? std::max<Index>((Index{1} << i / 3) + i % 3 - 1, 1) : draw() / 2 + 1;
+    const Index most = std::numeric_limits<Index>::max();
+    for (const Index number : {Index{0}, draw(), most, most / value * value, most / value * value - 1}) {
+      Index quotient = number;
+      const Index remainder = cuda::Divisor<Index>(value).Peel(quotient);
+      if (quotient == number / value && remainder == number % value) continue;
+      Report(std::to_string(number) + " / " + std::to_string(value) + " gives " + std::to_string(quotient));
+    }
+  }
+}
+
+ORTOPS_TEST(DivisorsAreExact) {
+  CheckDivisors<int32_t>(31);
+  CheckDivisors<int64_t>(63);
+}
+
+ORTOPS_TEST(FailedLaunchBecomesAStatus) {
+  for (const Operator& op : Operators()) {
+    const Case call = Build(SeededRecipe(op, 0, 50));
+    RuntimeNode runtime(call, device::Stream());
+    for (size_t i = 0; i < kMaxInputs; ++i) {
+      const Array& input = call.inputs[i];
+      runtime.inputs[i] = {input.bytes.data(), input.type, input.shape, input.given};
+    }
+    std::string message = "no error";
+    CurrentEmulation().launches_fail = true;
+    try {
+      runtime.Compute();
+    } catch (const std::runtime_error& error) {
+      message = error.what();
+    }
+    CurrentEmulation() = {};
+    Check(message == std::string(op.name) + ": the emulated launch failed", op.name + (" gives " + message));
+  }
+}
+
+ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
+  // Per input: d on the device, h on the host.
+  const std::map<std::string, std::string> memory = {
+      {"GridSample", "dd"},       {"GridSampleGrad", "ddd"},       {"MatrixWarp", "ddh"},
+      {"FieldWarp", "ddh"},       {"WindowSample", "ddd"},         {"DeformableAttention", "dhdd"},
+      {"AffineGrid", "dh"},       {"AffineGridGrad", "d"},         {"ResizeNearest", "dh"},
+      {"ResizeTrilinear", "dhh"}, {"ResizeTrilinearGrad", "dhhh"},
+  };
+  size_t overloads = 0;
+  for (const Operator& op : Operators()) {
+    SetContext(op.name);
+    for (const Overload& overload : op.overloads) {
+      ++overloads;
+      const OrtCustomOp& custom = FindCudaOp({&op, &overload, {}});
+      std::string places;
+      for (size_t i = 0; i < custom.GetInputTypeCount(&custom); ++i) {
+        const OrtMemType type = custom.GetInputMemoryType(&custom, i);
+        places += type == OrtMemTypeCPUInput ? 'h' : type == OrtMemTypeDefault ? 'd' : '?';
+      }
+      Check(places == memory.at(op.name), "the inputs lie at " + places);
+      std::vector<DataType> outputs(custom.GetOutputTypeCount(&custom));
+      for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = static_cast<DataType>(custom.GetOutputType(&custom, i));
+      Check(outputs == overload.outputs, "the output types differ from the table's");
+    }
+  }
+  Check(RegisteredOps().size() == 2 * overloads, "each overload must be registered once per provider");
+}
+
+}  // namespace
+}  // namespace ortops::testing

@@ -1,0 +1,16 @@
+// Stands in for cuda_ops/runtime.cu and the GPU: it runs every thread of every launch on the host.
+#pragma once
+
+#include "cuda_ops/launch.h"
+
+namespace ortops::testing {
+
+struct Emulation {
+  cuda::Limits limits;    // lower ones send small cases down the paths of huge ones
+  bool reversed = false;  // the order of threads
+  bool launches_fail = false;
+};
+
+Emulation& CurrentEmulation();
+
+}  // namespace ortops::testing
