@@ -142,3 +142,28 @@ def test_gradients_at_non_finite_coordinates(provider, rng, r, channels_last, sa
     products = reference.sample_by_taps(image, grid, **sampling) * gradient
     bound = reference.tolerance(np.float32, max(spatial), np.abs(products).sum())
     assert abs((dx.astype(np.float64) * image).sum() - products.sum()) <= bound
+
+
+@each("dtype", FLOAT_TYPES[2:])
+def test_every_16_bit_value_survives_the_conversions(provider, dtype):
+    """Instruction sets without a float16 conversion emulate it, and emulations tend to skip Inf and NaN."""
+    image = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(64, -1, 1, 1)
+    grid = np.zeros((64, 1, 1, 2), np.float32)
+    with np.errstate(invalid="ignore"):
+        expected = image.astype(np.float32)
+        for channels_last in (0, 1):
+            actual = run_in_layout("GridSample", image, grid, provider=provider, channels_last=channels_last)
+            np.testing.assert_array_equal(actual.astype(np.float32), expected)
+
+
+def test_float16_results_overflow_to_infinity(provider):
+    image = np.float16([[[[0, 65504, 65504, 0]]]])
+    actual = run_op("GridSample", image, np.zeros((1, 1, 37, 2), np.float32), provider=provider, mode="cubic")
+    assert (actual == np.inf).all()
+
+
+@each("padding_mode", KNOWN_ANSWERS)
+def test_non_finite_float16_coordinates(provider, padding_mode):
+    actual = sample_row(provider, 2, 0, np.float16, NON_FINITE * 13, padding_mode=padding_mode)
+    expected = {"zeros": [0, 0, 0], "border": [10, 80, 10], "reflection": [10, 10, 10]}[padding_mode]
+    np.testing.assert_array_equal(actual, expected * 13)
