@@ -38,7 +38,7 @@ def outputs_of(response):
     return [np.reshape(output["data"], output["shape"]) for output in response.json()["outputs"]]
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"still waiting after {seconds} seconds"
@@ -67,7 +67,7 @@ class Server:
         assert self.process.poll() is None, "the server exited"
         try:
             return self.post(EXAMPLE_REQUEST).status_code == 200
-        except requests.ConnectionError:
+        except (requests.ConnectionError, requests.Timeout):  # Ray holds requests while its replicas start
             return False
 
     def processes(self):
