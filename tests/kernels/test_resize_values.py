@@ -3,6 +3,7 @@ import itertools
 import kernel_reference as reference
 import numpy as np
 import onnx
+import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
@@ -53,6 +54,12 @@ def standard_resize(**attributes):
         return sessions[target.dtype].run(None, {"X": volume, "target": np.array([*leading, *target], target.dtype)})[0]
 
     return run
+
+
+def runtime_tolerates_near_ties():
+    """From 7 to 2, output 1 lies at 3.5, which float32 computes as just under it."""
+    standard = standard_resize(coordinate_transformation_mode="asymmetric", nearest_mode="round_prefer_ceil")
+    return standard(np.arange(7, dtype=np.float32).reshape(1, 1, 1, 1, 7), np.array([1, 1, 2])).max() == 4
 
 
 def as_standard_target(target):
@@ -113,6 +120,8 @@ def test_coordinate_scales_follow_aten(provider, rng, mode, scales):
 @each("mode", TRANSFORMATIONS)
 @each("nearest_mode", NEAREST_MODES)
 def test_nearest_equals_onnx_runtime(provider, rng, mode, nearest_mode):
+    if nearest_mode.startswith("round") and not runtime_tolerates_near_ties():
+        pytest.skip("this ONNX Runtime predates the rule for ties that ResizeNearest follows")
     standard = standard_resize(mode="nearest", coordinate_transformation_mode=mode, nearest_mode=nearest_mode)
     random_cases = [(tuple(rng.integers(1, 30, 3)), rng.integers(1, 40, 3).tolist()) for _ in range(15)]
     for spatial, target in CASES + random_cases:
@@ -124,11 +133,12 @@ def test_nearest_equals_onnx_runtime(provider, rng, mode, nearest_mode):
 @each_layout
 @each("dtype", (*FLOAT_TYPES, np.uint8, *LABEL_TYPES))
 def test_nearest_copies_every_type_exactly(provider, rng, channels_last, dtype):
-    standard = standard_resize(mode="nearest")
+    standard = standard_resize(mode="nearest", nearest_mode="floor")
     for spatial, target in CASES:
         volume, target = random_image(rng, (2, 3, *spatial), dtype), as_standard_target(target)
         taken = standard(np.arange(volume.size, dtype=np.float32).reshape(volume.shape), target).astype(np.int64)
-        actual = run_in_layout("ResizeNearest", volume, target, provider=provider, channels_last=channels_last)
+        arguments = {"nearest_mode": "floor", "channels_last": channels_last}
+        actual = run_in_layout("ResizeNearest", volume, target, provider=provider, **arguments)
         reference.assert_same_bits(actual, volume.ravel()[taken])
 
 
