@@ -10,8 +10,8 @@
 
 namespace ortops::ort {
 
-// The oldest version with ParallelFor and shape functions.
-inline constexpr uint32_t kApiVersion = 17;
+// The oldest version with ParallelFor, shape functions and scratch memory on a stream.
+inline constexpr uint32_t kApiVersion = 18;
 
 // Shape functions get no API table, so the first registration keeps it. False if there is none yet.
 bool CaptureApi(const OrtApiBase* api_base);

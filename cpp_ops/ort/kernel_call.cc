@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace ortops::ort {
 namespace {
@@ -51,20 +52,26 @@ void* KernelCall::Allocate(size_t index, DataType /*type*/, const Shape& shape) 
   return data;
 }
 
-// The session's arena, not KernelContext_GetScratchBuffer: the API has no way to give that memory back.
 void* KernelCall::Scratch(size_t bytes) {
+  const OrtMemoryInfo* device = nullptr;
+  Check(Api().GetTensorMemoryInfo(output_, &device));
   if (!allocator_) {
-    const OrtMemoryInfo* device = nullptr;
     OrtAllocator* allocator = nullptr;
-    Check(Api().GetTensorMemoryInfo(output_, &device));
     Check(Api().KernelContext_GetAllocator(context_, device, &allocator));
     allocator_.reset(allocator);
   }
   constexpr size_t kAlignment = 64;
   size_t space = bytes + kAlignment;
-  Check(Api().AllocatorAlloc(allocator_.get(), space, &scratch_.emplace_back(nullptr)));
-  void* memory = scratch_.back();
-  if (memory == nullptr) throw std::runtime_error("no memory for " + ToText(bytes) + " bytes of scratch space");
+  void*& block = scratch_.emplace_back(nullptr);
+  Check(Api().AllocatorAlloc(allocator_.get(), space, &block));
+  if (block != nullptr && Stream() != nullptr) {
+    // The block is freed while the GPU may still use it. Only GetScratchBuffer ties it to our stream, which keeps
+    // concurrent runs away from it. That call ends the process if memory is short, so the plain one goes first.
+    Check(Api().AllocatorFree(allocator_.get(), std::exchange(block, nullptr)));
+    Check(Api().KernelContext_GetScratchBuffer(context_, device, space, &block));
+  }
+  if (block == nullptr) throw std::runtime_error("no memory for " + ToText(bytes) + " bytes of scratch space");
+  void* memory = block;
   return std::align(kAlignment, bytes, memory, space);
 }
 
