@@ -92,7 +92,7 @@ void SumTree(const AffineGridGradJob& job, Host& host) {
   using Real = RealFor<T>;
   const int64_t entries = job.batch * kRank * (kRank + 1);
   const auto level_above = [&](int64_t terms) {
-    const int64_t parts = DivideUp<int64_t>(terms, kTermsPerThread);
+    const auto parts = DivideUp<int64_t>(terms, kTermsPerThread);
     if (parts == 1) return Level{job.theta_grad, job.type, 1};
     const DataType type = std::is_same_v<Real, double> ? DataType::kFloat64 : DataType::kFloat32;
     return Level{ScratchArray<Real>(entries * parts, host), type, parts};

@@ -17,7 +17,7 @@ class Divisor {
     const auto divisor = static_cast<uint64_t>(value);
     while ((uint64_t{1} << shift_) < divisor) ++shift_;
     uint64_t rest = (uint64_t{1} << shift_) - divisor;
-    for (int bit = 0; bit < std::numeric_limits<Unsigned>::digits; ++bit) {
+    for (uint32_t bit = 0; bit < kBits; ++bit) {
       rest *= 2;
       multiplier_ = multiplier_ * 2 + (rest >= divisor ? 1 : 0);
       if (rest >= divisor) rest -= divisor;
@@ -38,6 +38,7 @@ class Divisor {
 
  private:
   using Unsigned = std::make_unsigned_t<Index>;
+  static constexpr uint32_t kBits = std::numeric_limits<Unsigned>::digits;
 
   static ORTOPS_DEVICE Unsigned HighProduct(Unsigned a, Unsigned b) {
 #ifdef __CUDACC__
@@ -47,7 +48,7 @@ class Divisor {
       return __umul64hi(a, b);
     }
 #else
-    return static_cast<Unsigned>((static_cast<__uint128_t>(a) * b) >> std::numeric_limits<Unsigned>::digits);
+    return static_cast<Unsigned>((static_cast<__uint128_t>(a) * b) >> kBits);
 #endif
   }
 

@@ -30,7 +30,7 @@ struct Footprint {
   // The taps that share y and z.
   struct Row {
     Index offset;
-    Index outside;  // negative if the row is
+    bool inside;
     Real weight, slope_y, slope_z;
   };
 
@@ -52,7 +52,7 @@ struct Footprint {
       const Taps& y = axes[1];
       ORTOPS_UNROLL
       for (int j = 0; j < kTaps; ++j) {
-        visit(Row{offset + y.index[j], offset | y.index[j], weight * y.weight[j], weight * y.slope[j],
+        visit(Row{offset + y.index[j], offset >= 0 && y.index[j] >= 0, weight * y.weight[j], weight * y.slope[j],
                   slope * y.weight[j]});
       }
     };
@@ -69,7 +69,7 @@ struct Footprint {
     }
   }
 
-  ORTOPS_DEVICE bool IsInside(const Row& row, int i) const { return (row.outside | axes[0].index[i]) >= 0; }
+  ORTOPS_DEVICE bool IsInside(const Row& row, int i) const { return row.inside && axes[0].index[i] >= 0; }
   ORTOPS_DEVICE Index Offset(const Row& row, int i) const { return row.offset + axes[0].index[i]; }
 
   // A tap outside the image is not read and gives zeros.

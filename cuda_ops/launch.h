@@ -31,9 +31,9 @@ inline constexpr int kBlockThreads = 256;     // few enough for any number of re
 inline constexpr int64_t kMaxGroups = 65535;  // CUDA's limit on gridDim.y
 
 struct Limits {
-  int64_t max_blocks = INT32_MAX;           // CUDA's limit on gridDim.x
-  int64_t narrow_count = int64_t{1} << 30;  // up to here indices are int32, with room for the sum of two
-  int64_t busy_threads = int64_t{1} << 18;  // about what the largest GPUs run at once
+  int64_t max_blocks = INT32_MAX;    // CUDA's limit on gridDim.x
+  int64_t narrow_count = 1U << 30U;  // up to here indices are int32, with room for the sum of two
+  int64_t busy_threads = 1U << 18U;  // about what the largest GPUs run at once
 };
 
 // A kernel's address, its grid, and its only argument.

@@ -63,17 +63,16 @@ void Scatter(const SampleGradJob& job, const Sums& sums, Host& host) {
   });
 }
 
-template <class Real>
+template <class T>
 void SumAtomically(const SampleGradJob& job, int64_t count, Host& host) {
-  const bool in_place = SizeOf(job.type) == sizeof(Real);
-  const AtomicSums<Real> sums{in_place ? static_cast<Real*>(job.image_grad) : ScratchArray<Real>(count, host)};
+  using Real = RealFor<T>;
+  using NarrowIndex = std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>;
+  constexpr bool kInPlace = std::is_same_v<T, Real>;
+  const AtomicSums<Real> sums{kInPlace ? static_cast<Real*>(job.image_grad) : ScratchArray<Real>(count, host)};
   Clear(sums.sums, static_cast<size_t>(count) * sizeof(Real), host);
-  if (std::is_same_v<Real, float> && IsNarrow(job)) {
-    Scatter<std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>>(job, sums, host);
-  } else {
-    Scatter<int64_t>(job, sums, host);
-  }
-  if (!in_place) Launch(TotalBody<AtomicSums<Real>>{sums, job.image_grad, job.type}, count, 1, host);
+  const auto scatter = IsNarrow(job) ? Scatter<NarrowIndex, AtomicSums<Real>> : Scatter<int64_t, AtomicSums<Real>>;
+  scatter(job, sums, host);
+  if constexpr (!kInPlace) Launch(TotalBody<AtomicSums<Real>>{sums, job.image_grad, job.type}, count, 1, host);
 }
 
 template <class Real>
@@ -95,9 +94,9 @@ void SumRepeatably(const SampleGradJob& job, int64_t count, Host& host) {
 void SampleImageGrad(const SampleGradJob& job, Host& host) {
   const int64_t count = job.batch * job.in.batch_stride;
   VisitFloating(job.type, [&](auto element) {
-    using Real = RealFor<decltype(element)>;
-    if (job.deterministic) return SumRepeatably<Real>(job, count, host);
-    SumAtomically<Real>(job, count, host);
+    using T = decltype(element);
+    if (job.deterministic) return SumRepeatably<RealFor<T>>(job, count, host);
+    SumAtomically<T>(job, count, host);
   });
 }
 

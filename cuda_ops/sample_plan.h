@@ -46,26 +46,23 @@ inline bool IsNarrow(const Sampler& sampler) {
                    sampler.source.elements, sampler.out.size[0] * sampler.rank);
 }
 
-// How channels are dealt out, in packs. Up to 2^lane_bits neighbouring threads share a point and take neighbouring
+// How channels are dealt out, in packs. `lanes` neighbouring threads share a point and take neighbouring
 // packs; each group of the launch has a range of its own.
 struct ChannelSplit {
-  int lane_bits;
-  int64_t per_group;
+  int64_t lanes, per_group;
 };
 
-inline ChannelSplit KeepChannelsTogether(const Sampler& sampler) { return {0, sampler.channels}; }
+inline ChannelSplit KeepChannelsTogether(const Sampler& sampler) { return {1, sampler.channels}; }
 
 inline ChannelSplit SplitChannels(const Sampler& sampler, int pack, int64_t point_threads) {
   constexpr int64_t kFewestChannels = 4;  // for one thread, or finding the footprint outweighs using it
   const int64_t least = std::max<int64_t>(pack, kFewestChannels);
-  const int max_lane_bits = pack > 1 ? 3 : 5;  // a cache line of full packs, or a warp
-  int lane_bits = 0;
-  while (sampler.channels_last && lane_bits < max_lane_bits && (2 * least << lane_bits) <= sampler.channels) {
-    ++lane_bits;
-  }
-  const int64_t wanted = std::min(DivideUp(DeviceLimits().busy_threads, point_threads << lane_bits), kMaxGroups);
-  const int64_t unit = least << lane_bits;
-  return {lane_bits, DivideUp(DivideUp(sampler.channels, wanted), unit) * unit};
+  const int64_t most_lanes = pack > 1 ? 8 : 32;  // a cache line of full packs, or a warp
+  int64_t lanes = 1;
+  while (sampler.channels_last && lanes < most_lanes && 2 * lanes * least <= sampler.channels) lanes *= 2;
+  const int64_t groups = std::min(DivideUp(DeviceLimits().busy_threads, point_threads * lanes), kMaxGroups);
+  const int64_t unit = least * lanes;
+  return {lanes, DivideUp(DivideUp(sampler.channels, groups), unit) * unit};
 }
 
 // A thread takes kPoints points of one image, `pitch` apart, and kPack channels at a time.
@@ -91,19 +88,20 @@ class SamplePlan {
         pitch_(ChoosePitch(sampler.out)),
         bands_(DivideUp<int64_t>(points_, int64_t{pitch_.Value()} * kPoints)),
         point_threads_(sampler.batch * bands_.Value() * pitch_.Value()),
-        split_(split_channels ? SplitChannels(sampler, kPack, point_threads_) : KeepChannelsTogether(sampler)) {}
+        split_(split_channels ? SplitChannels(sampler, kPack, point_threads_) : KeepChannelsTogether(sampler)),
+        lanes_(split_.lanes) {}
 
   template <class Body>
   void Launch(const Body& body, Host& host) const {
-    cuda::Launch(body, point_threads_ << split_.lane_bits, DivideUp<int64_t>(channels_, split_.per_group), host);
+    cuda::Launch(body, point_threads_ * split_.lanes, DivideUp<int64_t>(channels_, split_.per_group), host);
   }
 
   ORTOPS_DEVICE Share FindShare(Index item, Index group) const {
     Share share;
-    share.n = item >> split_.lane_bits;
+    share.n = item;
     const Index group_begin = group * static_cast<Index>(split_.per_group);
     const Index group_end = group_begin + static_cast<Index>(split_.per_group);
-    share.first_channel = group_begin + (item - (share.n << split_.lane_bits)) * kPack;
+    share.first_channel = group_begin + lanes_.Peel(share.n) * kPack;
     share.end_channel = group_end < channels_ ? group_end : channels_;
     const Index column = pitch_.Peel(share.n);
     const Index band = bands_.Peel(share.n);
@@ -127,7 +125,7 @@ class SamplePlan {
     });
   }
 
-  ORTOPS_DEVICE Index ChannelStep() const { return Index{kPack} << split_.lane_bits; }
+  ORTOPS_DEVICE Index ChannelStep() const { return lanes_.Value() * kPack; }
   ORTOPS_DEVICE Index InputOffset(Index n, Index channel) const { return in_.Offset(n, channel, 0); }
   ORTOPS_DEVICE Index OutputOffset(Index n, Index channel, Index point) const { return out_.Offset(n, channel, point); }
   ORTOPS_DEVICE const PointSource<kRank, Index>& Coordinates() const { return source_; }
@@ -159,6 +157,7 @@ class SamplePlan {
   Divisor<Index> pitch_, bands_;
   int64_t point_threads_;
   ChannelSplit split_;
+  Divisor<Index> lanes_;
 };
 
 }  // namespace ortops::cuda

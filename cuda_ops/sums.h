@@ -37,7 +37,7 @@ class RepeatableSums {
 
   RepeatableSums(void* memory, int64_t count, int64_t most_terms)
       : words_(static_cast<AtomicBits*>(memory)), peaks_(reinterpret_cast<uint32_t*>(words_ + count * kWords)) {
-    while (bits_ > 1 && most_terms > int64_t{1} << (kSumBits - bits_)) --bits_;
+    for (int64_t room = 1; room < most_terms; room *= 2) --bits_;
   }
 
   void StartSecondRound() { second_round_ = true; }

@@ -30,7 +30,7 @@ ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const Axis& axis, Index i
   const Coord unclipped =
       (static_cast<Coord>(index) + static_cast<Coord>(axis.before)) * static_cast<Coord>(axis.step) +
       static_cast<Coord>(axis.after);
-  const Coord source = Clamp<Coord>(unclipped, 0, static_cast<Coord>(last));
+  const auto source = Clamp<Coord>(unclipped, 0, static_cast<Coord>(last));
   const auto low = static_cast<Index>(source);
   if (low >= last) return {last, last, 0};
   return {low, low + 1, static_cast<Real>(source - static_cast<Coord>(low))};
@@ -81,7 +81,7 @@ ORTOPS_PORTABLE float NearestSource(const NearestAxis& axis, float index) {
 
 ORTOPS_PORTABLE int64_t FindNearestTap(const NearestAxis& axis, int64_t index) {
   if (axis.scale == 1) return index < axis.in ? index : axis.in - 1;
-  const float source = Clamp<float>(NearestSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
+  const auto source = Clamp<float>(NearestSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
   const float whole = std::floor(source);
   const float rest = source - whole;
   const bool tie = std::fabs(rest - 0.5F) <= 1e-6F;  // current ONNX Runtime's allowance; 1.20 had none

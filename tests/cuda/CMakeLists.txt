@@ -33,7 +33,7 @@ ortops_cuda_programs(emulated emulated_test.cc)
 
 if(ortops_with_cuda)
   add_library(cuda_gpu STATIC gpu.cu)
-  set_target_properties(cuda_gpu PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 17)
+  set_target_properties(cuda_gpu PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(cuda_gpu PUBLIC ortops ortops_core)
   ortops_cuda_programs(gpu)
 endif()

@@ -50,7 +50,8 @@ ORTOPS_BENCHMARK_API const char* AddInput(const void* data, int type, const int6
 ORTOPS_BENCHMARK_API const char* Create(const char* name, void* output) {
   return ErrorOf([&] {
     Node node = std::exchange(next_node, {});
-    const ortops::Inputs inputs = std::exchange(next_inputs, {});
+    const ortops::Inputs inputs = next_inputs;
+    next_inputs.fill(ortops::Tensor());
     const auto count = static_cast<ptrdiff_t>(std::exchange(input_count, 0));
     node.op = &ortops::testing::FindOperator(name);
     for (const ortops::Overload& overload : node.op->overloads) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace ortops::testing {
 namespace {
@@ -20,7 +21,7 @@ Case InFloat32(Case call) {
     if (!input.given || Widened(input.type) == input.type) continue;
     Array wide = Zeros(kFloat, input.shape);
     for (int64_t i = 0; i < wide.Count(); ++i) wide.Set(i, input.Get(i));
-    input = wide;
+    input = std::move(wide);
   }
   return call;
 }
@@ -33,7 +34,7 @@ void Tile(Array& array, size_t axis, int64_t times) {
   for (auto first = array.bytes.begin(); first != array.bytes.end(); first += block) {
     for (int64_t i = 0; i < times; ++i) bytes.insert(bytes.end(), first, first + block);
   }
-  array.bytes = bytes;
+  array.bytes = std::move(bytes);
   array.shape[axis] *= times;
 }
 
@@ -86,11 +87,11 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
     for (uint64_t seed = 0; seed < Scaled(100); ++seed) {
       named(Build(SeededRecipe(op, 9'000'000 + seed, seed % 17 == 0 ? 20'000 : 1500)));
     }
-    // The fused samplers run GridSample's kernels.
-    if (op.samples && (op.name == std::string("MatrixWarp") || op.name == std::string("FieldWarp") ||
-                       op.name == std::string("WindowSample"))) {
-      continue;
-    }
+  }
+  // The other operators run GridSample's kernels.
+  for (const char* name : {"GridSample", "GridSampleGrad", "DeformableAttention", "AffineGrid", "AffineGridGrad",
+                           "ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
+    const Operator& op = FindOperator(name);
     for (const Overload& overload : op.overloads) ForEachVariant(op, overload, variant_seed, named);
   }
   for (uint64_t seed = 0; seed < Scaled(12); ++seed) {

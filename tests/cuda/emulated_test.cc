@@ -1,8 +1,7 @@
 // What only the emulator can check, and the registrations, which need no device.
 #include <cmath>
-#include <cstring>
+#include <limits>
 #include <map>
-#include <random>
 #include <stdexcept>
 
 #include "cuda_ops/divisor.h"
@@ -56,14 +55,16 @@ ORTOPS_TEST(ChannelGroupsStayWithinTheLaunchLimit) {
 
 // One scale for the whole tensor would round the small gradient to zero.
 ORTOPS_TEST(DeterministicSumsKeepSmallAndNonFiniteTerms) {
-  const double terms[][2] = {{1e30, 1e30}, {3e-30, 1e-30},        {INFINITY, 1}, {-INFINITY, -INFINITY},
-                             {NAN, 1},     {INFINITY, -INFINITY}, {0, 0},        {0x1p-149, 0x1p-149}};
+  const double terms[][2] = {{1e30, 1e30},      {3e-30, 1e-30},          {kInfinity, 1}, {-kInfinity, -kInfinity},
+                             {std::nan(""), 1}, {kInfinity, -kInfinity}, {0, 0},         {0x1p-149, 0x1p-149}};
   constexpr int64_t kPixels = std::size(terms);
   for (const DataType type : {DataType::kFloat32, DataType::kFloat64}) {
-    Case call{RecipeFor("GridSampleGrad", {type, type, type}), {}, "by hand"};
+    Case call = Build(RecipeFor("GridSampleGrad", {type, type, type}));
     call.attributes = {{"mode", std::string("nearest")}, {"deterministic", int64_t{1}}};
     call.wanted = {true, false};
-    call.inputs = {Zeros(type, {1, 1, kPixels, 2}), Zeros(type, {1, 1, 1, kPixels}), Zeros(type, {1, kPixels, 2, 2})};
+    call.inputs[0] = Zeros(type, {1, 1, kPixels, 2});
+    call.inputs[1] = Zeros(type, {1, 1, 1, kPixels});
+    call.inputs[2] = Zeros(type, {1, kPixels, 2, 2});
     Results expected = {Zeros(type, {1, 1, 1, kPixels})};
     for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       for (const int64_t point : {2 * pixel, 2 * pixel + 1}) {
@@ -77,11 +78,12 @@ ORTOPS_TEST(DeterministicSumsKeepSmallAndNonFiniteTerms) {
 }
 
 template <class Index>
-void CheckDivisors(int bits) {
-  std::mt19937_64 random(1);
-  const auto draw = [&] { return static_cast<Index>(random() >> (64 - bits) >> random() % bits); };
-  for (int i = 0; i < 20'000; ++i) {
-    const Index value = i < 3 * bits ? std::max<Index>((Index{1} << i / 3) + i % 3 - 1, 1) : draw() / 2 + 1;
+void CheckDivisors(uint64_t bits) {
+  Choices choices(1);
+  const auto draw = [&] { return static_cast<Index>(choices.Bits() >> (64 - bits) >> choices.Bits() % bits); };
+  for (uint64_t i = 0; i < 20'000; ++i) {
+    const Index value =
+        i < 3 * bits ? std::max<Index>(static_cast<Index>((uint64_t{1} << i / 3) + i % 3 - 1), 1) : draw() / 2 + 1;
     const Index most = std::numeric_limits<Index>::max();
     for (const Index number : {Index{0}, draw(), most, most / value * value, most / value * value - 1}) {
       Index quotient = number;

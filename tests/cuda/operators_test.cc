@@ -75,7 +75,12 @@ ORTOPS_TEST(EveryCaseRunsAndReplaysFromAGraph) {
   size_t count = 0;
   ForEachCase([&](const Case& call) {
     const Oracle oracle(call);
-    DeviceCall run(call, ++count % 7 == 0 ? 1 : 0);
+    if (++count % 5 == 0) {
+      DeviceCall misaligned(call, 1);
+      misaligned.runtime.Compute();
+      oracle.Check(misaligned.TakeResults());
+    }
+    DeviceCall run(call);
     run.runtime.Compute();
     const Results first = run.TakeResults();
     oracle.Check(first);
@@ -120,15 +125,16 @@ ORTOPS_TEST(FullArenaIsAnErrorAndTheNodeStaysUsable) {
 
 ORTOPS_TEST(SamplesTheFarEndOfAHugeChannel) {
   SkipWithoutDevice();
-  constexpr int64_t kWidth = int64_t{1} << 16;
-  constexpr int64_t kHeight = (int64_t{1} << 15) + 2;
+  constexpr int64_t kWidth = 65536;
+  constexpr int64_t kHeight = 32770;  // two rows past 2^31 elements
   const auto image = device::Allocate(kWidth * kHeight);
   const uint8_t corner[] = {40, 80};
   for (const int64_t row : {kHeight - 2, kHeight - 1}) {
     device::Upload(static_cast<uint8_t*>(image.get()) + (row + 1) * kWidth - 2, corner, 2);
   }
   for (const auto& [mode, expected] : {std::pair{"linear", 70}, std::pair{"nearest", 80}}) {
-    Case call{RecipeFor("FieldWarp", {DataType::kUint8, DataType::kFloat32}), {}, "by hand"};
+    Case call = Build(RecipeFor("FieldWarp", {DataType::kUint8, DataType::kFloat32}));
+    call.inputs[2].given = false;
     call.attributes = {{"mode", std::string(mode)}, {"displacement", int64_t{0}}};
     call.inputs[1] = Zeros(DataType::kFloat32, {1, 1, 1, 2});
     call.inputs[1].Set(0, kWidth - 1.25);

@@ -21,7 +21,7 @@ To* As(const From* pointer) {
 OrtStatus* Fail(const char* message) { return As<OrtStatus>(new std::string(message)); }
 
 template <class T, class Value>
-OrtStatus* Give(T* out, Value value) {
+OrtStatus* Give(T* out, const Value& value) {
   *out = static_cast<T>(value);
   return nullptr;
 }
