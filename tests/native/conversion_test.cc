@@ -6,19 +6,20 @@
 namespace ortops::testing {
 namespace {
 
-constexpr int kValues = 1 << 16;
-constexpr int kSign = 1 << 15;
+constexpr int kValues = 0x10000;
+constexpr int kSign = 0x8000;
 
 struct Format {
   DataType type;
   int fraction_bits, bias;
 
-  int Infinity() const { return (2 * bias + 1) << fraction_bits; }
+  int Fractions() const { return static_cast<int>(1U << static_cast<unsigned>(fraction_bits)); }
+  int Infinity() const { return (2 * bias + 1) * Fractions(); }
 
   // IEEE 754's definition, carried on past the largest finite value.
   double Magnitude(int bits) const {
-    const int exponent = bits % kSign >> fraction_bits;
-    const int fraction = bits % (1 << fraction_bits) + (exponent > 0 ? 1 << fraction_bits : 0);
+    const int exponent = bits % kSign / Fractions();
+    const int fraction = bits % Fractions() + (exponent > 0 ? Fractions() : 0);
     return std::ldexp(fraction, std::max(exponent, 1) - bias - fraction_bits);
   }
 

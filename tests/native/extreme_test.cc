@@ -6,7 +6,7 @@ namespace ortops::testing {
 namespace {
 
 constexpr DataType kDouble = DataType::kFloat64;
-constexpr int64_t kLongestVectorAxis = int64_t{1} << 22;
+constexpr int64_t kLongestVectorAxis = 0x400000;
 
 // Float32 cannot place a point on such an axis, so coordinates are double.
 Recipe LongAxisRecipe(const std::string& name, DataType image, uint64_t seed) {

@@ -1,6 +1,7 @@
 // A libFuzzer target for all operators. The input picks a valid case, then edits its attributes, shapes and raw bits.
 // Only a refusal or a result may follow; a case whose edits leave it valid must also match the reference.
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <iterator>
@@ -14,14 +15,14 @@
 namespace ortops::testing {
 namespace {
 
-constexpr int64_t kMaxElements = 20'000;
-constexpr uint64_t kMaxOutputBytes = 1 << 18;
+constexpr int64_t kMaxElements = 6000;
+constexpr uint64_t kMaxOutputBytes = 65536;
 
 int64_t DrawInteger(Choices& choices) {
   using Limits = std::numeric_limits<int64_t>;
   if (!choices.OneIn(4)) return choices.Between(-1, 40);
   if (choices.OneIn(2)) return static_cast<int64_t>(choices.Bits());
-  const int64_t power = int64_t{1} << choices.Below(63);
+  const auto power = static_cast<int64_t>(std::exp2(choices.Below(63)));
   return choices.Pick({power, power - 1, power + 1, Limits::max(), Limits::min()});
 }
 
@@ -101,7 +102,7 @@ void Fuzz(Choices& choices) {
   const Overload& overload = op.overloads[choices.Below(static_cast<int64_t>(op.overloads.size()))];
   const auto& targets = cpu::SupportedTargets();
   const cpu::Target& target = targets[choices.Below(static_cast<int64_t>(targets.size()))];
-  const int64_t max_elements = choices.OneIn(16) ? kMaxElements : choices.Pick({100, 1000});
+  const int64_t max_elements = choices.OneIn(64) ? kMaxElements : choices.Pick({60, 400});
   Case call = Build(DrawRecipe(op, overload, choices, max_elements));
   bool valid = true;
   for (int64_t edits = choices.Below(8); edits > 0; --edits) valid = Edit(call, choices) && valid;

@@ -43,7 +43,7 @@ int64_t DrawLength(Choices& choices) {
   const int64_t kind = choices.Below(8);
   if (kind == 0) return 1;
   if (kind == 1) return choices.Between(2, 5);
-  if (kind == 2) return int64_t{4} << choices.Below(6);
+  if (kind == 2) return choices.Pick({4, 8, 16, 32, 64, 128});
   if (kind == 3) return choices.Pick<int64_t>({7, 9, 15, 17, 31, 33, 63, 65, 127, 129, 257});
   return choices.Between(6, kind == 7 ? 700 : 80);
 }

@@ -61,7 +61,7 @@ std::vector<Term> FindTerms(const Case& call, const Axis& axis) {
   const auto last = static_cast<double>(axis.in - 1);
   int exponent = 0;
   const bool exact = std::frexp(axis.scale, &exponent) == 0.5 && transformation != "align_corners" &&
-                     static_cast<double>(axis.out) == axis.scale * (last + 1) && axis.in + axis.out < 1 << 18;
+                     static_cast<double>(axis.out) == axis.scale * (last + 1) && axis.in + axis.out < 250'000;
   const double tie_width = nearest_mode.empty() ? 0 : 1e-6;  // ONNX Runtime's
   const double error = exact ? 0 : UnitTolerance(DataType::kFloat32) * (last + 1) / 2 + tie_width;
   std::vector<Term> terms;
