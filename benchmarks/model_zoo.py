@@ -19,6 +19,16 @@ FRAME = (720, 1280)
 Case = tuple[nn.Module, tuple[Tensor, ...]]
 
 
+def _hide(*packages: str) -> None:
+    sys.modules.update(dict.fromkeys(packages))  # None makes a package look absent.
+
+
+# Other libraries import these if they find them. torchvision fails unless its build matches PyTorch's, and
+# Transformers would take this folder's kernels.py for a package of that name.
+_TORCHVISION = importlib.util.find_spec("torchvision")
+_hide("torchvision", "kernels")
+
+
 class Composed(nn.Module):
     """A function as a module. `parts` are the modules that it calls."""
 
@@ -106,20 +116,22 @@ def kornia_remap() -> Case:
 
 
 def _import_raft() -> types.ModuleType:
-    """RAFT is pure Python, whereas importing all of torchvision needs a build that matches PyTorch's."""
-    spec = importlib.util.find_spec("torchvision")
-    if spec is None or spec.origin is None:
+    """RAFT is pure Python, and can be imported without the rest of torchvision."""
+    if _TORCHVISION is None or _TORCHVISION.origin is None:
         raise SystemExit("raft_small needs torchvision: pip install --no-deps torchvision==0.28.0")
     for package, folder in (("torchvision", "."), ("torchvision.models", "models")):
         sys.modules[package] = types.ModuleType(package)
-        sys.modules[package].__path__ = [str(Path(spec.origin).parent / folder)]
-    return importlib.import_module("torchvision.models.optical_flow.raft")
+        sys.modules[package].__path__ = [str(Path(_TORCHVISION.origin).parent / folder)]
+    try:
+        return importlib.import_module("torchvision.models.optical_flow.raft")
+    finally:
+        for name in [name for name in sys.modules if name.startswith("torchvision.")]:
+            del sys.modules[name]
+        _hide("torchvision")
 
 
 def raft_small() -> Case:
     network = _import_raft().raft_small()
-    for name in [name for name in sys.modules if name.partition(".")[0] == "torchvision"]:
-        del sys.modules[name]  # PyTorch's exporter would take the partial package for the whole.
     network.update_block.flow_head.conv2.weight.data.mul_(0.2)
     frame = blobs(3, (360, 640), 0.4)
     last_flow = Composed(lambda first, second: network(first, second, num_flow_updates=12)[-1], network)

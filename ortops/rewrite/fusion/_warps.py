@@ -15,6 +15,7 @@ from ortops.rewrite.fusion._matrix import matrix_warp
 from ortops.rewrite.fusion._sampler import Fusion, Sampler, cheapest
 from ortops.rewrite.fusion._symbolic.algebra import Element, Expr, Index
 from ortops.rewrite.fusion._symbolic.site import kind
+from ortops.rewrite.fusion._symbolic.tracer import is_movement
 from ortops.rewrite.fusion._window import window_sample
 from ortops.rewrite.report import node_label
 
@@ -35,9 +36,18 @@ def _check_grid_is_private(sampler: Sampler) -> None:
             raise Unsupported(f"its grid is also read by {node.op_type} '{node_label(node)}'")
 
 
+def _last_copy(node: ir.Node) -> ir.Node:
+    """Exporters cast a result to the type that it has, and before an output the runtime makes that a real copy."""
+    result = node.outputs[0]
+    after = result.consumers()
+    if result.is_graph_output() or len(after) != 1 or after[0].graph is not node.graph:
+        return node
+    return after[0] if kind(after[0]) == "Cast" and is_movement(after[0]) else node
+
+
 def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
     def write(operator: Callable[..., str], units: str, emitter: Emitter) -> Fusion:
-        return Fusion([sampler.node], sampler.node, emitter, operator(emitter, sampler, coordinates, units))
+        return Fusion([sampler.node], _last_copy(sampler.node), emitter, operator(emitter, sampler, coordinates, units))
 
     for operator in (window_sample, matrix_warp, field_warp):
         ways = [functools.partial(write, operator, units) for units in ("pixels", "normalized")]
