@@ -1,11 +1,15 @@
 # Adds the CUDA kernels to the target `ortops`, if they are wanted and nvcc is there.
 
-# An environment variable of the same name gives the default, because that is what passes through pip.
+# An option that is not set falls back to the environment variable of its name, which passes through pip. That value
+# is not cached, so that a build folder follows a change of it.
 function(ortops_cuda_option name default help)
+  set(${name} "" CACHE STRING "${help}")
   if(NOT "$ENV{${name}}" STREQUAL "")
     set(default "$ENV{${name}}")
   endif()
-  set(${name} "${default}" CACHE STRING "${help}")
+  if("${${name}}" STREQUAL "")
+    set(${name} "${default}" PARENT_SCOPE)
+  endif()
 endfunction()
 ortops_cuda_option(ORTOPS_CUDA AUTO "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
 ortops_cuda_option(ORTOPS_CUDA_ARCHITECTURES "" "Compute capabilities such as 80,90; by default 75,80,90,120")
