@@ -57,11 +57,19 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
   for (int k = 0; k < kRank; ++k) {
     ConvertRow(static_cast<const T*>(job.theta) + (strip.n * kRank + k) * (kRank + 1), kRank + 1, theta[k]);
   }
+  // Short rows are written several at a time.
+  const int64_t joined = strip.columns == job.size[0] ? std::min(job.size[1], DivideUp(kPiece / 4, strip.columns)) : 1;
   HWY_ALIGN Real along_row[(kPiece + kLanes) * kRank];
-  for (int64_t x = 0; x < strip.columns + kLanes; ++x) {
-    for (int k = 0; k < kRank; ++k)
-      along_row[x * kRank + k] = static_cast<Real>(theta[k][0] * Base(job, 0, strip.first_column + x));
+  Real* term = along_row;
+  for (int64_t y = 0; y < joined; ++y) {
+    for (int64_t x = strip.first_column; x < strip.first_column + strip.columns; ++x) {
+      for (int k = 0; k < kRank; ++k) {
+        const double down = y == 0 ? 0 : theta[k][1] * job.base[1].step * static_cast<double>(y);
+        *term++ = static_cast<Real>(theta[k][0] * Base(job, 0, x) + down);
+      }
+    }
   }
+  std::fill_n(term, kLanes, Real{0});
   // The components' pattern repeats every kRank vectors.
   Vec<Real> by_y[kRank];
   Vec<Real> by_z[kRank];
@@ -79,19 +87,23 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
   }
   int64_t z = strip.first_row / job.size[1];
   int64_t y = strip.first_row % job.size[1];
-  for (int64_t row = strip.first_row; row < strip.end_row; ++row) {
+  for (int64_t row = strip.first_row; row < strip.end_row;) {
+    const int64_t rows = std::min({joined, strip.end_row - row, job.size[1] - y});
     Vec<Real> start[kRank];
     for (int v = 0; v < kRank; ++v) {
       start[v] = hn::MulAdd(by_y[v], hn::Set(d, static_cast<Real>(Base(job, 1, y))), constant[v]);
       if (kRank == 3) start[v] = hn::MulAdd(by_z[v], hn::Set(d, static_cast<Real>(Base(job, 2, z))), start[v]);
     }
-    writer.Write(strips.FirstPoint(strip, row) * kRank, strip.columns * kRank, [&](int64_t i) ORTOPS_INLINE_LAMBDA {
-      const Vec<Real> current = start[0];
-      for (int v = 0; v + 1 < kRank; ++v) start[v] = start[v + 1];
-      start[kRank - 1] = current;
-      return hn::Add(hn::Load(d, along_row + i), current);
-    });
-    if (++y == job.size[1]) y = 0, ++z;
+    writer.Write(strips.FirstPoint(strip, row) * kRank, rows * strip.columns * kRank,
+                 [&](int64_t i) ORTOPS_INLINE_LAMBDA {
+                   const Vec<Real> current = start[0];
+                   for (int v = 0; v + 1 < kRank; ++v) start[v] = start[v + 1];
+                   start[kRank - 1] = current;
+                   return hn::Add(hn::Load(d, along_row + i), current);
+                 });
+    row += rows;
+    y += rows;
+    if (y == job.size[1]) y = 0, ++z;
   }
 }
 

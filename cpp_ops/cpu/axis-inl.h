@@ -38,12 +38,18 @@ class AxisRules {
     const bool clip = kTaps != 4 && padding_ != Padding::kZeros;
     low_ = clip ? 0 : -3;
     high_ = clip ? last_ : last_ + 2;
+    // No tap reads a slot past the end of a short axis.
+    for (int slot = 0; slot < kTaps; ++slot) slots_[slot] = static_cast<Coord>(slot < length ? slot : 2 * kTaps);
   }
 
   template <bool kReflect>
   HWY_INLINE Position Locate(V x) const {
     V gain = Splat(1);
-    if constexpr (kReflect) x = Reflect(x, gain);
+    if constexpr (kReflect) {
+      // Reflecting a point inside only rounds it, which matters to nearest's ties.
+      const bool inside = hn::AllTrue(Tag<Coord>(), hn::And(hn::Ge(x, Splat(0)), hn::Lt(x, Splat(last_))));
+      x = HWY_LIKELY(inside) ? hn::Sub(hn::Add(x, Splat(margin_)), Splat(margin_)) : Reflect(x, gain);
+    }
     return Split(x, gain);
   }
 
@@ -61,9 +67,7 @@ class AxisRules {
   static HWY_INLINE Window Interior(const Position& at) {
     const V t = at.fraction;
     const V u = hn::Sub(Splat(1), t);
-    if constexpr (kTaps == 1) {
-      return {at.first, {Splat(1)}, {Splat(0)}};
-    } else if constexpr (kTaps == 2) {
+    if constexpr (kTaps == 2) {
       return {at.first, {u, t}, {Splat(-1), Splat(1)}};
     } else {
       return {at.first,
@@ -82,7 +86,7 @@ class AxisRules {
     for (int slot = 0; slot < kTaps; ++slot) {
       V weight = Splat(-0.0);
       V slope = Splat(0);
-      const V wanted = Splat(slot <= last_ ? slot : 2 * kTaps);  // no tap reads past a short axis
+      const V wanted = Splat(slots_[slot]);
       for (int k = 0; k < kTaps; ++k) {
         const Mask reads = hn::Eq(slot_of[k], wanted);
         // Only cubic taps can share a pixel.
@@ -149,7 +153,7 @@ class AxisRules {
     return hn::Mul(hn::MulSub(Splat(3 * (kCubicA + 2)), t, Splat(2 * (kCubicA + 3))), t);
   }
 
-  Coord last_, last_start_, margin_, low_, high_;
+  Coord last_, last_start_, margin_, low_, high_, slots_[kTaps];
   Padding padding_;
 };
 

@@ -59,10 +59,10 @@ HWY_INLINE V OnlyTaps(V weight, V value) {
   return kMasked ? hn::IfThenZeroElse(IsNoTap(weight), value) : value;
 }
 
-// Calls body(k) for each tap of an axis. Rows of many taps stay a loop, to keep the code small.
-template <int kTaps, int kAxis, class Body>
+// Calls body(k) for each tap of an axis. A cubic's rarer loops stay loops, to keep the code small.
+template <int kTaps, bool kRare, class Body>
 HWY_INLINE void ForTaps(const Body& body) {
-  if constexpr (kTaps == 4 && kAxis > 0) {
+  if constexpr (kTaps == 4 && kRare) {
     HWY_UNROLL(1)
     for (int k = 0; k < kTaps; ++k) body(k);
   } else {
@@ -77,7 +77,7 @@ HWY_INLINE Vec<Real> BlendAxes(const View& view, const Block<Real, kRank, kTaps>
   Vec<Real> row[kTaps];
   if constexpr (kAxis == 0) view.Row(at, row);
   Vec<Real> sum = hn::Zero(Tag<Real>());
-  ForTaps<kTaps, kAxis>([&](int k) ORTOPS_INLINE_LAMBDA {
+  ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
     const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
     if constexpr (kAxis == 0) {
       sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, row[k]), sum);

@@ -18,7 +18,7 @@ HWY_INLINE void Differentiate(const View& view, const Block<Real, kRank, kTaps>&
   Vec<Real> row[kTaps];
   if constexpr (kAxis == 0) view.Row(at, row);
   for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
-  ForTaps<kTaps, kAxis>([&](int k) ORTOPS_INLINE_LAMBDA {
+  ForTaps<kTaps, (kAxis > 0)>([&](int k) ORTOPS_INLINE_LAMBDA {
     Vec<Real> inner[kAxis + 1];
     if constexpr (kAxis == 0) {
       inner[0] = row[k];

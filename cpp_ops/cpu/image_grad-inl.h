@@ -11,10 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// The pixels numbered from `begin` up to `end`: whole rows in 2-D, whole slices in 3-D.
-struct Slab {
-  int64_t begin, end;
-};
+// Whole rows in 2-D, whole slices in 3-D.
+using Slab = PixelRange;
 
 // Every pixel gets its terms in the order of the points, however the image is cut into slabs. That is what
 // makes the result the same at any thread count.
@@ -34,17 +32,7 @@ class ImageGradient {
     }
   }
 
-  // The pixels that a planned tile can touch.
-  Slab Reach(const PlanType& plan, const Tile& tile) const {
-    const Tag<int32_t> d;
-    auto low = hn::Set(d, INT32_MAX);
-    auto high = hn::Set(d, -1);
-    for (int64_t b = 0; b < tile.rows * DivideUp(tile.columns, kLanes); ++b) {
-      low = hn::Min(low, hn::Load(d, plan.blocks[b].offset));
-      high = hn::Max(high, hn::Load(d, plan.blocks[b].offset));
-    }
-    return {hn::ReduceMin(d, low), hn::ReduceMax(d, high) + steps_[kWindow - 1] + 1};
-  }
+  PixelRange Reach(const PlanType& plan, const Tile& tile) const { return plan.Reach(tile, steps_[kWindow - 1]); }
 
   // `contained` says that the tile's reach lies within the slab.
   void Scatter(const PlanType& plan, const Tile& tile, Slab slab, bool contained) const {

@@ -30,6 +30,11 @@ struct alignas(kLanes * sizeof(float)) BlockSlopes {
 // Bits that combine by or. Only kEdge blocks need the masks that keep other pixels' NaN out.
 enum Coverage : uint8_t { kInside = 1, kOutside = 2, kEdge = 3 };
 
+// The pixels numbered from `begin` up to `end`.
+struct PixelRange {
+  int64_t begin, end;
+};
+
 template <class Real, int kRank, int kTaps>
 struct Plan {
   using BlockType = Block<Real, kRank, kTaps>;
@@ -42,6 +47,18 @@ struct Plan {
 
   // `slopes`, if given, gets one entry per block.
   void Make(const Sampler& sampler, const Tile& tile, BlockSlopes<Real, kRank, kTaps>* slopes = nullptr);
+
+  // The pixels that the tile can touch, if a window's last pixel is `window_span` after its first.
+  PixelRange Reach(const Tile& tile, int64_t window_span) const {
+    const Tag<int32_t> d;
+    auto low = hn::Set(d, INT32_MAX);
+    auto high = hn::Set(d, -1);
+    for (int64_t b = 0; b < tile.rows * DivideUp(tile.columns, kLanes); ++b) {
+      low = hn::Min(low, hn::Load(d, blocks[b].offset));
+      high = hn::Max(high, hn::Load(d, blocks[b].offset));
+    }
+    return {hn::ReduceMin(d, low), hn::ReduceMax(d, high) + window_span + 1};
+  }
 };
 
 // Nearest has no weights, so one plan serves all its types.

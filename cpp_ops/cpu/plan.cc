@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/plan.cc"
 #include <hwy/foreach_target.h>
 
+#include <utility>
+
 #include "cpp_ops/cpu/axis-inl.h"
 #include "cpp_ops/cpu/plan-inl.h"
 #include "cpp_ops/cpu/source-inl.h"
@@ -25,10 +27,16 @@ class Planner {
   template <bool kReflect, bool kSlopes>
   HWY_NOINLINE void PlanRun(const CoordinateRun<Coord, kRank>& run, int64_t count, BlockType* HWY_RESTRICT blocks,
                             uint8_t* HWY_RESTRICT coverage, Slopes* HWY_RESTRICT slopes) const {
+    const Planner self = *this;  // a copy that no store can alias
     for (int64_t b = 0; b < count; ++b) {
       unsigned bits = 0;
       for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Coord>) {
-        bits |= PlanVector<kReflect, kSlopes>(run, b * kLanes + lane, lane, blocks[b], kSlopes ? slopes + b : nullptr);
+        if constexpr (kTaps == 1) {
+          bits |= self.template PlanNearest<kReflect>(run, b * kLanes + lane, blocks[b].offset + lane);
+        } else {
+          bits |= self.template PlanVector<kReflect, kSlopes>(run, b * kLanes + lane, lane, blocks[b],
+                                                              kSlopes ? slopes + b : nullptr);
+        }
       }
       coverage[b] = static_cast<uint8_t>(bits);
     }
@@ -40,6 +48,22 @@ class Planner {
   using Mask = typename Rules::Mask;
   static constexpr Tag<Coord> kTag{};
   static constexpr hn::Rebind<int32_t, Tag<Coord>> kInts{};
+
+  template <bool kReflect>
+  HWY_INLINE unsigned PlanNearest(const CoordinateRun<Coord, kRank>& run, int64_t point, int32_t* offsets) const {
+    V index[kRank];
+    Mask inside = hn::SetMask(kTag, true);
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      const auto at = axes_[k].Clip(axes_[k].template Locate<kReflect>(hn::Load(kTag, run.Axis(k) + point)));
+      index[k] = at.first;
+      inside = hn::And(inside, axes_[k].IsInside(at));
+    }
+    const auto no_tap = ToInts(hn::IfThenZeroElse(inside, hn::Set(kTag, -1)));
+    hn::Store(hn::Or(PixelNumber(index), no_tap), kInts, offsets);
+    return (hn::AllFalse(kTag, inside) ? 0U : unsigned{kInside}) |
+           (hn::AllTrue(kTag, inside) ? 0U : unsigned{kOutside});
+  }
 
   template <bool kReflect, bool kSlopes>
   HWY_INLINE Coverage PlanVector(const CoordinateRun<Coord, kRank>& run, int64_t point, int64_t lane, BlockType& block,
@@ -73,17 +97,15 @@ class Planner {
       }
       outside = hn::Or(outside, no_taps);
     }
-    auto offset = PixelNumber(start);
-    if constexpr (kTaps == 1) offset = hn::Or(offset, ToInts(hn::IfThenElseZero(outside, hn::Set(kTag, -1))));
-    hn::Store(offset, kInts, block.offset + lane);
+    hn::Store(PixelNumber(start), kInts, block.offset + lane);
     if (hn::AllTrue(kTag, outside)) return kOutside;
-    return hn::AllFalse(kTag, has_gap) ? kInside : kEdge;
+    return kTaps == 4 && hn::AllFalse(kTag, has_gap) ? kInside : kEdge;
   }
 
   template <bool kSlopes>
   static HWY_INLINE V KeepWindow(const typename Rules::Window& window, int axis, int64_t lane, BlockType& block,
                                  Slopes* slopes) {
-    for (int k = 0; k < kTaps && kTaps > 1; ++k) {
+    for (int k = 0; k < kTaps; ++k) {
       Keep(window.weight[k], block.weight[axis][k] + lane);
       if constexpr (kSlopes) Keep(window.slope[k], slopes->slope[axis][k] + lane);
     }
@@ -128,16 +150,22 @@ HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, 
     if (slopes) plan_run = reflect ? &Maker::template PlanRun<true, true> : &Maker::template PlanRun<false, true>;
   }
   CoordinateRun<Coord, kRank> run(sampler, tile.n);
-  int64_t block = 0;
+  int64_t planned = 0;  // blocks
+  int64_t filled = 0;
+  const auto plan_filled = [&] {
+    (planner.*plan_run)(run, filled, plan.blocks + planned, plan.coverage + planned,
+                        slopes ? slopes + planned : nullptr);
+    planned += std::exchange(filled, 0);
+  };
   for (int64_t row = 0; row < tile.rows; ++row) {
     for (int64_t column = 0; column < tile.columns; column += kRunPoints) {
       const int64_t points = std::min(kRunPoints, tile.columns - column);
-      const int64_t blocks = DivideUp(points, kLanes);
-      run.Fill(tile.RowStart(row) + column, points);
-      (planner.*plan_run)(run, blocks, plan.blocks + block, plan.coverage + block, slopes ? slopes + block : nullptr);
-      block += blocks;
+      if (filled * kLanes + points > kRunPoints) plan_filled();
+      run.Fill(tile.RowStart(row) + column, points, filled * kLanes);
+      filled += DivideUp(points, kLanes);
     }
   }
+  plan_filled();
 }
 
 }  // namespace

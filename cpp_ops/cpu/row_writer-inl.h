@@ -36,6 +36,18 @@ class RowWriter {
   // Writes `count` elements, at most kMaxRow, from element `first` on; make(i) gives the vector at i.
   template <class Make>
   HWY_INLINE void Write(int64_t first, int64_t count, const Make& make) {
+    constexpr int64_t kStep = kLanesOf<Real>;
+    T* HWY_RESTRICT direct = tensor_ + first;
+    if (count % kStep == 0 && pending_ == 0 && !streaming_) {
+      for (int64_t i = 0; i < count; i += kStep) StoreNarrow(make(i), direct + i);
+      return;
+    }
+    if constexpr (std::is_same_v<T, Real>) {
+      if (count % kStep == 0 && pending_ == 0 && reinterpret_cast<uintptr_t>(direct) % sizeof(Vec<T>) == 0) {
+        for (int64_t i = 0; i < count; i += kStep) hn::Stream(make(i), Tag<T>(), direct + i);
+        return;
+      }
+    }
     if (first != position_ + pending_) {
       Drain();
       position_ = first;
@@ -48,9 +60,9 @@ class RowWriter {
 
  private:
   static constexpr int64_t kLine = kCacheLine / sizeof(T);
-  static constexpr int64_t kBatch = 4 * kLine;
+  static constexpr int64_t kBatch = 16 * kLine;
 
-  HWY_INLINE void FlushLines() {
+  HWY_NOINLINE void FlushLines() {
     const Tag<Stored<T>> d;
     T* to = tensor_ + position_;
     const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine / sizeof(T));

@@ -37,7 +37,7 @@ class SampleGradient {
   SampleGradient(const SampleGradJob& job, Host& host)
       : job_(job),
         host_(host),
-        tiling_(job, std::min<int64_t>(PlanType::kCapacity, 1024), kLanes),
+        tiling_(job, 1024, PlanType::kCapacity),
         tiles_(job.batch * tiling_.PerImage()),
         reach_(host, job.image_grad != nullptr ? tiles_ : 0),
         sums_(kNative || job.image_grad == nullptr ? static_cast<Real*>(job.image_grad)

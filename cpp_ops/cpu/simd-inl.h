@@ -37,6 +37,7 @@ inline constexpr int64_t kLanesOf = static_cast<int64_t>(hn::MaxLanes(Tag<T>()))
 // Points are planned in blocks of one float vector; doubles take two vectors per block.
 inline constexpr int64_t kLanes = kLanesOf<float>;
 inline constexpr int64_t kCacheLine = 64;
+inline constexpr bool kConvertsFloat16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 // The lane type that holds the bits of a T.
 template <class T>
@@ -53,7 +54,10 @@ HWY_INLINE Vec<Real> WidenLanes(hn::Vec<StoredTag<T, Real>> stored) {
     return hn::ConvertTo(d, hn::PromoteTo(Tag<int32_t>(), stored));
   } else {
     using Half = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t, hwy::bfloat16_t>;
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<Half, Tag<Real>>(), stored));
+    const Vec<Real> wide = hn::PromoteTo(d, hn::BitCast(hn::Rebind<Half, Tag<Real>>(), stored));
+    if constexpr (std::is_same_v<T, BFloat16> || kConvertsFloat16) return wide;
+    // Highway's software conversion reads Inf and NaN as numbers from 65536 up.
+    return hn::IfThenElse(hn::Ge(hn::Abs(wide), hn::Set(d, 65536)), hn::Or(wide, hn::Inf(d)), wide);
   }
 }
 

@@ -19,36 +19,44 @@ template <class Coord, int kRank>
 class CoordinateRun {
  public:
   CoordinateRun(const Sampler& sampler, int64_t n) : sampler_(sampler), source_(sampler.source), n_(n) {
+    const bool reversed = source_.component_offset[0] != 0;
+    for (int slot = 0; slot < kRank; ++slot) {
+      const int k = reversed ? kRank - 1 - slot : slot;
+      const PixelMap& map = source_.to_pixel[k];
+      slots_[slot] = {pixel_[k], static_cast<Coord>(map.before), static_cast<Coord>(map.scale),
+                      static_cast<Coord>(map.after)};
+    }
     if (source_.kind == SourceKind::kDisplacement) FoldBase();
     if (source_.kind == SourceKind::kAffine || source_.kind == SourceKind::kPerspective) FoldMatrix();
   }
 
   const Coord* Axis(int k) const { return pixel_[k]; }
 
-  // `count` is at most kRunPoints. The lanes that complete the last block repeat the last point.
-  HWY_INLINE void Fill(int64_t first, int64_t count) {
+  // Fills the positions from `at`, a multiple of kLanes, up to at most kRunPoints. The lanes that complete the
+  // last block repeat the last point.
+  HWY_INLINE void Fill(int64_t first, int64_t count, int64_t at) {
     const int64_t start = n_ * source_.batch_stride + first * source_.point_stride;
     const Coord no_shift[kRank] = {};
     switch (source_.kind) {
       case SourceKind::kGrid:
-        MapField<false>(source_.data, source_.elements, start, count, no_shift, 0);
+        MapField<false>(source_.data, source_.elements, start, count, no_shift, at);
         break;
       case SourceKind::kDisplacement:
-        FillLinear<kRank>(first, count);
-        MapField<true>(source_.data, source_.elements, start, count, no_shift, 0);
+        FillLinear<kRank>(first, count, at);
+        MapField<true>(source_.data, source_.elements, start, count, no_shift, at);
         break;
       case SourceKind::kWindow:
-        FillWindows(first, count);
+        FillWindows(first, count, at);
         break;
       case SourceKind::kAffine:
-        FillLinear<kRank>(first, count);
+        FillLinear<kRank>(first, count, at);
         break;
       case SourceKind::kPerspective:
-        FillLinear<kRank + 1>(first, count);
-        Project(count);
+        FillLinear<kRank + 1>(first, count, at);
+        Project(at, at + count);
         break;
     }
-    if (count % kLanes != 0) RepeatLast(count);
+    if (count % kLanes != 0) RepeatLast(at + count);
   }
 
  private:
@@ -68,9 +76,15 @@ class CoordinateRun {
     }
   };
 
-  HWY_INLINE Map MapOf(int k, double shift = 0) const {
-    const PixelMap& map = source_.to_pixel[k];
-    return {Splat(map.before + shift), Splat(map.scale), Splat(map.after)};
+  // A component, in the order in which the source stores them.
+  struct Slot {
+    Coord* pixel;
+    Coord before, scale, after;
+  };
+
+  HWY_INLINE Map MapOf(int slot, Coord shift = 0) const {
+    return {hn::Set(kTag, slots_[slot].before + shift), hn::Set(kTag, slots_[slot].scale),
+            hn::Set(kTag, slots_[slot].after)};
   }
 
   void FoldBase() {
@@ -101,7 +115,7 @@ class CoordinateRun {
 
   // Calls body(position in the run, x, y, z, length) for each piece that lies within one output row.
   template <class Body>
-  HWY_INLINE void ForEachRowPiece(int64_t first, int64_t count, const Body& body) const {
+  HWY_INLINE void ForEachRowPiece(int64_t first, int64_t count, int64_t position, const Body& body) const {
     const int64_t* size = sampler_.out.size;
     const int64_t row = first / size[0];
     int64_t x = first - row * size[0];
@@ -109,15 +123,15 @@ class CoordinateRun {
     int64_t y = row - z * size[1];
     for (int64_t at = 0; at < count; x = 0) {
       const int64_t length = std::min(count - at, size[0] - x);
-      body(at, x, y, z, length);
+      body(position + at, x, y, z, length);
       at += length;
       if (++y == size[1]) y = 0, ++z;
     }
   }
 
   template <int kRows>
-  HWY_INLINE void FillLinear(int64_t first, int64_t count) {
-    ForEachRowPiece(first, count, [&](int64_t at, int64_t x, int64_t y, int64_t z, int64_t length) HWY_ATTR {
+  HWY_INLINE void FillLinear(int64_t first, int64_t count, int64_t position) {
+    ForEachRowPiece(first, count, position, [&](int64_t at, int64_t x, int64_t y, int64_t z, int64_t length) HWY_ATTR {
       V slope[kRows];
       V start[kRows];
       for (int j = 0; j < kRows; ++j) {
@@ -132,11 +146,11 @@ class CoordinateRun {
     });
   }
 
-  HWY_INLINE void Project(int64_t count) {
+  HWY_INLINE void Project(int64_t begin, int64_t end) {
     const V guard = Splat(source_.divisor_guard);
     Map maps[kRank];
     for (int k = 0; k < kRank; ++k) maps[k] = MapOf(k);
-    for (int64_t i = 0; i < count; i += kStep) {
+    for (int64_t i = begin; i < end; i += kStep) {
       V divisor = hn::Load(kTag, pixel_[kRank] + i);
       if (source_.divisor_guard > 0) divisor = hn::IfThenElse(hn::Gt(hn::Abs(divisor), guard), divisor, Splat(1));
       for (int k = 0; k < kRank; ++k) {
@@ -145,14 +159,15 @@ class CoordinateRun {
     }
   }
 
-  HWY_INLINE void FillWindows(int64_t first, int64_t count) {
-    ForEachRowPiece(first, count, [&](int64_t at, int64_t x, int64_t y, int64_t /*z*/, int64_t length) HWY_ATTR {
-      Coord center[kRank];
-      for (int k = 0; k < kRank; ++k) {
-        center[k] = ReadFloating<Coord>(source_.data, source_.type, n_ * source_.batch_stride + y * kRank + k);
-      }
-      MapField<false>(source_.offsets, sampler_.out.size[0] * kRank, x * kRank, length, center, at);
-    });
+  HWY_INLINE void FillWindows(int64_t first, int64_t count, int64_t position) {
+    ForEachRowPiece(
+        first, count, position, [&](int64_t at, int64_t x, int64_t y, int64_t /*z*/, int64_t length) HWY_ATTR {
+          Coord center[kRank];
+          for (int k = 0; k < kRank; ++k) {
+            center[k] = ReadFloating<Coord>(source_.data, source_.type, n_ * source_.batch_stride + y * kRank + k);
+          }
+          MapField<false>(source_.offsets, sampler_.out.size[0] * kRank, x * kRank, length, center, at);
+        });
   }
 
   // Maps `count` points of a tensor, from element `start` on, to pixel_[.][at...], or adds them there.
@@ -163,30 +178,29 @@ class CoordinateRun {
     const int64_t padded = DivideUp(count, kStep) * kStep;
     const int64_t reach = planar ? (kRank - 1) * sampler_.out.pixels + padded : padded * kRank;
     const DataType native = sizeof(Coord) == 4 ? DataType::kFloat32 : DataType::kFloat64;
-    const Coord* from[kRank];
+    const Coord* from = staged_;
+    int64_t plane_stride = kRunPoints + kLanes;
     if (source_.type == native && start + reach <= elements) {
-      for (int k = 0; k < kRank; ++k) from[k] = static_cast<const Coord*>(tensor) + start + source_.component_offset[k];
+      from = static_cast<const Coord*>(tensor) + start;
+      plane_stride = sampler_.out.pixels;
     } else {
-      Stage(tensor, start, count, from);
+      Stage(tensor, start, count);
     }
-    const bool reversed = source_.component_offset[0] != 0;
-    const auto axis_of = [&](int slot) { return reversed ? kRank - 1 - slot : slot; };
     Map maps[kRank];
     Coord* to[kRank];
-    const Coord* slots[kRank];
+    HWY_UNROLL(3)
     for (int slot = 0; slot < kRank; ++slot) {
-      maps[slot] = MapOf(axis_of(slot), shift[axis_of(slot)]);
-      to[slot] = pixel_[axis_of(slot)] + at;
-      slots[slot] = from[axis_of(slot)];
+      maps[slot] = MapOf(slot, shift[slot]);
+      to[slot] = slots_[slot].pixel + at;
     }
     for (int64_t i = 0; i < count; i += kStep) {
       V value[kRank];
       if (planar) {
-        for (int slot = 0; slot < kRank; ++slot) value[slot] = hn::LoadU(kTag, slots[slot] + i);
+        for (int slot = 0; slot < kRank; ++slot) value[slot] = hn::LoadU(kTag, from + slot * plane_stride + i);
       } else if constexpr (kRank == 2) {
-        hn::LoadInterleaved2(kTag, slots[0] + 2 * i, value[0], value[1]);
+        hn::LoadInterleaved2(kTag, from + 2 * i, value[0], value[1]);
       } else {
-        hn::LoadInterleaved3(kTag, slots[0] + 3 * i, value[0], value[1], value[2]);
+        hn::LoadInterleaved3(kTag, from + 3 * i, value[0], value[1], value[2]);
       }
       for (int slot = 0; slot < kRank; ++slot) {
         const V pixel = maps[slot](value[slot]);
@@ -196,15 +210,12 @@ class CoordinateRun {
   }
 
   // Copies points of another type, or too near the tensor's end for whole vectors, keeping their layout.
-  HWY_NOINLINE void Stage(const void* tensor, int64_t start, int64_t count, const Coord* (&from)[kRank]) {
-    const bool planar = source_.point_stride == 1;
-    for (int k = 0; k < kRank; ++k)
-      from[k] = staged_ + (planar ? k * (kRunPoints + kLanes) : source_.component_offset[k]);
-    for (int k = 0; k < (planar ? kRank : 1); ++k) {
-      Coord* to = staged_ + k * (kRunPoints + kLanes);
-      const int64_t length = planar ? count : count * kRank;
-      ReadRow(tensor, source_.type, start + (planar ? source_.component_offset[k] : 0), length, to);
-      std::fill_n(to + length, planar ? kLanes : kLanes * kRank, Coord{0});
+  HWY_NOINLINE void Stage(const void* tensor, int64_t start, int64_t count) {
+    const int64_t stride = source_.point_stride;
+    for (int64_t plane = 0; plane < kRank / stride; ++plane) {
+      Coord* to = staged_ + plane * (kRunPoints + kLanes);
+      ReadRow(tensor, source_.type, start + plane * sampler_.out.pixels, count * stride, to);
+      std::fill_n(to + count * stride, kLanes * stride, Coord{0});
     }
   }
 
@@ -221,6 +232,7 @@ class CoordinateRun {
   HWY_ALIGN Coord pixel_[kRank + 1][kRunPoints + kLanes];  // the extra row is the perspective divisor
   HWY_ALIGN Coord staged_[kRank * (kRunPoints + kLanes)];
   double linear_[kRank + 1][kRank + 1];  // from (x, y, z, 1) of the output
+  Slot slots_[kRank];
   const Sampler& sampler_;
   const Source& source_;
   int64_t n_;

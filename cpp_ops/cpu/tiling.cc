@@ -5,11 +5,14 @@
 namespace ortops::cpu {
 namespace {
 
-constexpr int64_t kPatchColumns = 64;
+constexpr int64_t kWidePatch = 64;
+constexpr int64_t kNarrowPatch = 16;
+constexpr int64_t kPatchRows = 16;
 
-// Whether output rows cut across the image's rows while neighbouring output rows stay close, as in a rotation.
+// How many of the image's rows one step along an output row crosses, as in a rotation. It is 0 if neighbouring
+// output rows do not stay close, because patches do not help then.
 template <int kRank>
-bool CutsAcrossRows(const Sampler& sampler) {
+double RowsPerStep(const Sampler& sampler) {
   const int64_t* size = sampler.out.size;
   const auto probe = [&](int64_t x, int64_t y, double (&pixel)[kRank]) {
     const int64_t z = size[2] / 2;
@@ -27,23 +30,26 @@ bool CutsAcrossRows(const Sampler& sampler) {
     if (k > 0) rows_crossed += std::fabs(right[k] - left[k]);
     row_distance += std::fabs(below[k] - left[k]);
   }
-  return rows_crossed > static_cast<double>(size[0]) / 8 && row_distance < 8;
+  return row_distance < 8 ? rows_crossed / (static_cast<double>(size[0]) / 2) : 0;
 }
 
-bool WantsPatches(const Sampler& sampler) {
-  if (sampler.out.size[0] < 2 * kPatchColumns || sampler.out.size[1] < 4) return false;
-  return sampler.rank == 2 ? CutsAcrossRows<2>(sampler) : CutsAcrossRows<3>(sampler);
+// The width of the patches whose input stays in the cache best, or 0 for whole rows.
+int64_t PatchColumns(const Sampler& sampler) {
+  if (sampler.out.size[0] < 2 * kWidePatch || sampler.out.size[1] < 4) return 0;
+  const double rows_per_step = sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler);
+  if (rows_per_step > 0.85) return kNarrowPatch;
+  return rows_per_step > 0.25 ? kWidePatch : 0;
 }
 
 }  // namespace
 
-Tiling::Tiling(const Sampler& sampler, int64_t capacity, int64_t lanes)
-    : width_(sampler.out.pixels), height_(1), columns_(std::min(capacity / lanes * lanes, width_)) {
-  if (WantsPatches(sampler)) {
+Tiling::Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity)
+    : width_(sampler.out.pixels), columns_(std::min({run_points, capacity, width_})) {
+  if (const int64_t columns = PatchColumns(sampler); columns > 0) {
     width_ = sampler.out.size[0];
     height_ = sampler.out.pixels / width_;
-    columns_ = kPatchColumns;
-    rows_ = capacity / kPatchColumns;
+    columns_ = columns;
+    rows_ = std::min(capacity / columns, kPatchRows);
   }
   across_ = DivideUp(width_, columns_);
   down_ = DivideUp(height_, rows_);

@@ -17,22 +17,35 @@ struct Tile {
 
 class Tiling {
  public:
-  // A tile holds at most `capacity` points when each row is padded to a multiple of `lanes`.
-  Tiling(const Sampler& sampler, int64_t capacity, int64_t lanes);
+  // Tiles are runs of `run_points`, or patches where the sampler rotates; none holds more than `capacity` points.
+  // Both are multiples of the vector length.
+  Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity);
 
   int64_t PerImage() const { return across_ * down_; }
   int64_t Points() const { return rows_ * columns_; }
 
-  Tile At(int64_t index) const {
-    const int64_t band = index / across_;
-    const int64_t n = band / down_;
-    const int64_t column = (index - band * across_) * columns_;
-    const int64_t row = (band - n * down_) * rows_;
-    return {n, row * width_ + column, std::min(rows_, height_ - row), std::min(columns_, width_ - column), width_};
+  struct Cursor {
+    int64_t n, row, column;
+  };
+
+  Cursor CursorAt(int64_t n, int64_t index) const { return {n, index / across_ * rows_, index % across_ * columns_}; }
+
+  // Moves to the image's next tile, or returns false and moves to its first.
+  bool Advance(Cursor& at) const {
+    at.column = at.column + columns_ < width_ ? at.column + columns_ : 0;
+    if (at.column == 0) at.row = at.row + rows_ < height_ ? at.row + rows_ : 0;
+    return at.column != 0 || at.row != 0;
   }
 
+  Tile At(const Cursor& at) const {
+    return {at.n, at.row * width_ + at.column, std::min(rows_, height_ - at.row),
+            std::min(columns_, width_ - at.column), width_};
+  }
+
+  Tile At(int64_t index) const { return At(CursorAt(index / PerImage(), index % PerImage())); }
+
  private:
-  int64_t width_, height_;  // of the output, seen as one long row unless tiles are two-dimensional
+  int64_t width_, height_ = 1;  // of the output, seen as one long row unless tiles are two-dimensional
   int64_t rows_ = 1, columns_, across_, down_;
 };
 

@@ -2,21 +2,32 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 
 namespace ortops::ort {
 namespace {
 
 std::atomic<const OrtApi*> captured_api{nullptr};
+std::atomic<const char*> runtime_version{""};
 
 }  // namespace
 
 bool CaptureApi(const OrtApiBase* api_base) {
-  if (api_base != nullptr && captured_api == nullptr) captured_api = api_base->GetApi(kApiVersion);
+  if (api_base != nullptr && captured_api == nullptr) {
+    if (api_base->GetVersionString != nullptr) runtime_version = api_base->GetVersionString();
+    captured_api = api_base->GetApi(kApiVersion);
+  }
   return captured_api != nullptr;
 }
 
 const OrtApi& Api() { return *captured_api; }
+
+bool RuntimeIsAtLeast(int minor) {
+  char* rest = nullptr;
+  const long major = std::strtol(runtime_version, &rest, 10);
+  return major > 1 || (*rest == '.' && std::strtol(rest + 1, nullptr, 10) >= minor);
+}
 
 void Check(OrtStatus* status) {
   const Owned<OrtStatus> owned(status);

@@ -17,6 +17,9 @@ inline constexpr uint32_t kApiVersion = 18;
 bool CaptureApi(const OrtApiBase* api_base);
 const OrtApi& Api();
 
+// Whether the captured runtime is version 1.`minor` or newer.
+bool RuntimeIsAtLeast(int minor);
+
 // Both release the status.
 void Check(OrtStatus* status);
 bool Succeeded(OrtStatus* status);

@@ -109,7 +109,10 @@ std::vector<CustomOp> MakeCustomOps() {
   std::vector<CustomOp> all;
   for (const Device& device : devices) {
     for (const Operator& op : Operators()) {
-      for (const Overload& overload : op.overloads) all.push_back({callbacks, &op, &overload, device});
+      OrtCustomOp own = callbacks;
+      // On its way to a shape function, ONNX Runtime 1.20 crashes on an input with an empty name. 1.32 does not.
+      if (op.inputs.back().optional && !RuntimeIsAtLeast(32)) own.InferOutputShapeFn = nullptr;
+      for (const Overload& overload : op.overloads) all.push_back({own, &op, &overload, device});
     }
   }
   return all;

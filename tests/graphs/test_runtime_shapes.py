@@ -14,6 +14,7 @@ import ortops
 from ortops import builders
 from ortops._operators import OPERATORS
 
+RUNTIME_VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 VARIANTS = [
     {"r": r, "channels_last": layout, "planar_grid": layout, "dtype": dtype}
     for (r, layout), dtype in zip(
@@ -54,6 +55,8 @@ def test_inferred_shapes_and_types_are_the_real_ones(provider, op_type):
 @each_operator
 def test_the_runtime_infers_shapes_for_every_overload(provider, op_type):
     """Overloads share one schema, and only the first one's shape function."""
+    if op_type in ("FieldWarp", "ResizeTrilinear", "ResizeTrilinearGrad") and RUNTIME_VERSION < (1, 32):
+        pytest.skip("older runtimes crash before the shape function of an operator with an optional input")
     for variant in VARIANTS:
         inputs = variant_inputs(op_type, variant)
         model, feeds = example_model(op_type, inputs, **variant)
