@@ -58,10 +58,22 @@ HWY_INLINE Vec<float> GatherSlots(const T* base, const int32_t* offsets) {
   }
 }
 
+// Swaps rows and columns within each group of four lanes.
+HWY_INLINE void Transpose(const Vec<float> (&rows)[4], Vec<float>* columns) {
+  const Tag<float> d;
+  const Vec<float> low02 = hn::InterleaveLower(d, rows[0], rows[2]);
+  const Vec<float> low13 = hn::InterleaveLower(d, rows[1], rows[3]);
+  const Vec<float> high02 = hn::InterleaveUpper(d, rows[0], rows[2]);
+  const Vec<float> high13 = hn::InterleaveUpper(d, rows[1], rows[3]);
+  columns[0] = hn::InterleaveLower(d, low02, low13);
+  columns[1] = hn::InterleaveUpper(d, low02, low13);
+  columns[2] = hn::InterleaveLower(d, high02, high13);
+  columns[3] = hn::InterleaveUpper(d, high02, high13);
+}
+
 // Lane i of words[w] is the w-th 32-bit word at base + offsets[i].
 template <int kBytes, class T, size_t kWords>
 HWY_INLINE void GatherWords(const T* base, const int32_t* offsets, Vec<float> (&words)[kWords]) {
-  const Tag<float> d;
   if constexpr (kBytes <= 4) {
     words[0] = GatherSlots<kBytes, 1>(base, offsets);
   } else if constexpr (kBytes == 8) {
@@ -72,14 +84,7 @@ HWY_INLINE void GatherWords(const T* base, const int32_t* offsets, Vec<float> (&
   } else {
     Vec<float> runs[4];
     for (int i = 0; i < 4; ++i) runs[i] = GatherSlots<16, 4>(base, offsets + i);
-    const Vec<float> low02 = hn::InterleaveLower(d, runs[0], runs[2]);
-    const Vec<float> low13 = hn::InterleaveLower(d, runs[1], runs[3]);
-    const Vec<float> high02 = hn::InterleaveUpper(d, runs[0], runs[2]);
-    const Vec<float> high13 = hn::InterleaveUpper(d, runs[1], runs[3]);
-    words[0] = hn::InterleaveLower(d, low02, low13);
-    words[1] = hn::InterleaveUpper(d, low02, low13);
-    words[2] = hn::InterleaveLower(d, high02, high13);
-    words[3] = hn::InterleaveUpper(d, high02, high13);
+    Transpose(runs, words);
   }
 }
 
@@ -118,6 +123,14 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
       run[k] = hn::InterleaveLower(d, even, odd);
       run[k + 1] = hn::InterleaveUpper(d, even, odd);
     }
+  } else if constexpr (std::is_same_v<T, Float16> && kLength == 4) {
+    // Converting wants its halves side by side, so it goes before the transposition.
+    Vec<float> runs[4];
+    for (int i = 0; i < 4; ++i) {
+      const auto halves = hn::BitCast(Tag<uint16_t>(), GatherSlots<8, 4, kLanes * 2>(base, offsets + i));
+      runs[i] = WidenLanes<T, float>(hn::LowerHalf(StoredTag<T, float>(), halves));
+    }
+    Transpose(runs, run);
   } else {
     constexpr int kPerWord = 4 / sizeof(T);
     Vec<float> words[DivideUp(kLength, kPerWord)];

@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/plan.cc"
 #include <hwy/foreach_target.h>
 
+#include <array>
 #include <utility>
 
 #include "cpp_ops/cpu/axis-inl.h"
@@ -145,10 +146,10 @@ HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, 
   using Maker = Planner<Coord, Real, kRank, kTaps>;
   const Maker planner(sampler);
   const bool reflect = sampler.sampling.padding == Padding::kReflection;
-  auto plan_run = reflect ? &Maker::template PlanRun<true, false> : &Maker::template PlanRun<false, false>;
-  if constexpr (kTaps > 1) {
-    if (slopes) plan_run = reflect ? &Maker::template PlanRun<true, true> : &Maker::template PlanRun<false, true>;
-  }
+  constexpr bool kHasSlopes = kTaps > 1;
+  const std::array variants = {&Maker::template PlanRun<false, false>, &Maker::template PlanRun<true, false>,
+                               &Maker::template PlanRun<false, kHasSlopes>, &Maker::template PlanRun<true, kHasSlopes>};
+  const auto plan_run = variants[(slopes != nullptr ? 2 : 0) + (reflect ? 1 : 0)];
   CoordinateRun<Coord, kRank> run(sampler, tile.n);
   int64_t planned = 0;  // blocks
   int64_t filled = 0;
