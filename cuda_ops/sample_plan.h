@@ -5,20 +5,12 @@
 #include <type_traits>
 
 #include "cpp_ops/core/jobs.h"
+#include "cpp_ops/core/visit.h"
 #include "cuda_ops/divisor.h"
 #include "cuda_ops/footprint.h"
 #include "cuda_ops/point_source.h"
 
 namespace ortops::cuda {
-
-template <int kValue>
-using Constant = std::integral_constant<int, kValue>;
-
-template <class Visitor>
-void VisitRank(int rank, const Visitor& visit) {
-  if (rank == 2) return visit(Constant<2>{});
-  visit(Constant<3>{});
-}
 
 // Calls visit(rank, taps per axis) for linear or cubic.
 template <class Visitor>

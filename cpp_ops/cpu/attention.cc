@@ -3,11 +3,11 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/attention.cc"
 #include <hwy/foreach_target.h>
 
+#include "cpp_ops/core/visit.h"
 #include "cpp_ops/cpu/blend-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/pointwise.h"
-#include "cpp_ops/cpu/visit.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {

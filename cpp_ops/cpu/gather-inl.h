@@ -139,6 +139,47 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
   }
 }
 
+inline constexpr bool kGathers = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
+template <class T>
+HWY_INLINE void CopyTapsOneByOne(const T* plane, const int32_t* offsets, int64_t count, T* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] = offsets[i] < 0 ? T{0} : plane[offsets[i]];
+}
+
+// to[i] = plane[offsets[i]] for one block of unsigned T, or 0 where the offset is negative. With a single tap the
+// hardware's gather wins, because it overlaps its cache misses better.
+template <class T>
+HWY_INLINE void CopyTaps(const T* plane, int64_t pixels, const int32_t* offsets, T* to) {
+  if constexpr (!kGathers) {
+    CopyTapsOneByOne(plane, offsets, kLanes, to);
+  } else if constexpr (sizeof(T) >= 4) {
+    const Tag<T> d;
+    const hn::RebindToSigned<Tag<T>> indices;
+    for (int64_t i = 0; i < kLanes; i += kLanesOf<T>) {
+      hn::Vec<hn::RebindToSigned<Tag<T>>> index;
+      if constexpr (sizeof(T) == 4) {
+        index = hn::LoadU(indices, offsets);
+      } else {
+        index = hn::PromoteTo(indices, hn::LoadU(hn::Rebind<int32_t, Tag<T>>(), offsets + i));
+      }
+      hn::StoreU(hn::MaskedGatherIndex(hn::RebindMask(d, hn::Not(hn::IsNegative(index))), d, plane, index), d, to + i);
+    }
+  } else {
+    // Gathers fetch four bytes, so near the plane's end fetch earlier ones and shift.
+    const int64_t last_word = pixels * static_cast<int64_t>(sizeof(T)) - 4;
+    if (HWY_UNLIKELY(last_word < 0 || last_word > INT32_MAX - 4)) return CopyTapsOneByOne(plane, offsets, kLanes, to);
+    const Tag<int32_t> ints;
+    const Tag<uint32_t> words;
+    const auto offset = hn::LoadU(ints, offsets);
+    const auto byte = hn::ShiftLeft<sizeof(T) - 1>(hn::ZeroIfNegative(offset));
+    const auto fetched = hn::Min(byte, hn::Set(ints, static_cast<int32_t>(last_word)));
+    const auto word = hn::GatherOffset(words, reinterpret_cast<const uint32_t*>(plane), fetched);
+    const auto value = hn::Shr(word, hn::BitCast(words, hn::ShiftLeft<3>(hn::Sub(byte, fetched))));
+    const hn::Rebind<T, Tag<float>> d;
+    hn::StoreU(hn::TruncateTo(d, hn::IfThenZeroElse(hn::RebindMask(words, hn::IsNegative(offset)), value)), d, to);
+  }
+}
+
 // to[i] = base[offsets[i]] for one block of unsigned T, bit for bit.
 template <class T>
 HWY_INLINE void CopyGathered(const T* base, const int32_t* offsets, T* to) {

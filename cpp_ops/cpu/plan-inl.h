@@ -69,7 +69,7 @@ using PlanFor = Plan<std::conditional_t<kTaps == 1, float, RealFor<T>>, kRank, k
 // the window, the pixels that do not exist stand on the last one.
 template <int kRank, int kTaps>
 struct WindowSteps {
-  explicit WindowSteps(const Layout& image) : narrow(image.size[0] < kTaps) {
+  explicit WindowSteps(const Layout& image) : pixels(image.pixels), narrow(image.size[0] < kTaps) {
     int64_t stride = image.pixel_stride;
     for (int axis = 0; axis < kRank; stride *= image.size[axis++]) {
       for (int k = 0; k < kTaps; ++k) steps[axis][k] = std::min<int64_t>(k, image.size[axis] - 1) * stride;
@@ -80,6 +80,7 @@ struct WindowSteps {
   HWY_INLINE int64_t Step(int axis, int k) const { return k == 0 ? 0 : steps[axis][k]; }
 
   int64_t steps[kRank][kTaps];
+  int64_t pixels;    // of the image
   int64_t last = 0;  // to the window's last pixel
   bool narrow;       // a row is shorter than a window
 };

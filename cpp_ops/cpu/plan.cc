@@ -62,8 +62,7 @@ class Planner {
     }
     const auto no_tap = ToInts(hn::IfThenZeroElse(inside, hn::Set(kTag, -1)));
     hn::Store(hn::Or(PixelNumber(index), no_tap), kInts, offsets);
-    return (hn::AllFalse(kTag, inside) ? 0U : unsigned{kInside}) |
-           (hn::AllTrue(kTag, inside) ? 0U : unsigned{kOutside});
+    return kEdge;  // the offsets say it all
   }
 
   template <bool kReflect, bool kSlopes>

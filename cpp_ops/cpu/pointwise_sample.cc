@@ -1,7 +1,7 @@
 #include "cpp_ops/core/taps.h"
+#include "cpp_ops/core/visit.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/pointwise.h"
-#include "cpp_ops/cpu/visit.h"
 
 namespace ortops::cpu {
 namespace {

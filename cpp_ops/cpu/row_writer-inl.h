@@ -13,9 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// Outputs this large do not stay in a core's share of the cache, so they skip it: that saves reading each
+// Outputs this large do not stay in the last-level cache, so they skip it: that saves reading each
 // line before it is overwritten.
-inline constexpr int64_t kStreamingBytes = int64_t{16} << 20;
+inline constexpr int64_t kStreamingBytes = int64_t{32} << 20;
 
 // The buffer lets kernels store whole vectors past a row's end, and lets rows of any length and alignment leave
 // as whole cache lines.

@@ -3,12 +3,13 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample.cc"
 #include <hwy/foreach_target.h>
 
+#include "cpp_ops/core/visit.h"
+#include "cpp_ops/cpu/direct_nearest-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/packed_sampler-inl.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/pointwise.h"
 #include "cpp_ops/cpu/tile_sampler-inl.h"
-#include "cpp_ops/cpu/visit.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -112,6 +113,9 @@ void SampleByPacking(const SampleJob& job, PackedSampler<T, kRank, kTaps>& packe
 
 template <class T, int kRank, int kTaps>
 void Sample(const SampleJob& job, Host& host) {
+  if constexpr (kTaps == 1 && kRank == 2 && kGathers) {
+    if (SuitsDirectNearest(job)) return SampleNearestDirectly<T>(job, host);
+  }
   if constexpr (kTaps > 1 && !std::is_same_v<T, double>) {
     if (PackedSampler<T, kRank, kTaps>::Pays(job, job.channels)) {
       PackedSampler<T, kRank, kTaps> packed(job, host);

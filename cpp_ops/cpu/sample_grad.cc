@@ -5,12 +5,12 @@
 
 #include <atomic>
 
+#include "cpp_ops/core/visit.h"
 #include "cpp_ops/cpu/grid_grad-inl.h"
 #include "cpp_ops/cpu/image_grad-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/pointwise.h"
-#include "cpp_ops/cpu/visit.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {

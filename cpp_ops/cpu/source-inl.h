@@ -15,6 +15,25 @@ namespace ortops::cpu::HWY_NAMESPACE {
 // Points whose coordinates are held at one time.
 inline constexpr int64_t kRunPoints = 256;
 
+// ToPixel of the core, on vectors.
+template <class Coord, int kRank>
+struct PixelMapper {
+  PixelMapper() = default;
+  HWY_INLINE PixelMapper(Coord before_value, Coord scale_value, Coord after_value)
+      : before(hn::Set(Tag<Coord>(), before_value)),
+        scale(hn::Set(Tag<Coord>(), scale_value)),
+        after(hn::Set(Tag<Coord>(), after_value)) {}
+  HWY_INLINE explicit PixelMapper(const PixelMap& map)
+      : PixelMapper(static_cast<Coord>(map.before), static_cast<Coord>(map.scale), static_cast<Coord>(map.after)) {}
+
+  HWY_INLINE Vec<Coord> operator()(Vec<Coord> coordinate) const {
+    const Vec<Coord> shifted = hn::Add(coordinate, before);
+    return kRank == 2 ? hn::MulAdd(shifted, scale, after) : hn::Add(hn::Mul(shifted, scale), after);
+  }
+
+  Vec<Coord> before, scale, after;
+};
+
 template <class Coord, int kRank>
 class CoordinateRun {
  public:
@@ -66,15 +85,7 @@ class CoordinateRun {
 
   static HWY_INLINE V Splat(double value) { return hn::Set(kTag, static_cast<Coord>(value)); }
 
-  struct Map {
-    V before, scale, after;
-
-    // As ToPixel in the core does it.
-    HWY_INLINE V operator()(V coordinate) const {
-      const V shifted = hn::Add(coordinate, before);
-      return kRank == 2 ? hn::MulAdd(shifted, scale, after) : hn::Add(hn::Mul(shifted, scale), after);
-    }
-  };
+  using Map = PixelMapper<Coord, kRank>;
 
   // A component, in the order in which the source stores them.
   struct Slot {
@@ -83,8 +94,7 @@ class CoordinateRun {
   };
 
   HWY_INLINE Map MapOf(int slot, Coord shift = 0) const {
-    return {hn::Set(kTag, slots_[slot].before + shift), hn::Set(kTag, slots_[slot].scale),
-            hn::Set(kTag, slots_[slot].after)};
+    return {slots_[slot].before + shift, slots_[slot].scale, slots_[slot].after};
   }
 
   void FoldBase() {

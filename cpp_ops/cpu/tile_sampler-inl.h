@@ -58,15 +58,17 @@ class TileSampler {
     const bool next_is_as_large = next.tile.rows >= tile.rows && next.tile.columns >= tile.columns;
     const T* from = ChannelOf<T>(job_, tile.n, work.first_channel);
     T* to = OutputOf<T>(job_, tile, work.first_channel, 0);
-    Lookahead ahead{work.plan->blocks, from, to, prefetch_ ? Field(later) : nullptr};
+    const int64_t blocks = tile.rows * DivideUp(tile.columns, kLanes);
+    const bool small_plane = job_.in.pixels * kSize <= 4 * kCacheLine * blocks;
+    Lookahead ahead{work.plan->blocks, from, prefetch_ ? Field(later) : nullptr,
+                    small_plane ? DivideUp(job_.in.pixels * kSize, blocks) : 0};
     for (int64_t c = work.first_channel; c < work.end_channel; ++c) {
       if (c + 1 < work.end_channel) {
         ahead.channel += job_.in.channel_stride;
-        ahead.output += job_.out.channel_stride;
+
       } else if (next_is_as_large) {
         ahead.blocks = next.plan->blocks;
         ahead.channel = ChannelOf<T>(job_, next.tile.n, next.first_channel);
-        ahead.output = OutputOf<T>(job_, next.tile, next.first_channel, 0);
       }
       window_.narrow ? ApplyToPlane<true>(work, ahead, from, to) : ApplyToPlane<false>(work, ahead, from, to);
       from += job_.in.channel_stride;
@@ -80,13 +82,13 @@ class TileSampler {
   static constexpr int64_t kSize = sizeof(T);
   static constexpr int64_t kBurst = 64;  // points between two rounds of prefetching
 
-  // Hardware prefetchers lose track of gathers. So each pass over a tile asks for what the next pass will touch,
+  // Hardware prefetchers lose track of gathers. So each pass over a tile asks for what the next pass will read,
   // and the first pass also for the part of the field that is planned next.
   struct Lookahead {
     const BlockType* blocks;
     const T* channel;
-    const T* output;
     const char* field;  // may be null
+    int64_t sweep;      // bytes per block, if the plane is so small that all of it is fetched; or 0
   };
 
   const char* Field(const Tile& tile) const {
@@ -99,7 +101,11 @@ class TileSampler {
   // `point` counts from the tile's first. Neighbouring points share cache lines, so one stands for its block, and
   // the outer rows of a cubic window stand for all four.
   HWY_INLINE void Fetch(const Lookahead& ahead, int64_t first_block, int64_t point, int64_t points) const {
-    for (int64_t b = first_block; b < first_block + DivideUp(points, kLanes); ++b) {
+    for (int64_t byte = first_block * ahead.sweep; byte < (first_block + DivideUp(points, kLanes)) * ahead.sweep;
+         byte += kCacheLine) {
+      Prefetch(ahead.channel, byte);
+    }
+    for (int64_t b = first_block; ahead.sweep == 0 && b < first_block + DivideUp(points, kLanes); ++b) {
       const int64_t first = ahead.blocks[b].offset[kLanes / 2];
       for (int z = 0; z < (kRank == 3 ? kTaps : 1); ++z) {
         for (int y = 0; y < kTaps; y += std::max(kTaps - 1, 1)) {
@@ -107,7 +113,6 @@ class TileSampler {
         }
       }
     }
-    for (int64_t byte = 0; byte < points * kSize; byte += kCacheLine) Prefetch(ahead.output, point * kSize + byte);
     for (int64_t plane = 0; ahead.field != nullptr && plane < field_planes_; ++plane) {
       const int64_t first = (plane * job_.out.pixels + point) * point_bytes_;
       for (int64_t byte = 0; byte < points * point_bytes_; byte += kCacheLine) Prefetch(ahead.field, first + byte);
@@ -138,9 +143,7 @@ class TileSampler {
   HWY_INLINE void ApplyBlock(const WindowSteps<kRank, kTaps>& window, const BlockType& block, uint8_t coverage,
                              const T* channel, T* to) const {
     if constexpr (kTaps == 1) {
-      if (HWY_LIKELY(coverage == kInside)) return CopyGathered(channel, block.offset, to);
-      if (coverage == kOutside) return static_cast<void>(std::fill_n(to, kLanes, T{0}));
-      ApplyTail(block, channel, to, kLanes);
+      CopyTaps(channel, window.pixels, block.offset, to);
     } else {
       using Real = RealFor<T>;
       for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Real>) {
@@ -158,9 +161,7 @@ class TileSampler {
 
   HWY_NOINLINE void ApplyTail(const BlockType& block, const T* channel, T* to, int64_t points) const {
     if constexpr (kTaps == 1) {
-      for (int64_t i = 0; i < points; ++i) {
-        to[i] = channel[std::max(block.offset[i], 0)] & static_cast<T>(-static_cast<T>(block.offset[i] >= 0));
-      }
+      CopyTapsOneByOne(channel, block.offset, points, to);
     } else {
       for (int64_t lane = 0; lane < points; lane += kLanesOf<RealFor<T>>) {
         const AcrossPoints<T, kRank, kTaps, true> narrow{window_, channel, block.offset, lane};

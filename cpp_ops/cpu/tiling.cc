@@ -35,10 +35,12 @@ double RowsPerStep(const Sampler& sampler) {
 
 // The width of the patches whose input stays in the cache best, or 0 for whole rows.
 int64_t PatchColumns(const Sampler& sampler) {
-  if (sampler.out.size[0] < 2 * kWidePatch || sampler.out.size[1] < 4) return 0;
+  // With a single tap, streaming the grid and the output in whole rows gains more than patches do.
+  if (sampler.sampling.mode == Mode::kNearest || sampler.out.size[0] < 2 * kWidePatch || sampler.out.size[1] < 4)
+    return 0;
   const double rows_per_step = sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler);
   if (rows_per_step > 0.85) return kNarrowPatch;
-  return rows_per_step > 0.25 ? kWidePatch : 0;
+  return rows_per_step > 0.25 && sampler.out.size[0] > 2 * kWidePatch ? kWidePatch : 0;
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "cpp_ops/core/attributes.h"
 
-namespace ortops::cpu {
+namespace ortops {
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
@@ -26,4 +26,4 @@ void VisitWindow(int rank, Mode mode, const Visitor& visit) {
   });
 }
 
-}  // namespace ortops::cpu
+}  // namespace ortops
