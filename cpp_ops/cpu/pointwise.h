@@ -5,6 +5,9 @@
 
 namespace ortops::cpu {
 
+// Past 2^22, a float holds no fraction of a pixel, and a resize's axis tables could dwarf its output.
+bool HasShortAxes(const Layout& image);
+
 // Vector kernels hold pixel numbers in int32 and axis positions in float.
 bool FitsVectorKernels(const Layout& image);
 bool FitsVectorKernels(const Sampler& sampler);

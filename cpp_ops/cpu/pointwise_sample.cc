@@ -128,9 +128,11 @@ T Attend(const AttentionJob& job, int64_t element) {
 
 }  // namespace
 
-bool FitsVectorKernels(const Layout& image) {
-  return image.pixels <= INT32_MAX && *std::max_element(image.size, image.size + kMaxRank) <= kMaxVectorAxis;
+bool HasShortAxes(const Layout& image) {
+  return *std::max_element(image.size, image.size + kMaxRank) <= kMaxVectorAxis;
 }
+
+bool FitsVectorKernels(const Layout& image) { return image.pixels <= INT32_MAX && HasShortAxes(image); }
 
 bool FitsVectorKernels(const Sampler& sampler) {
   return FitsVectorKernels(sampler.in) &&

@@ -263,7 +263,7 @@ void Copy(const ResizeJob& job, Host& host) {
 void Run(const ResizeJob& job, Host& host) {
   if (job.axes[0].copied && job.axes[1].copied && job.axes[2].copied) return Copy(job, host);
   const int64_t piece_pixels = PiecePixels(job);
-  if (piece_pixels == 0) return RunPointwise(job, host);
+  if (piece_pixels == 0 || !HasShortAxes(job.out)) return RunPointwise(job, host);
   VisitInterpolated(job.type, [&](auto zero) { Resize<decltype(zero)>(job, piece_pixels, host); });
 }
 

@@ -119,6 +119,7 @@ class RowGatherer {
 }  // namespace
 
 void Run(const ResizeGradJob& job, Host& host) {
+  if (!HasShortAxes(job.in) || !HasShortAxes(job.out)) return RunPointwise(job, host);
   VisitFloating(job.type, [&](auto zero) {
     const RowGatherer<decltype(zero)> gatherer(job, host);
     if (!gatherer.Fits()) return RunPointwise(job, host);

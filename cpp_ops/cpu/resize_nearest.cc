@@ -5,6 +5,7 @@
 
 #include "cpp_ops/cpu/gather-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
+#include "cpp_ops/cpu/pointwise.h"
 #include "cpp_ops/cpu/volume_rows.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,7 +16,9 @@ template <class T>
 class RowPicker {
  public:
   RowPicker(const ResizeNearestJob& job, Host& host)
-      : job_(job), indexable_(job.in.size[0] <= INT32_MAX), columns_(host, indexable_ ? job.out.size[0] : 0) {
+      : job_(job),
+        indexable_(HasShortAxes(job.in) && HasShortAxes(job.out)),
+        columns_(host, indexable_ ? job.out.size[0] : 0) {
     for (int64_t x = 0; indexable_ && x < job.out.size[0]; ++x) {
       columns_[x] = static_cast<int32_t>(FindNearestTap(job.axes[0], x));
     }
@@ -52,7 +55,7 @@ class RowPicker {
   }
 
   const ResizeNearestJob& job_;
-  bool indexable_;  // by int32
+  bool indexable_;  // by a table of int32
   Table<int32_t> columns_;
 };
 

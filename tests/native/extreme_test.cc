@@ -83,6 +83,16 @@ ORTOPS_TEST(ResizeOfLongRows) {
   CheckResizes(5, {1, 1, 150}, {1, 2, 4097});
 }
 
+ORTOPS_TEST(ResizeOfLongAxes) {
+  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
+    Recipe recipe = RecipeFor(name, {DataType::kFloat32}, 0);
+    recipe.batch = recipe.channels = 1;
+    recipe.in = {1, 1, 1000};
+    recipe.out = {1, 1, kLongestVectorAxis + 3};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 ORTOPS_TEST(ResizeOfThousandsOfChannels) {
   CheckResizes(1000, {1, 2, 3}, {2, 1, 7});
   CheckResizes(4099, {1, 2, 2}, {2, 1, 3});
