@@ -165,18 +165,21 @@ HWY_INLINE void CopyTaps(const T* plane, int64_t pixels, const int32_t* offsets,
       hn::StoreU(hn::MaskedGatherIndex(hn::RebindMask(d, hn::Not(hn::IsNegative(index))), d, plane, index), d, to + i);
     }
   } else {
-    // Gathers fetch four bytes, so near the plane's end fetch earlier ones and shift.
-    const int64_t last_word = pixels * static_cast<int64_t>(sizeof(T)) - 4;
-    if (HWY_UNLIKELY(last_word < 0 || last_word > INT32_MAX - 4)) return CopyTapsOneByOne(plane, offsets, kLanes, to);
+    // Gathers fetch whole 32-bit words, and the plane's last may be incomplete.
+    constexpr int32_t kPerWord = 4 / sizeof(T);
     const Tag<int32_t> ints;
     const Tag<uint32_t> words;
     const auto offset = hn::LoadU(ints, offsets);
-    const auto byte = hn::ShiftLeft<sizeof(T) - 1>(hn::ZeroIfNegative(offset));
-    const auto fetched = hn::Min(byte, hn::Set(ints, static_cast<int32_t>(last_word)));
-    const auto word = hn::GatherOffset(words, reinterpret_cast<const uint32_t*>(plane), fetched);
-    const auto value = hn::Shr(word, hn::BitCast(words, hn::ShiftLeft<3>(hn::Sub(byte, fetched))));
+    const auto index = hn::ShiftRight<kPerWord / 2>(offset);
+    if (HWY_UNLIKELY(!hn::AllTrue(ints, hn::Lt(index, hn::Set(ints, static_cast<int32_t>(pixels / kPerWord)))))) {
+      return CopyTapsOneByOne(plane, offsets, kLanes, to);
+    }
+    const auto is_tap = hn::RebindMask(words, hn::Not(hn::IsNegative(offset)));
+    const auto word = hn::MaskedGatherIndex(is_tap, words, reinterpret_cast<const uint32_t*>(plane), index);
+    const auto place = hn::BitCast(words, hn::And(offset, hn::Set(ints, kPerWord - 1)));
+    const auto value = hn::Shr(word, hn::ShiftLeft<2 + sizeof(T)>(place));
     const hn::Rebind<T, Tag<float>> d;
-    hn::StoreU(hn::TruncateTo(d, hn::IfThenZeroElse(hn::RebindMask(words, hn::IsNegative(offset)), value)), d, to);
+    hn::StoreU(hn::TruncateTo(d, value), d, to);
   }
 }
 

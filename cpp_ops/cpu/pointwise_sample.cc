@@ -38,9 +38,10 @@ void FindPointTaps(const Sampler& sampler, int64_t n, int64_t point, PointTaps& 
 
 void FindPointTaps(const Sampler& sampler, int64_t n, int64_t point, PointTaps& found) {
   VisitWindow(sampler.rank, sampler.sampling.mode, [&](auto rank, auto taps) {
-    // A float cannot hold a fraction on an axis this long; only nearest must keep the grid's precision.
+    // A float cannot hold a fraction on an axis this long; only nearest on a grid must keep its precision.
     if constexpr (taps() == 1) {
-      if (sampler.source.type != DataType::kFloat64) return FindPointTaps<float, rank(), 1>(sampler, n, point, found);
+      if (sampler.source.kind == SourceKind::kGrid && sampler.source.type != DataType::kFloat64)
+        return FindPointTaps<float, rank(), 1>(sampler, n, point, found);
     }
     FindPointTaps<double, rank(), taps()>(sampler, n, point, found);
   });
@@ -135,6 +136,12 @@ bool HasShortAxes(const Layout& image) {
 bool FitsVectorKernels(const Layout& image) { return image.pixels <= INT32_MAX && HasShortAxes(image); }
 
 bool FitsVectorKernels(const Sampler& sampler) {
+  // They also fold a matrix into pixel steps, where huge entries would overflow and lose their sign.
+  const Source& source = sampler.source;
+  const bool is_matrix = source.kind == SourceKind::kAffine || source.kind == SourceKind::kPerspective;
+  for (int64_t i = 0; is_matrix && i < source.elements; ++i) {
+    if (std::fabs(ReadFloating<double>(source.data, source.type, i)) > 1e20) return false;
+  }
   return FitsVectorKernels(sampler.in) &&
          (sampler.source.kind == SourceKind::kGrid || sampler.out.size[0] <= kMaxVectorAxis);
 }

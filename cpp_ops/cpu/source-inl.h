@@ -142,14 +142,17 @@ class CoordinateRun {
   template <int kRows>
   HWY_INLINE void FillLinear(int64_t first, int64_t count, int64_t position) {
     ForEachRowPiece(first, count, position, [&](int64_t at, int64_t x, int64_t y, int64_t z, int64_t length) HWY_ATTR {
+      // Counting from the middle column keeps the two terms small where a zoom makes them cancel.
+      const int64_t middle = sampler_.out.size[0] / 2;
       V slope[kRows];
       V start[kRows];
       for (int j = 0; j < kRows; ++j) {
         const double slice = kRank == 3 ? linear_[j][2] * static_cast<double>(z) : 0;
         slope[j] = Splat(linear_[j][0]);
-        start[j] = Splat(linear_[j][1] * static_cast<double>(y) + slice + linear_[j][kRank]);
+        start[j] = Splat(linear_[j][0] * static_cast<double>(middle) + linear_[j][1] * static_cast<double>(y) + slice +
+                         linear_[j][kRank]);
       }
-      V column = hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x)));
+      V column = hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x - middle)));
       for (int64_t i = at; i < at + length; i += kStep, column = hn::Add(column, Splat(kStep))) {
         for (int j = 0; j < kRows; ++j) hn::StoreU(hn::MulAdd(column, slope[j], start[j]), kTag, pixel_[j] + i);
       }
