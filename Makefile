@@ -15,6 +15,7 @@ PIP := $(BIN)/pip install --quiet
 INSTALL = ORTOPS_CUDA=$(1) ORTOPS_CUDA_ARCHITECTURES=$(ORTOPS_CUDA_ARCHITECTURES) $(PIP) --no-build-isolation \
 	".[$(RUNTIME)]" -C build-dir=build/native -C cmake.define.ORTOPS_TESTS=$(2)
 
+.DELETE_ON_ERROR:
 .PHONY: demo build test lint benchmark clean
 
 demo: .venv/build.stamp

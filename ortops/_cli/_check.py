@@ -25,6 +25,14 @@ _MOSTLY = 0.5
 _WELL_INSIDE = 0.8
 _MOST_TIMED_RUNS = 20
 _TIMING_SECONDS = 2.0
+_RANDOM_OPERATORS = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
 
 
 def agree(arguments: Namespace, candidate: Path, runner: Runner) -> bool:
@@ -40,8 +48,22 @@ def agree(arguments: Namespace, candidate: Path, runner: Runner) -> bool:
     print(f"time: {before * 1e3:.3f} ms before, {after * 1e3:.3f} ms after, speed-up {before / after:.1f}x ({device})")
     for doubt in check.doubts:
         print(f"the check proved little: {doubt}")
+    for cause in () if agrees else _harmless_causes(Probe(arguments.model)):
+        print(f"note: {cause}")
     print("check passed: the results are equal" if agrees else "check failed: the results differ")
     return agrees
+
+
+def _harmless_causes(probe: Probe) -> Iterable[str]:
+    """Reasons for which a correct rewrite can fail the check."""
+    if probe.has_computed_float16_grid():
+        yield (
+            "the model computes a float16 grid. ortops reads it as rounded, as PyTorch does, where ONNX Runtime's CPU "
+            "provider may keep it in float32: compute the grid in float32, or raise --tolerance"
+        )
+    for node in probe.model.graph.all_nodes():
+        if node.op_type in _RANDOM_OPERATORS and "seed" not in node.attributes:
+            yield f"{node.op_type} '{node.name or node.outputs[0].name}' has no seed, so it differs on every run"
 
 
 def _median_seconds(sessions: Sequence[Session], feeds: Arrays) -> list[float]:
@@ -115,10 +137,10 @@ class _Check:
         optimize_in_place(model, fuse=False)
         try:
             restore_in_place(model)
-        except ValueError as error:
+            session = self._load(model, "the original's standard form")
+            outputs = self._run(session, feeds)
+        except (ValueError, CommandError) as error:
             raise CommandError(f"{failure}; and {error}") from None
-        session = self._load(model, "the original's standard form")
-        outputs = self._run(session, feeds)
         print(f"{one_line(failure)}\ncomparing against its standard form instead")
         return session, outputs
 

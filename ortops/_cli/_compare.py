@@ -45,6 +45,19 @@ def _default_tolerance(dtype: np.dtype, longest_axis: int) -> float:
     return min(max(_TOLERANCE, _ROUNDING_PER_PIXEL * longest_axis), _COARSE_TOLERANCE)
 
 
+def _with_ties(agrees: bool, summary: str, ties: np.ndarray) -> Comparison:
+    if count := int(ties.sum()):
+        summary += f"; {count} of {ties.size} elements differ at nearest ties, and are counted apart"
+    return Comparison(agrees, summary, mostly_ties=2 * count > ties.size)
+
+
+def _compare_labels(differs: np.ndarray, near_tie: np.ndarray, tolerance: float) -> Comparison:
+    """Rounding flips a label or a mask outright, so what counts is how many differ."""
+    count, allowed = int((differs & ~near_tie).sum()), int(tolerance * differs.size)
+    summary = f"{count} of {differs.size} labels differ, allowed {allowed} ({tolerance:.3g} of them)"
+    return _with_ties(count <= allowed, summary, differs & near_tie)
+
+
 def compare(
     expected: np.ndarray,
     actual: np.ndarray,
@@ -67,10 +80,10 @@ def compare(
     for other in nudged:
         if other.shape == expected.shape:
             swing = np.maximum(swing, _distance(expected, other))
+    if expected.dtype.kind in "biu" and expected.dtype != np.uint8:
+        return _compare_labels(distance > 0, swing > 0, tolerance)
     # An element is excused if ties reach it, and if it moved no further than ties were seen to move one.
     ties = (distance > allowed) & (swing > 0) & (distance <= allowed + 2 * swing.max(initial=0))
     largest = float(distance.max(initial=0, where=~ties))
     summary = f"largest difference {largest:.3g}, allowed {allowed:.3g} ({tolerance:.3g} of {magnitude:.3g})"
-    if count := int(ties.sum()):
-        summary += f"; {count} of {ties.size} elements differ at nearest ties, and are counted apart"
-    return Comparison(largest <= allowed, summary, mostly_ties=2 * count > ties.size)
+    return _with_ties(largest <= allowed, summary, ties)

@@ -46,6 +46,11 @@ def load_model(path: Path) -> ir.Model:
             raise CommandError(f"{path} keeps its weights in {file}, which is missing")
         if file.stat().st_size < (tensor.offset or 0) + tensor.nbytes:
             raise CommandError(f"{path} keeps its weights in {file}, which is truncated")
+        if file.stat().st_nlink > 1 or not file.resolve().is_relative_to(path.absolute().parent.resolve()):
+            raise CommandError(
+                f"{path} keeps its weights in {file}, which is a hard link or leads out of the model's folder: "
+                "copy the model and its weights into one folder with `cp -L`"
+            )
         files.add(file.resolve())
 
     for value in values_of(*root_graphs(model)):

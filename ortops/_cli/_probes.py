@@ -63,6 +63,9 @@ class Probe:
         self._rewrite.finish()
         return len(shares)
 
+    def has_computed_float16_grid(self) -> bool:
+        return any(grid.dtype == ir.DataType.FLOAT16 and grid.producer() for grid in self._grids.values())
+
     def nearest_axes(self) -> int:
         """Returns the largest number of coordinates among the nearest samplers, or 0 if there is none."""
         return max(((rank(self._grids[node]) or 5) - 2 for node in self._nearest), default=0)

@@ -27,6 +27,9 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         raise ValueError(f"the model cannot be read: {cause}") from error
+    for root in (model, *model.functions.values()):
+        if "ai.onnx" in root.opset_imports:  # the default domain's other name
+            root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))
     model.meta[_UNCONVERTED] = unconverted
     return model
 

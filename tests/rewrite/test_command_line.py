@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
@@ -278,3 +279,43 @@ def test_cuda_is_refused_plainly_where_it_would_not_be_used(cli, monkeypatch, bu
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
     assert message in cli("run", "in.onnx", "-o", "out.npz", "--provider", "cuda", status=2)
     assert message in cli("optimize", "in.onnx", "-o", "out.onnx", "--check", "--provider", "cuda", status=2)
+
+
+LABELS = """g (float[1, 8, 256, 256] x, float[1, 2, 3] theta)
+    => (int64[1, 1, 256, 256] labels, bool[1, 8, 256, 256] mask)
+    <int64[4] size = {1, 8, 256, 256}, float half = {0.5}>
+    { grid = AffineGrid (theta, size)  y = GridSample (x, grid)
+      labels = ArgMax <axis = 1> (y)  mask = Greater (y, half) }"""
+
+
+def test_labels_and_masks_are_compared_by_how_many_differ(cli, monkeypatch):
+    assert "of 65536 labels differ, allowed 65" in check(cli, LABELS)
+    tamper(monkeypatch, lambda node: node.attributes.add(ir.AttrInt64("align_corners", 1)))
+    assert "check failed" in check(cli, LABELS, status=1)
+
+
+def test_a_failed_check_names_harmless_causes(cli, monkeypatch):
+    tamper(monkeypatch, lambda node: node.attributes.add(ir.AttrInt64("align_corners", 1)))
+    text = """g (float16[1, 1, 8, 8] x, float16[1, 8, 8, 2] t) => (float16[1, 1, 8, 8] y, float16[1, 1, 8, 8] noise)
+        { grid = Tanh (t)  y = GridSample (x, grid)  noise = RandomNormalLike (x) }"""
+    printed = check(cli, text, status=1)
+    assert "computes a float16 grid" in printed
+    assert "RandomNormalLike 'noise' has no seed" in printed
+
+
+def test_the_default_domain_by_its_other_name(cli):
+    model = onnx.load(MODELS / "registration_step.onnx")
+    model.opset_import[0].domain = "ai.onnx"
+    onnx.save(model, "in.onnx")
+    assert "check passed" in cli("optimize", "in.onnx", "-o", "out.onnx", "--check")
+    assert ours(onnx.load("out.onnx")) == ours(ortops.optimize(onnx.load(MODELS / "registration_step.onnx")))
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_linked_weights_get_a_remedy(cli, tmp_path, link):
+    model = onnx.load(MODELS / "spatial_transformer.onnx")
+    onnx.save(model, "in.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    os.mkdir("cache")
+    os.rename("in.onnx", "cache/in.onnx")
+    link(tmp_path / "weights", "cache/weights")
+    assert "cp -L" in cli("optimize", "cache/in.onnx", "-o", "out.onnx", status=2)
