@@ -50,7 +50,7 @@ def infer(model: ir.Model) -> None:
         raise ValueError(f"the model is not valid: {error}") from None
     for value in values_of(*root_graphs(model)):
         if (tensor := stored_tensor(value)) is not None:
-            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape)
+            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
 
 
 def declare_our_outputs(model: ir.Model) -> None:

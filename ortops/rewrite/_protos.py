@@ -5,6 +5,8 @@ from __future__ import annotations
 import onnx
 import onnx_ir as ir
 
+from ortops.rewrite._graph import root_graphs
+
 _UNCONVERTED = "ortops.unconverted"
 
 
@@ -27,7 +29,7 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         raise ValueError(f"the model cannot be read: {cause}") from error
-    for root in (model, *model.functions.values()):
+    for root in root_graphs(model):
         if "ai.onnx" in root.opset_imports:  # the default domain's other name
             root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))
     model.meta[_UNCONVERTED] = unconverted

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
@@ -16,7 +16,7 @@ from ortops.rewrite._facts import Unsupported, attributes, element_type
 # From here on, the operators that every expansion uses have kept their form.
 _LOWEST_OPSET = 13
 
-_EXPANSIONS = {
+_EXPANSIONS: dict[str, Callable[..., Tensor]] = {
     "GridSample": warps.grid_sample,
     "AffineGrid": grids.affine_grid,
     "ResizeTrilinear": resize.trilinear,

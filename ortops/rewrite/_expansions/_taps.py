@@ -14,7 +14,7 @@ _LARGEST_COORDINATE = 2.0**60  # stays finite when it is scaled to pixels
 
 
 class _Tap(NamedTuple):
-    index: Tensor
+    offset: Tensor
     weight: Tensor | None
 
 

@@ -30,7 +30,7 @@ def rewrite(node: ir.Node, builder: Builder) -> None:
     assert image is not None
     mode = attribute(node, "mode", "nearest")
     _check_arithmetic(node, image, mode, builder.opset)
-    image.dtype = element_type(image, node.outputs[0])
+    image.dtype = dtype = element_type(image, node.outputs[0])
     target = _target(node, builder)
     axes = _axes(node, image, target.value)
     _check_batch_and_channels_stay(image, target, axes)
@@ -38,7 +38,7 @@ def rewrite(node: ir.Node, builder: Builder) -> None:
     given = attributes(node, ("coordinate_transformation_mode", *["nearest_mode"] * (mode == "nearest")))
     if builder.opset < 11:
         given["coordinate_transformation_mode"] = "asymmetric"
-    emit(builder, _OPERATORS[mode], [image, _spatial_part(Tensor(builder, image, image.dtype), target, axes)], given)
+    emit(builder, _OPERATORS[mode], [image, _spatial_part(Tensor(builder, image, dtype), target, axes)], given)
 
 
 def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> None:
