@@ -94,13 +94,15 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
       start[v] = hn::MulAdd(by_y[v], hn::Set(d, static_cast<Real>(Base(job, 1, y))), constant[v]);
       if (kRank == 3) start[v] = hn::MulAdd(by_z[v], hn::Set(d, static_cast<Real>(Base(job, 2, z))), start[v]);
     }
-    writer.Write(strips.FirstPoint(strip, row) * kRank, rows * strip.columns * kRank,
-                 [&](int64_t i) ORTOPS_INLINE_LAMBDA {
-                   const Vec<Real> current = start[0];
-                   for (int v = 0; v + 1 < kRank; ++v) start[v] = start[v + 1];
-                   start[kRank - 1] = current;
-                   return hn::Add(hn::Load(d, along_row + i), current);
-                 });
+    const auto next_vector = [&](int64_t i) ORTOPS_INLINE_LAMBDA {
+      const Vec<Real> current = start[0];
+      for (int v = 0; v + 1 < kRank; ++v) start[v] = start[v + 1];
+      start[kRank - 1] = current;
+      return hn::Add(hn::Load(d, along_row + i), current);
+    };
+    const int64_t count = rows * strip.columns * kRank;
+    writer.WriteRows(strips.FirstPoint(strip, row) * kRank, 1, count, count,
+                     [&](int64_t /*row*/, const auto& write) ORTOPS_INLINE_LAMBDA { write(next_vector); });
     row += rows;
     y += rows;
     if (y == job.size[1]) y = 0, ++z;

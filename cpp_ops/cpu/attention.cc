@@ -36,7 +36,9 @@ class HeadSum {
         const int64_t count = std::min(kPoints, queries_ * job_.points - first);
         Collect(level, first, count);
         sampler.source.elements = count * kRank;
-        plan_.Make(sampler, {0, 0, 1, count, count});
+        const Tile tile{0, 0, 1, count, count};
+        plan_.Make(sampler, tile);
+        if constexpr (kTaps > 1) plan_.FindCoverage(tile);
         Accumulate(sampler.in, static_cast<const T*>(job_.value) + start, count);
       }
       start += sampler.in.pixels * sampler.in.pixel_stride;
@@ -82,7 +84,8 @@ class HeadSum {
       };
       if constexpr (kTaps == 1) {
         for (int64_t c = 0; c < channels_; c += kLanesOf<Real>) {
-          add(c, offset < 0 ? hn::Zero(d) : LoadWide(pixels + offset * level.pixel_stride + c, channels_ - c));
+          add(c, block.is_tap[point % kLanes] == 0 ? hn::Zero(d)
+                                                   : LoadWide(pixels + offset * level.pixel_stride + c, channels_ - c));
         }
       } else {
         BlendChannels(window, block, point % kLanes, plan_.coverage[point / kLanes] != kInside,

@@ -34,6 +34,7 @@ class AxisRules {
       : last_(static_cast<Coord>(length - 1)),
         last_start_(static_cast<Coord>(length - kTaps)),
         margin_(sampling.align_corners ? 0 : 0.5),
+        missing_second_(length == 1 ? -0.0 : 0.0),
         padding_(sampling.padding) {
     const bool clip = kTaps != 4 && padding_ != Padding::kZeros;
     low_ = clip ? 0 : -3;
@@ -45,12 +46,33 @@ class AxisRules {
   template <bool kReflect>
   HWY_INLINE Position Locate(V x) const {
     V gain = Splat(1);
-    if constexpr (kReflect) {
-      // Reflecting a point inside only rounds it, which matters to nearest's ties.
-      const bool inside = hn::AllTrue(Tag<Coord>(), hn::And(hn::Ge(x, Splat(0)), hn::Lt(x, Splat(last_))));
-      x = HWY_LIKELY(inside) ? hn::Sub(hn::Add(x, Splat(margin_)), Splat(margin_)) : Reflect(x, gain);
-    }
+    if constexpr (kReflect) x = Reflect(x, gain);
     return Split(x, gain);
+  }
+
+  // The nearest pixel. Under zeros padding it may be outside, or NaN.
+  template <Padding kPadding>
+  HWY_INLINE V Nearest(V x) const {
+    return hn::Round(Pad<kPadding>(x));
+  }
+
+  // The linear window of any coordinate, without slopes. It takes no branch, because scattered points would
+  // mispredict one that asks whether all of them are inside.
+  template <Padding kPadding>
+  HWY_INLINE Window Linear(V x) const {
+    const V last_start = Splat(std::max<Coord>(last_start_, 0));
+    if constexpr (kPadding == Padding::kZeros) {
+      x = AtLeast(x, Splat(-2));
+      const V start = hn::Floor(hn::Min(hn::Max(x, Splat(0)), last_start));
+      const V t = hn::Sub(x, start);
+      const V second = hn::Or(hn::Min(t, Before(2, t)), Splat(missing_second_));
+      return {start, {NoTapIfNegative(hn::Min(hn::Add(t, Splat(1)), Before(1, t))), NoTapIfNegative(second)}, {}};
+    } else {
+      x = Pad<kPadding>(x);
+      const V start = hn::Min(hn::Floor(x), last_start);
+      const V t = hn::Sub(x, start);
+      return {start, {Before(1, t), hn::Or(t, Splat(missing_second_))}, {}};
+    }
   }
 
   HWY_INLINE Position Clip(const Position& at) const { return Split(Limit(at.x, Splat(low_), Splat(high_)), at.gain); }
@@ -59,8 +81,8 @@ class AxisRules {
     return hn::IfThenElseZero(hn::And(hn::Gt(at.x, Splat(low_)), hn::Lt(at.x, Splat(high_))), at.gain);
   }
 
-  HWY_INLINE Mask IsInside(const Position& at) const {
-    return hn::And(hn::Ge(at.first, Splat(0)), hn::Le(at.first, Splat(last_start_)));
+  HWY_INLINE Mask IsInside(V first) const {
+    return hn::And(hn::Ge(first, Splat(0)), hn::Le(first, Splat(last_start_)));
   }
 
   // The window of points whose taps are all inside.
@@ -105,8 +127,27 @@ class AxisRules {
     return hn::Set(Tag<Coord>(), static_cast<Coord>(value));
   }
 
-  // NaN gives `low` on every instruction set, which Max does not promise.
-  static HWY_INLINE V Limit(V x, V low, V high) { return hn::Min(hn::IfThenElse(hn::Gt(x, low), x, low), high); }
+  // NaN gives `low`, which only x86's Max promises.
+  static HWY_INLINE V AtLeast(V x, V low) {
+    return HWY_TARGET <= HWY_SSE2 ? hn::Max(x, low) : hn::IfThenElse(hn::Gt(x, low), x, low);
+  }
+  static HWY_INLINE V Limit(V x, V low, V high) { return hn::Min(AtLeast(x, low), high); }
+
+  // end - t, but -0.0 at `end` itself, where the pixel stops being a tap.
+  static HWY_INLINE V Before(int end, V t) { return hn::Neg(hn::Sub(t, Splat(end))); }
+
+  // As unsigned bits, -0.0 lies above every positive number and below every other negative one.
+  static HWY_INLINE V NoTapIfNegative(V weight) {
+    const hn::RebindToUnsigned<Tag<Coord>> bits;
+    return hn::BitCast(Tag<Coord>(), hn::Min(hn::BitCast(bits, weight), hn::SignBit(bits)));
+  }
+
+  template <Padding kPadding>
+  HWY_INLINE V Pad(V x) const {
+    V gain;
+    if constexpr (kPadding == Padding::kReflection) x = Reflect(x, gain);
+    return kPadding == Padding::kZeros ? x : Limit(x, Splat(0), Splat(last_));
+  }
 
   static HWY_INLINE Position Split(V x, V gain) {
     if constexpr (kTaps == 1) return {x, gain, hn::Round(x), Splat(0)};
@@ -123,13 +164,16 @@ class AxisRules {
     const V period = Splat(2 * span);
     const V shifted = hn::Add(x, Splat(margin_));
     const V distance = hn::Abs(shifted);
-    const V phase = hn::Sub(distance, hn::Mul(hn::Floor(hn::Div(distance, period)), period));
-    const Mask returning = hn::Ge(phase, Splat(span));
+    const auto fold = [&](V phase) ORTOPS_INLINE_LAMBDA {
+      const Mask flipped = hn::Xor(hn::Ge(phase, Splat(span)), hn::Lt(shifted, Splat(0)));
+      gain = hn::IfThenElse(flipped, Splat(-1), Splat(1));
+      return hn::Min(phase, hn::Sub(period, phase));
+    };
+    if (HWY_LIKELY(hn::AllTrue(Tag<Coord>(), hn::Lt(distance, period)))) return hn::Sub(fold(distance), Splat(margin_));
+    const V folded = fold(hn::Sub(distance, hn::Mul(hn::Floor(hn::Div(distance, period)), period)));
     const Mask defined = hn::And(hn::IsFinite(x), hn::Gt(period, Splat(0)));
-    const Mask flipped = hn::Xor(returning, hn::Lt(shifted, Splat(0)));
-    gain = hn::IfThenElseZero(defined, hn::IfThenElse(flipped, Splat(-1), Splat(1)));
-    const V folded = Limit(hn::IfThenElse(returning, hn::Sub(period, phase), phase), Splat(0), Splat(span));
-    return hn::IfThenElseZero(defined, hn::Sub(folded, Splat(margin_)));
+    gain = hn::IfThenElseZero(defined, gain);
+    return hn::IfThenElseZero(defined, hn::Sub(Limit(folded, Splat(0), Splat(span)), Splat(margin_)));
   }
 
   HWY_INLINE V PadTap(V tap) const {
@@ -153,7 +197,7 @@ class AxisRules {
     return hn::Mul(hn::MulSub(Splat(3 * (kCubicA + 2)), t, Splat(2 * (kCubicA + 3))), t);
   }
 
-  Coord last_, last_start_, margin_, low_, high_, slots_[kTaps];
+  Coord last_, last_start_, margin_, missing_second_, low_, high_, slots_[kTaps];
   Padding padding_;
 };
 

@@ -79,12 +79,14 @@ HWY_INLINE Vec<Real> BlendAxes(const View& view, const Block<Real, kRank, kTaps>
   Vec<Real> sum = hn::Zero(Tag<Real>());
   ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
     const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+    Vec<Real> value;
     if constexpr (kAxis == 0) {
-      sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, row[k]), sum);
+      value = OnlyTaps<kMasked>(weight, row[k]);
     } else {
-      const Vec<Real> inner = BlendAxes<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k));
-      sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, inner), sum);
+      value = OnlyTaps<kMasked>(weight, BlendAxes<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k)));
     }
+    // The outer sums start from +0.0, so that a point without taps gives that and not -0.0.
+    sum = k == 0 && kAxis == 0 ? hn::Mul(weight, value) : hn::MulAdd(weight, value, sum);
   });
   return sum;
 }
@@ -93,6 +95,29 @@ template <bool kMasked, class View, class Real, int kRank, int kTaps>
 HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& block) {
   return BlendAxes<kMasked, kRank - 1>(view, block, 0);
 }
+
+// A pixel that is no tap has the weight -0.0, so all it can do to an unmasked sum is to make it NaN. The planar
+// samplers therefore blend without masks, watch for NaN, and redo just those outputs with masks. That is cheaper
+// than a branch on each block's coverage.
+template <class T>
+class NaNWatch {
+ public:
+  using V = Vec<RealFor<T>>;
+
+  HWY_INLINE NaNWatch() : seen_(hn::Zero(kTag)) {}
+
+  // Returns `value`. A true lane of a mask is itself a NaN, so it stays true.
+  HWY_INLINE V operator()(V value) {
+    if constexpr (!std::is_integral_v<T>) seen_ = hn::VecFromMask(kTag, hn::IsEitherNaN(seen_, value));
+    return value;
+  }
+
+  HWY_INLINE bool SawNaN() const { return !std::is_integral_v<T> && !hn::AllFalse(kTag, hn::IsNaN(seen_)); }
+
+ private:
+  static constexpr Tag<RealFor<T>> kTag{};
+  V seen_;
+};
 
 // Calls use(c, value) for each vector of channels of one point. Lanes past `channels` hold anything. Nothing is
 // read at or after `end`.

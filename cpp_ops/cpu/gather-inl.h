@@ -17,15 +17,10 @@ namespace ortops::cpu::HWY_NAMESPACE {
 template <int kBytes>
 HWY_INLINE Vec<float> Repeat(const void* from) {
   const Tag<float> d;
-  if constexpr (kBytes == 16) {
-    const hn::Repartition<uint8_t, Tag<float>> bytes;
-    return hn::BitCast(d, hn::LoadDup128(bytes, static_cast<const uint8_t*>(from)));
-  } else {
-    using Small = std::conditional_t<kBytes == 1, uint8_t, uint16_t>;
-    std::conditional_t<kBytes <= 2, Small, std::conditional_t<kBytes == 4, float, double>> unit;
-    std::memcpy(&unit, from, kBytes);
-    return hn::BitCast(d, hn::Set(Tag<decltype(unit)>(), unit));
-  }
+  using Small = std::conditional_t<kBytes == 1, uint8_t, uint16_t>;
+  std::conditional_t<kBytes <= 2, Small, std::conditional_t<kBytes == 4, float, double>> unit;
+  std::memcpy(&unit, from, kBytes);
+  return hn::BitCast(d, hn::Set(Tag<decltype(unit)>(), unit));
 }
 
 // Alternates groups of kBytes from `even` and `odd`.
@@ -44,18 +39,45 @@ HWY_INLINE Vec<float> Alternate(Vec<float> even, Vec<float> odd) {
   }
 }
 
-// Slot i of the result holds the kBytes at base + offsets[i * kStep]. Slots are at least four bytes wide, and a
-// narrower run repeats within its slot.
-template <int kBytes, int64_t kStep, int64_t kSpan = kLanes * 4, class T>
+// Slot i of the result holds the kBytes at base + offsets[Place(i)], where places come in groups of kGroup that
+// start kStep apart. Slots are at least four bytes wide, and a narrower run repeats within its slot.
+template <int kBytes, int64_t kStep, int64_t kGroup = 1, int64_t kSlots = kLanes * 4 / std::max(kBytes, 4),
+          int64_t kFirst = 0, class T>
 HWY_INLINE Vec<float> GatherSlots(const T* base, const int32_t* offsets) {
-  constexpr int64_t kSlot = std::max(kBytes, 4);
-  if constexpr (kSpan == kSlot) {
-    return Repeat<kBytes>(base + *offsets);
+  if constexpr (kSlots == 1) {
+    return Repeat<kBytes>(base + offsets[kFirst / kGroup * kStep + kFirst % kGroup]);
   } else {
-    constexpr int64_t kHalf = kSpan / 2;
-    return Alternate<kHalf>(GatherSlots<kBytes, kStep, kHalf>(base, offsets),
-                            GatherSlots<kBytes, kStep, kHalf>(base, offsets + kHalf / kSlot * kStep));
+    constexpr int64_t kHalf = kSlots / 2;
+    return Alternate<kHalf * std::max(kBytes, 4)>(
+        GatherSlots<kBytes, kStep, kGroup, kHalf, kFirst>(base, offsets),
+        GatherSlots<kBytes, kStep, kGroup, kHalf, kFirst + kHalf>(base, offsets));
   }
+}
+
+// GatherSlots for runs of 16 bytes, where inserting one takes a single instruction.
+template <int64_t kStep, class D, class T>
+HWY_INLINE hn::Vec<D> GatherBlocks(D d, const T* base, const int32_t* offsets) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::BitCast(d, hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(base + *offsets)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, GatherBlocks<kStep>(half, base, offsets + hn::MaxLanes(half) / 4 * kStep),
+                       GatherBlocks<kStep>(half, base, offsets));
+  }
+}
+
+// Within each group of four lanes: the even (or odd) ones of `low`, then those of `high`. Highway has no name for
+// x86's instruction that does this.
+template <bool kOdd>
+HWY_INLINE Vec<float> Unzip(Vec<float> low, Vec<float> high) {
+#if HWY_TARGET == HWY_AVX3
+  return Vec<float>{_mm512_shuffle_ps(low.raw, high.raw, kOdd ? 0xDD : 0x88)};
+#elif HWY_TARGET == HWY_AVX2
+  return Vec<float>{_mm256_shuffle_ps(low.raw, high.raw, kOdd ? 0xDD : 0x88)};
+#else
+  static_assert(kLanes == 4);
+  return kOdd ? hn::ConcatOdd(Tag<float>(), high, low) : hn::ConcatEven(Tag<float>(), high, low);
+#endif
 }
 
 // Swaps rows and columns within each group of four lanes.
@@ -77,13 +99,13 @@ HWY_INLINE void GatherWords(const T* base, const int32_t* offsets, Vec<float> (&
   if constexpr (kBytes <= 4) {
     words[0] = GatherSlots<kBytes, 1>(base, offsets);
   } else if constexpr (kBytes == 8) {
-    const Vec<float> even = GatherSlots<8, 2>(base, offsets);
-    const Vec<float> odd = GatherSlots<8, 2>(base, offsets + 1);
-    words[0] = hn::OddEven(hn::DupEven(odd), even);
-    words[1] = hn::OddEven(odd, hn::DupOdd(even));
+    const Vec<float> low = GatherSlots<8, 4, 2>(base, offsets);
+    const Vec<float> high = GatherSlots<8, 4, 2>(base, offsets + 2);
+    words[0] = Unzip<false>(low, high);
+    words[1] = Unzip<true>(low, high);
   } else {
     Vec<float> runs[4];
-    for (int i = 0; i < 4; ++i) runs[i] = GatherSlots<16, 4>(base, offsets + i);
+    for (int i = 0; i < 4; ++i) runs[i] = GatherBlocks<4>(Tag<float>(), base, offsets + i);
     Transpose(runs, words);
   }
 }
@@ -118,8 +140,8 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
   } else if constexpr (std::is_same_v<T, double>) {
     const Tag<double> d;
     for (int k = 0; k < kLength; k += 2) {
-      const Vec<double> even = hn::BitCast(d, GatherSlots<16, 2>(base + k, offsets));
-      const Vec<double> odd = hn::BitCast(d, GatherSlots<16, 2>(base + k, offsets + 1));
+      const Vec<double> even = hn::BitCast(d, GatherBlocks<2>(Tag<float>(), base + k, offsets));
+      const Vec<double> odd = hn::BitCast(d, GatherBlocks<2>(Tag<float>(), base + k, offsets + 1));
       run[k] = hn::InterleaveLower(d, even, odd);
       run[k + 1] = hn::InterleaveUpper(d, even, odd);
     }
@@ -127,7 +149,7 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
     // Converting wants its halves side by side, so it goes before the transposition.
     Vec<float> runs[4];
     for (int i = 0; i < 4; ++i) {
-      const auto halves = hn::BitCast(Tag<uint16_t>(), GatherSlots<8, 4, kLanes * 2>(base, offsets + i));
+      const auto halves = hn::BitCast(Tag<uint16_t>(), GatherSlots<8, 4, 1, kLanes / 4>(base, offsets + i));
       runs[i] = WidenLanes<T, float>(hn::LowerHalf(StoredTag<T, float>(), halves));
     }
     Transpose(runs, run);
@@ -139,59 +161,24 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
   }
 }
 
-inline constexpr bool kGathers = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
-
-template <class T>
-HWY_INLINE void CopyTapsOneByOne(const T* plane, const int32_t* offsets, int64_t count, T* to) {
-  for (int64_t i = 0; i < count; ++i) to[i] = offsets[i] < 0 ? T{0} : plane[offsets[i]];
-}
-
-// to[i] = plane[offsets[i]] for one block of unsigned T, or 0 where the offset is negative. With a single tap the
-// hardware's gather wins, because it overlaps its cache misses better.
-template <class T>
-HWY_INLINE void CopyTaps(const T* plane, int64_t pixels, const int32_t* offsets, T* to) {
-  if constexpr (!kGathers) {
-    CopyTapsOneByOne(plane, offsets, kLanes, to);
-  } else if constexpr (sizeof(T) >= 4) {
-    const Tag<T> d;
-    const hn::RebindToSigned<Tag<T>> indices;
-    for (int64_t i = 0; i < kLanes; i += kLanesOf<T>) {
-      hn::Vec<hn::RebindToSigned<Tag<T>>> index;
-      if constexpr (sizeof(T) == 4) {
-        index = hn::LoadU(indices, offsets);
-      } else {
-        index = hn::PromoteTo(indices, hn::LoadU(hn::Rebind<int32_t, Tag<T>>(), offsets + i));
-      }
-      hn::StoreU(hn::MaskedGatherIndex(hn::RebindMask(d, hn::Not(hn::IsNegative(index))), d, plane, index), d, to + i);
+// to[i] = base[offsets[i]] & masks[i] for one block of unsigned T. Masks have all bits or none, and may be left out.
+template <class T, class Masks = std::nullptr_t>
+HWY_INLINE void CopyGathered(const T* base, const int32_t* offsets, T* to, Masks masks = nullptr) {
+  using Word = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  const Tag<Word> words;
+  const hn::Rebind<int32_t, Tag<Word>> ints;
+  const hn::Rebind<T, Tag<Word>> d;
+  for (int64_t i = 0; i < kLanes; i += kLanesOf<Word>) {
+    Vec<Word> value = hn::BitCast(words, GatherSlots<sizeof(T), 1>(base, offsets + i));
+    if constexpr (!std::is_null_pointer_v<Masks> && sizeof(T) == 8) {
+      value = hn::And(value, hn::BitCast(words, hn::PromoteTo(Tag<int64_t>(), hn::LoadU(ints, masks + i))));
+    } else if constexpr (!std::is_null_pointer_v<Masks>) {
+      value = hn::And(value, hn::BitCast(words, hn::LoadU(ints, masks)));
     }
-  } else {
-    // Gathers fetch whole 32-bit words, and the plane's last may be incomplete.
-    constexpr int32_t kPerWord = 4 / sizeof(T);
-    const Tag<int32_t> ints;
-    const Tag<uint32_t> words;
-    const auto offset = hn::LoadU(ints, offsets);
-    const auto index = hn::ShiftRight<kPerWord / 2>(offset);
-    if (HWY_UNLIKELY(!hn::AllTrue(ints, hn::Lt(index, hn::Set(ints, static_cast<int32_t>(pixels / kPerWord)))))) {
-      return CopyTapsOneByOne(plane, offsets, kLanes, to);
-    }
-    const auto is_tap = hn::RebindMask(words, hn::Not(hn::IsNegative(offset)));
-    const auto word = hn::MaskedGatherIndex(is_tap, words, reinterpret_cast<const uint32_t*>(plane), index);
-    const auto place = hn::BitCast(words, hn::And(offset, hn::Set(ints, kPerWord - 1)));
-    const auto value = hn::Shr(word, hn::ShiftLeft<2 + sizeof(T)>(place));
-    const hn::Rebind<T, Tag<float>> d;
-    hn::StoreU(hn::TruncateTo(d, value), d, to);
-  }
-}
-
-// to[i] = base[offsets[i]] for one block of unsigned T, bit for bit.
-template <class T>
-HWY_INLINE void CopyGathered(const T* base, const int32_t* offsets, T* to) {
-  if constexpr (sizeof(T) < 4) {
-    const hn::Rebind<T, Tag<float>> d;
-    hn::StoreU(hn::TruncateTo(d, hn::BitCast(Tag<uint32_t>(), GatherSlots<sizeof(T), 1>(base, offsets))), d, to);
-  } else {
-    for (int64_t i = 0; i < kLanes; i += kLanesOf<T>) {
-      hn::StoreU(hn::BitCast(Tag<T>(), GatherSlots<sizeof(T), 1>(base, offsets + i)), Tag<T>(), to + i);
+    if constexpr (sizeof(T) < 4) {
+      hn::StoreU(hn::TruncateTo(d, value), d, to);
+    } else {
+      hn::StoreU(value, d, to + i);
     }
   }
 }

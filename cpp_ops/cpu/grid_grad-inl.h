@@ -43,6 +43,7 @@ class GridGradient {
   // Also leaves the tile's plan in `plan`.
   void Compute(const Tile& tile, PlanType& plan) {
     plan.Make(job_, tile, slopes_);
+    plan.FindCoverage(tile);
     const int64_t blocks_per_row = DivideUp(tile.columns, kLanes);
     for (auto& sums : sums_) std::fill_n(sums, tile.rows * blocks_per_row * kLanes, Real{0});
     const T* image = static_cast<const T*>(job_.image) + tile.n * job_.in.batch_stride;

@@ -86,10 +86,14 @@ class ImageGradient {
     for (int row = 0; row < kWindow; row += kTaps) {
       const int64_t first = block.offset[lane] + steps_[row];
       if (first < slab.begin || first >= slab.end) continue;
-      if (kTaps > 1 && !IsTap(block.weight[1][Digit(row, 1)][lane])) continue;
-      if (kTaps > 1 && !IsTap(block.weight[kRank - 1][Digit(row, kRank - 1)][lane])) continue;
-      for (int k = 0; k < kTaps; ++k) {
-        if (kTaps == 1 || IsTap(block.weight[0][k][lane])) add(row + k, first + k);
+      if constexpr (kTaps == 1) {
+        if (block.is_tap[lane] != 0) add(row, first);
+      } else {
+        if (!IsTap(block.weight[1][Digit(row, 1)][lane])) continue;
+        if (!IsTap(block.weight[kRank - 1][Digit(row, kRank - 1)][lane])) continue;
+        for (int k = 0; k < kTaps; ++k) {
+          if (IsTap(block.weight[0][k][lane])) add(row + k, first + k);
+        }
       }
     }
   }

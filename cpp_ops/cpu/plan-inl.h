@@ -17,8 +17,14 @@ namespace ortops::cpu::HWY_NAMESPACE {
 // window's weights, and a pixel of the window that is no tap has the weight -0.0.
 template <class Real, int kRank, int kTaps>
 struct alignas(kLanes * sizeof(float)) Block {
-  int32_t offset[kLanes];  // the number of the window's first pixel; under nearest, -1 for no tap
+  int32_t offset[kLanes];  // the number of the window's first pixel
   Real weight[kRank][kTaps][kLanes];
+};
+
+template <class Real, int kRank>
+struct alignas(kLanes * sizeof(float)) Block<Real, kRank, 1> {
+  int32_t offset[kLanes];
+  int32_t is_tap[kLanes];  // all bits or none
 };
 
 template <class Real, int kRank, int kTaps>
@@ -27,7 +33,20 @@ struct alignas(kLanes * sizeof(float)) BlockSlopes {
   Real gain[kRank][kLanes];          // d padded coordinate / d pixel coordinate
 };
 
-// Bits that combine by or. Only kEdge blocks need the masks that keep other pixels' NaN out.
+template <class Real>
+HWY_INLINE bool IsTap(Real weight) {
+  using Bits = hwy::MakeUnsigned<Real>;
+  return SameBits<Bits>(weight) != hwy::SignMask<Real>();
+}
+
+template <class V>
+HWY_INLINE auto IsNoTap(V weight) {
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> bits;
+  return hn::RebindMask(d, hn::Eq(hn::BitCast(bits, weight), hn::SignBit(bits)));
+}
+
+// Bits that combine by or. Only kEdge blocks have both taps and pixels that are none.
 enum Coverage : uint8_t { kInside = 1, kOutside = 2, kEdge = 3 };
 
 // The pixels numbered from `begin` up to `end`.
@@ -43,10 +62,12 @@ struct Plan {
 
   // Each row of the tile starts a new block.
   BlockType blocks[kBlocks];
-  uint8_t coverage[kBlocks];
+  uint8_t coverage[kBlocks];  // set by FindCoverage
 
   // `slopes`, if given, gets one entry per block.
   void Make(const Sampler& sampler, const Tile& tile, BlockSlopes<Real, kRank, kTaps>* slopes = nullptr);
+
+  void FindCoverage(const Tile& tile);
 
   // The pixels that the tile can touch, if a window's last pixel is `window_span` after its first.
   PixelRange Reach(const Tile& tile, int64_t window_span) const {
@@ -77,6 +98,13 @@ struct WindowSteps {
     }
   }
 
+  // Lets the compiler know the step along x, of an image that is not narrow.
+  HWY_INLINE WindowSteps WithColumnStep(int64_t step) const {
+    WindowSteps known = *this;
+    for (int k = 0; k < kTaps; ++k) known.steps[0][k] = k * step;
+    return known;
+  }
+
   HWY_INLINE int64_t Step(int axis, int k) const { return k == 0 ? 0 : steps[axis][k]; }
 
   int64_t steps[kRank][kTaps];
@@ -84,19 +112,6 @@ struct WindowSteps {
   int64_t last = 0;  // to the window's last pixel
   bool narrow;       // a row is shorter than a window
 };
-
-template <class Real>
-HWY_INLINE bool IsTap(Real weight) {
-  using Bits = hwy::MakeUnsigned<Real>;
-  return SameBits<Bits>(weight) != hwy::SignMask<Real>();
-}
-
-template <class V>
-HWY_INLINE auto IsNoTap(V weight) {
-  const hn::DFromV<V> d;
-  const hn::RebindToUnsigned<decltype(d)> bits;
-  return hn::RebindMask(d, hn::Eq(hn::BitCast(bits, weight), hn::SignBit(bits)));
-}
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -3,7 +3,6 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/plan.cc"
 #include <hwy/foreach_target.h>
 
-#include <array>
 #include <utility>
 
 #include "cpp_ops/cpu/axis-inl.h"
@@ -21,26 +20,25 @@ class Planner {
   using Slopes = BlockSlopes<Real, kRank, kTaps>;
 
   explicit Planner(const Sampler& sampler)
-      : width_(static_cast<int32_t>(sampler.in.size[0])), height_(static_cast<int32_t>(sampler.in.size[1])) {
+      : width_(static_cast<int32_t>(sampler.in.size[0])),
+        height_(static_cast<int32_t>(sampler.in.size[1])),
+        padding_(sampler.sampling.padding) {
     for (int k = 0; k < kRank; ++k) axes_[k] = Rules(sampler.in.size[k], sampler.sampling);
   }
 
-  template <bool kReflect, bool kSlopes>
-  HWY_NOINLINE void PlanRun(const CoordinateRun<Coord, kRank>& run, int64_t count, BlockType* HWY_RESTRICT blocks,
-                            uint8_t* HWY_RESTRICT coverage, Slopes* HWY_RESTRICT slopes) const {
-    const Planner self = *this;  // a copy that no store can alias
-    for (int64_t b = 0; b < count; ++b) {
-      unsigned bits = 0;
-      for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Coord>) {
-        if constexpr (kTaps == 1) {
-          bits |= self.template PlanNearest<kReflect>(run, b * kLanes + lane, blocks[b].offset + lane);
-        } else {
-          bits |= self.template PlanVector<kReflect, kSlopes>(run, b * kLanes + lane, lane, blocks[b],
-                                                              kSlopes ? slopes + b : nullptr);
-        }
-      }
-      coverage[b] = static_cast<uint8_t>(bits);
-    }
+  // Plans `rows` runs of `count` blocks.
+  template <class Points>
+  void PlanRows(const Points& points, int64_t rows, int64_t count, BlockType* blocks) const {
+    if (padding_ == Padding::kReflection) return PlanPadded<Padding::kReflection, false>(points, rows, count, blocks);
+    if (padding_ == Padding::kBorder && kTaps < 4) return PlanPadded<kClipping, false>(points, rows, count, blocks);
+    PlanPadded<Padding::kZeros, false>(points, rows, count, blocks);
+  }
+
+  template <class Points>
+  void PlanWithSlopes(const Points& points, int64_t count, BlockType* blocks, Slopes* slopes) const {
+    if (padding_ == Padding::kReflection)
+      return PlanPadded<Padding::kReflection, true>(points, 1, count, blocks, slopes);
+    PlanPadded<Padding::kZeros, true>(points, 1, count, blocks, slopes);
   }
 
  private:
@@ -49,57 +47,78 @@ class Planner {
   using Mask = typename Rules::Mask;
   static constexpr Tag<Coord> kTag{};
   static constexpr hn::Rebind<int32_t, Tag<Coord>> kInts{};
+  // PlanFolded tells border from zeros at run time.
+  static constexpr Padding kClipping = kTaps < 4 ? Padding::kBorder : Padding::kZeros;
 
-  template <bool kReflect>
-  HWY_INLINE unsigned PlanNearest(const CoordinateRun<Coord, kRank>& run, int64_t point, int32_t* offsets) const {
+  template <Padding kPadding, bool kSlopes, class Points>
+  HWY_NOINLINE void PlanPadded(const Points& source, int64_t rows, int64_t count, BlockType* HWY_RESTRICT block,
+                               Slopes* HWY_RESTRICT slopes = nullptr) const {
+    const Planner self = *this;  // copies that no store can alias
+    const Points points = source;
+
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t b = 0; b < count; ++b, ++block) {
+        for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Coord>) {
+          V pixel[kRank];
+          points.Load(row, b * kLanes + lane, pixel);
+          if constexpr (kTaps == 1) {
+            self.template PlanNearest<kPadding>(pixel, lane, *block);
+          } else if constexpr (kTaps == 2 && !kSlopes) {
+            self.template PlanLinear<kPadding>(pixel, lane, *block);
+          } else {
+            constexpr bool kReflect = kPadding == Padding::kReflection;
+            self.template PlanFolded<kReflect, kSlopes>(pixel, lane, *block, kSlopes ? slopes + b : nullptr);
+          }
+        }
+      }
+    }
+  }
+
+  template <Padding kPadding>
+  HWY_INLINE void PlanNearest(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
     V index[kRank];
     Mask inside = hn::SetMask(kTag, true);
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
-      const auto at = axes_[k].Clip(axes_[k].template Locate<kReflect>(hn::Load(kTag, run.Axis(k) + point)));
-      index[k] = at.first;
-      inside = hn::And(inside, axes_[k].IsInside(at));
+      index[k] = axes_[k].template Nearest<kPadding>(pixel[k]);
+      if constexpr (kPadding == Padding::kZeros) inside = hn::And(inside, axes_[k].IsInside(index[k]));
     }
-    const auto no_tap = ToInts(hn::IfThenZeroElse(inside, hn::Set(kTag, -1)));
-    hn::Store(hn::Or(PixelNumber(index), no_tap), kInts, offsets);
-    return kEdge;  // the offsets say it all
+    if constexpr (kPadding == Padding::kZeros) {
+      for (V& axis_index : index) axis_index = hn::IfThenElseZero(inside, axis_index);
+    }
+    hn::Store(PixelNumber(index), kInts, block.offset + lane);
+    if constexpr (std::is_same_v<Coord, float>) {
+      hn::Store(hn::BitCast(kInts, hn::VecFromMask(kTag, inside)), kInts, block.is_tap);
+    } else {
+      hn::Store(ToInts(hn::IfThenElseZero(inside, hn::Set(kTag, -1))), kInts, block.is_tap + lane);
+    }
+  }
+
+  template <Padding kPadding>
+  HWY_INLINE void PlanLinear(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
+    V start[kRank];
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      start[k] = KeepWindow<false>(axes_[k].template Linear<kPadding>(pixel[k]), k, lane, block, nullptr);
+    }
+    hn::Store(PixelNumber(start), kInts, block.offset + lane);
   }
 
   template <bool kReflect, bool kSlopes>
-  HWY_INLINE Coverage PlanVector(const CoordinateRun<Coord, kRank>& run, int64_t point, int64_t lane, BlockType& block,
-                                 Slopes* slopes) const {
+  HWY_INLINE void PlanFolded(const V (&pixel)[kRank], int64_t lane, BlockType& block, Slopes* slopes) const {
     typename Rules::Position at[kRank];
-    Mask inside = hn::SetMask(kTag, true);
-    HWY_UNROLL(3)
-    for (int k = 0; k < kRank; ++k) {
-      at[k] = axes_[k].template Locate<kReflect>(hn::Load(kTag, run.Axis(k) + point));
-      inside = hn::And(inside, axes_[k].IsInside(at[k]));
-      if constexpr (kSlopes) Keep(axes_[k].Gain(at[k]), slopes->gain[k] + lane);
-    }
     V start[kRank];
-    if (HWY_LIKELY(hn::AllTrue(kTag, inside))) {
-      HWY_UNROLL(3)
-      for (int k = 0; k < kRank; ++k) start[k] = KeepWindow<kSlopes>(Rules::Interior(at[k]), k, lane, block, slopes);
-      hn::Store(PixelNumber(start), kInts, block.offset + lane);
-      return kInside;
-    }
-
-    Mask has_gap = hn::MaskFalse(kTag);
-    Mask outside = hn::MaskFalse(kTag);
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
-      const auto window = axes_[k].Folded(axes_[k].Clip(at[k]));
-      start[k] = KeepWindow<kSlopes>(window, k, lane, block, slopes);
-      Mask no_taps = hn::SetMask(kTag, true);
-      for (const V& weight : window.weight) {
-        no_taps = hn::And(no_taps, IsNoTap(weight));
-        has_gap = hn::Or(has_gap, IsNoTap(weight));
+      at[k] = axes_[k].template Locate<kReflect>(pixel[k]);
+      if constexpr (kSlopes) Keep(axes_[k].Gain(at[k]), slopes->gain[k] + lane);
+      if (HWY_LIKELY(hn::AllTrue(kTag, axes_[k].IsInside(at[k].first)))) {
+        start[k] = KeepWindow<kSlopes>(Rules::Interior(at[k]), k, lane, block, slopes);
+      } else {
+        start[k] = KeepWindow<kSlopes>(axes_[k].Folded(axes_[k].Clip(at[k])), k, lane, block, slopes);
       }
-      outside = hn::Or(outside, no_taps);
     }
     hn::Store(PixelNumber(start), kInts, block.offset + lane);
-    if (hn::AllTrue(kTag, outside)) return kOutside;
-    return kTaps == 4 && hn::AllFalse(kTag, has_gap) ? kInside : kEdge;
   }
 
   template <bool kSlopes>
@@ -137,27 +156,33 @@ class Planner {
 
   Rules axes_[kRank];
   int32_t width_, height_;
+  Padding padding_;
 };
 
 template <class Coord, class Real, int kRank, int kTaps>
 HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, kRank, kTaps>& plan,
                            BlockSlopes<Real, kRank, kTaps>* slopes) {
-  using Maker = Planner<Coord, Real, kRank, kTaps>;
-  const Maker planner(sampler);
-  const bool reflect = sampler.sampling.padding == Padding::kReflection;
-  constexpr bool kHasSlopes = kTaps > 1;
-  const std::array variants = {&Maker::template PlanRun<false, false>, &Maker::template PlanRun<true, false>,
-                               &Maker::template PlanRun<false, kHasSlopes>, &Maker::template PlanRun<true, kHasSlopes>};
-  const auto plan_run = variants[(slopes != nullptr ? 2 : 0) + (reflect ? 1 : 0)];
-  CoordinateRun<Coord, kRank> run(sampler, tile.n);
+  const Planner<Coord, Real, kRank, kTaps> planner(sampler);
+  if constexpr (std::is_same_v<Coord, float>) {
+    if (slopes == nullptr && GridInPlace<kRank>::Holds(sampler.source, tile)) {
+      return planner.PlanRows(GridInPlace<kRank>(sampler.source, tile), tile.rows, DivideUp(tile.columns, kLanes),
+                              plan.blocks);
+    }
+  }
+  CoordinateRun<Coord, kRank> run(sampler, tile);
   int64_t planned = 0;  // blocks
   int64_t filled = 0;
-  const auto plan_filled = [&] {
-    (planner.*plan_run)(run, filled, plan.blocks + planned, plan.coverage + planned,
-                        slopes ? slopes + planned : nullptr);
+  const auto plan_filled = [&]() HWY_ATTR {
+    const typename CoordinateRun<Coord, kRank>::Filled points{run};
+    if (kTaps == 1 || slopes == nullptr) {
+      planner.PlanRows(points, 1, filled, plan.blocks + planned);
+    } else if constexpr (kTaps > 1) {
+      planner.PlanWithSlopes(points, filled, plan.blocks + planned, slopes + planned);
+    }
     planned += std::exchange(filled, 0);
   };
   for (int64_t row = 0; row < tile.rows; ++row) {
+    if (tile.stacked && row > 0) run.SelectImage(tile.RowImage(row));
     for (int64_t column = 0; column < tile.columns; column += kRunPoints) {
       const int64_t points = std::min(kRunPoints, tile.columns - column);
       if (filled * kLanes + points > kRunPoints) plan_filled();
@@ -166,6 +191,27 @@ HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, 
     }
   }
   plan_filled();
+}
+
+template <class Real, int kRank, int kTaps>
+HWY_INLINE Coverage CoverageOf(const Block<Real, kRank, kTaps>& block, int64_t lane) {
+  const Tag<Real> d;
+  auto has_gap = hn::MaskFalse(d);
+  auto outside = hn::MaskFalse(d);
+  if constexpr (kTaps == 1) {
+    outside = has_gap = hn::RebindMask(d, hn::Not(hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap))));
+  } else {
+    for (const auto& weights : block.weight) {
+      auto no_taps = hn::SetMask(d, true);
+      for (const Real* weight : weights) {
+        no_taps = hn::And(no_taps, IsNoTap(hn::LoadU(d, weight + lane)));
+        has_gap = hn::Or(has_gap, IsNoTap(hn::LoadU(d, weight + lane)));
+      }
+      outside = hn::Or(outside, no_taps);
+    }
+  }
+  if (hn::AllFalse(d, has_gap)) return kInside;
+  return hn::AllTrue(d, outside) ? kOutside : kEdge;
 }
 
 }  // namespace
@@ -178,6 +224,14 @@ void Plan<Real, kRank, kTaps>::Make(const Sampler& sampler, const Tile& tile, Bl
     }
   }
   MakePlan<double>(sampler, tile, *this, slopes);
+}
+
+template <class Real, int kRank, int kTaps>
+void Plan<Real, kRank, kTaps>::FindCoverage(const Tile& tile) {
+  for (int64_t b = 0; b < tile.rows * DivideUp(tile.columns, kLanes); ++b) {
+    coverage[b] = 0;
+    for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Real>) coverage[b] |= CoverageOf(blocks[b], lane);
+  }
 }
 
 template struct Plan<float, 2, 1>;

@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kRowElements = 4096;  // longer rows are done in pieces
-
 // An axis seen from the input: which outputs tap each index, and by how much.
 template <class Real>
 class Transposed {

@@ -1,4 +1,4 @@
-// Writes an output front to back through a small buffer.
+// Writes the rows of an output, past the cache if it is large.
 #if defined(ORTOPS_CPU_ROW_WRITER_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ORTOPS_CPU_ROW_WRITER_INL_H_
 #undef ORTOPS_CPU_ROW_WRITER_INL_H_
@@ -15,10 +15,9 @@ namespace ortops::cpu::HWY_NAMESPACE {
 
 // Outputs this large do not stay in the last-level cache, so they skip it: that saves reading each
 // line before it is overwritten.
-inline constexpr int64_t kStreamingBytes = int64_t{32} << 20;
+inline constexpr int64_t kStreamingBytes = int64_t{12} << 20;
 
-// The buffer lets kernels store whole vectors past a row's end, and lets rows of any length and alignment leave
-// as whole cache lines.
+// When it skips the cache, a buffer lets rows of any length and alignment leave as whole cache lines.
 template <class T, int64_t kMaxRow>
 class RowWriter {
  public:
@@ -33,13 +32,41 @@ class RowWriter {
     if (streaming_) hwy::FlushStream();
   }
 
-  // Writes `count` elements, at most kMaxRow, from element `first` on; make(i) gives the vector at i.
+  // Writes `rows` rows of `count` elements, at most kMaxRow, that start `pitch` apart from element `first` on.
+  // each(row, write) calls write(make) once, and then make(i) gives the row's vectors in order.
+  template <class Each>
+  HWY_INLINE void WriteRows(int64_t first, int64_t rows, int64_t count, int64_t pitch, const Each& each) {
+    int64_t row = 0;
+    T* to = tensor_ + first;
+    // A row's last vector may spill into rows that are written later.
+    const int64_t spill = -count & (kStep - 1);
+    const int64_t spilling = streaming_ || (spill > 0 && count != pitch) ? 0 : rows - DivideUp(spill, count);
+    for (; row < spilling; ++row, to += pitch) {
+      each(row, [&](const auto& make) ORTOPS_INLINE_LAMBDA {
+        int64_t i = 0;
+        do {
+          Prefetch(to + i, 16 * kCacheLine);
+          StoreNarrow(make(i), to + i);
+        } while ((i += kStep) < count);
+      });
+    }
+    for (; row < rows; ++row) {
+      each(row, [&](const auto& make) ORTOPS_INLINE_LAMBDA { WriteRow(first + row * pitch, count, make); });
+    }
+  }
+
+ private:
+  static constexpr int64_t kStep = kLanesOf<Real>;
+  static constexpr int64_t kLine = kCacheLine / sizeof(T);
+  static constexpr int64_t kBatch = 16 * kLine;
+
   template <class Make>
-  HWY_INLINE void Write(int64_t first, int64_t count, const Make& make) {
-    constexpr int64_t kStep = kLanesOf<Real>;
+  HWY_INLINE void WriteRow(int64_t first, int64_t count, const Make& make) {
     T* HWY_RESTRICT direct = tensor_ + first;
-    if (count % kStep == 0 && pending_ == 0 && !streaming_) {
-      for (int64_t i = 0; i < count; i += kStep) StoreNarrow(make(i), direct + i);
+    if (!streaming_) {
+      int64_t i = 0;
+      for (; i + kStep <= count; i += kStep) StoreNarrow(make(i), direct + i);
+      if (i < count) StoreNarrow(make(i), direct + i, count - i);
       return;
     }
     if constexpr (std::is_same_v<T, Real>) {
@@ -58,17 +85,13 @@ class RowWriter {
     if (pending_ >= kBatch) FlushLines();
   }
 
- private:
-  static constexpr int64_t kLine = kCacheLine / sizeof(T);
-  static constexpr int64_t kBatch = 16 * kLine;
-
   HWY_NOINLINE void FlushLines() {
     const Tag<Stored<T>> d;
     T* to = tensor_ + position_;
     const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine / sizeof(T));
     if (head > 0) std::memcpy(to, buffer_, head * sizeof(T));
     const int64_t done = head + (pending_ - head) / kLine * kLine;
-    const bool stream = streaming_ && reinterpret_cast<uintptr_t>(to + head) % kCacheLine == 0;
+    const bool stream = reinterpret_cast<uintptr_t>(to + head) % kCacheLine == 0;
     for (int64_t i = head; i < done; i += kLanesOf<Stored<T>>) {
       const auto value = hn::LoadU(d, reinterpret_cast<const Stored<T>*>(buffer_ + i));
       auto* line = reinterpret_cast<Stored<T>*>(to + i);

@@ -100,6 +100,7 @@ class SampleGradient {
       if (reach.end <= slab.begin || reach.begin >= slab.end) continue;
       const Tile tile = tiling_.At(index);
       plan.Make(job_, tile);
+      plan.FindCoverage(tile);
       scatter_.Scatter(plan, tile, slab, reach.begin >= slab.begin && reach.end <= slab.end);
     }
     if constexpr (!kNative) {

@@ -91,11 +91,24 @@ HWY_INLINE void StoreNarrow(Vec<RealFor<T>> value, T* to) {
   hn::StoreU(NarrowLanes<T, Real>(value), StoredTag<T, Real>(), reinterpret_cast<Stored<T>*>(to));
 }
 
+// Stores the first `count` lanes, fewer than all, in pieces: AVX2's masked store is very slow on AMD.
+template <class D>
+HWY_INLINE void StoreFirst(hn::Vec<D> value, D d, hn::TFromD<D>* to, int64_t count) {
+  if constexpr (HWY_TARGET != HWY_AVX2) {
+    hn::StoreN(value, d, to, count);
+  } else if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    if (count < kHalf) return StoreFirst(hn::LowerHalf(half, value), half, to, count);
+    hn::StoreU(hn::LowerHalf(half, value), half, to);
+    StoreFirst(hn::UpperHalf(half, value), half, to + kHalf, count - kHalf);
+  }
+}
+
 // Touches at most `count` elements.
 template <class T, class Real = RealFor<T>>
 HWY_INLINE void StoreNarrow(Vec<RealFor<T>> value, T* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanesOf<Real>)) return StoreNarrow(value, to);
-  hn::StoreN(NarrowLanes<T, Real>(value), StoredTag<T, Real>(), reinterpret_cast<Stored<T>*>(to), count);
+  StoreFirst(NarrowLanes<T, Real>(value), StoredTag<T, Real>(), reinterpret_cast<Stored<T>*>(to), count);
 }
 
 template <class From, class To>
@@ -121,9 +134,22 @@ void WriteRow(const Real* from, int64_t count, void* tensor, DataType type, int6
                 [&](auto zero) HWY_ATTR { ConvertRow(from, count, static_cast<decltype(zero)*>(tensor) + first); });
 }
 
-// `bytes` may lead out of the buffer, which is why this adds integers and not pointers.
-HWY_INLINE void Prefetch(const void* address, int64_t bytes = 0) {
-  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<intptr_t>(address) + bytes));  // NOLINT(*-no-int-to-ptr)
+// What is prefetched may lie outside any buffer, so such addresses are integers and not pointers.
+HWY_INLINE intptr_t AddressOf(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+HWY_INLINE void Prefetch(intptr_t address) {
+  hwy::Prefetch(reinterpret_cast<const char*>(address));  // NOLINT(*-no-int-to-ptr)
+}
+
+HWY_INLINE void Prefetch(const void* base, int64_t bytes) { Prefetch(AddressOf(base) + bytes); }
+
+// Leaves the first-level cache alone.
+HWY_INLINE void PrefetchFar(intptr_t address) {
+#if HWY_COMPILER_MSVC
+  Prefetch(address);
+#else
+  __builtin_prefetch(reinterpret_cast<const char*>(address), 0, 2);  // NOLINT(*-no-int-to-ptr)
+#endif
 }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

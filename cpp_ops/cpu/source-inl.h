@@ -7,7 +7,8 @@
 #endif
 
 #include "cpp_ops/core/jobs.h"
-#include "cpp_ops/cpu/simd-inl.h"
+#include "cpp_ops/cpu/gather-inl.h"
+#include "cpp_ops/cpu/tiling.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -34,10 +35,65 @@ struct PixelMapper {
   Vec<Coord> before, scale, after;
 };
 
+// Lane i of value[k] is from[i * kRank + k].
+template <class Coord, int kRank>
+HWY_INLINE void LoadPoints(const Coord* from, Vec<Coord> (&value)[kRank]) {
+  if constexpr (kRank == 3) {
+    hn::LoadInterleaved3(Tag<Coord>(), from, value[0], value[1], value[2]);
+  } else if constexpr (std::is_same_v<Coord, float> && HWY_TARGET == HWY_AVX2) {
+    // Loading halves into their places saves two slow shuffles across the vector.
+    constexpr int32_t kQuarters[] = {0, 4, 8, 12};
+    const Vec<float> low = GatherBlocks<2>(Tag<float>(), from, kQuarters);
+    const Vec<float> high = GatherBlocks<2>(Tag<float>(), from, kQuarters + 1);
+    value[0] = Unzip<false>(low, high);
+    value[1] = Unzip<true>(low, high);
+  } else {
+    hn::LoadInterleaved2(Tag<Coord>(), from, value[0], value[1]);
+  }
+}
+
+// The most common source, a float grid with the components of a point side by side, is planned where it lies.
+template <int kRank>
+class GridInPlace {
+ public:
+  // A row's last block reads the points that follow the row.
+  static bool Holds(const Source& source, const Tile& tile) {
+    return source.kind == SourceKind::kGrid && source.type == DataType::kFloat32 && source.point_stride == kRank &&
+           source.component_offset[0] == 0 &&
+           RowStart(source, tile, tile.rows - 1) + DivideUp(tile.columns, kLanes) * kLanes * kRank <= source.elements;
+  }
+
+  GridInPlace(const Source& source, const Tile& tile)
+      : first_(static_cast<const float*>(source.data) + RowStart(source, tile, 0)),
+        pitch_(RowStart(source, tile, 1) - RowStart(source, tile, 0)),
+        next_tile_(4 * (tile.stacked ? tile.rows * pitch_ : tile.columns * kRank)) {
+    for (int k = 0; k < kRank; ++k) maps_[k] = PixelMapper<float, kRank>(source.to_pixel[k]);
+  }
+
+  HWY_INLINE void Load(int64_t row, int64_t point, Vec<float> (&pixel)[kRank]) const {
+    const float* from = first_ + row * pitch_ + point * kRank;
+    for (int64_t byte = 0; byte < kRank * kLanes * 4; byte += kCacheLine) Prefetch(from, next_tile_ + byte);
+    LoadPoints(from, pixel);
+    for (int k = 0; k < kRank; ++k) pixel[k] = maps_[k](pixel[k]);
+  }
+
+ private:
+  static int64_t RowStart(const Source& source, const Tile& tile, int64_t row) {
+    return tile.RowImage(row) * source.batch_stride + tile.RowStart(row) * kRank;
+  }
+
+  PixelMapper<float, kRank> maps_[kRank];
+  const float* first_;
+  int64_t pitch_;
+  int64_t next_tile_;  // in bytes
+};
+
+// Any source, through a buffer.
 template <class Coord, int kRank>
 class CoordinateRun {
  public:
-  CoordinateRun(const Sampler& sampler, int64_t n) : sampler_(sampler), source_(sampler.source), n_(n) {
+  CoordinateRun(const Sampler& sampler, const Tile& tile)
+      : sampler_(sampler), source_(sampler.source), next_tile_(tile.columns) {
     const bool reversed = source_.component_offset[0] != 0;
     for (int slot = 0; slot < kRank; ++slot) {
       const int k = reversed ? kRank - 1 - slot : slot;
@@ -46,10 +102,22 @@ class CoordinateRun {
                       static_cast<Coord>(map.after)};
     }
     if (source_.kind == SourceKind::kDisplacement) FoldBase();
+    SelectImage(tile.n);
+  }
+
+  void SelectImage(int64_t n) {
+    n_ = n;
     if (source_.kind == SourceKind::kAffine || source_.kind == SourceKind::kPerspective) FoldMatrix();
   }
 
-  const Coord* Axis(int k) const { return pixel_[k]; }
+  // What was filled, as a single row.
+  struct Filled {
+    const CoordinateRun& run;
+
+    HWY_INLINE void Load(int64_t /*row*/, int64_t point, Vec<Coord> (&pixel)[kRank]) const {
+      for (int k = 0; k < kRank; ++k) pixel[k] = hn::Load(Tag<Coord>(), run.pixel_[k] + point);
+    }
+  };
 
   // Fills the positions from `at`, a multiple of kLanes, up to at most kRunPoints. The lanes that complete the
   // last block repeat the last point.
@@ -199,6 +267,10 @@ class CoordinateRun {
     } else {
       Stage(tensor, start, count);
     }
+    const int64_t stride = source_.point_stride;
+    const auto size = static_cast<int64_t>(SizeOf(source_.type));
+    const intptr_t ahead = AddressOf(tensor) + (start + next_tile_ * stride) * size;
+    const int64_t ahead_stride = (planar ? sampler_.out.pixels : kStep) * size;
     Map maps[kRank];
     Coord* to[kRank];
     HWY_UNROLL(3)
@@ -208,12 +280,11 @@ class CoordinateRun {
     }
     for (int64_t i = 0; i < count; i += kStep) {
       V value[kRank];
+      for (int slot = 0; slot < kRank; ++slot) Prefetch(ahead + slot * ahead_stride + i * stride * size);
       if (planar) {
         for (int slot = 0; slot < kRank; ++slot) value[slot] = hn::LoadU(kTag, from + slot * plane_stride + i);
-      } else if constexpr (kRank == 2) {
-        hn::LoadInterleaved2(kTag, from + 2 * i, value[0], value[1]);
       } else {
-        hn::LoadInterleaved3(kTag, from + 3 * i, value[0], value[1], value[2]);
+        LoadPoints(from + kRank * i, value);
       }
       for (int slot = 0; slot < kRank; ++slot) {
         const V pixel = maps[slot](value[slot]);
@@ -248,7 +319,8 @@ class CoordinateRun {
   Slot slots_[kRank];
   const Sampler& sampler_;
   const Source& source_;
-  int64_t n_;
+  int64_t next_tile_;  // points ahead, where fields are prefetched
+  int64_t n_ = 0;
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

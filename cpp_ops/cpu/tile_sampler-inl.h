@@ -1,4 +1,4 @@
-// Applies a tile's plan to an image as it lies in memory.
+// Applies a tile's plan to a planar image, one channel at a time.
 #if defined(ORTOPS_CPU_TILE_SAMPLER_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ORTOPS_CPU_TILE_SAMPLER_INL_H_
 #undef ORTOPS_CPU_TILE_SAMPLER_INL_H_
@@ -7,198 +7,112 @@
 #endif
 
 #include "cpp_ops/cpu/blend-inl.h"
+#include "cpp_ops/cpu/lookahead-inl.h"
+#include "cpp_ops/cpu/parallel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-
-// Some channels of one planned tile.
-template <class PlanType>
-struct Work {
-  Tile tile;
-  int64_t first_channel, end_channel;
-  const PlanType* plan;
-};
-
-template <class T>
-const T* ChannelOf(const SampleJob& job, int64_t n, int64_t c) {
-  return static_cast<const T*>(job.image) + n * job.in.batch_stride + c * job.in.channel_stride;
-}
-
-template <class T>
-T* OutputOf(const SampleJob& job, const Tile& tile, int64_t c, int64_t row) {
-  return static_cast<T*>(job.output) + tile.n * job.out.batch_stride + c * job.out.channel_stride +
-         tile.RowStart(row) * job.out.pixel_stride;
-}
 
 template <class T, int kRank, int kTaps>
 class TileSampler {
  public:
   using PlanType = PlanFor<T, kRank, kTaps>;
 
-  explicit TileSampler(const SampleJob& job) : job_(job), window_(job.in) {
-    const Source& source = job.source;
-    const auto size = static_cast<int64_t>(SizeOf(source.type));
-    const int64_t bytes = job.batch * (job.in.batch_stride + job.out.batch_stride) * static_cast<int64_t>(sizeof(T));
-    constexpr int64_t kCachedBytes = 2 << 20;  // a job this small is in the cache already
-    prefetch_ = bytes + source.elements * size > kCachedBytes;
-    point_bytes_ = source.point_stride * size;
-    field_planes_ = source.point_stride == 1 ? kRank : 1;
-  }
+  explicit TileSampler(const SampleJob& job)
+      : job_(job), window_(job.in), cached_(FitsCache(job, job.source.elements * SizeOf(job.source.type))) {}
 
-  // `next` is applied after this, and `later` is planned after this.
-  void Apply(const Work<PlanType>& work, const Work<PlanType>& next, const Tile& later) const {
+  // `next` is applied after this.
+  void Apply(const Work<PlanType>& work, const Work<PlanType>& next) const {
     const Tile& tile = work.tile;
-    if (job_.channels_last) {
-      for (int64_t row = 0; row < tile.rows; ++row) {
-        ApplyToPixels(*work.plan, row * DivideUp(tile.columns, kLanes), tile.columns, ChannelOf<T>(job_, tile.n, 0),
-                      OutputOf<T>(job_, tile, 0, row));
+    const bool overruns = window_.narrow && Overruns(work);
+    const bool sparse = tile.stacked && job_.in.pixels > 8 * job_.out.pixels;
+    Lookahead<T, kRank, kTaps> ahead(job_, window_, work, next);
+    PassType pass(job_, work);
+    for (int64_t c = work.first_channel; c < work.end_channel; ++c, pass.NextChannel(job_)) {
+      if (HWY_UNLIKELY(overruns)) {
+        ApplyMasked(tile, pass, false);
+      } else if (cached_) {
+        ApplyPass(tile, pass, NoHints());
+      } else if (sparse) {
+        ApplyPass(tile, pass, ahead.template HintsFor<true>(pass));
+      } else {
+        ApplyPass(tile, pass, ahead.template HintsFor<false>(pass));
       }
-      return;
-    }
-    const bool next_is_as_large = next.tile.rows >= tile.rows && next.tile.columns >= tile.columns;
-    const T* from = ChannelOf<T>(job_, tile.n, work.first_channel);
-    T* to = OutputOf<T>(job_, tile, work.first_channel, 0);
-    const int64_t blocks = tile.rows * DivideUp(tile.columns, kLanes);
-    const bool small_plane = job_.in.pixels * kSize <= 4 * kCacheLine * blocks;
-    Lookahead ahead{work.plan->blocks, from, prefetch_ ? Field(later) : nullptr,
-                    small_plane ? DivideUp(job_.in.pixels * kSize, blocks) : 0};
-    for (int64_t c = work.first_channel; c < work.end_channel; ++c) {
-      if (c + 1 < work.end_channel) {
-        ahead.channel += job_.in.channel_stride;
-
-      } else if (next_is_as_large) {
-        ahead.blocks = next.plan->blocks;
-        ahead.channel = ChannelOf<T>(job_, next.tile.n, next.first_channel);
-      }
-      window_.narrow ? ApplyToPlane<true>(work, ahead, from, to) : ApplyToPlane<false>(work, ahead, from, to);
-      from += job_.in.channel_stride;
-      to += job_.out.channel_stride;
-      ahead.field = nullptr;
     }
   }
 
  private:
   using BlockType = typename PlanType::BlockType;
-  static constexpr int64_t kSize = sizeof(T);
-  static constexpr int64_t kBurst = 64;  // points between two rounds of prefetching
+  using PassType = Pass<T, BlockType>;
+  using Real = RealFor<T>;
 
-  // Hardware prefetchers lose track of gathers. So each pass over a tile asks for what the next pass will read,
-  // and the first pass also for the part of the field that is planned next.
-  struct Lookahead {
-    const BlockType* blocks;
-    const T* channel;
-    const char* field;  // may be null
-    int64_t sweep;      // bytes per block, if the plane is so small that all of it is fetched; or 0
-  };
-
-  const char* Field(const Tile& tile) const {
-    const Source& source = job_.source;
-    if (source.kind != SourceKind::kGrid && source.kind != SourceKind::kDisplacement) return nullptr;
-    return static_cast<const char*>(source.data) + tile.n * source.batch_stride * SizeOf(source.type) +
-           tile.first * point_bytes_;
-  }
-
-  // `point` counts from the tile's first. Neighbouring points share cache lines, so one stands for its block, and
-  // the outer rows of a cubic window stand for all four.
-  HWY_INLINE void Fetch(const Lookahead& ahead, int64_t first_block, int64_t point, int64_t points) const {
-    for (int64_t byte = first_block * ahead.sweep; byte < (first_block + DivideUp(points, kLanes)) * ahead.sweep;
-         byte += kCacheLine) {
-      Prefetch(ahead.channel, byte);
-    }
-    for (int64_t b = first_block; ahead.sweep == 0 && b < first_block + DivideUp(points, kLanes); ++b) {
-      const int64_t first = ahead.blocks[b].offset[kLanes / 2];
-      for (int z = 0; z < (kRank == 3 ? kTaps : 1); ++z) {
-        for (int y = 0; y < kTaps; y += std::max(kTaps - 1, 1)) {
-          Prefetch(ahead.channel, (first + window_.Step(1, y) + window_.Step(kRank - 1, z)) * kSize);
-        }
-      }
-    }
-    for (int64_t plane = 0; ahead.field != nullptr && plane < field_planes_; ++plane) {
-      const int64_t first = (plane * job_.out.pixels + point) * point_bytes_;
-      for (int64_t byte = 0; byte < points * point_bytes_; byte += kCacheLine) Prefetch(ahead.field, first + byte);
-    }
-  }
-
-  template <bool kNarrow>
-  HWY_NOINLINE void ApplyToPlane(const Work<PlanType>& work, const Lookahead& ahead, const T* channel,
-                                 T* output) const {
-    const WindowSteps<kRank, kTaps> window = window_;  // a copy that no store can alias
+  // Where rows are shorter than a window, loading a window's row runs into the next, and at last past the tensor.
+  bool Overruns(const Work<PlanType>& work) const {
     const Tile& tile = work.tile;
-    const BlockType* block = work.plan->blocks;
-    const uint8_t* coverage = work.plan->coverage;
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      for (int64_t column = 0; column < tile.columns; column += kBurst) {
-        const int64_t points = std::min(kBurst, tile.columns - column);
-        T* to = output + row * tile.pitch + column;
-        if (prefetch_) Fetch(ahead, block - work.plan->blocks, to - output, points);
-        for (const BlockType* end = block + points / kLanes; block < end; to += kLanes) {
-          ApplyBlock<kNarrow>(window, *block++, *coverage++, channel, to);
-        }
-        if (points % kLanes != 0) ApplyTail(*block++, channel, to, points % kLanes), ++coverage;
-      }
-    }
+    const T* last_channel = ChannelOf<T>(job_, tile.RowImage(tile.rows - 1), work.end_channel - 1);
+    return work.plan->Reach(tile, window_.last + kTaps).end > ChannelOf<T>(job_, job_.batch, 0) - last_channel;
   }
 
-  template <bool kNarrow>
-  HWY_INLINE void ApplyBlock(const WindowSteps<kRank, kTaps>& window, const BlockType& block, uint8_t coverage,
-                             const T* channel, T* to) const {
-    if constexpr (kTaps == 1) {
-      CopyTaps(channel, window.pixels, block.offset, to);
-    } else {
-      using Real = RealFor<T>;
-      for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Real>) {
-        const AcrossPoints<T, kRank, kTaps, kNarrow> view{window, channel, block.offset, lane};
-        Vec<Real> value = hn::Zero(Tag<Real>());
-        if (HWY_LIKELY(!kNarrow && coverage == kInside)) {
-          value = Blend<false>(view, block);
-        } else if (coverage != kOutside) {
-          value = Blend<true>(view, block);
-        }
-        StoreNarrow(value, to + lane);
-      }
-    }
-  }
-
-  HWY_NOINLINE void ApplyTail(const BlockType& block, const T* channel, T* to, int64_t points) const {
-    if constexpr (kTaps == 1) {
-      CopyTapsOneByOne(channel, block.offset, points, to);
-    } else {
-      for (int64_t lane = 0; lane < points; lane += kLanesOf<RealFor<T>>) {
-        const AcrossPoints<T, kRank, kTaps, true> narrow{window_, channel, block.offset, lane};
-        const AcrossPoints<T, kRank, kTaps, false> wide{window_, channel, block.offset, lane};
-        StoreNarrow(window_.narrow ? Blend<true>(narrow, block) : Blend<true>(wide, block), to + lane, points - lane);
-      }
-    }
-  }
-
-  // A point's last vector may spill into the next points of the run, which overwrite it.
-  HWY_NOINLINE void ApplyToPixels(const PlanType& plan, int64_t first_block, int64_t points, const T* image,
-                                  T* HWY_RESTRICT to) const {
+  template <class AnyHints>
+  HWY_NOINLINE void ApplyPass(const Tile& tile, const PassType& pass, const AnyHints& first_hints) const {
+    // Copies that no store can alias.
     const WindowSteps<kRank, kTaps> window = window_;
-    const int64_t channels = job_.channels;
-    const T* end = ChannelOf<T>(job_, job_.batch, 0);
-    for (int64_t point = 0; point < points; ++point, to += channels) {
-      const BlockType& block = plan.blocks[first_block + point / kLanes];
-      const int64_t lane = point % kLanes;
-      const int64_t room = (points - point) * channels;
-      const T* first = image + (kTaps == 1 ? std::max(block.offset[lane], 0) : block.offset[lane]) * channels;
-      if constexpr (kTaps > 1) {
-        BlendChannels(window, block, lane, plan.coverage[first_block + point / kLanes] != kInside, first, end, channels,
-                      [&](int64_t c, auto value) ORTOPS_INLINE_LAMBDA { StoreNarrow(value, to + c, room - c); });
-      } else if (const hn::Full128<T> d; std::min(room, end - first) * sizeof(T) >= 16 && channels * sizeof(T) <= 16) {
-        hn::StoreU(block.offset[lane] < 0 ? hn::Zero(d) : hn::LoadU(d, first), d, to);
-      } else if (block.offset[lane] < 0) {
-        std::fill_n(to, channels, T{0});
-      } else {
-        std::copy_n(first, channels, to);
+    AnyHints hints = first_hints;
+    const int64_t rest = tile.columns % kLanes;
+    const int64_t row_blocks = DivideUp(tile.columns, kLanes);
+    // A patch is walked down its columns of blocks, where each block reads nearly the lines of the one before.
+    const bool down = tile.rows > 1 && !tile.stacked && rest == 0;
+    const int64_t runs = down ? row_blocks : tile.rows;
+    const int64_t block_step = down ? row_blocks : 1;
+    const int64_t output_step = down ? pass.output_pitch : kLanes;
+    const int64_t run_length = down ? tile.rows * row_blocks : tile.columns / kLanes;
+    NaNWatch<T> watch;
+    for (int64_t run = 0; run < runs; ++run) {
+      const T* channel = pass.channel + run * pass.channel_pitch;
+      const BlockType* blocks = pass.blocks + run * (down ? 1 : row_blocks);
+      T* output = pass.output + run * (down ? kLanes : pass.output_pitch);
+      const auto apply = [&](const BlockType& block, T* to, int64_t points) ORTOPS_INLINE_LAMBDA {
+        hints.Fetch(block, channel, to);
+        if constexpr (kTaps == 1) {
+          if (points == kLanes) return CopyGathered(channel, block.offset, to, block.is_tap);
+          for (int64_t i = 0; i < points; ++i) to[i] = block.is_tap[i] != 0 ? channel[block.offset[i]] : T{0};
+        } else {
+          for (int64_t lane = 0; lane < kLanes && lane < points; lane += kLanesOf<Real>) {
+            const AcrossPoints<T, kRank, kTaps> view{window, channel, block.offset, lane};
+            StoreNarrow(watch(Blend<false>(view, block)), to + lane, points - lane);
+          }
+        }
+      };
+      int64_t at = 0;
+      for (int64_t b = 0; b < run_length; b += block_step, at += output_step) apply(blocks[b], output + at, kLanes);
+      if (rest != 0) apply(blocks[run_length], output + at, rest);
+    }
+    if (HWY_UNLIKELY(watch.SawNaN())) ApplyMasked(tile, pass, true);
+  }
+
+  // Computes a pass with masks, or with `only_nan` those of its outputs that are NaN.
+  HWY_NOINLINE void ApplyMasked(const Tile& tile, const PassType& pass, bool only_nan) const {
+    if constexpr (kTaps > 1) {
+      const Tag<Real> d;
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        const T* channel = pass.channel + row * pass.channel_pitch;
+        T* to = pass.output + row * pass.output_pitch;
+        for (int64_t i = 0; i < tile.columns; i += kLanesOf<Real>) {
+          const Vec<Real> before = only_nan ? LoadWide(to + i, tile.columns - i) : hn::NaN(d);
+          if (hn::AllFalse(d, hn::IsNaN(before))) continue;
+          const BlockType& block = pass.blocks[row * DivideUp(tile.columns, kLanes) + i / kLanes];
+          const AcrossPoints<T, kRank, kTaps, true> narrow{window_, channel, block.offset, i % kLanes};
+          const AcrossPoints<T, kRank, kTaps, false> wide{window_, channel, block.offset, i % kLanes};
+          const Vec<Real> masked = window_.narrow ? Blend<true>(narrow, block) : Blend<true>(wide, block);
+          StoreNarrow(hn::IfThenElse(hn::IsNaN(before), masked, before), to + i, tile.columns - i);
+        }
       }
     }
   }
 
   const SampleJob& job_;
   WindowSteps<kRank, kTaps> window_;
-  int64_t point_bytes_, field_planes_;
-  bool prefetch_;
+  bool cached_;
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

@@ -5,9 +5,9 @@
 namespace ortops::cpu {
 namespace {
 
-constexpr int64_t kWidePatch = 64;
-constexpr int64_t kNarrowPatch = 16;
-constexpr int64_t kPatchRows = 16;
+constexpr int64_t kPatchColumns = 64;
+constexpr int64_t kPatchRows = 32;
+constexpr int64_t kWidestVector = 16;
 
 // How many of the image's rows one step along an output row crosses, as in a rotation. It is 0 if neighbouring
 // output rows do not stay close, because patches do not help then.
@@ -33,25 +33,24 @@ double RowsPerStep(const Sampler& sampler) {
   return row_distance < 8 ? rows_crossed / (static_cast<double>(size[0]) / 2) : 0;
 }
 
-// The width of the patches whose input stays in the cache best, or 0 for whole rows.
-int64_t PatchColumns(const Sampler& sampler) {
+bool SuitsPatches(const Sampler& sampler) {
   // With a single tap, streaming the grid and the output in whole rows gains more than patches do.
-  if (sampler.sampling.mode == Mode::kNearest || sampler.out.size[0] < 2 * kWidePatch || sampler.out.size[1] < 4)
-    return 0;
-  const double rows_per_step = sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler);
-  if (rows_per_step > 0.85) return kNarrowPatch;
-  return rows_per_step > 0.25 && sampler.out.size[0] > 2 * kWidePatch ? kWidePatch : 0;
+  if (sampler.sampling.mode == Mode::kNearest) return false;
+  const int64_t width = sampler.out.size[0];
+  if (width < kPatchColumns || (width <= 2 * kPatchColumns && width % kWidestVector != 0) || sampler.out.size[1] < 4)
+    return false;
+  return (sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler)) > 0.35;
 }
 
 }  // namespace
 
 Tiling::Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity)
-    : width_(sampler.out.pixels), columns_(std::min({run_points, capacity, width_})) {
-  if (const int64_t columns = PatchColumns(sampler); columns > 0) {
+    : batch_(sampler.batch), width_(sampler.out.pixels), columns_(std::min({run_points, capacity, width_})) {
+  if (SuitsPatches(sampler)) {
     width_ = sampler.out.size[0];
     height_ = sampler.out.pixels / width_;
-    columns_ = columns;
-    rows_ = std::min(capacity / columns, kPatchRows);
+    columns_ = width_ <= 2 * kPatchColumns ? width_ : kPatchColumns;
+    rows_ = std::min(capacity / columns_, kPatchRows);
   }
   across_ = DivideUp(width_, columns_);
   down_ = DivideUp(height_, rows_);

@@ -8,11 +8,14 @@
 
 namespace ortops::cpu {
 
-// `rows` runs of `columns` points each, `pitch` points apart, in image `n`.
+// `rows` runs of `columns` points each, from point `first` of image `n` on. They are `pitch` points apart in that
+// image, or if `stacked`, each is the whole of the next image.
 struct Tile {
   int64_t n, first, rows, columns, pitch;
+  bool stacked = false;
 
   int64_t RowStart(int64_t row) const { return first + row * pitch; }
+  int64_t RowImage(int64_t row) const { return stacked ? n + row : n; }
 };
 
 class Tiling {
@@ -21,32 +24,27 @@ class Tiling {
   // Both are multiples of the vector length.
   Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity);
 
+  // Lets each tile take as many whole images as fit `points`, if each takes `image_points` of those.
+  void Stack(int64_t points, int64_t image_points) {
+    if (PerImage() == 1 && rows_ == 1) stack_ = std::clamp<int64_t>(points / image_points, 1, batch_);
+  }
+
   int64_t PerImage() const { return across_ * down_; }
-  int64_t Points() const { return rows_ * columns_; }
+  int64_t Stacked() const { return stack_; }
+  int64_t Points() const { return stack_ * rows_ * columns_; }
 
-  struct Cursor {
-    int64_t n, row, column;
-  };
-
-  Cursor CursorAt(int64_t n, int64_t index) const { return {n, index / across_ * rows_, index % across_ * columns_}; }
-
-  // Moves to the image's next tile, or returns false and moves to its first.
-  bool Advance(Cursor& at) const {
-    at.column = at.column + columns_ < width_ ? at.column + columns_ : 0;
-    if (at.column == 0) at.row = at.row + rows_ < height_ ? at.row + rows_ : 0;
-    return at.column != 0 || at.row != 0;
+  Tile At(int64_t n, int64_t index) const {
+    if (stack_ > 1) return {n, 0, std::min(stack_, batch_ - n), columns_, 0, true};
+    const int64_t row = index / across_ * rows_;
+    const int64_t column = index % across_ * columns_;
+    return {n, row * width_ + column, std::min(rows_, height_ - row), std::min(columns_, width_ - column), width_};
   }
 
-  Tile At(const Cursor& at) const {
-    return {at.n, at.row * width_ + at.column, std::min(rows_, height_ - at.row),
-            std::min(columns_, width_ - at.column), width_};
-  }
-
-  Tile At(int64_t index) const { return At(CursorAt(index / PerImage(), index % PerImage())); }
+  Tile At(int64_t index) const { return At(index / PerImage(), index % PerImage()); }
 
  private:
-  int64_t width_, height_ = 1;  // of the output, seen as one long row unless tiles are two-dimensional
-  int64_t rows_ = 1, columns_, across_, down_;
+  int64_t batch_, width_, height_ = 1;  // of the output, seen as one long row unless tiles are two-dimensional
+  int64_t stack_ = 1, rows_ = 1, columns_, across_, down_;
 };
 
 }  // namespace ortops::cpu

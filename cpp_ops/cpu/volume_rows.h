@@ -6,6 +6,8 @@
 
 namespace ortops::cpu {
 
+inline constexpr int64_t kRowElements = 4096;  // longer rows are done in pieces
+
 // A planar batch has one volume per channel; a channels-last one has wide pixels instead.
 inline int64_t CountVolumes(const ImagePair& job) { return job.channels_last ? job.batch : job.batch * job.channels; }
 

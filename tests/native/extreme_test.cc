@@ -110,42 +110,6 @@ ORTOPS_TEST(SamplersOfThousandsOfChannels) {
   }
 }
 
-// From 32 MiB on, outputs are written past the cache, in aligned lines: rows of 104 directly, and of 105 through a
-// buffer.
-ORTOPS_TEST(OutputsLargerThanTheCache) {
-  for (const char* name : {"ResizeTrilinear", "ResizeNearest", "AffineGrid"}) {
-    for (uint64_t seed = 0; seed < Scaled(2); ++seed) {
-      Recipe recipe = RecipeFor(name, {seed % 2 == 0 ? kDouble : DataType::kFloat32}, seed);
-      recipe.batch = seed % 2 == 0 ? 1 : 2;
-      recipe.channels = 3;
-      recipe.in = {9, 40, 51};
-      recipe.out = {135, 101, seed % 2 == 0 ? 105 : 104};
-      CheckEverywhere(Build(recipe));
-    }
-  }
-}
-
-// Prefetching, patches, packing and the single-pass nearest each start at some size or number of channels.
-ORTOPS_TEST(SamplersAtTheSizesOfTheirFastPaths) {
-  const char* modes[] = {"nearest", "linear", "cubic"};
-  const char* paddings[] = {"zeros", "border", "reflection"};
-  const Pattern patterns[] = {Pattern::kRotated, Pattern::kWild, Pattern::kTies, Pattern::kRawBits, Pattern::kRandom};
-  for (uint64_t seed = 0; seed < Scaled(90); ++seed) {
-    Choices choices(seed);
-    const DataType image = choices.Pick({DataType::kFloat32, kDouble, DataType::kFloat16, DataType::kUint8});
-    Recipe recipe = RecipeFor("GridSample", {image, DataType::kFloat32}, seed);
-    recipe.attributes["mode"] = std::string(modes[seed % 3]);
-    recipe.attributes["padding_mode"] = std::string(paddings[seed / 3 % 3]);
-    recipe.attributes["channels_last"] = recipe.attributes["planar_grid"] = int64_t{0};
-    recipe.pattern = patterns[seed % 5];
-    recipe.batch = 2;
-    recipe.channels = seed % 2 == 0 ? 1 : choices.Pick<int64_t>({3, 9, 35});
-    recipe.in = seed % 7 < 3 && recipe.channels < 9 ? Shape{601, 517} : Shape{37, 141};
-    recipe.out = recipe.channels == 1 ? Shape{127, 263} : Shape{19, 141};
-    CheckEverywhere(Build(recipe));
-  }
-}
-
 ORTOPS_TEST(LongOutputRows) {
   for (const Operator& op : Operators()) {
     for (uint64_t seed = 0; seed < Scaled(4); ++seed) {

@@ -1,0 +1,113 @@
+// Shapes that reach the paths which start at some size, number of channels or angle.
+#include "tests/native/check.h"
+
+namespace ortops::testing {
+namespace {
+
+constexpr DataType kFloat = DataType::kFloat32;
+constexpr DataType kDouble = DataType::kFloat64;
+
+// Walks through the modes and paddings. Every other case has pixels that are not finite.
+Recipe PlanarRecipe(const std::string& name, uint64_t seed) {
+  const char* modes[] = {"linear", "nearest", "cubic"};
+  const char* paddings[] = {"zeros", "border", "reflection"};
+  const DataType image = Choices(seed).Pick({kFloat, kFloat, kDouble, DataType::kFloat16, DataType::kUint8});
+  Recipe recipe = RecipeFor(name, {image, kFloat}, seed);
+  recipe.attributes["mode"] = std::string(modes[seed % 3]);
+  recipe.attributes["padding_mode"] = std::string(paddings[seed / 3 % 3]);
+  recipe.attributes["channels_last"] = int64_t{0};
+  if (name == "GridSample") recipe.attributes["planar_grid"] = int64_t{0};
+  recipe.non_finite_pixels = seed % 2 == 0;
+  return recipe;
+}
+
+// The elements of an image that alone is too large to count as cached.
+int64_t UncachedElements(const Recipe& recipe) { return (4 << 20) / SizeOf(recipe.overload->inputs[0]) + 1; }
+
+ORTOPS_TEST(PatchesAndPackedChannels) {
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kWild, Pattern::kRotated, Pattern::kTies, Pattern::kRawBits};
+  for (uint64_t seed = 0; seed < Scaled(70); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = PlanarRecipe("GridSample", seed);
+    recipe.pattern = patterns[seed % 5];
+    recipe.batch = 2;
+    recipe.channels = choices.Pick<int64_t>({1, 3, 9, 21});
+    recipe.in = {37, 101};
+    recipe.out = {recipe.channels < 9 ? 41 : 13, choices.Pick<int64_t>({80, 141, 144})};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Prefetching reads the next tile's plan, which may be smaller, or of another image or group of channels.
+ORTOPS_TEST(SamplersThatPrefetch) {
+  for (uint64_t seed = 0; seed < Scaled(14); ++seed) {
+    Recipe recipe = PlanarRecipe("GridSample", seed);
+    recipe.pattern = seed % 4 == 3 ? Pattern::kRotated : Pattern::kSmooth;
+    recipe.batch = 2;
+    recipe.in = seed % 2 == 0 ? Shape{151, 173} : Shape{57, 61};
+    recipe.out = seed % 2 == 0 ? Shape{23, 141} : Shape{9, 71};
+    recipe.channels = UncachedElements(recipe) / (2 * recipe.in[0] * recipe.in[1]) + 1;
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// An output about as large as the input is what starts the sweep through it.
+ORTOPS_TEST(WarpsThatSweepTheirInput) {
+  for (uint64_t seed = 0; seed < Scaled(2); ++seed) {
+    Recipe recipe = RecipeFor(seed % 2 == 0 ? "GridSample" : "FieldWarp", {kDouble, kDouble}, seed);
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.pattern = Pattern::kSmooth;
+    recipe.batch = recipe.channels = 2;
+    recipe.in = recipe.out = seed % 2 == 0 ? Shape{23, 41, 47} : Shape{211, 223};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+ORTOPS_TEST(SmallImagesThatShareTiles) {
+  const char* names[] = {"GridSample", "MatrixWarp", "WindowSample", "FieldWarp"};
+  for (uint64_t seed = 0; seed < Scaled(36); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = PlanarRecipe(names[seed % 4], seed);
+    const bool sparse = seed % 5 == 0;
+    if (!sparse) recipe.attributes["channels_last"] = choices.Pick<int64_t>({0, 0, 1});
+    recipe.channels = choices.Pick<int64_t>({1, 2, 4});
+    recipe.in = sparse ? Shape{55, 128} : Shape{5, choices.Pick<int64_t>({1, 3, 7})};
+    recipe.out = {choices.Pick<int64_t>({1, 3, 9}), choices.Pick<int64_t>({3, 8, 9})};
+    recipe.batch = sparse ? UncachedElements(recipe) / (recipe.channels * 55 * 128) + 1 : 131;
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Each axis grows, shrinks or stays, over several bands and over several chunks of a band.
+ORTOPS_TEST(ResizeInBands) {
+  for (uint64_t seed = 0; seed < Scaled(27); ++seed) {
+    const uint64_t variant = seed * 10 % 27;  // a part of the seeds still varies every axis
+    Recipe recipe = RecipeFor("ResizeTrilinear", {seed % 4 == 3 ? DataType::kFloat16 : kFloat, DataType::kInt64}, seed);
+    recipe.attributes["channels_last"] = static_cast<int64_t>(seed % 5 == 4);
+    recipe.non_finite_pixels = seed % 2 == 0;
+    recipe.batch = 1;
+    recipe.channels = 2;
+    recipe.in = {3, 61, 144};
+    recipe.out = {Shape{7, 3, 2}[variant % 3], Shape{150, 61, 40}[variant / 3 % 3], Shape{301, 144, 59}[variant / 9]};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// From 12 MiB on, outputs are written past the cache, in aligned lines: rows of 104 directly, and of 105 through a
+// buffer.
+ORTOPS_TEST(OutputsLargerThanTheCache) {
+  for (const char* name : {"ResizeTrilinear", "ResizeNearest", "AffineGrid"}) {
+    for (uint64_t seed = 0; seed < Scaled(2); ++seed) {
+      Recipe recipe = RecipeFor(name, {seed % 2 == 0 ? kDouble : kFloat}, seed);
+      recipe.batch = seed % 2 == 0 ? 1 : 2;
+      recipe.channels = 3;
+      recipe.in = {9, 40, 51};
+      recipe.out = {51, 101, seed % 2 == 0 ? 105 : 104};
+      CheckEverywhere(Build(recipe));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ortops::testing
