@@ -65,7 +65,7 @@ class TileSampler {
     const int64_t runs = down ? row_blocks : tile.rows;
     const int64_t block_step = down ? row_blocks : 1;
     const int64_t output_step = down ? pass.output_pitch : kLanes;
-    const int64_t run_length = down ? tile.rows * row_blocks : tile.columns / kLanes;
+    const int64_t run_blocks = down ? tile.rows : tile.columns / kLanes;
     NaNWatch<T> watch;
     for (int64_t run = 0; run < runs; ++run) {
       const T* channel = pass.channel + run * pass.channel_pitch;
@@ -83,9 +83,14 @@ class TileSampler {
           }
         }
       };
-      int64_t at = 0;
-      for (int64_t b = 0; b < run_length; b += block_step, at += output_step) apply(blocks[b], output + at, kLanes);
-      if (rest != 0) apply(blocks[run_length], output + at, rest);
+      // Stepping pointers keeps the loop in registers; they stop on the last block, so as not to leave their arrays.
+      const BlockType* block = blocks;
+      T* to = output;
+      for (int64_t left = run_blocks; left > 0; block += block_step, to += output_step) {
+        apply(*block, to, kLanes);
+        if (--left == 0) break;
+      }
+      if (rest != 0) apply(blocks[run_blocks], output + run_blocks * kLanes, rest);
     }
     if (HWY_UNLIKELY(watch.SawNaN())) ApplyMasked(tile, pass, true);
   }
