@@ -54,6 +54,20 @@ struct AcrossChannels {
   }
 };
 
+// Channels-last images with up to four channels: four lanes are one point, the kPoint-th of four in the block.
+template <class T, int kRank, int kTaps, int kPoint>
+struct AcrossPixels {
+  const WindowSteps<kRank, kTaps>& window;
+  const T* image;
+  const int32_t* elements;  // the block's offsets, in elements
+
+  HWY_INLINE Vec<float> Pick(const float* lanes) const { return hn::Broadcast<kPoint>(hn::Load(Tag<float>(), lanes)); }
+
+  HWY_INLINE void Row(int64_t at, Vec<float> (&row)[kTaps]) const {
+    for (int k = 0; k < kTaps; ++k) row[k] = GatherFours(image + at + window.Step(0, k), elements + kPoint);
+  }
+};
+
 template <bool kMasked, class V>
 HWY_INLINE V OnlyTaps(V weight, V value) {
   return kMasked ? hn::IfThenZeroElse(IsNoTap(weight), value) : value;

@@ -132,6 +132,17 @@ HWY_INLINE Vec<float> Unpack(Vec<float> words, int index) {
   }
 }
 
+// Lanes 4i to 4i + 3 are the four elements at base + offsets[4i].
+template <class T>
+HWY_INLINE Vec<float> GatherFours(const T* base, const int32_t* offsets) {
+  if constexpr (std::is_same_v<T, float>) {
+    return GatherBlocks<4>(Tag<float>(), base, offsets);
+  } else {
+    const auto slots = hn::BitCast(Tag<Stored<T>>(), GatherSlots<4 * sizeof(T), 4, 1, kLanes / 4>(base, offsets));
+    return WidenLanes<T, float>(hn::ResizeBitCast(StoredTag<T, float>(), slots));
+  }
+}
+
 // Lane i of run[k] is base[offsets[i] + k].
 template <int kLength, class T>
 HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>>* run) {
@@ -148,10 +159,7 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
   } else if constexpr (std::is_same_v<T, Float16> && kLength == 4) {
     // Converting wants its halves side by side, so it goes before the transposition.
     Vec<float> runs[4];
-    for (int i = 0; i < 4; ++i) {
-      const auto halves = hn::BitCast(Tag<uint16_t>(), GatherSlots<8, 4, 1, kLanes / 4>(base, offsets + i));
-      runs[i] = WidenLanes<T, float>(hn::LowerHalf(StoredTag<T, float>(), halves));
-    }
+    for (int i = 0; i < 4; ++i) runs[i] = GatherFours(base, offsets + i);
     Transpose(runs, run);
   } else {
     constexpr int kPerWord = 4 / sizeof(T);

@@ -11,12 +11,6 @@ namespace ortops::cpu {
 // About how many output elements a task makes: enough to hide the cost of handing it to a thread.
 inline constexpr int64_t kTaskElements = 32768;
 
-// A job this small is in the cache already, and prefetching would only cost time.
-inline bool FitsCache(const ImagePair& job, size_t other_bytes = 0) {
-  const auto elements = static_cast<size_t>(job.batch * (job.in.batch_stride + job.out.batch_stride));
-  return elements * SizeOf(job.type) + other_bytes <= (4 << 20);
-}
-
 // Calls body(begin, end) on ranges of `grain` items. The ranges never depend on the number of threads.
 template <class Body>
 void ParallelRanges(Host& host, int64_t count, int64_t grain, const Body& body) {

@@ -153,9 +153,18 @@ class BandResizer {
       if (taps == nullptr || taps[row].low == taps[row].high) {
         return write([&](int64_t i) ORTOPS_INLINE_LAMBDA { return mix_slices(low + i); });
       }
-      const V row_weight = hn::Set(kTag, taps[row].high_weight);
-      write([&](int64_t i)
-                ORTOPS_INLINE_LAMBDA { return Mix(mix_slices(low + i), mix_slices(low + stride + i), row_weight); });
+      const V down = hn::Set(kTag, taps[row].high_weight);
+      const V up = hn::Sub(hn::Set(kTag, 1), down);
+      const V near_weight = hn::Sub(hn::Set(kTag, 1), weight);
+      const V weights[] = {kTwoSlices ? hn::Mul(up, near_weight) : up, kTwoSlices ? hn::Mul(down, near_weight) : down,
+                           hn::Mul(up, weight), hn::Mul(down, weight)};
+      write([&](int64_t i) ORTOPS_INLINE_LAMBDA {
+        V sum = hn::Mul(hn::Load(kTag, near + low + i), weights[0]);
+        sum = hn::MulAdd(hn::Load(kTag, near + low + stride + i), weights[1], sum);
+        if constexpr (!kTwoSlices) return sum;
+        sum = hn::MulAdd(hn::Load(kTag, far + low + i), weights[2], sum);
+        return hn::MulAdd(hn::Load(kTag, far + low + stride + i), weights[3], sum);
+      });
     });
     upcoming_ = upcoming;
   }

@@ -31,14 +31,13 @@ class Bands {
     return job.in.pixel_stride == 1 ? piece / lanes * lanes : piece;
   }
 
-  Bands(const ResizeJob& job, int64_t lanes) : job_(job), piece_(std::min(PiecePixels(job, lanes), job.out.size[0])) {
+  Bands(const ResizeJob& job, int64_t lanes) : job_(job), piece_(EvenPiece(job, lanes)) {
     const int64_t depth = job.in.pixel_stride;
     // A channels-last pixel's last vector spills.
     stride_ = DivideUp(piece_ * depth + (depth > 1 ? lanes : 0), lanes) * lanes;
     // A band that is written once should stay in the first-level cache.
     const int64_t elements = Grows(job.axes[2]) ? kBandElements : kBandElements / 2;
     if (Grows(job.axes[1])) {
-      // Neighbouring bands stretch a row twice, so they should not be thin.
       rows_ = RowsServedBy(std::min(std::max<int64_t>(elements / stride_, 16), kBandElements / stride_));
     } else {
       rows_ = std::clamp<int64_t>(elements / stride_, 1, job.out.size[1]);
@@ -71,6 +70,17 @@ class Bands {
   }
 
  private:
+  // Where y grows, neighbouring bands both stretch the rows between them, so pieces leave room for several rows.
+  static int64_t EvenPiece(const ResizeJob& job, int64_t lanes) {
+    constexpr int64_t kFewestRows = 6;
+    const int64_t most = PiecePixels(job, lanes);
+    const int64_t wanted =
+        Grows(job.axes[1]) ? std::min(most, kBandElements / kFewestRows / job.in.pixel_stride) : most;
+    const int64_t even = DivideUp(job.out.size[0], DivideUp(job.out.size[0], wanted));
+    const int64_t unit = DivideUp(lanes, job.in.pixel_stride);
+    return std::min({DivideUp(even, unit) * unit, most, job.out.size[0]});
+  }
+
   // How many consecutive output rows never tap more than `held` input rows. Their sources must lie less than
   // held - 2 apart, and the margin allows for the rounding of those.
   int64_t RowsServedBy(int64_t held) const {

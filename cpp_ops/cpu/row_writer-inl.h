@@ -13,10 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// Outputs this large do not stay in the last-level cache, so they skip it: that saves reading each
-// line before it is overwritten.
-inline constexpr int64_t kStreamingBytes = int64_t{12} << 20;
-
 // When it skips the cache, a buffer lets rows of any length and alignment leave as whole cache lines.
 template <class T, int64_t kMaxRow>
 class RowWriter {
@@ -24,12 +20,12 @@ class RowWriter {
   using Real = RealFor<T>;
 
   RowWriter(void* tensor, int64_t elements)
-      : tensor_(static_cast<T*>(tensor)), streaming_(elements * static_cast<int64_t>(sizeof(T)) >= kStreamingBytes) {}
+      : tensor_(static_cast<T*>(tensor)), large_(elements * static_cast<int64_t>(sizeof(T)) >= kStreamingBytes) {}
   RowWriter(const RowWriter&) = delete;
   RowWriter& operator=(const RowWriter&) = delete;
   ~RowWriter() {
     Drain();
-    if (streaming_) hwy::FlushStream();
+    if (Streams()) hwy::FlushStream();
   }
 
   // Writes `rows` rows of `count` elements, at most kMaxRow, that start `pitch` apart from element `first` on.
@@ -40,7 +36,7 @@ class RowWriter {
     T* to = tensor_ + first;
     // A row's last vector may spill into rows that are written later.
     const int64_t spill = -count & (kStep - 1);
-    const int64_t spilling = streaming_ || (spill > 0 && count != pitch) ? 0 : rows - DivideUp(spill, count);
+    const int64_t spilling = Streams() || (spill > 0 && count != pitch) ? 0 : rows - DivideUp(spill, count);
     for (; row < spilling; ++row, to += pitch) {
       each(row, [&](const auto& make) ORTOPS_INLINE_LAMBDA {
         int64_t i = 0;
@@ -60,18 +56,23 @@ class RowWriter {
   static constexpr int64_t kLine = kCacheLine / sizeof(T);
   static constexpr int64_t kBatch = 16 * kLine;
 
+  // Bytes take longer to compute than to store.
+  bool Streams() const { return sizeof(T) > 1 && large_; }
+
   template <class Make>
   HWY_INLINE void WriteRow(int64_t first, int64_t count, const Make& make) {
     T* HWY_RESTRICT direct = tensor_ + first;
-    if (!streaming_) {
+    if (!Streams()) {
       int64_t i = 0;
       for (; i + kStep <= count; i += kStep) StoreNarrow(make(i), direct + i);
       if (i < count) StoreNarrow(make(i), direct + i, count - i);
       return;
     }
-    if constexpr (std::is_same_v<T, Real>) {
-      if (count % kStep == 0 && pending_ == 0 && reinterpret_cast<uintptr_t>(direct) % sizeof(Vec<T>) == 0) {
-        for (int64_t i = 0; i < count; i += kStep) hn::Stream(make(i), Tag<T>(), direct + i);
+    if constexpr (constexpr int64_t kBytes = kStep * sizeof(T); kBytes >= 16) {  // none smaller can skip the cache
+      if (count % kStep == 0 && pending_ == 0 && AddressOf(direct) % kBytes == 0) {
+        auto* to = reinterpret_cast<Stored<T>*>(direct);
+        for (int64_t i = 0; i < count; i += kStep)
+          hn::Stream(NarrowLanes<T, Real>(make(i)), StoredTag<T, Real>(), to + i);
         return;
       }
     }
@@ -110,7 +111,7 @@ class RowWriter {
   alignas(kCacheLine) T buffer_[kBatch + kMaxRow + kLine + kLanes];
   T* tensor_;
   int64_t position_ = 0, pending_ = 0;
-  bool streaming_;
+  bool large_;
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "cpp_ops/core/element.h"
+#include "cpp_ops/cpu/cache.h"
 
 #undef ORTOPS_INLINE_LAMBDA
 #if HWY_COMPILER_MSVC
@@ -36,7 +37,6 @@ inline constexpr int64_t kLanesOf = static_cast<int64_t>(hn::MaxLanes(Tag<T>()))
 
 // Points are planned in blocks of one float vector; doubles take two vectors per block.
 inline constexpr int64_t kLanes = kLanesOf<float>;
-inline constexpr int64_t kCacheLine = 64;
 inline constexpr bool kConvertsFloat16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 // The lane type that holds the bits of a T.
@@ -66,6 +66,12 @@ HWY_INLINE hn::Vec<StoredTag<T, Real>> NarrowLanes(Vec<Real> value) {
   const StoredTag<T, Real> d;
   if constexpr (std::is_same_v<T, Real>) {
     return value;
+  } else if constexpr (std::is_same_v<T, uint8_t> && HWY_TARGET == HWY_AVX2) {
+    // Packing the two halves avoids a slow shuffle across the vector.
+    const hn::Half<Tag<int32_t>> half;
+    const hn::Rebind<int16_t, Tag<Real>> shorts;
+    const auto whole = hn::NearestInt(value);
+    return hn::DemoteTo(d, hn::OrderedDemote2To(shorts, hn::LowerHalf(half, whole), hn::UpperHalf(half, whole)));
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     return hn::DemoteTo(d, hn::NearestInt(value));
   } else {

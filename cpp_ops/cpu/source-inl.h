@@ -121,7 +121,7 @@ class CoordinateRun {
 
   // Fills the positions from `at`, a multiple of kLanes, up to at most kRunPoints. The lanes that complete the
   // last block repeat the last point.
-  HWY_INLINE void Fill(int64_t first, int64_t count, int64_t at) {
+  HWY_NOINLINE void Fill(int64_t first, int64_t count, int64_t at) {
     const int64_t start = n_ * source_.batch_stride + first * source_.point_stride;
     const Coord no_shift[kRank] = {};
     switch (source_.kind) {
@@ -173,7 +173,7 @@ class CoordinateRun {
     }
   }
 
-  void FoldMatrix() {
+  HWY_NOINLINE void FoldMatrix() {
     const bool affine = source_.kind == SourceKind::kAffine;
     for (int j = 0; j < (affine ? kRank : kRank + 1); ++j) {
       double* row = linear_[j];

@@ -7,8 +7,8 @@
 #endif
 
 #include "cpp_ops/cpu/blend-inl.h"
-#include "cpp_ops/cpu/lookahead-inl.h"
-#include "cpp_ops/cpu/parallel.h"
+#include "cpp_ops/cpu/prefetch-inl.h"
+#include "cpp_ops/cpu/work-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -18,25 +18,24 @@ class TileSampler {
  public:
   using PlanType = PlanFor<T, kRank, kTaps>;
 
-  explicit TileSampler(const SampleJob& job)
-      : job_(job), window_(job.in), cached_(FitsCache(job, job.source.elements * SizeOf(job.source.type))) {}
+  explicit TileSampler(const SampleJob& job) : job_(job), window_(job.in) {}
 
   // `next` is applied after this.
-  void Apply(const Work<PlanType>& work, const Work<PlanType>& next) const {
+  HWY_NOINLINE void Apply(const Work<PlanType>& work, const Work<PlanType>& next) const {
     const Tile& tile = work.tile;
     const bool overruns = window_.narrow && Overruns(work);
-    const bool sparse = tile.stacked && job_.in.pixels > 8 * job_.out.pixels;
-    Lookahead<T, kRank, kTaps> ahead(job_, window_, work, next);
+    const Density density = Lookahead::DensityOf(job_, tile);
+    const Lookahead ahead(job_, kLanes, work, next, AddressOf(next.plan) - AddressOf(work.plan));
     PassType pass(job_, work);
     for (int64_t c = work.first_channel; c < work.end_channel; ++c, pass.NextChannel(job_)) {
+      // A cubic's loop is long enough to hide needless prefetches, and too long to have three times.
       if (HWY_UNLIKELY(overruns)) {
         ApplyMasked(tile, pass, false);
-      } else if (cached_) {
-        ApplyPass(tile, pass, NoHints());
-      } else if (sparse) {
-        ApplyPass(tile, pass, ahead.template HintsFor<true>(pass));
-      } else {
-        ApplyPass(tile, pass, ahead.template HintsFor<false>(pass));
+      } else if (kTaps == 4 || density == Density::kDense) {
+        ApplyPass<Density::kDense>(tile, pass, ahead.ForChannel(c));
+      } else if constexpr (kTaps < 4) {
+        density == Density::kNone ? ApplyPass<Density::kNone>(tile, pass, {})
+                                  : ApplyPass<Density::kSparse>(tile, pass, ahead.ForChannel(c));
       }
     }
   }
@@ -45,6 +44,7 @@ class TileSampler {
   using BlockType = typename PlanType::BlockType;
   using PassType = Pass<T, BlockType>;
   using Real = RealFor<T>;
+  using Density = Lookahead::Density;
 
   // Where rows are shorter than a window, loading a window's row runs into the next, and at last past the tensor.
   bool Overruns(const Work<PlanType>& work) const {
@@ -53,11 +53,11 @@ class TileSampler {
     return work.plan->Reach(tile, window_.last + kTaps).end > ChannelOf<T>(job_, job_.batch, 0) - last_channel;
   }
 
-  template <class AnyHints>
-  HWY_NOINLINE void ApplyPass(const Tile& tile, const PassType& pass, const AnyHints& first_hints) const {
+  template <Density kDensity>
+  HWY_NOINLINE void ApplyPass(const Tile& tile, const PassType& pass, const Hints& first_hints) const {
     // Copies that no store can alias.
     const WindowSteps<kRank, kTaps> window = window_;
-    AnyHints hints = first_hints;
+    Hints hints = first_hints;
     const int64_t rest = tile.columns % kLanes;
     const int64_t row_blocks = DivideUp(tile.columns, kLanes);
     // A patch is walked down its columns of blocks, where each block reads nearly the lines of the one before.
@@ -72,7 +72,7 @@ class TileSampler {
       const BlockType* blocks = pass.blocks + run * (down ? 1 : row_blocks);
       T* output = pass.output + run * (down ? kLanes : pass.output_pitch);
       const auto apply = [&](const BlockType& block, T* to, int64_t points) ORTOPS_INLINE_LAMBDA {
-        hints.Fetch(block, channel, to);
+        FetchForBlock<kDensity>(hints, block, channel, to);
         if constexpr (kTaps == 1) {
           if (points == kLanes) return CopyGathered(channel, block.offset, to, block.is_tap);
           for (int64_t i = 0; i < points; ++i) to[i] = block.is_tap[i] != 0 ? channel[block.offset[i]] : T{0};
@@ -117,7 +117,6 @@ class TileSampler {
 
   const SampleJob& job_;
   WindowSteps<kRank, kTaps> window_;
-  bool cached_;
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

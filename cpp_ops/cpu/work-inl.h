@@ -6,16 +6,17 @@
 #define ORTOPS_CPU_WORK_INL_H_
 #endif
 
+#include "cpp_ops/cpu/items.h"
 #include "cpp_ops/cpu/plan-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// Some channels of one planned tile.
+// An item and its plan.
 template <class PlanType>
-struct Work {
-  Tile tile;
-  int64_t first_channel, end_channel;
+struct Work : Item {
+  Work(const SampleJob& job, const Item& item, PlanType& room) : Item(item), plan(&room) { room.Make(job, tile); }
+
   const PlanType* plan;
 };
 

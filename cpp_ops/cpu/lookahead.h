@@ -1,0 +1,57 @@
+// What the planar samplers prefetch. The hardware's prefetchers lose track of gathers, and one line that comes from
+// memory unannounced costs as much as twenty blocks.
+#pragma once
+
+#include <cstdint>
+
+#include "cpp_ops/cpu/items.h"
+
+namespace ortops::cpu {
+
+inline constexpr int64_t kSweepLines = 4;  // per block, at most
+
+// A walk through an input plane in the order of memory, ahead of the gathers. It misses no line, but reaches only
+// the outer caches.
+struct Sweep {
+  intptr_t address;
+  int64_t step;  // bytes per block
+};
+
+// A pass is one channel of one item. This says what the next pass will touch, in bytes from what this one touches.
+struct Hints {
+  intptr_t to_block, to_output;
+  intptr_t to_corners[2];  // of the window at offset 0
+  Sweep sweep;
+};
+
+// Follows the passes over one item.
+class Lookahead {
+ public:
+  enum class Density : uint8_t {
+    kNone,    // prefetching would only cost time
+    kDense,   // neighbouring points share cache lines
+    kSparse,  // most points have lines of their own
+  };
+
+  static Density DensityOf(const SampleJob& job, const Tile& tile);
+
+  // `next` is applied after `item`, and its plan lies `to_next_plan` bytes after the item's.
+  Lookahead(const SampleJob& job, int64_t lanes, const Item& item, const Item& next, intptr_t to_next_plan);
+
+  Hints ForChannel(int64_t channel) const;
+
+ private:
+  int64_t ChannelStart(int64_t n, int64_t channel) const;
+  int64_t OutputStart(const Tile& tile, int64_t channel) const;
+
+  const SampleJob& job_;
+  const Item& item_;
+  const Item& next_;
+  intptr_t to_next_plan_;
+  int64_t element_size_;
+  int64_t corners_[2];
+  int64_t sweep_step_ = 0;
+  int64_t sweep_start_ = -1;  // in elements, for channel 0; or -1 where the next pass's plane is swept whole
+};
+
+}  // namespace ortops::cpu
