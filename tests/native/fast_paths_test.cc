@@ -7,8 +7,8 @@ namespace {
 constexpr DataType kFloat = DataType::kFloat32;
 constexpr DataType kDouble = DataType::kFloat64;
 
-// Walks through the modes and paddings. Every other case has pixels that are not finite.
-Recipe PlanarRecipe(const std::string& name, uint64_t seed) {
+// Planar, and walking through the modes and paddings. Every other case has pixels that are not finite.
+Recipe SamplerRecipe(const std::string& name, uint64_t seed) {
   const char* modes[] = {"linear", "nearest", "cubic"};
   const char* paddings[] = {"zeros", "border", "reflection"};
   const DataType image = Choices(seed).Pick({kFloat, kFloat, kDouble, DataType::kFloat16, DataType::kUint8});
@@ -28,7 +28,7 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
   const Pattern patterns[] = {Pattern::kRotated, Pattern::kWild, Pattern::kRotated, Pattern::kTies, Pattern::kRawBits};
   for (uint64_t seed = 0; seed < Scaled(70); ++seed) {
     Choices choices(seed + 1);
-    Recipe recipe = PlanarRecipe("GridSample", seed);
+    Recipe recipe = SamplerRecipe("GridSample", seed);
     recipe.pattern = patterns[seed % 5];
     recipe.batch = 2;
     recipe.channels = choices.Pick<int64_t>({1, 3, 9, 21});
@@ -41,7 +41,7 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
 // Prefetching reads the next tile's plan, which may be smaller, or of another image or group of channels.
 ORTOPS_TEST(SamplersThatPrefetch) {
   for (uint64_t seed = 0; seed < Scaled(14); ++seed) {
-    Recipe recipe = PlanarRecipe("GridSample", seed);
+    Recipe recipe = SamplerRecipe("GridSample", seed);
     recipe.pattern = seed % 4 == 3 ? Pattern::kRotated : Pattern::kSmooth;
     recipe.batch = 2;
     recipe.in = seed % 2 == 0 ? Shape{151, 173} : Shape{57, 61};
@@ -68,13 +68,28 @@ ORTOPS_TEST(SmallImagesThatShareTiles) {
   const char* names[] = {"GridSample", "MatrixWarp", "WindowSample", "FieldWarp"};
   for (uint64_t seed = 0; seed < Scaled(36); ++seed) {
     Choices choices(seed + 1);
-    Recipe recipe = PlanarRecipe(names[seed % 4], seed);
+    Recipe recipe = SamplerRecipe(names[seed % 4], seed);
     const bool sparse = seed % 5 == 0;
     if (!sparse) recipe.attributes["channels_last"] = choices.Pick<int64_t>({0, 0, 1});
     recipe.channels = choices.Pick<int64_t>({1, 2, 4});
     recipe.in = sparse ? Shape{55, 128} : Shape{5, choices.Pick<int64_t>({1, 3, 7})};
     recipe.out = {choices.Pick<int64_t>({1, 3, 9}), choices.Pick<int64_t>({3, 8, 9})};
     recipe.batch = sparse ? UncachedElements(recipe) / (recipe.channels * 55 * 128) + 1 : 131;
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Their vectors reach past a pixel, so the last pixels of a tensor and the last points of a row take another path.
+ORTOPS_TEST(ChannelsLastPixelsThatShareVectors) {
+  for (uint64_t seed = 0; seed < Scaled(54); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SamplerRecipe("GridSample", seed);
+    recipe.attributes["channels_last"] = int64_t{1};
+    recipe.pattern = choices.Pick({Pattern::kInside, Pattern::kShifted, Pattern::kSmooth});
+    recipe.batch = 2;
+    recipe.channels = choices.Pick<int64_t>({2, 3, 4});
+    recipe.in = seed % 4 == 3 ? Shape{7, 9, 35} : Shape{19, 35};
+    recipe.out = seed % 4 == 3 ? Shape{3, 7, 32} : Shape{18, 32};
     CheckEverywhere(Build(recipe));
   }
 }

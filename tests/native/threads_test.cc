@@ -27,6 +27,23 @@ ORTOPS_TEST(SameBitsUnderEverySchedule) {
   }
 }
 
+// There is room to pack these channels only once, so a thread that comes second gathers them.
+ORTOPS_TEST(PackingAndGatheringGiveTheSameBits) {
+  for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
+    Recipe recipe = RecipeFor("GridSample", {DataType::kFloat32, DataType::kFloat32}, seed);
+    recipe.attributes["mode"] = std::string(seed % 4 == 3 ? "cubic" : "linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.pattern = seed % 2 == 0 ? Pattern::kRandom : Pattern::kTies;
+    recipe.non_finite_pixels = true;
+    recipe.batch = 1;
+    recipe.channels = Choices(seed).Pick({7, 15});
+    recipe.in = {recipe.channels == 7 ? 140 : 90, 130};
+    recipe.out = {300, 301};
+    size_t most_tasks = 0;
+    CheckSchedules(Build(recipe), &most_tasks);
+  }
+}
+
 // Points scatter into shared pixels, and the work is split by how many tasks really overlap. So tasks must be long.
 ORTOPS_TEST(SameImageGradientUnderEverySchedule) {
   for (uint64_t seed = 0; seed < Scaled(20); ++seed) {
