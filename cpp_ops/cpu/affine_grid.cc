@@ -58,7 +58,8 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
     ConvertRow(static_cast<const T*>(job.theta) + (strip.n * kRank + k) * (kRank + 1), kRank + 1, theta[k]);
   }
   // Short rows are written several at a time.
-  const int64_t joined = strip.columns == job.size[0] ? std::min(job.size[1], DivideUp(kPiece / 4, strip.columns)) : 1;
+  const int64_t joined =
+      strip.columns == job.size[0] ? std::min(job.size[1], std::max<int64_t>(kPiece / 2 / strip.columns, 1)) : 1;
   HWY_ALIGN Real along_row[(kPiece + kLanes) * kRank];
   Real* term = along_row;
   for (int64_t y = 0; y < joined; ++y) {
@@ -70,11 +71,11 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
     }
   }
   std::fill_n(term, kLanes, Real{0});
-  // The components' pattern repeats every kRank vectors.
-  Vec<Real> by_y[kRank];
-  Vec<Real> by_z[kRank];
-  Vec<Real> constant[kRank];
-  for (int v = 0; v < kRank; ++v) {
+  constexpr int kPeriod = kRank == 2 ? 1 : 3;  // vectors after which the components' pattern repeats
+  Vec<Real> by_y[kPeriod];
+  Vec<Real> by_z[kPeriod];
+  Vec<Real> constant[kPeriod];
+  for (int v = 0; v < kPeriod; ++v) {
     const auto pattern = [&](int column) HWY_ATTR {
       HWY_ALIGN Real lanes[kLanesOf<Real>];
       for (int64_t i = 0; i < kLanesOf<Real>; ++i)
@@ -89,15 +90,15 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
   int64_t y = strip.first_row % job.size[1];
   for (int64_t row = strip.first_row; row < strip.end_row;) {
     const int64_t rows = std::min({joined, strip.end_row - row, job.size[1] - y});
-    Vec<Real> start[kRank];
-    for (int v = 0; v < kRank; ++v) {
+    Vec<Real> start[kPeriod];
+    for (int v = 0; v < kPeriod; ++v) {
       start[v] = hn::MulAdd(by_y[v], hn::Set(d, static_cast<Real>(Base(job, 1, y))), constant[v]);
       if (kRank == 3) start[v] = hn::MulAdd(by_z[v], hn::Set(d, static_cast<Real>(Base(job, 2, z))), start[v]);
     }
     const auto next_vector = [&](int64_t i) ORTOPS_INLINE_LAMBDA {
       const Vec<Real> current = start[0];
-      for (int v = 0; v + 1 < kRank; ++v) start[v] = start[v + 1];
-      start[kRank - 1] = current;
+      for (int v = 0; v + 1 < kPeriod; ++v) start[v] = start[v + 1];
+      start[kPeriod - 1] = current;
       return hn::Add(hn::Load(d, along_row + i), current);
     };
     const int64_t count = rows * strip.columns * kRank;

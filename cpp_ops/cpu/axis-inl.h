@@ -150,7 +150,6 @@ class AxisRules {
   }
 
   static HWY_INLINE Position Split(V x, V gain) {
-    if constexpr (kTaps == 1) return {x, gain, hn::Round(x), Splat(0)};
     V whole = hn::Floor(x);
     if constexpr (kTaps == 4) {
       whole = hn::IfThenElse(hn::Lt(gain, Splat(0)), hn::Sub(hn::Ceil(x), Splat(1)), whole);

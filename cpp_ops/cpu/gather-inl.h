@@ -123,13 +123,15 @@ HWY_INLINE Vec<float> Unpack(Vec<float> words, int index) {
     return hn::ConvertTo(d, hn::BitCast(Tag<int32_t>(), byte));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return hn::BitCast(d, index == 0 ? hn::ShiftLeft<16>(bits) : hn::And(bits, hn::Set(du, 0xFFFF0000U)));
-  } else {
-    // Sorting both halves at once lets the two calls for one word share the shuffle.
-    const Tag<uint16_t> halves;
-    const auto sorted = hn::OrderedTruncate2To(halves, bits, hn::ShiftRight<16>(bits));
-    const StoredTag<T, float> half;
-    return WidenLanes<T, float>(index == 0 ? hn::LowerHalf(half, sorted) : hn::UpperHalf(half, sorted));
+  } else {  // only a run of one float16 comes here
+    return WidenLanes<T, float>(hn::TruncateTo(StoredTag<T, float>(), bits));
   }
+}
+
+// Converts the elements in the first lanes of `slots`.
+template <class T>
+HWY_INLINE Vec<float> WidenSlots(Vec<float> slots) {
+  return WidenLanes<T, float>(hn::ResizeBitCast(StoredTag<T, float>(), slots));
 }
 
 // Lanes 4i to 4i + 3 are the four elements at base + offsets[4i].
@@ -138,8 +140,7 @@ HWY_INLINE Vec<float> GatherFours(const T* base, const int32_t* offsets) {
   if constexpr (std::is_same_v<T, float>) {
     return GatherBlocks<4>(Tag<float>(), base, offsets);
   } else {
-    const auto slots = hn::BitCast(Tag<Stored<T>>(), GatherSlots<4 * sizeof(T), 4, 1, kLanes / 4>(base, offsets));
-    return WidenLanes<T, float>(hn::ResizeBitCast(StoredTag<T, float>(), slots));
+    return WidenSlots<T>(GatherSlots<4 * sizeof(T), 4, 1, kLanes / 4>(base, offsets));
   }
 }
 
@@ -156,8 +157,13 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
       run[k] = hn::InterleaveLower(d, even, odd);
       run[k + 1] = hn::InterleaveUpper(d, even, odd);
     }
+  } else if constexpr (std::is_same_v<T, Float16> && kLength == 2) {
+    // Converting wants its halves side by side, so it goes before the shuffles.
+    const Vec<float> low = WidenSlots<T>(GatherSlots<4, 4, 2, kLanes / 2>(base, offsets));
+    const Vec<float> high = WidenSlots<T>(GatherSlots<4, 4, 2, kLanes / 2>(base, offsets + 2));
+    run[0] = Unzip<false>(low, high);
+    run[1] = Unzip<true>(low, high);
   } else if constexpr (std::is_same_v<T, Float16> && kLength == 4) {
-    // Converting wants its halves side by side, so it goes before the transposition.
     Vec<float> runs[4];
     for (int i = 0; i < 4; ++i) runs[i] = GatherFours(base, offsets + i);
     Transpose(runs, run);

@@ -50,8 +50,8 @@ class Lookahead {
   intptr_t to_next_plan_;
   int64_t element_size_;
   int64_t corners_[2];
-  int64_t sweep_step_ = 0;
-  int64_t sweep_start_ = -1;  // in elements, for channel 0; or -1 where the next pass's plane is swept whole
+  int64_t sweep_step_ = 0;    // 0 for no sweep
+  int64_t sweep_start_ = -1;  // in elements, for channel 0; or -1 to start with the next pass's plane
 };
 
 }  // namespace ortops::cpu

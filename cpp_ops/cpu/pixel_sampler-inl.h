@@ -92,7 +92,8 @@ class PixelSampler {
       if constexpr (kTaps > 1) {
         BlendChannels(window, block, lane, masked, first, end, channels,
                       [&](int64_t c, auto value) ORTOPS_INLINE_LAMBDA { StoreNarrow(value, to + c, room - c); });
-      } else if (const hn::Full128<T> d; std::min(room, end - first) * sizeof(T) >= 16 && channels * sizeof(T) <= 16) {
+      } else if (const hn::Full128<T> d;
+                 std::min<int64_t>(room, end - first) * sizeof(T) >= 16 && channels * sizeof(T) <= 16) {
         hn::StoreU(block.is_tap[lane] == 0 ? hn::Zero(d) : hn::LoadU(d, first), d, to);
       } else if (block.is_tap[lane] == 0) {
         std::fill_n(to, channels, T{0});

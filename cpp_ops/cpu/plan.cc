@@ -30,7 +30,9 @@ class Planner {
   template <class Points>
   void PlanRows(const Points& points, int64_t rows, int64_t count, BlockType* blocks) const {
     if (padding_ == Padding::kReflection) return PlanPadded<Padding::kReflection, false>(points, rows, count, blocks);
-    if (padding_ == Padding::kBorder && kTaps < 4) return PlanPadded<kClipping, false>(points, rows, count, blocks);
+    if constexpr (kTaps < 4) {
+      if (padding_ == Padding::kBorder) return PlanPadded<Padding::kBorder, false>(points, rows, count, blocks);
+    }
     PlanPadded<Padding::kZeros, false>(points, rows, count, blocks);
   }
 
@@ -47,9 +49,8 @@ class Planner {
   using Mask = typename Rules::Mask;
   static constexpr Tag<Coord> kTag{};
   static constexpr hn::Rebind<int32_t, Tag<Coord>> kInts{};
-  // PlanFolded tells border from zeros at run time.
-  static constexpr Padding kClipping = kTaps < 4 ? Padding::kBorder : Padding::kZeros;
 
+  // For cubic and for slopes, kZeros also stands for border: PlanFolded tells them apart at run time.
   template <Padding kPadding, bool kSlopes, class Points>
   HWY_NOINLINE void PlanPadded(const Points& source, int64_t rows, int64_t count, BlockType* HWY_RESTRICT block,
                                Slopes* HWY_RESTRICT slopes = nullptr) const {

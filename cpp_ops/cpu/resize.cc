@@ -51,10 +51,6 @@ class BandResizer {
   static constexpr int64_t kStep = kLanesOf<Real>;
   static constexpr int64_t kSize = sizeof(T);
 
-  static HWY_INLINE V Mix(V low, V high, V high_weight) {
-    return hn::MulAdd(high, high_weight, hn::Mul(low, hn::Sub(hn::Set(kTag, 1), high_weight)));
-  }
-
   // Input rows, or pieces of them, in one slice or in two that are mixed.
   struct Input {
     const T* first;

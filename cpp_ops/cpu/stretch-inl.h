@@ -12,6 +12,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
+template <class V>
+HWY_INLINE V Mix(V low, V high, V high_weight) {
+  return hn::MulAdd(high, high_weight, hn::Mul(low, hn::Sub(hn::Set(hn::DFromV<V>(), 1), high_weight)));
+}
+
 // Rows in a buffer that has two vectors to spare at its end. The stride counts elements.
 template <class Real>
 struct Rows {
@@ -29,9 +34,10 @@ class Stretcher {
         high_weight_(host, job.out.size[0] + kLanes),
         depth_(job.in.pixel_stride) {
     const int64_t width = job.out.size[0];
+    const int64_t origin = FindLinearTaps<Real>(job.axes[0], int64_t{0}).low;
     for (int64_t x = 0; x < width; ++x) {
       const auto taps = FindLinearTaps<Real>(job.axes[0], x);
-      low_[x] = static_cast<int32_t>(taps.low);
+      low_[x] = static_cast<int32_t>(taps.low - origin);
       high_weight_[x] = taps.low == taps.high ? -1 : taps.high_weight;
     }
     std::fill_n(&low_[width], kLanes, low_[width - 1]);
@@ -49,9 +55,8 @@ class Stretcher {
   static constexpr Tag<Real> kTag{};
   static constexpr int64_t kStep = kLanesOf<Real>;
 
-  static HWY_INLINE V Mix(V low, V high, V high_weight) {
-    const V mixed = hn::MulAdd(high, high_weight, hn::Mul(low, hn::Sub(hn::Set(kTag, 1), high_weight)));
-    return hn::IfNegativeThenElse(high_weight, low, mixed);
+  static HWY_INLINE V MixTaps(V low, V high, V high_weight) {
+    return hn::IfNegativeThenElse(high_weight, low, Mix(low, high, high_weight));
   }
 
   // Goes down the rows, so that a vector's taps and weights stay in registers.
@@ -71,7 +76,7 @@ class Stretcher {
           for (int64_t row = 0; row < rows; ++row, source += from.stride, target += to.stride) {
             const V left = hn::TableLookupLanes(hn::LoadU(kTag, source), lanes);
             const V right = hn::TableLookupLanes(hn::LoadU(kTag, source + 1), lanes);
-            hn::Store(Mix(left, right, weight), kTag, target);
+            hn::Store(MixTaps(left, right, weight), kTag, target);
           }
           continue;
         }
@@ -79,7 +84,7 @@ class Stretcher {
       for (int64_t row = 0; row < rows; ++row, source += from.stride, target += to.stride) {
         V pair[2];
         GatherRuns<2>(source, low, pair);
-        hn::Store(Mix(pair[0], pair[1], weight), kTag, target);
+        hn::Store(MixTaps(pair[0], pair[1], weight), kTag, target);
       }
     }
   }
@@ -95,14 +100,14 @@ class Stretcher {
         const Real* right = weights[x] < 0 ? left : left + depth;
         const V weight = hn::Set(kTag, weights[x]);
         for (int64_t c = 0; c < depth; c += kStep) {
-          hn::StoreU(Mix(hn::LoadU(kTag, left + c), hn::LoadU(kTag, right + c), weight), kTag, target + c);
+          hn::StoreU(MixTaps(hn::LoadU(kTag, left + c), hn::LoadU(kTag, right + c), weight), kTag, target + c);
         }
       }
     }
   }
 
-  // For each output column: its low tap, which int32 holds because the step is limited, and the other's weight, or -1
-  // where there is no other.
+  // For each output column: its low tap, counted from the first column's so that int32 holds it; and the other tap's
+  // weight, or -1 where there is none.
   Table<int32_t> low_;
   Table<Real> high_weight_;
   int64_t depth_;  // elements per pixel

@@ -27,17 +27,18 @@ ORTOPS_TEST(SameBitsUnderEverySchedule) {
   }
 }
 
-// There is room to pack these channels only once, so a thread that comes second gathers them.
+// With 4, 8 or 16 lanes in turn, there is room to pack the channels only once, so a second thread gathers them.
 ORTOPS_TEST(PackingAndGatheringGiveTheSameBits) {
-  for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
-    Recipe recipe = RecipeFor("GridSample", {DataType::kFloat32, DataType::kFloat32}, seed);
+  for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
+    const DataType image = Choices(seed).Pick({DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16});
+    Recipe recipe = RecipeFor("GridSample", {image, DataType::kFloat32}, seed);
     recipe.attributes["mode"] = std::string(seed % 4 == 3 ? "cubic" : "linear");
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.pattern = seed % 2 == 0 ? Pattern::kRandom : Pattern::kTies;
     recipe.non_finite_pixels = true;
     recipe.batch = 1;
-    recipe.channels = Choices(seed).Pick({7, 15});
-    recipe.in = {recipe.channels == 7 ? 140 : 90, 130};
+    recipe.channels = Shape{4, 7, 15}[seed % 3];
+    recipe.in = {Shape{200, 140, 90}[seed % 3], 130};
     recipe.out = {300, 301};
     size_t most_tasks = 0;
     CheckSchedules(Build(recipe), &most_tasks);
