@@ -22,7 +22,9 @@ Recipe SamplerRecipe(const std::string& name, uint64_t seed) {
 }
 
 // The elements of an image that alone is too large to count as cached.
-int64_t UncachedElements(const Recipe& recipe) { return (4 << 20) / SizeOf(recipe.overload->inputs[0]) + 1; }
+int64_t UncachedElements(const Recipe& recipe) {
+  return (4 << 20) / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) + 1;
+}
 
 ORTOPS_TEST(PatchesAndPackedChannels) {
   const Pattern patterns[] = {Pattern::kRotated, Pattern::kWild, Pattern::kRotated, Pattern::kTies, Pattern::kRawBits};
