@@ -39,8 +39,8 @@ HWY_INLINE Vec<float> Alternate(Vec<float> even, Vec<float> odd) {
   }
 }
 
-// Slot i of the result holds the kBytes at base + offsets[Place(i)], where places come in groups of kGroup that
-// start kStep apart. Slots are at least four bytes wide, and a narrower run repeats within its slot.
+// Slot i of the result holds the kBytes at base + offsets[i / kGroup * kStep + i % kGroup]. Slots are at least four
+// bytes wide, and a narrower run repeats within its slot.
 template <int kBytes, int64_t kStep, int64_t kGroup = 1, int64_t kSlots = kLanes * 4 / std::max(kBytes, 4),
           int64_t kFirst = 0, class T>
 HWY_INLINE Vec<float> GatherSlots(const T* base, const int32_t* offsets) {

@@ -13,6 +13,15 @@ struct Item {
   int64_t first_channel, end_channel;
 };
 
+// Where a channel starts, in elements: in image `n` of the input, and in a row of a tile of the output.
+inline int64_t ChannelStart(const SampleJob& job, int64_t n, int64_t c) {
+  return n * job.in.batch_stride + c * job.in.channel_stride;
+}
+inline int64_t OutputStart(const SampleJob& job, const Tile& tile, int64_t c, int64_t row) {
+  return tile.RowImage(row) * job.out.batch_stride + c * job.out.channel_stride +
+         tile.RowStart(row) * job.out.pixel_stride;
+}
+
 class Items {
  public:
   // `capacity` is the points that a plan holds, in blocks of `lanes`.

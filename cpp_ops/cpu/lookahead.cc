@@ -15,31 +15,34 @@ constexpr int64_t kLeadBytes = 256 << 10;
 // A smaller tile's plan has too few blocks to follow.
 bool CanFollow(const Tile& tile, const Tile& next) { return next.rows >= tile.rows && next.columns >= tile.columns; }
 
-}  // namespace
+using Density = Lookahead::Density;
 
-Lookahead::Density Lookahead::DensityOf(const SampleJob& job, const Tile& tile) {
+Density DensityOf(const SampleJob& job, const Tile& tile) {
   if (FitsCache(job, job.source.elements * SizeOf(job.source.type))) return Density::kNone;
   if (tile.stacked) return job.in.pixels > 8 * job.out.pixels ? Density::kSparse : Density::kDense;
   // Scattered points in one large image keep the memory busy by themselves.
   return job.in.pixels > 256 * job.out.pixels ? Density::kNone : Density::kDense;
 }
 
+}  // namespace
+
 Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, const Item& next, intptr_t to_next_plan)
     : job_(job),
       item_(item),
       next_(CanFollow(item.tile, next.tile) ? next : item),
       to_next_plan_(&next_ == &next ? to_next_plan : 0),
-      element_size_(static_cast<int64_t>(SizeOf(job.type))) {
+      element_size_(static_cast<int64_t>(SizeOf(job.type))),
+      density_(DensityOf(job, item.tile)) {
   const Tile& tile = item.tile;
   const int64_t width = job.in.size[0];
   const int64_t span = TapCount(job.sampling.mode) - 1;
   const int64_t last = span * (1 + width + (job.rank == 3 ? width * job.in.size[1] : 0));
   // A dense pass has the windows' upper rows from the output rows before. In 2-D it gains from one row more.
-  const bool dense = DensityOf(job, tile) == Density::kDense;
+  const bool dense = density_ == Density::kDense;
   corners_[0] = dense ? span * width : 0;
   corners_[1] = dense && job.rank == 2 ? last + width : last;
 
-  const int64_t blocks = tile.rows * DivideUp(tile.columns, lanes);
+  const int64_t blocks = tile.Blocks(lanes);
   if (!tile.stacked && job.in.pixels * element_size_ <= kSweepLines * kCacheLine * blocks) {
     sweep_step_ = DivideUp(job.in.pixels * element_size_, blocks);
   } else if (tile.rows == 1 && job.in.pixels <= 2 * job.out.pixels) {
@@ -47,7 +50,7 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
     const double pixels_per_point = static_cast<double>(job.in.pixels) / static_cast<double>(job.out.pixels);
     const int64_t lead = (job.rank - 1) * kLeadBytes / element_size_ / (item.end_channel - item.first_channel);
     const int64_t pixel = static_cast<int64_t>(static_cast<double>(tile.first) * pixels_per_point) + lead;
-    sweep_start_ = ChannelStart(tile.n + pixel / job.in.pixels, 0) + pixel % job.in.pixels;
+    sweep_start_ = ChannelStart(job_, tile.n + pixel / job.in.pixels, 0) + pixel % job.in.pixels;
     sweep_step_ = static_cast<int64_t>(std::ceil(pixels_per_point * static_cast<double>(lanes * element_size_)));
   }
 }
@@ -56,21 +59,13 @@ Hints Lookahead::ForChannel(int64_t channel) const {
   const bool last = channel + 1 == item_.end_channel;
   const Tile& next_tile = last ? next_.tile : item_.tile;
   const int64_t next_channel = last ? next_.first_channel : channel + 1;
-  const int64_t next_start = ChannelStart(next_tile.n, next_channel);
-  const int64_t to_channel = next_start - ChannelStart(item_.tile.n, channel);
-  const int64_t swept = sweep_start_ < 0 ? next_start : sweep_start_ + ChannelStart(0, channel);
+  const int64_t next_start = ChannelStart(job_, next_tile.n, next_channel);
+  const int64_t to_channel = next_start - ChannelStart(job_, item_.tile.n, channel);
+  const int64_t swept = sweep_start_ < 0 ? next_start : sweep_start_ + ChannelStart(job_, 0, channel);
   return {last ? to_next_plan_ : 0,
-          (OutputStart(next_tile, next_channel) - OutputStart(item_.tile, channel)) * element_size_,
+          (OutputStart(job_, next_tile, next_channel, 0) - OutputStart(job_, item_.tile, channel, 0)) * element_size_,
           {(to_channel + corners_[0]) * element_size_, (to_channel + corners_[1]) * element_size_},
           {reinterpret_cast<intptr_t>(job_.image) + swept * element_size_, sweep_step_}};
-}
-
-int64_t Lookahead::ChannelStart(int64_t n, int64_t channel) const {
-  return n * job_.in.batch_stride + channel * job_.in.channel_stride;
-}
-
-int64_t Lookahead::OutputStart(const Tile& tile, int64_t channel) const {
-  return tile.n * job_.out.batch_stride + channel * job_.out.channel_stride + tile.first;
 }
 
 }  // namespace ortops::cpu

@@ -33,22 +33,19 @@ class Lookahead {
     kSparse,  // most points have lines of their own
   };
 
-  static Density DensityOf(const SampleJob& job, const Tile& tile);
-
   // `next` is applied after `item`, and its plan lies `to_next_plan` bytes after the item's.
   Lookahead(const SampleJob& job, int64_t lanes, const Item& item, const Item& next, intptr_t to_next_plan);
 
+  Density PointDensity() const { return density_; }
   Hints ForChannel(int64_t channel) const;
 
  private:
-  int64_t ChannelStart(int64_t n, int64_t channel) const;
-  int64_t OutputStart(const Tile& tile, int64_t channel) const;
-
   const SampleJob& job_;
   const Item& item_;
   const Item& next_;
   intptr_t to_next_plan_;
   int64_t element_size_;
+  Density density_;
   int64_t corners_[2];
   int64_t sweep_step_ = 0;    // 0 for no sweep
   int64_t sweep_start_ = -1;  // in elements, for channel 0; or -1 to start with the next pass's plane

@@ -29,7 +29,8 @@ class PackedSampler {
  public:
   using PlanType = PlanFor<T, kRank, kTaps>;
 
-  // Packing costs about as much per pixel as it saves on a quarter of a point.
+  // Packing costs about as much per pixel as it saves on a quarter of a point. Narrow images are left out,
+  // because gathering reads other non-taps there, which could change the sign of a zero.
   static bool Pays(const SampleJob& job, int64_t channels) {
     return channels > std::max<int64_t>(kLanes / 2, 3) && job.in.size[0] >= kTaps &&
            job.in.pixels <= 4 * job.out.pixels && job.out.pixels >= 4 * kLanes && job.in.pixels <= INT32_MAX / kLanes;

@@ -74,7 +74,7 @@ struct Plan {
     const Tag<int32_t> d;
     auto low = hn::Set(d, INT32_MAX);
     auto high = hn::Set(d, -1);
-    for (int64_t b = 0; b < tile.rows * DivideUp(tile.columns, kLanes); ++b) {
+    for (int64_t b = 0; b < tile.Blocks(kLanes); ++b) {
       low = hn::Min(low, hn::Load(d, blocks[b].offset));
       high = hn::Max(high, hn::Load(d, blocks[b].offset));
     }
@@ -90,7 +90,7 @@ using PlanFor = Plan<std::conditional_t<kTaps == 1, float, RealFor<T>>, kRank, k
 // the window, the pixels that do not exist stand on the last one.
 template <int kRank, int kTaps>
 struct WindowSteps {
-  explicit WindowSteps(const Layout& image) : pixels(image.pixels), narrow(image.size[0] < kTaps) {
+  explicit WindowSteps(const Layout& image) : narrow(image.size[0] < kTaps) {
     int64_t stride = image.pixel_stride;
     for (int axis = 0; axis < kRank; stride *= image.size[axis++]) {
       for (int k = 0; k < kTaps; ++k) steps[axis][k] = std::min<int64_t>(k, image.size[axis] - 1) * stride;
@@ -108,7 +108,6 @@ struct WindowSteps {
   HWY_INLINE int64_t Step(int axis, int k) const { return k == 0 ? 0 : steps[axis][k]; }
 
   int64_t steps[kRank][kTaps];
-  int64_t pixels;    // of the image
   int64_t last = 0;  // to the window's last pixel
   bool narrow;       // a row is shorter than a window
 };

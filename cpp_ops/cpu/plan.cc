@@ -107,16 +107,15 @@ class Planner {
 
   template <bool kReflect, bool kSlopes>
   HWY_INLINE void PlanFolded(const V (&pixel)[kRank], int64_t lane, BlockType& block, Slopes* slopes) const {
-    typename Rules::Position at[kRank];
     V start[kRank];
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
-      at[k] = axes_[k].template Locate<kReflect>(pixel[k]);
-      if constexpr (kSlopes) Keep(axes_[k].Gain(at[k]), slopes->gain[k] + lane);
-      if (HWY_LIKELY(hn::AllTrue(kTag, axes_[k].IsInside(at[k].first)))) {
-        start[k] = KeepWindow<kSlopes>(Rules::Interior(at[k]), k, lane, block, slopes);
+      const auto at = axes_[k].template Locate<kReflect>(pixel[k]);
+      if constexpr (kSlopes) Keep(axes_[k].Gain(at), slopes->gain[k] + lane);
+      if (HWY_LIKELY(hn::AllTrue(kTag, axes_[k].IsInside(at.first)))) {
+        start[k] = KeepWindow<kSlopes>(Rules::Interior(at), k, lane, block, slopes);
       } else {
-        start[k] = KeepWindow<kSlopes>(axes_[k].Folded(axes_[k].Clip(at[k])), k, lane, block, slopes);
+        start[k] = KeepWindow<kSlopes>(axes_[k].Folded(axes_[k].Clip(at)), k, lane, block, slopes);
       }
     }
     hn::Store(PixelNumber(start), kInts, block.offset + lane);
@@ -229,7 +228,7 @@ void Plan<Real, kRank, kTaps>::Make(const Sampler& sampler, const Tile& tile, Bl
 
 template <class Real, int kRank, int kTaps>
 void Plan<Real, kRank, kTaps>::FindCoverage(const Tile& tile) {
-  for (int64_t b = 0; b < tile.rows * DivideUp(tile.columns, kLanes); ++b) {
+  for (int64_t b = 0; b < tile.Blocks(kLanes); ++b) {
     coverage[b] = 0;
     for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Real>) coverage[b] |= CoverageOf(blocks[b], lane);
   }

@@ -24,8 +24,8 @@ class TileSampler {
   HWY_NOINLINE void Apply(const Work<PlanType>& work, const Work<PlanType>& next) const {
     const Tile& tile = work.tile;
     const bool overruns = window_.narrow && Overruns(work);
-    const Density density = Lookahead::DensityOf(job_, tile);
     const Lookahead ahead(job_, kLanes, work, next, AddressOf(next.plan) - AddressOf(work.plan));
+    const Density density = ahead.PointDensity();
     PassType pass(job_, work);
     for (int64_t c = work.first_channel; c < work.end_channel; ++c, pass.NextChannel(job_)) {
       // A cubic's loop is long enough to hide needless prefetches, and too long to have three times.

@@ -16,6 +16,7 @@ struct Tile {
 
   int64_t RowStart(int64_t row) const { return first + row * pitch; }
   int64_t RowImage(int64_t row) const { return stacked ? n + row : n; }
+  int64_t Blocks(int64_t lanes) const { return rows * DivideUp(columns, lanes); }  // each row starts a new one
 };
 
 class Tiling {

@@ -22,13 +22,12 @@ struct Work : Item {
 
 template <class T>
 const T* ChannelOf(const SampleJob& job, int64_t n, int64_t c) {
-  return static_cast<const T*>(job.image) + n * job.in.batch_stride + c * job.in.channel_stride;
+  return static_cast<const T*>(job.image) + ChannelStart(job, n, c);
 }
 
 template <class T>
 T* OutputOf(const SampleJob& job, const Tile& tile, int64_t c, int64_t row) {
-  return static_cast<T*>(job.output) + tile.RowImage(row) * job.out.batch_stride + c * job.out.channel_stride +
-         tile.RowStart(row) * job.out.pixel_stride;
+  return static_cast<T*>(job.output) + OutputStart(job, tile, c, row);
 }
 
 // One channel of one tile. The pitches lead from a row of the tile to the next.
