@@ -1,4 +1,5 @@
 // Shapes that reach the paths which start at some size, number of channels or angle.
+#include "cpp_ops/cpu/cache.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {
@@ -23,7 +24,7 @@ Recipe SamplerRecipe(const std::string& name, uint64_t seed) {
 
 // The elements of an image that alone is too large to count as cached.
 int64_t UncachedElements(const Recipe& recipe) {
-  return (4 << 20) / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) + 1;
+  return cpu::kCachedBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) + 1;
 }
 
 ORTOPS_TEST(PatchesAndPackedChannels) {
@@ -42,9 +43,11 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
 
 // Prefetching reads the next tile's plan, which may be smaller, or of another image or group of channels.
 ORTOPS_TEST(SamplersThatPrefetch) {
+  const Pattern patterns[] = {Pattern::kSmooth, Pattern::kWild,   Pattern::kRawBits, Pattern::kRotated,
+                              Pattern::kTies,   Pattern::kRandom, Pattern::kRotated};
   for (uint64_t seed = 0; seed < Scaled(14); ++seed) {
     Recipe recipe = SamplerRecipe("GridSample", seed);
-    recipe.pattern = seed % 4 == 3 ? Pattern::kRotated : Pattern::kSmooth;
+    recipe.pattern = patterns[seed % 7];
     recipe.batch = 2;
     recipe.in = seed % 2 == 0 ? Shape{151, 173} : Shape{57, 61};
     recipe.out = seed % 2 == 0 ? Shape{23, 141} : Shape{9, 71};
@@ -124,6 +127,16 @@ ORTOPS_TEST(OutputsLargerThanTheCache) {
       CheckEverywhere(Build(recipe));
     }
   }
+}
+
+// These leave in half vectors.
+ORTOPS_TEST(Float16OutputsLargerThanTheCache) {
+  Recipe recipe = RecipeFor("ResizeTrilinear", {DataType::kFloat16, DataType::kInt64});
+  recipe.attributes["channels_last"] = int64_t{0};
+  recipe.batch = recipe.channels = 1;
+  recipe.in = {9, 40, 51};
+  recipe.out = {cpu::kStreamingBytes / (2L * 101 * 112) + 1, 101, 112};
+  CheckEverywhere(Build(recipe));
 }
 
 }  // namespace
