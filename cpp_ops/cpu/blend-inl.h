@@ -56,17 +56,38 @@ struct AcrossChannels {
 
 // Channels-last images with up to four channels: four lanes are one point, the kPoint-th of four in the block.
 template <class T, int kRank, int kTaps, int kPoint>
-struct AcrossPixels {
-  const WindowSteps<kRank, kTaps>& window;
-  const T* image;
-  const int32_t* elements;  // the block's offsets, in elements
+class AcrossPixels {
+ public:
+  HWY_INLINE AcrossPixels(const WindowSteps<kRank, kTaps>& steps, const T* image, const int32_t* offsets,
+                          int64_t channels)
+      : window(steps), image_(image) {
+    // Scalars, because loading them from a vector that was just stored is slow.
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kLanes / 4; ++i) starts_[i] = offsets[4 * i + kPoint] * channels;
+  }
 
   HWY_INLINE Vec<float> Pick(const float* lanes) const { return hn::Broadcast<kPoint>(hn::Load(Tag<float>(), lanes)); }
 
-  HWY_INLINE void Row(int64_t at, Vec<float> (&row)[kTaps]) const {
-    for (int k = 0; k < kTaps; ++k) row[k] = GatherFours(image + at + window.Step(0, k), elements + kPoint);
+  template <size_t kColumns>
+  HWY_INLINE void Row(int64_t at, Vec<float> (&row)[kColumns]) const {
+    for (int k = 0; k < int{kColumns}; ++k) row[k] = GatherFours<1>(image_ + at + window.Step(0, k), starts_);
   }
+
+  const WindowSteps<kRank, kTaps>& window;
+
+ private:
+  const T* image_;
+  int64_t starts_[kLanes / 4];
 };
+
+// Calls body(kPoint) for each AcrossPixels of a block.
+template <class Body>
+HWY_INLINE void ForEachOfFour(const Body& body) {
+  body(std::integral_constant<int, 0>());
+  body(std::integral_constant<int, 1>());
+  body(std::integral_constant<int, 2>());
+  body(std::integral_constant<int, 3>());
+}
 
 template <bool kMasked, class V>
 HWY_INLINE V OnlyTaps(V weight, V value) {
@@ -85,29 +106,47 @@ HWY_INLINE void ForTaps(const Body& body) {
   }
 }
 
-// The interpolated value, over the axes up to kAxis.
-template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps>
-HWY_INLINE Vec<Real> BlendAxes(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at) {
-  Vec<Real> row[kTaps];
-  if constexpr (kAxis == 0) view.Row(at, row);
+// Sums each column of the windows over the axes from y up to kAxis.
+template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps, size_t kColumns>
+HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at,
+                          Vec<Real> (&sums)[kColumns]) {
+  if constexpr (kAxis == 0) {
+    view.Row(at, sums);
+  } else {
+    for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
+    ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
+      Vec<Real> row[kColumns];
+      BlendRows<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k), row);
+      const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kColumns; ++i) {
+        const Vec<Real> value = OnlyTaps<kMasked>(weight, row[i]);
+        sums[i] = k == 0 ? hn::Mul(weight, value) : hn::MulAdd(weight, value, sums[i]);
+      }
+    });
+  }
+}
+
+// Starting from +0.0 gives that, and not -0.0, to a point without taps. It also absorbs the last columns where an image
+// is too narrow to have them, so that what a sampler reads there cannot change the sign of a zero.
+template <bool kMasked, class View, class Real, int kRank, int kTaps>
+HWY_INLINE Vec<Real> BlendColumns(const View& view, const Block<Real, kRank, kTaps>& block,
+                                  const Vec<Real> (&columns)[kTaps]) {
   Vec<Real> sum = hn::Zero(Tag<Real>());
-  ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
-    const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
-    Vec<Real> value;
-    if constexpr (kAxis == 0) {
-      value = OnlyTaps<kMasked>(weight, row[k]);
-    } else {
-      value = OnlyTaps<kMasked>(weight, BlendAxes<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k)));
-    }
-    // The outer sums start from +0.0, so that a point without taps gives that and not -0.0.
-    sum = k == 0 && kAxis == 0 ? hn::Mul(weight, value) : hn::MulAdd(weight, value, sum);
-  });
+  HWY_UNROLL(4)
+  for (int k = kTaps - 1; k >= 0; --k) {
+    const Vec<Real> weight = view.Pick(block.weight[0][k]);
+    sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, columns[k]), sum);
+  }
   return sum;
 }
 
+// The interpolated value.
 template <bool kMasked, class View, class Real, int kRank, int kTaps>
 HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& block) {
-  return BlendAxes<kMasked, kRank - 1>(view, block, 0);
+  Vec<Real> columns[kTaps];
+  BlendRows<kMasked, kRank - 1>(view, block, 0, columns);
+  return BlendColumns<kMasked>(view, block, columns);
 }
 
 // A pixel that is no tap has the weight -0.0, so all it can do to an unmasked sum is to make it NaN. The planar

@@ -1,7 +1,6 @@
 // What the kernels assume about the caches.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "cpp_ops/core/jobs.h"
@@ -14,12 +13,15 @@ inline constexpr int64_t kCacheLine = 64;
 // that saves reading each line before it is overwritten.
 inline constexpr int64_t kStreamingBytes = int64_t{12} << 20;
 
-// A job this small is in the cache already, and prefetching would only cost time.
-inline constexpr int64_t kCachedBytes = 4 << 20;
+// What a core can count on keeping in the last-level cache while it works.
+inline constexpr int64_t kSharedCacheBytes = 4 << 20;
 
-inline bool FitsCache(const ImagePair& job, size_t other_bytes = 0) {
-  const auto elements = static_cast<size_t>(job.batch * (job.in.batch_stride + job.out.batch_stride));
-  return elements * SizeOf(job.type) + other_bytes <= kCachedBytes;
+// An input this small soon lies in a core's own cache, and prefetching would only cost time. A larger one takes up to
+// twice as long without, unless it was used just before.
+inline constexpr int64_t kCachedBytes = 256 << 10;
+
+inline bool InputFitsCache(const ImagePair& job) {
+  return job.batch * job.in.batch_stride * static_cast<int64_t>(SizeOf(job.type)) <= kCachedBytes;
 }
 
 }  // namespace ortops::cpu

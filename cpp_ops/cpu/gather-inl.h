@@ -42,8 +42,8 @@ HWY_INLINE Vec<float> Alternate(Vec<float> even, Vec<float> odd) {
 // Slot i of the result holds the kBytes at base + offsets[i / kGroup * kStep + i % kGroup]. Slots are at least four
 // bytes wide, and a narrower run repeats within its slot.
 template <int kBytes, int64_t kStep, int64_t kGroup = 1, int64_t kSlots = kLanes * 4 / std::max(kBytes, 4),
-          int64_t kFirst = 0, class T>
-HWY_INLINE Vec<float> GatherSlots(const T* base, const int32_t* offsets) {
+          int64_t kFirst = 0, class T, class Offset>
+HWY_INLINE Vec<float> GatherSlots(const T* base, const Offset* offsets) {
   if constexpr (kSlots == 1) {
     return Repeat<kBytes>(base + offsets[kFirst / kGroup * kStep + kFirst % kGroup]);
   } else {
@@ -55,8 +55,8 @@ HWY_INLINE Vec<float> GatherSlots(const T* base, const int32_t* offsets) {
 }
 
 // GatherSlots for runs of 16 bytes, where inserting one takes a single instruction.
-template <int64_t kStep, class D, class T>
-HWY_INLINE hn::Vec<D> GatherBlocks(D d, const T* base, const int32_t* offsets) {
+template <int64_t kStep, class D, class T, class Offset>
+HWY_INLINE hn::Vec<D> GatherBlocks(D d, const T* base, const Offset* offsets) {
   if constexpr (hn::MaxLanes(D()) == 4) {
     return hn::BitCast(d, hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(base + *offsets)));
   } else {
@@ -91,6 +91,24 @@ HWY_INLINE void Transpose(const Vec<float> (&rows)[4], Vec<float>* columns) {
   columns[1] = hn::InterleaveUpper(d, low02, low13);
   columns[2] = hn::InterleaveLower(d, high02, high13);
   columns[3] = hn::InterleaveUpper(d, high02, high13);
+}
+
+// Swaps rows and columns of a matrix whose entries are groups of four lanes.
+template <size_t kRows>
+HWY_INLINE void TransposeFours(Vec<float> (&rows)[kRows]) {
+  if constexpr (kRows > 1) {
+    const Tag<float> d;
+    for (size_t i = 0; kRows == 4 && i < kRows; i += 2) {
+      const Vec<float> even = hn::InterleaveEvenBlocks(d, rows[i], rows[i + 1]);
+      rows[i + 1] = hn::InterleaveOddBlocks(d, rows[i], rows[i + 1]);
+      rows[i] = even;
+    }
+    for (size_t i = 0; i < kRows / 2; ++i) {
+      const Vec<float> lower = hn::ConcatLowerLower(d, rows[i + kRows / 2], rows[i]);
+      rows[i + kRows / 2] = hn::ConcatUpperUpper(d, rows[i + kRows / 2], rows[i]);
+      rows[i] = lower;
+    }
+  }
 }
 
 // Lane i of words[w] is the w-th 32-bit word at base + offsets[i].
@@ -134,13 +152,13 @@ HWY_INLINE Vec<float> WidenSlots(Vec<float> slots) {
   return WidenLanes<T, float>(hn::ResizeBitCast(StoredTag<T, float>(), slots));
 }
 
-// Lanes 4i to 4i + 3 are the four elements at base + offsets[4i].
-template <class T>
-HWY_INLINE Vec<float> GatherFours(const T* base, const int32_t* offsets) {
+// Lanes 4i to 4i + 3 are the four elements at base + offsets[i * kStep].
+template <int64_t kStep, class T, class Offset>
+HWY_INLINE Vec<float> GatherFours(const T* base, const Offset* offsets) {
   if constexpr (std::is_same_v<T, float>) {
-    return GatherBlocks<4>(Tag<float>(), base, offsets);
+    return GatherBlocks<kStep>(Tag<float>(), base, offsets);
   } else {
-    return WidenSlots<T>(GatherSlots<4 * sizeof(T), 4, 1, kLanes / 4>(base, offsets));
+    return WidenSlots<T>(GatherSlots<4 * sizeof(T), kStep, 1, kLanes / 4>(base, offsets));
   }
 }
 
@@ -165,7 +183,7 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
     run[1] = Unzip<true>(low, high);
   } else if constexpr (std::is_same_v<T, Float16> && kLength == 4) {
     Vec<float> runs[4];
-    for (int i = 0; i < 4; ++i) runs[i] = GatherFours(base, offsets + i);
+    for (int i = 0; i < 4; ++i) runs[i] = GatherFours<4>(base, offsets + i);
     Transpose(runs, run);
   } else {
     constexpr int kPerWord = 4 / sizeof(T);

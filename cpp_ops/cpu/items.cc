@@ -22,8 +22,7 @@ Items::Items(const SampleJob& job, const Tiling& tiling, int64_t group)
       count_(DivideUp(job.batch, tiling.Stacked()) * groups_ * tiling.PerImage()) {}
 
 Items Items::ForGathering(const SampleJob& job, int64_t capacity, int64_t lanes) {
-  // With few channels the plan should stay near the first-level cache; with many, long runs stream better.
-  const Tiling tiling = StackedTiling(job, job.channels > 4 ? 2048 : 1024, capacity, lanes);
+  const Tiling tiling = StackedTiling(job, capacity, capacity, lanes);
   // Where tiles are too few to share among threads, channels are shared too, at the price of planning again.
   constexpr int64_t kEnoughTasks = 32;
   const bool all_channels = job.batch / tiling.Stacked() * tiling.PerImage() >= kEnoughTasks;
@@ -31,7 +30,11 @@ Items Items::ForGathering(const SampleJob& job, int64_t capacity, int64_t lanes)
 }
 
 Items Items::ForPacking(const SampleJob& job, int64_t capacity, int64_t lanes) {
-  return {job, Tiling(job, 1024, capacity), lanes};
+  return {job, Tiling(job, capacity, capacity), lanes};
+}
+
+Items Items::ForInterleaving(const SampleJob& job, int64_t capacity, int64_t lanes) {
+  return {job, StackedTiling(job, capacity, capacity, lanes), job.channels};
 }
 
 Items Items::ForChannelsLast(const SampleJob& job, int64_t capacity, int64_t lanes) {
@@ -44,7 +47,7 @@ Item Items::At(int64_t index) const {
   const int64_t plane = index / tiling_.PerImage();
   const int64_t first_channel = plane % groups_ * group_;
   return {tiling_.At(plane / groups_ * tiling_.Stacked(), index % tiling_.PerImage()), first_channel,
-          std::min(first_channel + group_, channels_)};
+          std::min(first_channel + group_, channels_), index};
 }
 
 }  // namespace ortops::cpu

@@ -11,6 +11,7 @@ namespace ortops::cpu {
 struct Item {
   Tile tile;
   int64_t first_channel, end_channel;
+  int64_t index;
 };
 
 // Where a channel starts, in elements: in image `n` of the input, and in a row of a tile of the output.
@@ -22,15 +23,23 @@ inline int64_t OutputStart(const SampleJob& job, const Tile& tile, int64_t c, in
          tile.RowStart(row) * job.out.pixel_stride;
 }
 
+// How many elements ahead a sampler that writes several planes at once prefetches them.
+inline int64_t OutputLead(const SampleJob& job, const Tile& tile) {
+  if (tile.stacked) return tile.rows * job.out.batch_stride;
+  return tile.IsPatch() ? 3 * tile.pitch : 192;
+}
+
 class Items {
  public:
   // `capacity` is the points that a plan holds, in blocks of `lanes`.
   static Items ForGathering(const SampleJob& job, int64_t capacity, int64_t lanes);
   static Items ForPacking(const SampleJob& job, int64_t capacity, int64_t lanes);
+  static Items ForInterleaving(const SampleJob& job, int64_t capacity, int64_t lanes);
   static Items ForChannelsLast(const SampleJob& job, int64_t capacity, int64_t lanes);
 
   int64_t Count() const { return count_; }
-  int64_t Grain() const;  // of a task
+  int64_t Stacked() const { return tiling_.Stacked(); }  // the most images in a tile
+  int64_t Grain() const;                                 // of a task
   Item At(int64_t index) const;
 
  private:

@@ -1,5 +1,6 @@
 #include "cpp_ops/cpu/lookahead.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "cpp_ops/core/taps.h"
@@ -18,7 +19,7 @@ bool CanFollow(const Tile& tile, const Tile& next) { return next.rows >= tile.ro
 using Density = Lookahead::Density;
 
 Density DensityOf(const SampleJob& job, const Tile& tile) {
-  if (FitsCache(job, job.source.elements * SizeOf(job.source.type))) return Density::kNone;
+  if (InputFitsCache(job)) return Density::kNone;
   if (tile.stacked) return job.in.pixels > 8 * job.out.pixels ? Density::kSparse : Density::kDense;
   // Scattered points in one large image keep the memory busy by themselves.
   return job.in.pixels > 256 * job.out.pixels ? Density::kNone : Density::kDense;
@@ -48,7 +49,9 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
   } else if (tile.rows == 1 && job.in.pixels <= 2 * job.out.pixels) {
     // A warp passes through its input about as it does through its output.
     const double pixels_per_point = static_cast<double>(job.in.pixels) / static_cast<double>(job.out.pixels);
-    const int64_t lead = (job.rank - 1) * kLeadBytes / element_size_ / (item.end_channel - item.first_channel);
+    // The sweep never covers its own lead, so that stays a small part of the input.
+    const int64_t lead = std::min((job.rank - 1) * kLeadBytes / element_size_ / (item.end_channel - item.first_channel),
+                                  job.batch * job.in.pixels / 16);
     const int64_t pixel = static_cast<int64_t>(static_cast<double>(tile.first) * pixels_per_point) + lead;
     sweep_start_ = ChannelStart(job_, tile.n + pixel / job.in.pixels, 0) + pixel % job.in.pixels;
     sweep_step_ = static_cast<int64_t>(std::ceil(pixels_per_point * static_cast<double>(lanes * element_size_)));

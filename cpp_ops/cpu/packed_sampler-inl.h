@@ -7,22 +7,12 @@
 #define ORTOPS_CPU_PACKED_SAMPLER_INL_H_
 #endif
 
-#include <atomic>
-
 #include "cpp_ops/cpu/blend-inl.h"
-#include "cpp_ops/cpu/parallel.h"
+#include "cpp_ops/cpu/packed_groups.h"
 #include "cpp_ops/cpu/work-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-
-// Room for kLanes channels of one image. Only the pixels that tiles have reached so far are filled in.
-struct alignas(kCacheLine) PackedGroup {
-  std::atomic<bool> in_use{false};
-  float* pixels = nullptr;
-  const void* channel = nullptr;  // the first one that it holds
-  PixelRange filled{0, 0};
-};
 
 template <class T, int kRank, int kTaps>
 class PackedSampler {
@@ -30,84 +20,58 @@ class PackedSampler {
   using PlanType = PlanFor<T, kRank, kTaps>;
 
   // Packing costs about as much per pixel as it saves on a quarter of a point. Narrow images are left out,
-  // because gathering reads other non-taps there, which could change the sign of a zero.
-  static bool Pays(const SampleJob& job, int64_t channels) {
-    return channels > std::max<int64_t>(kLanes / 2, 3) && job.in.size[0] >= kTaps &&
-           job.in.pixels <= 4 * job.out.pixels && job.out.pixels >= 4 * kLanes && job.in.pixels <= INT32_MAX / kLanes;
+  // because their windows reach pixels that are not packed.
+  static bool Pays(const SampleJob& job) {
+    return job.channels >= kFewestChannels && job.in.size[0] >= kTaps && job.in.pixels <= 4 * job.out.pixels &&
+           job.out.pixels >= 4 * kLanes && job.in.pixels <= INT32_MAX / kLanes;
   }
 
-  PackedSampler(const SampleJob& job, Host& host) : job_(job), count_(CountGroups()), window_(PackedLayout()) {
-    if (count_ == 0) return;
-    // Groups that no thread takes are never touched, and cost only address space.
-    auto* pixels = ScratchArray<float>(host, count_ * job.in.pixels * kLanes);
-    for (int64_t i = 0; i < count_; ++i) groups_[i].pixels = pixels + i * job.in.pixels * kLanes;
-  }
+  static Items Cut(const SampleJob& job) { return Items::ForPacking(job, PlanType::kCapacity, kLanes); }
+  static int64_t ImageBytes(const SampleJob& job) { return job.in.pixels * kLanes * int64_t{sizeof(float)}; }
 
-  bool HasRoom() const { return count_ > 0; }
+  explicit PackedSampler(const SampleJob& job) : job_(job), window_(WithPixelStride(job.in, kLanes)) {}
 
-  // Null if all are taken; gathering gives the same bits.
-  PackedGroup* Acquire() {
-    for (int64_t i = 0; i < count_; ++i) {
-      if (!groups_[i].in_use.exchange(true, std::memory_order_acquire)) return &groups_[i];
-    }
-    return nullptr;
-  }
-
-  static void Release(PackedGroup& group) { group.in_use.store(false, std::memory_order_release); }
-
-  void Apply(const Work<PlanType>& work, PackedGroup& group) const {
-    const Tile& tile = work.tile;
+  // Returns false if the item is left to gathering: it has too few channels, or a NaN that takes masks.
+  HWY_NOINLINE bool Apply(const Work<PlanType>& work, const Work<PlanType>& /*next*/, PackedGroup& group) const {
     const int64_t channels = work.end_channel - work.first_channel;
-    Extend(group, ChannelOf<T>(job_, tile.n, work.first_channel), channels,
-           work.plan->Reach(tile, window_.last / kLanes));
-    HWY_ALIGN float values[kRun * kLanes];
-    const BlockType* blocks = work.plan->blocks;
+    if (channels < kFewestChannels) return false;
+    // Copies that no store can alias.
+    const Tile tile = work.tile;
+    const WindowSteps<kRank, kTaps> window = window_.WithColumnStep(kLanes);
+    const int64_t plane = job_.out.channel_stride;
+    auto* pixels = static_cast<float*>(group.pixels);
+    if (const T* first = ChannelOf<T>(job_, tile.n, work.first_channel); !group.Holds(first, {0, job_.in.pixels})) {
+      group.Extend(work.index, first, work.plan->Reach(tile, window_.last / kLanes),
+                   [&](PixelRange range) HWY_ATTR { Pack(first, channels, range, pixels); });
+    }
+    const int64_t to_output = OutputLead(job_, tile) * int64_t{sizeof(T)};
+    const BlockType* block = work.plan->blocks;
+    NaNWatch<T> watch;
     for (int64_t row = 0; row < tile.rows; ++row) {
       T* to = OutputOf<T>(job_, tile, work.first_channel, row);
-      for (int64_t point = 0; point < tile.columns; point += kRun) {
-        const int64_t points = std::min(kRun, tile.columns - point);
-        BlendRun(blocks, DivideUp(points, kLanes), group.pixels, values);
-        if (HWY_UNLIKELY(Unpack(values, points, channels, to + point))) {
-          MaskNaN(blocks, points, group.pixels, values);
-          Unpack(values, points, channels, to + point);
-        }
-        blocks += DivideUp(points, kLanes);
+      for (int64_t points = tile.columns; points > 0; points -= kLanes, ++block, to += kLanes) {
+        Vec<float> values[kLanes];
+        BlendBlock(window, pixels, *block, values);
+        const auto store = [&](int64_t count) ORTOPS_INLINE_LAMBDA {
+          T* place = to;
+          HWY_UNROLL(16)
+          for (int64_t c = 0; c < kLanes; ++c) {
+            PrefetchFar(AddressOf(place) + to_output);
+            StoreNarrow(watch(values[c]), place, count);
+            if (c + 1 == channels) break;
+            place += plane;
+          }
+        };
+        HWY_LIKELY(points >= kLanes) ? store(kLanes) : store(points);
       }
     }
+    return !watch.SawNaN();
   }
 
  private:
   using BlockType = typename PlanType::BlockType;
-  using View = AcrossChannels<float, kRank, kTaps>;
-  static constexpr int64_t kRun = 64;  // points that are blended before they are unpacked
-  static constexpr int64_t kMaxGroups = 64;
+  static constexpr int64_t kFewestChannels = std::max<int64_t>(kLanes / 2 + 1, 4);
   static constexpr Tag<float> kTag{};
-
-  // As many as fit in one copy of the input, or in the allowance of one thread.
-  int64_t CountGroups() const {
-    const int64_t budget = std::max<int64_t>(job_.batch * job_.in.batch_stride * sizeof(T), 768 << 10);
-    return std::min<int64_t>(kMaxGroups, budget / (job_.in.pixels * kLanes * sizeof(float)));
-  }
-
-  Layout PackedLayout() const {
-    Layout layout = job_.in;
-    layout.pixel_stride = kLanes;
-    return layout;
-  }
-
-  void Extend(PackedGroup& group, const T* channel, int64_t channels, PixelRange needed) const {
-    if (group.channel != channel) group.filled = {needed.begin, needed.begin};
-    group.channel = channel;
-    PixelRange& filled = group.filled;
-    if (needed.begin < filled.begin) {
-      Pack(channel, channels, {needed.begin, filled.begin}, group.pixels);
-      filled.begin = needed.begin;
-    }
-    if (needed.end > filled.end) {
-      Pack(channel, channels, {filled.end, needed.end}, group.pixels);
-      filled.end = needed.end;
-    }
-  }
 
   // A gather over the channels is a transposition. Lanes past the last channel repeat it.
   HWY_NOINLINE void Pack(const T* channel, int64_t channels, PixelRange range, float* HWY_RESTRICT pixels) const {
@@ -128,54 +92,27 @@ class PackedSampler {
     }
   }
 
-  HWY_NOINLINE void BlendRun(const BlockType* block, int64_t count, const float* pixels,
-                             float* HWY_RESTRICT values) const {
-    const WindowSteps<kRank, kTaps> window = window_.WithColumnStep(kLanes);
-    for (const BlockType* end = block + count; block < end; ++block) {
-      for (int64_t lane = 0; lane < kLanes; ++lane, values += kLanes) {
-        hn::Store(Blend<false>(View{window, pixels + block->offset[lane] * kLanes, lane, 0}, *block), kTag, values);
+  // Lane i of values[c] is channel c of point i.
+  static HWY_INLINE void BlendBlock(const WindowSteps<kRank, kTaps>& window, const float* pixels,
+                                    const BlockType& block, Vec<float> (&values)[kLanes]) {
+    constexpr int64_t kFours = kLanes / 4;
+    Vec<float> fours[4][kFours];
+    ForTaps<4, (kTaps == 4)>([&](int first) ORTOPS_INLINE_LAMBDA {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kFours; ++i) {
+        const int64_t lane = first + 4 * i;
+        const AcrossChannels<float, kRank, kTaps> view{window, pixels + block.offset[lane] * kLanes, lane, 0};
+        fours[first][i] = Blend<false>(view, block);
       }
+      TransposeFours(fours[first]);
+    });
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kFours; ++i) {
+      Transpose({fours[0][i], fours[1][i], fours[2][i], fours[3][i]}, values + 4 * i);
     }
   }
 
-  HWY_NOINLINE void MaskNaN(const BlockType* blocks, int64_t points, const float* pixels, float* values) const {
-    for (int64_t point = 0; point < points; ++point, values += kLanes) {
-      const BlockType& block = blocks[point / kLanes];
-      const int64_t lane = point % kLanes;
-      const Vec<float> masked = Blend<true>(View{window_, pixels + block.offset[lane] * kLanes, lane, 0}, block);
-      const Vec<float> before = hn::Load(kTag, values);
-      hn::Store(hn::IfThenElse(hn::IsNaN(before), masked, before), kTag, values);
-    }
-  }
-
-  // Returns whether it met a NaN.
-  HWY_NOINLINE bool Unpack(const float* values, int64_t points, int64_t channels, T* to) const {
-    int32_t pixels[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) pixels[i] = static_cast<int32_t>(i * kLanes);
-    NaNWatch<T> watch;
-    for (int64_t c = 0; c < channels; c += 4) {
-      // Lanes past the last channel repeat it, so they can go to its place.
-      T* planes[4];
-      for (int64_t k = 0; k < 4; ++k) planes[k] = to + std::min(c + k, channels - 1) * job_.out.channel_stride;
-      const auto unpack = [&](int64_t point, int64_t count) ORTOPS_INLINE_LAMBDA {
-        Vec<float> run[4];
-        GatherRuns<4>(values + point * kLanes + c, pixels, run);
-        HWY_UNROLL(4)
-        for (int64_t k = 0; k < 4; ++k) {
-          Prefetch(planes[k] + point, 2 * kRun * sizeof(T));
-          StoreNarrow(watch(run[k]), planes[k] + point, count);
-        }
-      };
-      int64_t point = 0;
-      for (; point + kLanes <= points; point += kLanes) unpack(point, kLanes);
-      if (point < points) unpack(point, points - point);
-    }
-    return watch.SawNaN();
-  }
-
-  PackedGroup groups_[kMaxGroups];
   const SampleJob& job_;
-  int64_t count_;
   WindowSteps<kRank, kTaps> window_;
 };
 

@@ -49,7 +49,7 @@ class PixelSampler {
 
   // Pixels of up to four channels share a vector, if four elements can be read at each of the tile's taps.
   bool HasSmallPixels(const Work<PlanType>& work) const {
-    if (!kBlendsSmallPixels || job_.channels > 4 || job_.in.batch_stride > INT32_MAX) return false;
+    if (!kBlendsSmallPixels || job_.channels > 4) return false;
     const int64_t images_left = job_.batch - work.tile.RowImage(work.tile.rows - 1);
     return work.plan->Reach(work.tile, 0).end * job_.channels + window_.last + 4 <= images_left * job_.in.batch_stride;
   }
@@ -67,15 +67,12 @@ class PixelSampler {
   // Each point stores four elements, and the next overwrites those that are too many.
   HWY_INLINE void ApplyToSmallPixels(const BlockType& block, const T* image, T* to) const {
     if constexpr (kBlendsSmallPixels) {
-      const Tag<int32_t> ints;
       const int64_t channels = job_.channels;
-      HWY_ALIGN int32_t elements[kLanes];
-      hn::Store(hn::Mul(hn::Load(ints, block.offset), hn::Set(ints, static_cast<int32_t>(channels))), ints, elements);
       HWY_ALIGN T values[4][kLanes];
-      StoreNarrow(Blend<false>(AcrossPixels<T, kRank, kTaps, 0>{window_, image, elements}, block), values[0]);
-      StoreNarrow(Blend<false>(AcrossPixels<T, kRank, kTaps, 1>{window_, image, elements}, block), values[1]);
-      StoreNarrow(Blend<false>(AcrossPixels<T, kRank, kTaps, 2>{window_, image, elements}, block), values[2]);
-      StoreNarrow(Blend<false>(AcrossPixels<T, kRank, kTaps, 3>{window_, image, elements}, block), values[3]);
+      ForEachOfFour([&](auto point) ORTOPS_INLINE_LAMBDA {
+        const AcrossPixels<T, kRank, kTaps, decltype(point)::value> view(window_, image, block.offset, channels);
+        StoreNarrow(Blend<false>(view, block), values[point]);
+      });
       for (int64_t i = 0; i < kLanes; ++i) std::memcpy(to + i * channels, values[i % 4] + i / 4 * 4, 4 * sizeof(T));
     }
   }

@@ -49,11 +49,6 @@ HWY_INLINE auto IsNoTap(V weight) {
 // Bits that combine by or. Only kEdge blocks have both taps and pixels that are none.
 enum Coverage : uint8_t { kInside = 1, kOutside = 2, kEdge = 3 };
 
-// The pixels numbered from `begin` up to `end`.
-struct PixelRange {
-  int64_t begin, end;
-};
-
 template <class Real, int kRank, int kTaps>
 struct Plan {
   using BlockType = Block<Real, kRank, kTaps>;

@@ -97,7 +97,7 @@ class BandResizer {
       if (stretches)
         stretcher_.Stretch(read, end - first, band.first_x, band.pixels, {slot + first * stride_, stride_});
     }
-    if (Grows(job_.axes[2]) && !mixes_rows && count == pitch && !FitsCache(job_)) {
+    if (Grows(job_.axes[2]) && !mixes_rows && count == pitch && !InputFitsCache(job_)) {
       const intptr_t next_slice = AddressOf(input.first + taps->low * pitch) + RowStart(job_.in, 0, 1, 0) * kSize;
       const double bytes_per_band = job_.axes[2].step * static_cast<double>(rows * pitch * kSize);
       upcoming_ = {next_slice, next_slice + rows * pitch * kSize,

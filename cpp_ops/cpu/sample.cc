@@ -5,6 +5,7 @@
 
 #include "cpp_ops/core/visit.h"
 
+#include "cpp_ops/cpu/interleaved_sampler-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/packed_sampler-inl.h"
 #include "cpp_ops/cpu/parallel.h"
@@ -16,17 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-// Plans one item ahead, so that the sampler can prefetch.
 template <class T, int kRank, int kTaps>
 HWY_NOINLINE void Gather(const SampleJob& job, const Items& items, int64_t begin, int64_t end) {
   const TileSampler<T, kRank, kTaps> sampler(job);
-  PlanFor<T, kRank, kTaps> plans[2];
-  Work work(job, items.At(begin), plans[begin % 2]);
-  for (int64_t index = begin + 1; index <= end; ++index) {
-    const Work next = index < end ? Work(job, items.At(index), plans[index % 2]) : work;
-    sampler.Apply(work, next);
-    work = next;
-  }
+  ForEachWork<PlanFor<T, kRank, kTaps>>(
+      job, items, begin, end, [&](const auto& work, const auto& next) HWY_ATTR { sampler.Apply(work, next); });
 }
 
 template <class T, int kRank, int kTaps>
@@ -36,24 +31,29 @@ void SampleByGathering(const SampleJob& job, Host& host) {
                  [&](int64_t begin, int64_t end) { Gather<T, kRank, kTaps>(job, items, begin, end); });
 }
 
-template <class T, int kRank, int kTaps>
-void SampleByPacking(const SampleJob& job, PackedSampler<T, kRank, kTaps>& packed, Host& host) {
-  using PlanType = PlanFor<T, kRank, kTaps>;
-  const Items items = Items::ForPacking(job, PlanType::kCapacity, kLanes);
-  ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
-    PackedGroup* group = packed.Acquire();
-    if (group == nullptr) return Gather<T, kRank, kTaps>(job, items, begin, end);
-    PlanType plan;
-    for (int64_t index = begin; index < end; ++index) {
-      const Work work(job, items.At(index), plan);
-      if (packed.Pays(job, work.end_channel - work.first_channel)) {
-        packed.Apply(work, *group);
-      } else {
-        TileSampler<T, kRank, kTaps>(job).Apply(work, work);
-      }
-    }
-    packed.Release(*group);
+template <class T, int kRank, int kTaps, class Packer>
+HWY_NOINLINE void SampleCopy(const SampleJob& job, const Items& items, int64_t begin, int64_t end, PackedGroup& group) {
+  const Packer sampler(job);
+  ForEachWork<PlanFor<T, kRank, kTaps>>(job, items, begin, end, [&](const auto& work, const auto& next) HWY_ATTR {
+    if (!sampler.Apply(work, next, group)) TileSampler<T, kRank, kTaps>(job).Apply(work, work);
   });
+}
+
+// Samples channels-last copies, if the sampler gains from that and there is room. Gathering gives the same bits, so it
+// can stand in for any task or item.
+template <class T, int kRank, int kTaps, class Packer>
+bool TryPacking(const SampleJob& job, Host& host) {
+  if (!Packer::Pays(job)) return false;
+  const Items items = Packer::Cut(job);
+  PackedGroups groups(job, items.Stacked() * Packer::ImageBytes(job), host);
+  if (groups.Empty()) return false;
+  ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
+    PackedGroup* group = groups.Acquire();
+    if (group == nullptr) return Gather<T, kRank, kTaps>(job, items, begin, end);
+    SampleCopy<T, kRank, kTaps, Packer>(job, items, begin, end, *group);
+    PackedGroups::Release(*group);
+  });
+  return true;
 }
 
 template <class T, int kRank, int kTaps>
@@ -75,9 +75,9 @@ template <class T, int kRank, int kTaps>
 void Sample(const SampleJob& job, Host& host) {
   if (job.channels_last) return SampleChannelsLast<T, kRank, kTaps>(job, host);
   if constexpr (kTaps > 1 && !std::is_same_v<T, double>) {
-    if (PackedSampler<T, kRank, kTaps>::Pays(job, job.channels)) {
-      PackedSampler<T, kRank, kTaps> packed(job, host);
-      if (packed.HasRoom()) return SampleByPacking(job, packed, host);
+    if (TryPacking<T, kRank, kTaps, PackedSampler<T, kRank, kTaps>>(job, host)) return;
+    if constexpr (kTaps == 2 && kLanes > 4) {
+      if (TryPacking<T, kRank, kTaps, InterleavedSampler<T, kRank>>(job, host)) return;
     }
   }
   SampleByGathering<T, kRank, kTaps>(job, host);

@@ -61,7 +61,7 @@ class TileSampler {
     const int64_t rest = tile.columns % kLanes;
     const int64_t row_blocks = DivideUp(tile.columns, kLanes);
     // A patch is walked down its columns of blocks, where each block reads nearly the lines of the one before.
-    const bool down = tile.rows > 1 && !tile.stacked && rest == 0;
+    const bool down = tile.IsPatch() && rest == 0;
     const int64_t runs = down ? row_blocks : tile.rows;
     const int64_t block_step = down ? row_blocks : 1;
     const int64_t output_step = down ? pass.output_pitch : kLanes;

@@ -14,9 +14,15 @@ struct Tile {
   int64_t n, first, rows, columns, pitch;
   bool stacked = false;
 
+  bool IsPatch() const { return rows > 1 && !stacked; }
   int64_t RowStart(int64_t row) const { return first + row * pitch; }
   int64_t RowImage(int64_t row) const { return stacked ? n + row : n; }
   int64_t Blocks(int64_t lanes) const { return rows * DivideUp(columns, lanes); }  // each row starts a new one
+};
+
+// The input pixels numbered from `begin` up to `end`.
+struct PixelRange {
+  int64_t begin, end;
 };
 
 class Tiling {

@@ -20,6 +20,18 @@ struct Work : Item {
   const PlanType* plan;
 };
 
+// Calls body(work, next) for a range of items. Planning one ahead lets it prefetch.
+template <class PlanType, class Body>
+HWY_INLINE void ForEachWork(const SampleJob& job, const Items& items, int64_t begin, int64_t end, const Body& body) {
+  PlanType plans[2];
+  Work work(job, items.At(begin), plans[begin % 2]);
+  for (int64_t index = begin + 1; index <= end; ++index) {
+    const Work next = index < end ? Work(job, items.At(index), plans[index % 2]) : work;
+    body(work, next);
+    work = next;
+  }
+}
+
 template <class T>
 const T* ChannelOf(const SampleJob& job, int64_t n, int64_t c) {
   return static_cast<const T*>(job.image) + ChannelStart(job, n, c);

@@ -22,9 +22,9 @@ Recipe SamplerRecipe(const std::string& name, uint64_t seed) {
   return recipe;
 }
 
-// The elements of an image that alone is too large to count as cached.
+// The elements of an image that alone is too large for the caches.
 int64_t UncachedElements(const Recipe& recipe) {
-  return cpu::kCachedBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) + 1;
+  return cpu::kSharedCacheBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) + 1;
 }
 
 ORTOPS_TEST(PatchesAndPackedChannels) {
@@ -37,6 +37,25 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
     recipe.channels = choices.Pick<int64_t>({1, 3, 9, 21});
     recipe.in = {37, 101};
     recipe.out = {recipe.channels < 9 ? 41 : 13, choices.Pick<int64_t>({80, 141, 144})};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Runs and patches, in several tiles that each extend the copy; and images with a single column or row.
+ORTOPS_TEST(InterleavedChannels) {
+  const DataType types[] = {kFloat, DataType::kUint8, DataType::kFloat16, DataType::kBFloat16};
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kTies, Pattern::kRawBits};
+  const Shape images[] = {{37, 101}, {7, 9, 71}, {1201, 1}, {1, 1201}, {5, 4}, {1, 33, 70}, {9, 131, 1}};
+  for (uint64_t seed = 0; seed < Scaled(84); ++seed) {
+    Recipe recipe = RecipeFor("GridSample", {types[seed % 4], kFloat}, seed);
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.pattern = patterns[seed % 5];
+    recipe.non_finite_pixels = seed % 11 < 3;
+    recipe.batch = 2;
+    recipe.channels = 2 + static_cast<int64_t>(seed % 3);
+    recipe.in = images[seed % 7];
+    recipe.out = recipe.in.size() == 2 ? Shape{41, 141} : Shape{5, 9, 141};
     CheckEverywhere(Build(recipe));
   }
 }

@@ -27,19 +27,39 @@ ORTOPS_TEST(SameBitsUnderEverySchedule) {
   }
 }
 
-// With 4, 8 or 16 lanes in turn, there is room to pack the channels only once, so a second thread gathers them.
+// With 4, 8 or 16 lanes in turn, there is room to pack the channels only once, so a second thread gathers them. So do
+// tiles that meet a NaN.
 ORTOPS_TEST(PackingAndGatheringGiveTheSameBits) {
-  for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
+  const Pattern patterns[] = {Pattern::kSmooth, Pattern::kRandom, Pattern::kTies, Pattern::kRotated, Pattern::kSmooth};
+  for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
     const DataType image = Choices(seed).Pick({DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16});
     Recipe recipe = RecipeFor("GridSample", {image, DataType::kFloat32}, seed);
     recipe.attributes["mode"] = std::string(seed % 4 == 3 ? "cubic" : "linear");
     recipe.attributes["channels_last"] = int64_t{0};
-    recipe.pattern = seed % 2 == 0 ? Pattern::kRandom : Pattern::kTies;
-    recipe.non_finite_pixels = true;
+    recipe.pattern = patterns[seed % 5];
+    recipe.non_finite_pixels = seed % 7 == 2;
     recipe.batch = 1;
     recipe.channels = Shape{4, 7, 15}[seed % 3];
     recipe.in = {Shape{200, 140, 90}[seed % 3], 130};
     recipe.out = {300, 301};
+    size_t most_tasks = 0;
+    CheckSchedules(Build(recipe), &most_tasks);
+  }
+}
+
+// The same for two to four channels, whose copy is as large as the image.
+ORTOPS_TEST(InterleavingAndGatheringGiveTheSameBits) {
+  const Shape images[] = {{230, 229}, {33, 40, 41}, {52'001, 1}, {1, 229, 230}};
+  for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
+    Recipe recipe = RecipeFor("GridSample", {DataType::kFloat32, DataType::kFloat32}, seed);
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.pattern = Choices(seed).Pick({Pattern::kSmooth, Pattern::kRotated, Pattern::kTies});
+    recipe.non_finite_pixels = seed % 5 == 4;
+    recipe.batch = 1;
+    recipe.channels = 2 + static_cast<int64_t>(seed % 3);
+    recipe.in = images[seed % 4];
+    recipe.out = recipe.in.size() == 2 ? Shape{300, 301} : Shape{30, 31, 97};
     size_t most_tasks = 0;
     CheckSchedules(Build(recipe), &most_tasks);
   }
