@@ -23,4 +23,5 @@ def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
     assert library.startswith(str(overlay))
 
     folders = [checkout / "tests" / "kernels", checkout / "tests" / "graphs"]
-    subprocess.run([sys.executable, "-m", "pytest", "--quiet", "--tb=short", *folders], check=True, **settings)
+    options = ["--quiet", "--tb=short", "--numprocesses=2", "--dist=loadfile"]
+    subprocess.run([sys.executable, "-m", "pytest", *options, *folders], check=True, **settings)
