@@ -35,6 +35,7 @@ class AxisRules {
         last_start_(static_cast<Coord>(length - kTaps)),
         margin_(sampling.align_corners ? 0 : 0.5),
         missing_second_(length == 1 ? -0.0 : 0.0),
+        second_end_(length == 1 ? -3 : 2),
         padding_(sampling.padding) {
     const bool clip = kTaps != 4 && padding_ != Padding::kZeros;
     low_ = clip ? 0 : -3;
@@ -50,10 +51,23 @@ class AxisRules {
     return Split(x, gain);
   }
 
-  // The nearest pixel. Under zeros padding it may be outside, or NaN.
+  // The nearest pixel. Under zeros padding it may be outside, and then it is any number that is.
   template <Padding kPadding>
-  HWY_INLINE V Nearest(V x) const {
-    return hn::Round(Pad<kPadding>(x));
+  HWY_INLINE auto Nearest(V x) const {
+    if constexpr (std::is_same_v<Coord, float> && HWY_TARGET == HWY_AVX2) {
+      return RoundOrLowest(Pad<kPadding>(x));
+    } else {
+      return ToInts(hn::Round(kPadding == Padding::kZeros ? Limit(x, Splat(-1), Splat(last_ + 1)) : Pad<kPadding>(x)));
+    }
+  }
+
+  static HWY_INLINE auto ToInts(V whole) {
+    const hn::Rebind<int32_t, Tag<Coord>> ints;
+    if constexpr (std::is_same_v<Coord, float>) {
+      return hn::ConvertInRangeTo(ints, whole);
+    } else {
+      return hn::DemoteInRangeTo(ints, whole);
+    }
   }
 
   // The linear window of any coordinate, without slopes. It takes no branch, because scattered points would
@@ -65,7 +79,7 @@ class AxisRules {
       x = AtLeast(x, Splat(-2));
       const V start = hn::Floor(hn::Min(hn::Max(x, Splat(0)), last_start));
       const V t = hn::Sub(x, start);
-      const V second = hn::Or(hn::Min(t, Before(2, t)), Splat(missing_second_));
+      const V second = hn::Min(t, Before(second_end_, t));
       return {start, {NoTapIfNegative(hn::Min(hn::Add(t, Splat(1)), Before(1, t))), NoTapIfNegative(second)}, {}};
     } else {
       x = Pad<kPadding>(x);
@@ -134,7 +148,7 @@ class AxisRules {
   static HWY_INLINE V Limit(V x, V low, V high) { return hn::Min(AtLeast(x, low), high); }
 
   // end - t, but -0.0 at `end` itself, where the pixel stops being a tap.
-  static HWY_INLINE V Before(int end, V t) { return hn::Neg(hn::Sub(t, Splat(end))); }
+  static HWY_INLINE V Before(Coord end, V t) { return hn::Neg(hn::Sub(t, Splat(end))); }
 
   // As unsigned bits, -0.0 lies above every positive number and below every other negative one.
   static HWY_INLINE V NoTapIfNegative(V weight) {
@@ -196,7 +210,7 @@ class AxisRules {
     return hn::Mul(hn::MulSub(Splat(3 * (kCubicA + 2)), t, Splat(2 * (kCubicA + 3))), t);
   }
 
-  Coord last_, last_start_, margin_, missing_second_, low_, high_, slots_[kTaps];
+  Coord last_, last_start_, margin_, missing_second_, second_end_, low_, high_, slots_[kTaps];
   Padding padding_;
 };
 

@@ -149,6 +149,27 @@ HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& bl
   return BlendColumns<kMasked>(view, block, columns);
 }
 
+// Blend for all channels of a channels-last image, with a lane for each point. It sums down the windows four elements
+// at a time, which leaves the fewest to transpose, so the column step of `fours` is 4.
+template <class T, int kRank, int kTaps, size_t kChannels>
+HWY_INLINE void BlendInFours(const WindowSteps<kRank, kTaps>& fours, const T* image,
+                             const Block<float, kRank, kTaps>& block, Vec<float> (&values)[kChannels]) {
+  constexpr size_t kFours = (kTaps * kChannels + 3) / 4;
+  Vec<float> sums[4][kFours];
+  ForEachOfFour([&](auto point) ORTOPS_INLINE_LAMBDA {
+    const AcrossPixels<T, kRank, kTaps, decltype(point)::value> view(fours, image, block.offset, kChannels);
+    BlendRows<false, kRank - 1>(view, block, 0, sums[point]);
+  });
+  Vec<float> elements[4 * kFours];
+  for (size_t i = 0; i < kFours; ++i) Transpose({sums[0][i], sums[1][i], sums[2][i], sums[3][i]}, elements + 4 * i);
+  HWY_UNROLL(4)
+  for (size_t c = 0; c < kChannels; ++c) {
+    Vec<float> columns[kTaps];
+    for (size_t k = 0; k < kTaps; ++k) columns[k] = elements[k * kChannels + c];
+    values[c] = BlendColumns<false>(AcrossPoints<T, kRank, kTaps>{fours, image, block.offset, 0}, block, columns);
+  }
+}
+
 // A pixel that is no tap has the weight -0.0, so all it can do to an unmasked sum is to make it NaN. The planar
 // samplers therefore blend without masks, watch for NaN, and redo just those outputs with masks. That is cheaper
 // than a branch on each block's coverage.

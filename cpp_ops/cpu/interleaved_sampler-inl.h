@@ -35,10 +35,10 @@ HWY_NOINLINE void Interleave(const T* planes, int64_t plane_size, PixelRange ran
   }
 }
 
-template <class T, int kRank>
+template <class T, int kRank, int kTaps>
 class InterleavedSampler {
  public:
-  using PlanType = PlanFor<T, kRank, 2>;
+  using PlanType = PlanFor<T, kRank, kTaps>;
 
   // Copying a pixel costs about what two channels save on a point. The copy must stay in the cache, but a 3-D window
   // saves twice as much and so bears a larger one.
@@ -47,7 +47,7 @@ class InterleavedSampler {
     const int64_t points = job.out.pixels + 3 * kLanes;  // gathering also pays for each image that it starts
     return job.channels >= 2 && job.channels <= 4 && job.batch * job.out.pixels >= kFewestPoints &&
            2 * job.in.pixels <= job.channels * points &&
-           ImageBytes(job) <= (kRank == 2 ? kSharedCacheBytes : kStreamingBytes);
+           ImageBytes(job) <= (kRank == 2 && kTaps == 2 ? kSharedCacheBytes : kStreamingBytes);
   }
 
   static Items Cut(const SampleJob& job) { return Items::ForInterleaving(job, PlanType::kCapacity, kLanes); }
@@ -91,31 +91,12 @@ class InterleavedSampler {
     return ChannelOf<T>(job_, tile.RowImage(tile.rows - 1) + 1, 0);
   }
 
-  // Sums down the windows four elements at a time, which leaves the fewest to transpose.
-  template <int kChannels>
-  static HWY_INLINE void BlendBlock(const WindowSteps<kRank, 2>& fours, const T* image, const BlockType& block,
-                                    Vec<float> (&values)[kChannels]) {
-    constexpr int kFours = DivideUp(2 * kChannels, 4);
-    Vec<float> sums[4][kFours];
-    ForEachOfFour([&](auto point) ORTOPS_INLINE_LAMBDA {
-      const AcrossPixels<T, kRank, 2, decltype(point)::value> view(fours, image, block.offset, kChannels);
-      BlendRows<false, kRank - 1>(view, block, 0, sums[point]);
-    });
-    Vec<float> elements[4 * kFours];
-    for (int i = 0; i < kFours; ++i) Transpose({sums[0][i], sums[1][i], sums[2][i], sums[3][i]}, elements + 4 * i);
-    const AcrossPoints<T, kRank, 2> points{fours, image, block.offset, 0};
-    HWY_UNROLL(4)
-    for (int c = 0; c < kChannels; ++c) {
-      values[c] = BlendColumns<false>(points, block, {elements[c], elements[kChannels + c]});
-    }
-  }
-
   template <int kChannels>
   HWY_NOINLINE bool ApplyTo(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
     Pack<kChannels>(work, group);
     // Copies that no store can alias.
     const Tile tile = work.tile;
-    const WindowSteps<kRank, 2> fours = window_.WithColumnStep(4);
+    const WindowSteps<kRank, kTaps> fours = window_.WithColumnStep(4);
     const int64_t plane = job_.out.pixels;
     const T* image = static_cast<const T*>(group.pixels);
     const BlockType* block = work.plan->blocks;
@@ -131,7 +112,7 @@ class InterleavedSampler {
       for (int64_t points = tile.columns; points > 0; points -= kLanes, ++block, to += kLanes) {
         if (fetches_next) Fetch<kChannels>(image, AddressOf(block) + to_next, fours.last);
         Vec<float> values[kChannels];
-        BlendBlock(fours, image, *block, values);
+        BlendInFours(fours, image, *block, values);
         // Where a line lasts for two blocks or more, the input and the output take turns.
         constexpr bool kTurns = kLanes * kSize < kCacheLine;
         const bool odd = (points & kLanes) != 0;
@@ -161,7 +142,7 @@ class InterleavedSampler {
   }
 
   const SampleJob& job_;
-  WindowSteps<kRank, 2> window_;
+  WindowSteps<kRank, kTaps> window_;
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

@@ -19,11 +19,11 @@ class Planner {
   using BlockType = Block<Real, kRank, kTaps>;
   using Slopes = BlockSlopes<Real, kRank, kTaps>;
 
-  explicit Planner(const Sampler& sampler)
-      : width_(static_cast<int32_t>(sampler.in.size[0])),
-        height_(static_cast<int32_t>(sampler.in.size[1])),
-        padding_(sampler.sampling.padding) {
-    for (int k = 0; k < kRank; ++k) axes_[k] = Rules(sampler.in.size[k], sampler.sampling);
+  explicit Planner(const Sampler& sampler) : padding_(sampler.sampling.padding) {
+    for (int k = 0; k < kRank; ++k) {
+      axes_[k] = Rules(sampler.in.size[k], sampler.sampling);
+      size_[k] = static_cast<int32_t>(sampler.in.size[k]);
+    }
   }
 
   // Plans `rows` runs of `count` blocks.
@@ -46,9 +46,9 @@ class Planner {
  private:
   using Rules = AxisRules<Coord, kTaps>;
   using V = Vec<Coord>;
-  using Mask = typename Rules::Mask;
+  using Ints = hn::Rebind<int32_t, Tag<Coord>>;
   static constexpr Tag<Coord> kTag{};
-  static constexpr hn::Rebind<int32_t, Tag<Coord>> kInts{};
+  static constexpr Ints kInts{};
 
   // For cubic and for slopes, kZeros also stands for border: PlanFolded tells them apart at run time.
   template <Padding kPadding, bool kSlopes, class Points>
@@ -77,27 +77,25 @@ class Planner {
 
   template <Padding kPadding>
   HWY_INLINE void PlanNearest(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
-    V index[kRank];
-    Mask inside = hn::SetMask(kTag, true);
+    const hn::RebindToUnsigned<Ints> naturals;
+    hn::Vec<Ints> index[kRank];
+    auto inside = hn::Set(kInts, -1);
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
       index[k] = axes_[k].template Nearest<kPadding>(pixel[k]);
-      if constexpr (kPadding == Padding::kZeros) inside = hn::And(inside, axes_[k].IsInside(index[k]));
+      if constexpr (kPadding == Padding::kZeros) {
+        const auto natural = hn::BitCast(naturals, index[k]);  // a negative index turns huge
+        const auto fits = hn::Eq(hn::Min(natural, hn::Set(naturals, size_[k] - 1)), natural);
+        inside = hn::And(inside, hn::BitCast(kInts, hn::VecFromMask(naturals, fits)));
+      }
     }
-    if constexpr (kPadding == Padding::kZeros) {
-      for (V& axis_index : index) axis_index = hn::IfThenElseZero(inside, axis_index);
-    }
-    hn::Store(PixelNumber(index), kInts, block.offset + lane);
-    if constexpr (std::is_same_v<Coord, float>) {
-      hn::Store(hn::BitCast(kInts, hn::VecFromMask(kTag, inside)), kInts, block.is_tap);
-    } else {
-      hn::Store(ToInts(hn::IfThenElseZero(inside, hn::Set(kTag, -1))), kInts, block.is_tap + lane);
-    }
+    hn::Store(hn::And(PixelNumber(index), inside), kInts, block.offset + lane);
+    hn::Store(inside, kInts, block.is_tap + lane);
   }
 
   template <Padding kPadding>
   HWY_INLINE void PlanLinear(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
-    V start[kRank];
+    hn::Vec<Ints> start[kRank];
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
       start[k] = KeepWindow<false>(axes_[k].template Linear<kPadding>(pixel[k]), k, lane, block, nullptr);
@@ -107,7 +105,7 @@ class Planner {
 
   template <bool kReflect, bool kSlopes>
   HWY_INLINE void PlanFolded(const V (&pixel)[kRank], int64_t lane, BlockType& block, Slopes* slopes) const {
-    V start[kRank];
+    hn::Vec<Ints> start[kRank];
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
       const auto at = axes_[k].template Locate<kReflect>(pixel[k]);
@@ -122,13 +120,13 @@ class Planner {
   }
 
   template <bool kSlopes>
-  static HWY_INLINE V KeepWindow(const typename Rules::Window& window, int axis, int64_t lane, BlockType& block,
+  static HWY_INLINE auto KeepWindow(const typename Rules::Window& window, int axis, int64_t lane, BlockType& block,
                                  Slopes* slopes) {
     for (int k = 0; k < kTaps; ++k) {
       Keep(window.weight[k], block.weight[axis][k] + lane);
       if constexpr (kSlopes) Keep(window.slope[k], slopes->slope[axis][k] + lane);
     }
-    return window.start;
+    return Rules::ToInts(window.start);
   }
 
   static HWY_INLINE void Keep(V value, Real* to) {
@@ -140,22 +138,14 @@ class Planner {
     }
   }
 
-  static HWY_INLINE auto ToInts(V whole) {
-    if constexpr (std::is_same_v<Coord, float>) {
-      return hn::ConvertInRangeTo(kInts, whole);
-    } else {
-      return hn::DemoteInRangeTo(kInts, whole);
-    }
-  }
-
-  HWY_INLINE auto PixelNumber(const V (&index)[kRank]) const {
-    auto row = ToInts(index[1]);
-    if constexpr (kRank == 3) row = hn::MulAdd(ToInts(index[2]), hn::Set(kInts, height_), row);
-    return hn::MulAdd(row, hn::Set(kInts, width_), ToInts(index[0]));
+  HWY_INLINE auto PixelNumber(const hn::Vec<Ints> (&index)[kRank]) const {
+    auto row = index[1];
+    if constexpr (kRank == 3) row = hn::MulAdd(index[2], hn::Set(kInts, size_[1]), row);
+    return hn::MulAdd(row, hn::Set(kInts, size_[0]), index[0]);
   }
 
   Rules axes_[kRank];
-  int32_t width_, height_;
+  int32_t size_[kRank];
   Padding padding_;
 };
 

@@ -76,8 +76,8 @@ void Sample(const SampleJob& job, Host& host) {
   if (job.channels_last) return SampleChannelsLast<T, kRank, kTaps>(job, host);
   if constexpr (kTaps > 1 && !std::is_same_v<T, double>) {
     if (TryPacking<T, kRank, kTaps, PackedSampler<T, kRank, kTaps>>(job, host)) return;
-    if constexpr (kTaps == 2 && kLanes > 4) {
-      if (TryPacking<T, kRank, kTaps, InterleavedSampler<T, kRank>>(job, host)) return;
+    if constexpr ((kTaps == 2 || kRank == 2) && kLanes > 4) {
+      if (TryPacking<T, kRank, kTaps, InterleavedSampler<T, kRank, kTaps>>(job, host)) return;
     }
   }
   SampleByGathering<T, kRank, kTaps>(job, host);

@@ -45,6 +45,13 @@ using Stored = std::conditional_t<std::is_class_v<T>, uint16_t, T>;
 template <class T, class Real>
 using StoredTag = hn::Rebind<Stored<T>, Tag<Real>>;
 
+// AVX2's own rounding, which gives the lowest int32 for NaN and for what does not fit. Highway's takes three
+// instructions, to saturate.
+template <class V>
+HWY_INLINE auto RoundOrLowest(V value) {
+  return hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>{_mm256_cvtps_epi32(value.raw)};
+}
+
 template <class T, class Real>
 HWY_INLINE Vec<Real> WidenLanes(hn::Vec<StoredTag<T, Real>> stored) {
   const Tag<Real> d;
@@ -66,17 +73,14 @@ HWY_INLINE hn::Vec<StoredTag<T, Real>> NarrowLanes(Vec<Real> value) {
   const StoredTag<T, Real> d;
   if constexpr (std::is_same_v<T, Real>) {
     return value;
-#if HWY_TARGET == HWY_AVX2
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
-    // Sums of bytes need none of NearestInt's care for overflow, and packing the two halves avoids a slow shuffle.
-    const Vec<int32_t> whole{_mm256_cvtps_epi32(value.raw)};
+  } else if constexpr (std::is_same_v<T, uint8_t> && HWY_TARGET == HWY_AVX2) {
+    // Packing the two halves avoids a slow shuffle across the vector.
     const hn::Half<Tag<int32_t>> half;
     const hn::Rebind<int16_t, Tag<Real>> shorts;
+    const auto whole = RoundOrLowest(value);
     return hn::DemoteTo(d, hn::OrderedDemote2To(shorts, hn::LowerHalf(half, whole), hn::UpperHalf(half, whole)));
-#else
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     return hn::DemoteTo(d, hn::NearestInt(value));
-#endif
   } else {
     using Half = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t, hwy::bfloat16_t>;
     return hn::BitCast(d, hn::DemoteTo(hn::Rebind<Half, Tag<Real>>(), value));
