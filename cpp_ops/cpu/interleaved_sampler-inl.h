@@ -1,5 +1,5 @@
-// Samples planar images with two to four channels linearly from a channels-last copy, where a row of a window is one
-// or two short loads for all of them.
+// Samples planar images with two to four channels from a channels-last copy, where a row of a window is a few
+// short loads for all of them.
 #if defined(ORTOPS_CPU_INTERLEAVED_SAMPLER_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ORTOPS_CPU_INTERLEAVED_SAMPLER_INL_H_
 #undef ORTOPS_CPU_INTERLEAVED_SAMPLER_INL_H_
@@ -40,22 +40,29 @@ class InterleavedSampler {
  public:
   using PlanType = PlanFor<T, kRank, kTaps>;
 
-  // Copying a pixel costs about what two channels save on a point. The copy must stay in the cache, but a 3-D window
-  // saves twice as much and so bears a larger one.
+  // Copying a pixel costs about what two channels save on a point.
   static bool Pays(const SampleJob& job) {
     constexpr int64_t kFewestPoints = 256;               // to pay for scratch space
     const int64_t points = job.out.pixels + 3 * kLanes;  // gathering also pays for each image that it starts
     return job.channels >= 2 && job.channels <= 4 && job.batch * job.out.pixels >= kFewestPoints &&
-           2 * job.in.pixels <= job.channels * points &&
-           ImageBytes(job) <= (kRank == 2 && kTaps == 2 ? kSharedCacheBytes : kStreamingBytes);
+           2 * job.in.pixels <= job.channels * points;
   }
 
   static Items Cut(const SampleJob& job) { return Items::ForInterleaving(job, PlanType::kCapacity, kLanes); }
-  static int64_t ImageBytes(const SampleJob& job) { return job.in.batch_stride * kSize; }
+
+  // The copy must stay in the cache. It can follow runs of points through a larger image, but not patches. For those,
+  // windows of four rows save enough to bear a larger copy.
+  static GroupSize SizeOfGroup(const SampleJob& job, const Items& items) {
+    const int64_t pixels = items.Stacked() * job.in.pixels;
+    const int64_t pixel_bytes = job.channels * kSize;
+    if (!items.At(0).tile.IsPatch()) return {std::min(pixels, kSharedCacheBytes / pixel_bytes), pixel_bytes};
+    const int64_t most = kRank == 2 && kTaps == 2 ? kSharedCacheBytes : kStreamingBytes;
+    return {pixels * pixel_bytes <= most ? pixels : 0, pixel_bytes};
+  }
 
   explicit InterleavedSampler(const SampleJob& job) : job_(job), window_(WithPixelStride(job.in, job.channels)) {}
 
-  // Returns false if an output is NaN: that takes the masks of gathering.
+  // Returns false if the item is left to gathering: its pixels are not worth copying, or a NaN takes masks.
   bool Apply(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
     if (job_.channels == 2) return ApplyTo<2>(work, next, group);
     return job_.channels == 3 ? ApplyTo<3>(work, next, group) : ApplyTo<4>(work, next, group);
@@ -66,39 +73,35 @@ class InterleavedSampler {
   static constexpr int64_t kSize = sizeof(T);
 
   template <int kChannels>
-  HWY_INLINE void Pack(const Work<PlanType>& work, PackedGroup& group) const {
+  HWY_INLINE bool Pack(const Work<PlanType>& work, PackedGroup& group) const {
     const Tile& tile = work.tile;
-    const auto pack = [&](int64_t row, PixelRange range) HWY_ATTR {
+    const auto pack = [&](PixelRange range, int64_t row = 0) HWY_ATTR {
       const auto* planes = reinterpret_cast<const Stored<T>*>(ChannelOf<T>(job_, tile.RowImage(row), 0));
-      Interleave<kChannels>(planes, job_.in.pixels, range,
-                            static_cast<Stored<T>*>(group.pixels) + row * job_.in.batch_stride);
+      Interleave<kChannels>(planes, job_.in.pixels, range, group.Pixels<Stored<T>>() + row * job_.in.batch_stride);
     };
     const T* image = ChannelOf<T>(job_, tile.n, 0);
-    if (tile.stacked) {
-      for (int64_t row = 0; row < tile.rows; ++row) pack(row, {0, job_.in.pixels});
-    } else if (!group.Holds(image, {0, job_.in.pixels})) {
-      constexpr int64_t kUnit = kLanesOf<uint8_t>;  // whole vectors of any type
-      const PixelRange reach = work.plan->Reach(tile, window_.last / kChannels);
-      group.Extend(work.index, image,
-                   {reach.begin / kUnit * kUnit, std::min(DivideUp(reach.end, kUnit) * kUnit, job_.in.pixels)},
-                   [&](PixelRange range) HWY_ATTR { pack(0, range); });
-    }
+    for (int64_t row = 0; tile.stacked && row < tile.rows; ++row) pack({0, job_.in.pixels}, row);
+    if (tile.stacked || group.HoldsAll(image)) return true;
+    constexpr int64_t kUnit = kLanesOf<uint8_t>;  // whole vectors of any type
+    const PixelRange reach = work.plan->Reach(tile, window_.last / kChannels);
+    const int64_t end = std::min(DivideUp(reach.end, kUnit) * kUnit, job_.in.pixels);
+    return group.Extend(work, image, {reach.begin / kUnit * kUnit, end}, pack);
   }
 
   // In the first plane: the rest of the image, or else the next one.
   const T* NextToPack(const Tile& tile, const PackedGroup& group) const {
-    if (!tile.stacked && group.filled.end < job_.in.pixels) return ChannelOf<T>(job_, tile.n, 0) + group.filled.end;
+    if (!tile.stacked && group.Filled().end < job_.in.pixels) return ChannelOf<T>(job_, tile.n, 0) + group.Filled().end;
     return ChannelOf<T>(job_, tile.RowImage(tile.rows - 1) + 1, 0);
   }
 
   template <int kChannels>
   HWY_NOINLINE bool ApplyTo(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
-    Pack<kChannels>(work, group);
+    if (!Pack<kChannels>(work, group)) return false;
     // Copies that no store can alias.
     const Tile tile = work.tile;
     const WindowSteps<kRank, kTaps> fours = window_.WithColumnStep(4);
     const int64_t plane = job_.out.pixels;
-    const T* image = static_cast<const T*>(group.pixels);
+    const T* image = group.Pixels<T>();
     const BlockType* block = work.plan->blocks;
     // A run of points reads what was just packed, but a patch does not.
     const bool fetches_next = tile.IsPatch() && next.tile.Blocks(kLanes) >= tile.Blocks(kLanes);

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "cpp_ops/cpu/cache.h"
+#include "cpp_ops/cpu/items.h"
 #include "cpp_ops/cpu/parallel.h"
-#include "cpp_ops/cpu/tiling.h"
 
 namespace ortops::cpu {
 
@@ -17,53 +17,96 @@ inline Layout WithPixelStride(Layout layout, int64_t stride) {
   return layout;
 }
 
-// One copy. Only the pixels that tiles have reached so far are filled in.
-struct alignas(kCacheLine) PackedGroup {
-  bool Holds(const void* first_channel, PixelRange range) const {
-    return channel == first_channel && filled.begin <= range.begin && range.end <= filled.end;
+// One copy. Only the pixels that tiles have reached so far are filled in. If it has no room for the whole image, it
+// moves through it with the tiles.
+class alignas(kCacheLine) PackedGroup {
+ public:
+  bool HoldsAll(const void* channel) const { return channel == channel_ && filled_.Size() == image_pixels_; }
+  PixelRange Filled() const { return filled_; }
+
+  // Where pixel 0 is, or would be.
+  template <class T>
+  T* Pixels() const {
+    return reinterpret_cast<T*>(address_ - first_ * pixel_bytes_);  // NOLINT(*-no-int-to-ptr)
   }
 
-  // Calls pack(range) for what is missing of the pixels that an item needs.
+  // Calls pack(range) for what is missing of the `needed` pixels, of the channels from `channel` on. Returns false if
+  // that is not worthwhile.
   template <class Pack>
-  void Extend(int64_t item, const void* first_channel, PixelRange needed, const Pack& pack) {
+  bool Extend(const Item& item, const void* channel, PixelRange needed, const Pack& pack) {
     // A gap is left out only where other threads took the items in between. Otherwise they may come back to it.
-    const bool skips = item != last_item + 1 && (needed.begin > filled.end || needed.end < filled.begin);
-    if (channel != first_channel || skips) filled = {needed.begin, needed.begin};
-    channel = first_channel;
-    last_item = item;
-    if (needed.begin < filled.begin) pack(PixelRange{needed.begin, std::exchange(filled.begin, needed.begin)});
-    if (needed.end > filled.end) pack(PixelRange{std::exchange(filled.end, needed.end), needed.end});
+    const bool skips = item.index != last_item_ + 1 && (needed.begin > filled_.end || needed.end < filled_.begin);
+    const bool moves = needed.begin < first_ || needed.end > first_ + room_;
+    last_item_ = item.index;
+    points_ += item.tile.rows * item.tile.columns;
+    if (channel != channel_ || skips || moves) {
+      if (room_ < image_pixels_ && !Move(needed)) return false;
+      channel_ = channel;
+      filled_ = {needed.begin, needed.begin};
+    }
+    if (needed.begin < filled_.begin) pack(PixelRange{needed.begin, std::exchange(filled_.begin, needed.begin)});
+    if (needed.end > filled_.end) pack(PixelRange{std::exchange(filled_.end, needed.end), needed.end});
+    return true;
   }
 
-  std::atomic<bool> in_use{false};
-  void* pixels = nullptr;
-  const void* channel = nullptr;  // the first one that it holds
-  PixelRange filled{0, 0};
-  int64_t last_item = 0;
+ private:
+  friend class PackedGroups;
+
+  // Moving drops what is packed. So it waits until that has paid off, and needs most of the room to lie ahead.
+  bool Move(PixelRange needed) {
+    if (3 * points_ < 2 * filled_.Size() || 3 * needed.Size() > room_) return false;
+    const int64_t behind = room_ / 8;
+    const bool backwards = needed.begin < first_;
+    first_ =
+        std::clamp<int64_t>(backwards ? needed.end + behind - room_ : needed.begin - behind, 0, image_pixels_ - room_);
+    points_ = 0;
+    return true;
+  }
+
+  std::atomic<bool> in_use_{false};
+  intptr_t address_ = 0;
+  int64_t pixel_bytes_ = 0, image_pixels_ = 0;
+  int64_t first_ = 0, room_ = 0;  // in pixels
+  const void* channel_ = nullptr;
+  PixelRange filled_{0, 0};
+  int64_t last_item_ = 0;
+  int64_t points_ = 0;  // since it last moved
+};
+
+// What one copy takes. No pixels means that none should be made.
+struct GroupSize {
+  int64_t pixels, pixel_bytes;
 };
 
 class PackedGroups {
  public:
-  // Makes as many groups of `bytes` as fit in one copy of the input, or in the allowance of one thread.
-  PackedGroups(const SampleJob& job, int64_t bytes, Host& host) {
+  // Makes as many groups as fit in one copy of the input, or in the allowance of one thread.
+  PackedGroups(const SampleJob& job, GroupSize size, Host& host) {
+    const int64_t bytes = size.pixels * size.pixel_bytes;
     const auto input = job.batch * job.in.batch_stride * static_cast<int64_t>(SizeOf(job.type));
-    count_ = std::min(kMost, std::max(input, kAllowance) / bytes);
+    count_ = bytes == 0 ? 0 : std::min(kMost, std::max(input, kAllowance) / bytes);
     if (count_ == 0) return;
     // Groups that no thread takes are never touched, and cost only address space.
     const int64_t pitch = DivideUp(bytes + kSlack, kCacheLine) * kCacheLine;
-    auto* pixels = ScratchArray<char>(host, count_ * pitch);
-    for (int64_t i = 0; i < count_; ++i) groups_[i].pixels = pixels + i * pitch;
+    const char* scratch = ScratchArray<char>(host, count_ * pitch);
+    for (int64_t i = 0; i < count_; ++i) {
+      PackedGroup& group = groups_[i];
+      group.address_ = reinterpret_cast<intptr_t>(scratch + i * pitch);
+      group.pixel_bytes_ = size.pixel_bytes;
+      group.image_pixels_ = job.in.pixels;
+      group.room_ = size.pixels;
+    }
   }
 
   // Null if all are taken.
   PackedGroup* Acquire() {
     for (int64_t i = 0; i < count_; ++i) {
-      if (!groups_[i].in_use.exchange(true, std::memory_order_acquire)) return &groups_[i];
+      if (!groups_[i].in_use_.exchange(true, std::memory_order_acquire)) return &groups_[i];
     }
     return nullptr;
   }
 
-  static void Release(PackedGroup& group) { group.in_use.store(false, std::memory_order_release); }
+  static void Release(PackedGroup& group) { group.in_use_.store(false, std::memory_order_release); }
 
   bool Empty() const { return count_ == 0; }
 

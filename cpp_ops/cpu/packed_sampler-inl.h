@@ -27,7 +27,9 @@ class PackedSampler {
   }
 
   static Items Cut(const SampleJob& job) { return Items::ForPacking(job, PlanType::kCapacity, kLanes); }
-  static int64_t ImageBytes(const SampleJob& job) { return job.in.pixels * kLanes * int64_t{sizeof(float)}; }
+  static GroupSize SizeOfGroup(const SampleJob& job, const Items& /*items*/) {
+    return {job.in.pixels, sizeof(Vec<float>)};
+  }
 
   explicit PackedSampler(const SampleJob& job) : job_(job), window_(WithPixelStride(job.in, kLanes)) {}
 
@@ -39,11 +41,10 @@ class PackedSampler {
     const Tile tile = work.tile;
     const WindowSteps<kRank, kTaps> window = window_.WithColumnStep(kLanes);
     const int64_t plane = job_.out.channel_stride;
-    auto* pixels = static_cast<float*>(group.pixels);
-    if (const T* first = ChannelOf<T>(job_, tile.n, work.first_channel); !group.Holds(first, {0, job_.in.pixels})) {
-      group.Extend(work.index, first, work.plan->Reach(tile, window_.last / kLanes),
-                   [&](PixelRange range) HWY_ATTR { Pack(first, channels, range, pixels); });
-    }
+    auto* pixels = group.Pixels<float>();
+    const T* first = ChannelOf<T>(job_, tile.n, work.first_channel);
+    const auto pack = [&](PixelRange range) HWY_ATTR { Pack(first, channels, range, pixels); };
+    if (!group.HoldsAll(first)) group.Extend(work, first, work.plan->Reach(tile, window_.last / kLanes), pack);
     const int64_t to_output = OutputLead(job_, tile) * int64_t{sizeof(T)};
     const BlockType* block = work.plan->blocks;
     NaNWatch<T> watch;

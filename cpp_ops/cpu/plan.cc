@@ -121,7 +121,7 @@ class Planner {
 
   template <bool kSlopes>
   static HWY_INLINE auto KeepWindow(const typename Rules::Window& window, int axis, int64_t lane, BlockType& block,
-                                 Slopes* slopes) {
+                                    Slopes* slopes) {
     for (int k = 0; k < kTaps; ++k) {
       Keep(window.weight[k], block.weight[axis][k] + lane);
       if constexpr (kSlopes) Keep(window.slope[k], slopes->slope[axis][k] + lane);

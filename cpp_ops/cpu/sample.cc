@@ -35,7 +35,7 @@ template <class T, int kRank, int kTaps, class Packer>
 HWY_NOINLINE void SampleCopy(const SampleJob& job, const Items& items, int64_t begin, int64_t end, PackedGroup& group) {
   const Packer sampler(job);
   ForEachWork<PlanFor<T, kRank, kTaps>>(job, items, begin, end, [&](const auto& work, const auto& next) HWY_ATTR {
-    if (!sampler.Apply(work, next, group)) TileSampler<T, kRank, kTaps>(job).Apply(work, work);
+    if (!sampler.Apply(work, next, group)) TileSampler<T, kRank, kTaps>(job).Apply(work, next);
   });
 }
 
@@ -45,7 +45,7 @@ template <class T, int kRank, int kTaps, class Packer>
 bool TryPacking(const SampleJob& job, Host& host) {
   if (!Packer::Pays(job)) return false;
   const Items items = Packer::Cut(job);
-  PackedGroups groups(job, items.Stacked() * Packer::ImageBytes(job), host);
+  PackedGroups groups(job, Packer::SizeOfGroup(job, items), host);
   if (groups.Empty()) return false;
   ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
     PackedGroup* group = groups.Acquire();

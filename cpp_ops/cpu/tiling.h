@@ -23,6 +23,8 @@ struct Tile {
 // The input pixels numbered from `begin` up to `end`.
 struct PixelRange {
   int64_t begin, end;
+
+  int64_t Size() const { return end - begin; }
 };
 
 class Tiling {

@@ -48,7 +48,7 @@ ORTOPS_TEST(InterleavedChannels) {
   const Shape images[] = {{37, 101}, {7, 9, 71}, {1201, 1}, {1, 1201}, {5, 4}, {1, 33, 70}, {9, 131, 1}};
   for (uint64_t seed = 0; seed < Scaled(84); ++seed) {
     Recipe recipe = RecipeFor("GridSample", {types[seed % 4], kFloat}, seed);
-    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["mode"] = std::string(Choices(seed).Pick({"linear", "linear", "cubic"}));
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.pattern = patterns[seed % 5];
     recipe.non_finite_pixels = seed % 11 < 3;
@@ -56,6 +56,22 @@ ORTOPS_TEST(InterleavedChannels) {
     recipe.channels = 2 + static_cast<int64_t>(seed % 3);
     recipe.in = images[seed % 7];
     recipe.out = recipe.in.size() == 2 ? Shape{41, 141} : Shape{5, 9, 141};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// The copy has room for only a part of the image, and moves.
+ORTOPS_TEST(InterleavedImagesLargerThanTheCache) {
+  for (uint64_t seed = 0; seed < Scaled(3); ++seed) {
+    Recipe recipe = RecipeFor("GridSample", {kFloat, kFloat}, seed);
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.pattern = Pattern::kSmooth;
+    recipe.non_finite_pixels = false;
+    recipe.batch = 1;
+    recipe.channels = 4 - static_cast<int64_t>(seed % 3);
+    const int64_t rows = UncachedElements(recipe) * 5 / 4 / (recipe.channels * 61);
+    recipe.in = recipe.out = seed % 3 == 1 ? Shape{rows / 31, 31, 61} : Shape{rows, 61};
     CheckEverywhere(Build(recipe));
   }
 }

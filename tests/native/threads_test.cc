@@ -52,7 +52,7 @@ ORTOPS_TEST(InterleavingAndGatheringGiveTheSameBits) {
   const Shape images[] = {{230, 229}, {33, 40, 41}, {52'001, 1}, {1, 229, 230}};
   for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
     Recipe recipe = RecipeFor("GridSample", {DataType::kFloat32, DataType::kFloat32}, seed);
-    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["mode"] = std::string(seed % 8 == 0 || seed == 6 ? "cubic" : "linear");
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.pattern = Choices(seed).Pick({Pattern::kSmooth, Pattern::kRotated, Pattern::kTies});
     recipe.non_finite_pixels = seed % 5 == 4;
