@@ -127,8 +127,8 @@ HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& blo
   }
 }
 
-// Starting from +0.0 gives that, and not -0.0, to a point without taps. It also absorbs the last columns where an image
-// is too narrow to have them, so that what a sampler reads there cannot change the sign of a zero.
+// Starting from +0.0 gives that, and not -0.0, to a point without taps. In an image of one column it also absorbs the
+// others, which come first, so that what a sampler reads for them cannot change the sign of a zero.
 template <bool kMasked, class View, class Real, int kRank, int kTaps>
 HWY_INLINE Vec<Real> BlendColumns(const View& view, const Block<Real, kRank, kTaps>& block,
                                   const Vec<Real> (&columns)[kTaps]) {

@@ -40,12 +40,13 @@ class InterleavedSampler {
  public:
   using PlanType = PlanFor<T, kRank, kTaps>;
 
-  // Copying a pixel costs about what two channels save on a point.
+  // Copying a pixel costs about what two channels save on a point. A window that is wider than the image reads past
+  // the copy, which BlendColumns makes harmless only for a single column.
   static bool Pays(const SampleJob& job) {
     constexpr int64_t kFewestPoints = 256;               // to pay for scratch space
     const int64_t points = job.out.pixels + 3 * kLanes;  // gathering also pays for each image that it starts
-    return job.channels >= 2 && job.channels <= 4 && job.batch * job.out.pixels >= kFewestPoints &&
-           2 * job.in.pixels <= job.channels * points;
+    return job.channels >= 2 && job.channels <= 4 && (job.in.size[0] >= kTaps || job.in.size[0] == 1) &&
+           job.batch * job.out.pixels >= kFewestPoints && 2 * job.in.pixels <= job.channels * points;
   }
 
   static Items Cut(const SampleJob& job) { return Items::ForInterleaving(job, PlanType::kCapacity, kLanes); }
@@ -62,8 +63,7 @@ class InterleavedSampler {
 
   explicit InterleavedSampler(const SampleJob& job) : job_(job), window_(WithPixelStride(job.in, job.channels)) {}
 
-  // Returns false if the item is left to gathering: its pixels are not worth copying, or a NaN takes masks.
-  bool Apply(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
+  Outcome Apply(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
     if (job_.channels == 2) return ApplyTo<2>(work, next, group);
     return job_.channels == 3 ? ApplyTo<3>(work, next, group) : ApplyTo<4>(work, next, group);
   }
@@ -95,8 +95,8 @@ class InterleavedSampler {
   }
 
   template <int kChannels>
-  HWY_NOINLINE bool ApplyTo(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
-    if (!Pack<kChannels>(work, group)) return false;
+  HWY_NOINLINE Outcome ApplyTo(const Work<PlanType>& work, const Work<PlanType>& next, PackedGroup& group) const {
+    if (!Pack<kChannels>(work, group)) return Outcome::kDeclined;
     // Copies that no store can alias.
     const Tile tile = work.tile;
     const WindowSteps<kRank, kTaps> fours = window_.WithColumnStep(4);
@@ -132,7 +132,7 @@ class InterleavedSampler {
       }
       if (tile.stacked) image += job_.in.batch_stride;
     }
-    return !watch.SawNaN();
+    return watch.SawNaN() ? Outcome::kHasNaN : Outcome::kDone;
   }
 
   // The first and the last pixels of some of a block's windows.

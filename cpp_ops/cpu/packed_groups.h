@@ -12,6 +12,9 @@
 
 namespace ortops::cpu {
 
+// Of sampling an item from a copy, which is done without masks.
+enum class Outcome : uint8_t { kDone, kHasNaN, kDeclined };
+
 inline Layout WithPixelStride(Layout layout, int64_t stride) {
   layout.pixel_stride = stride;
   return layout;
@@ -34,15 +37,16 @@ class alignas(kCacheLine) PackedGroup {
   // that is not worthwhile.
   template <class Pack>
   bool Extend(const Item& item, const void* channel, PixelRange needed, const Pack& pack) {
-    // A gap is left out only where other threads took the items in between. Otherwise they may come back to it.
-    const bool skips = item.index != last_item_ + 1 && (needed.begin > filled_.end || needed.end < filled_.begin);
-    const bool moves = needed.begin < first_ || needed.end > first_ + room_;
-    last_item_ = item.index;
+    const bool follows = item.index == std::exchange(last_item_, item.index) + 1;
     points_ += item.tile.rows * item.tile.columns;
+    // A gap is left out only where other threads took the items in between. Otherwise they may come back to it.
+    const bool skips = !follows && PaidOff() && (needed.begin > filled_.end || needed.end < filled_.begin);
+    const bool moves = needed.begin < first_ || needed.end > first_ + room_;
     if (channel != channel_ || skips || moves) {
       if (room_ < image_pixels_ && !Move(needed)) return false;
       channel_ = channel;
       filled_ = {needed.begin, needed.begin};
+      points_ = 0;
     }
     if (needed.begin < filled_.begin) pack(PixelRange{needed.begin, std::exchange(filled_.begin, needed.begin)});
     if (needed.end > filled_.end) pack(PixelRange{std::exchange(filled_.end, needed.end), needed.end});
@@ -52,14 +56,16 @@ class alignas(kCacheLine) PackedGroup {
  private:
   friend class PackedGroups;
 
-  // Moving drops what is packed. So it waits until that has paid off, and needs most of the room to lie ahead.
+  // Skipping and moving drop what is packed, so they wait for this.
+  bool PaidOff() const { return 3 * points_ >= 2 * filled_.Size(); }
+
+  // Most of the room must be left to lie ahead.
   bool Move(PixelRange needed) {
-    if (3 * points_ < 2 * filled_.Size() || 3 * needed.Size() > room_) return false;
+    if (!PaidOff() || 3 * needed.Size() > room_) return false;
     const int64_t behind = room_ / 8;
     const bool backwards = needed.begin < first_;
     first_ =
         std::clamp<int64_t>(backwards ? needed.end + behind - room_ : needed.begin - behind, 0, image_pixels_ - room_);
-    points_ = 0;
     return true;
   }
 
@@ -70,7 +76,7 @@ class alignas(kCacheLine) PackedGroup {
   const void* channel_ = nullptr;
   PixelRange filled_{0, 0};
   int64_t last_item_ = 0;
-  int64_t points_ = 0;  // since it last moved
+  int64_t points_ = 0;  // since it was last empty
 };
 
 // What one copy takes. No pixels means that none should be made.

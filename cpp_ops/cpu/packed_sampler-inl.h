@@ -33,10 +33,9 @@ class PackedSampler {
 
   explicit PackedSampler(const SampleJob& job) : job_(job), window_(WithPixelStride(job.in, kLanes)) {}
 
-  // Returns false if the item is left to gathering: it has too few channels, or a NaN that takes masks.
-  HWY_NOINLINE bool Apply(const Work<PlanType>& work, const Work<PlanType>& /*next*/, PackedGroup& group) const {
+  HWY_NOINLINE Outcome Apply(const Work<PlanType>& work, const Work<PlanType>& /*next*/, PackedGroup& group) const {
     const int64_t channels = work.end_channel - work.first_channel;
-    if (channels < kFewestChannels) return false;
+    if (channels < kFewestChannels) return Outcome::kDeclined;
     // Copies that no store can alias.
     const Tile tile = work.tile;
     const WindowSteps<kRank, kTaps> window = window_.WithColumnStep(kLanes);
@@ -66,7 +65,7 @@ class PackedSampler {
         HWY_LIKELY(points >= kLanes) ? store(kLanes) : store(points);
       }
     }
-    return !watch.SawNaN();
+    return watch.SawNaN() ? Outcome::kHasNaN : Outcome::kDone;
   }
 
  private:

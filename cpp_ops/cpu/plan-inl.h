@@ -93,7 +93,7 @@ struct WindowSteps {
     }
   }
 
-  // Lets the compiler know the step along x, of an image that is not narrow.
+  // Lets the compiler know the step between a row's loads. It applies even where the image is narrow.
   HWY_INLINE WindowSteps WithColumnStep(int64_t step) const {
     WindowSteps known = *this;
     for (int k = 0; k < kTaps; ++k) known.steps[0][k] = k * step;

@@ -34,8 +34,11 @@ void SampleByGathering(const SampleJob& job, Host& host) {
 template <class T, int kRank, int kTaps, class Packer>
 HWY_NOINLINE void SampleCopy(const SampleJob& job, const Items& items, int64_t begin, int64_t end, PackedGroup& group) {
   const Packer sampler(job);
+  const TileSampler<T, kRank, kTaps> gatherer(job);
   ForEachWork<PlanFor<T, kRank, kTaps>>(job, items, begin, end, [&](const auto& work, const auto& next) HWY_ATTR {
-    if (!sampler.Apply(work, next, group)) TileSampler<T, kRank, kTaps>(job).Apply(work, next);
+    const Outcome outcome = sampler.Apply(work, next, group);
+    if (outcome == Outcome::kDeclined) gatherer.Apply(work, next);
+    if (outcome == Outcome::kHasNaN) gatherer.MaskNaN(work);
   });
 }
 

@@ -40,6 +40,14 @@ class TileSampler {
     }
   }
 
+  // Redoes with masks the outputs that another sampler left NaN.
+  void MaskNaN(const Work<PlanType>& work) const {
+    PassType pass(job_, work);
+    for (int64_t c = work.first_channel; c < work.end_channel; ++c, pass.NextChannel(job_)) {
+      ApplyMasked(work.tile, pass, true);
+    }
+  }
+
  private:
   using BlockType = typename PlanType::BlockType;
   using PassType = Pass<T, BlockType>;

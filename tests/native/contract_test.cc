@@ -70,6 +70,28 @@ ORTOPS_TEST(BadPixelsReachOnlyTheirTaps) {
   }
 }
 
+// A sum that underflows is -0.0, and adding a pixel that is no tap could turn it. Where the window is wider than the
+// image, the samplers read different things for those.
+ORTOPS_TEST(SumsThatUnderflowKeepTheirBitsInNarrowImages) {
+  for (int64_t width = 1; width <= 4; ++width) {
+    for (const char* mode : {"linear", "cubic"}) {
+      Case call{RecipeFor("GridSample", {kFloat, kFloat}), {}, std::string(mode) + ", width " + std::to_string(width)};
+      call.attributes = {{"mode", std::string(mode)}};
+      Array& image = call.inputs[0] = Zeros(kFloat, {1, 2, 4, width});
+      for (int64_t row = 0; row < 8; ++row) {
+        image.Set((row + 1) * width - 1, -std::ldexp(1, -149));
+        if (width > 1 || row % 4 == 0) image.Set(row * width, -1);
+      }
+      Array& grid = call.inputs[1] = Zeros(kFloat, {1, 16, 16, 2});
+      for (int64_t point = 0; point < 256; ++point) {
+        grid.Set(2 * point, 1 + 0.2 / static_cast<double>(width));  // 0.6 pixels past the last column
+        grid.Set(2 * point + 1, point % 2 == 0 ? -0.25 : 0.75);
+      }
+      CheckEverywhere(call);
+    }
+  }
+}
+
 ORTOPS_TEST(GradientOfNoPointsIsZero) {
   for (uint64_t seed = 0; seed < 10; ++seed) {
     Recipe recipe = RecipeFor("GridSampleGrad", {kFloat, kFloat, kFloat}, seed);

@@ -45,7 +45,7 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
 ORTOPS_TEST(InterleavedChannels) {
   const DataType types[] = {kFloat, DataType::kUint8, DataType::kFloat16, DataType::kBFloat16};
   const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kTies, Pattern::kRawBits};
-  const Shape images[] = {{37, 101}, {7, 9, 71}, {1201, 1}, {1, 1201}, {5, 4}, {1, 33, 70}, {9, 131, 1}};
+  const Shape images[] = {{37, 101}, {7, 9, 71}, {1201, 1}, {1, 1201}, {5, 2}, {1, 33, 70}, {9, 131, 1}};
   for (uint64_t seed = 0; seed < Scaled(84); ++seed) {
     Recipe recipe = RecipeFor("GridSample", {types[seed % 4], kFloat}, seed);
     recipe.attributes["mode"] = std::string(Choices(seed).Pick({"linear", "linear", "cubic"}));
@@ -111,7 +111,7 @@ ORTOPS_TEST(SmallImagesThatShareTiles) {
     Recipe recipe = SamplerRecipe(names[seed % 4], seed);
     const bool sparse = seed % 5 == 0;
     if (!sparse) recipe.attributes["channels_last"] = choices.Pick<int64_t>({0, 0, 1});
-    recipe.channels = choices.Pick<int64_t>({1, 2, 4});
+    recipe.channels = choices.Pick<int64_t>({1, 2, 3, 4});
     recipe.in = sparse ? Shape{55, 128} : Shape{5, choices.Pick<int64_t>({1, 3, 7})};
     recipe.out = {choices.Pick<int64_t>({1, 3, 9}), choices.Pick<int64_t>({3, 8, 9})};
     recipe.batch = sparse ? UncachedElements(recipe) / (recipe.channels * 55 * 128) + 1 : 131;

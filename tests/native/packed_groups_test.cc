@@ -13,12 +13,18 @@ constexpr int64_t kTiles = kPixels / kTilePoints;
 
 class Copy {
  public:
-  explicit Copy(int64_t room) : groups_(Image(), {room, sizeof(int64_t)}, host_), group_(*groups_.Acquire()) {}
+  explicit Copy(int64_t room)
+      : groups_(Image(), {room, sizeof(int64_t)}, host_),
+        group_(*groups_.Acquire()),
+        begin_(group_.Pixels<int64_t>()),
+        end_(begin_ + room) {}
 
   // Asks for the pixels around `middle`, and checks them if the group takes the item.
   bool Ask(int64_t item, int64_t middle, int64_t reach, int64_t channel = 0) {
     const cpu::PixelRange needed{std::max<int64_t>(middle - reach, 0), std::min(middle + reach + 1, kPixels)};
     const auto pack = [&](cpu::PixelRange range) {
+      const int64_t* pixels = group_.Pixels<int64_t>();
+      Check(pixels + range.begin >= begin_ && pixels + range.end <= end_, "packs outside its room");
       for (int64_t i = range.begin; i < range.end; ++i) group_.Pixels<int64_t>()[i] = channel * kPixels + i;
       packed_ += range.Size();
     };
@@ -45,6 +51,8 @@ class Copy {
   TestHost host_;
   cpu::PackedGroups groups_;
   cpu::PackedGroup& group_;
+  const int64_t* begin_;
+  const int64_t* end_;
   char channels_[2] = {};
   int64_t packed_ = 0;
 };
@@ -61,9 +69,11 @@ ORTOPS_TEST(ASmallCopyFollowsAWarpInEitherDirection) {
 
 ORTOPS_TEST(JumpsPackInProportionToThePoints) {
   for (const int64_t room : {kRoom, kPixels}) {
-    Copy copy(room);
-    for (int64_t item = 0; item < kTiles; ++item) copy.Ask(item, item % 2 == 0 ? 5'000 : 95'000, 1'000);
-    Check(copy.Packed() <= kTiles * kTilePoints * 3 / 2 + room, "packed " + std::to_string(copy.Packed()));
+    for (const int64_t threads : {1, 2}) {
+      Copy copy(room);
+      for (int64_t tile = 0; tile < kTiles; ++tile) copy.Ask(tile * threads, tile % 2 == 0 ? 5'000 : 95'000, 1'000);
+      Check(copy.Packed() <= kTiles * kTilePoints * 3 / 2 + room, "packed " + std::to_string(copy.Packed()));
+    }
   }
 }
 
