@@ -25,7 +25,9 @@ HWY_NOINLINE void Interleave(const T* planes, int64_t plane_size, PixelRange ran
       Prefetch(planes + c * plane_size + i, 16 * kCacheLine);
     }
     T* to = pixels + i * kChannels;
-    for (size_t byte = 0; byte < sizeof(channel); byte += kCacheLine) Prefetch(to, 32 * kCacheLine + byte);
+    for (int64_t byte = 0; byte < kChannels * kLanesOf<uint8_t>; byte += kCacheLine) {
+      Prefetch(to, 32 * kCacheLine + byte);
+    }
     if constexpr (kChannels == 2) hn::StoreInterleaved2(channel[0], channel[1], d, to);
     if constexpr (kChannels == 3) hn::StoreInterleaved3(channel[0], channel[1], channel[2], d, to);
     if constexpr (kChannels == 4) hn::StoreInterleaved4(channel[0], channel[1], channel[2], channel[3], d, to);
