@@ -1,5 +1,5 @@
-# Sourced before a release build. They all see the same sources, though in different temporary folders. With equal
-# relative paths, only the first compiles them.
+# Sourced before a release build, with a folder that holds the sources but not the system's headers. The builds see the
+# same sources in different places. With equal relative paths, only the first compiles them.
 if command -v ccache >/dev/null; then
-  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=/ CCACHE_NOHASHDIR=1
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$1 CCACHE_NOHASHDIR=1
 fi
