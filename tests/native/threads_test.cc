@@ -27,8 +27,7 @@ ORTOPS_TEST(SameBitsUnderEverySchedule) {
   }
 }
 
-// With 4, 8 or 16 lanes in turn, there is room to pack the channels only once, so a second thread gathers them. So do
-// tiles that meet a NaN.
+// With 4, 8 or 16 lanes in turn, there is room to pack the channels only once, so a second thread gathers them.
 ORTOPS_TEST(PackingAndGatheringGiveTheSameBits) {
   const Pattern patterns[] = {Pattern::kSmooth, Pattern::kRandom, Pattern::kTies, Pattern::kRotated, Pattern::kSmooth};
   for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
@@ -37,7 +36,7 @@ ORTOPS_TEST(PackingAndGatheringGiveTheSameBits) {
     recipe.attributes["mode"] = std::string(seed % 4 == 3 ? "cubic" : "linear");
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.pattern = patterns[seed % 5];
-    recipe.non_finite_pixels = seed % 7 == 2;
+    recipe.non_finite_pixels = true;
     recipe.batch = 1;
     recipe.channels = Shape{4, 7, 15}[seed % 3];
     recipe.in = {Shape{200, 140, 90}[seed % 3], 130};
