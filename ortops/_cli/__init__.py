@@ -6,8 +6,8 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from ortops._cli._arguments import make_parser
-from ortops._cli._errors import CommandError, one_line
+from ortops._cli.arguments import make_parser
+from ortops._cli.errors import CommandError, one_line
 
 _FAILED = 2
 _INTERRUPTED = 130

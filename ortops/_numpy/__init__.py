@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortops._numpy._layouts import GRID, IMAGE, dense
-from ortops._numpy._sessions import run
+from ortops._numpy.layouts import GRID, IMAGE, dense
+from ortops._numpy.sessions import run
 
 
 def _sizes(name: str, sizes: int | Sequence[int], repeat: int | None = None) -> np.ndarray:

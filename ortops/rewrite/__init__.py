@@ -7,7 +7,8 @@ import copy
 import onnx
 import onnx_ir as ir
 
-from ortops.rewrite import _pipeline, _protos
+from ortops.rewrite._graph import protos
+from ortops.rewrite._passes import pipeline
 from ortops.rewrite.report import Report
 
 __all__ = ["optimize", "optimize_with_report", "restore"]
@@ -16,7 +17,7 @@ __all__ = ["optimize", "optimize_with_report", "restore"]
 def _editable_copy(model: onnx.ModelProto) -> ir.Model:
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto, as onnx.load returns, but is a {type(model).__name__}")
-    return _protos.from_proto(copy.deepcopy(model))
+    return protos.from_proto(copy.deepcopy(model))
 
 
 def optimize_with_report(
@@ -24,8 +25,8 @@ def optimize_with_report(
 ) -> tuple[onnx.ModelProto, Report]:
     """Like `optimize`, and also returns what was replaced, fused and left, and why."""
     editable = _editable_copy(model)
-    report = _pipeline.optimize_in_place(editable, fuse=fuse, portable=portable)
-    return _protos.to_proto(editable), report
+    report = pipeline.optimize_in_place(editable, fuse=fuse, portable=portable)
+    return protos.to_proto(editable), report
 
 
 def optimize(model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False) -> onnx.ModelProto:
@@ -43,5 +44,5 @@ def restore(model: onnx.ModelProto) -> onnx.ModelProto:
     The opset is raised if the standard form needs it. A node that has none, such as a gradient, raises ValueError.
     """
     editable = _editable_copy(model)
-    _pipeline.restore_in_place(editable)
-    return _protos.to_proto(editable)
+    pipeline.restore_in_place(editable)
+    return protos.to_proto(editable)

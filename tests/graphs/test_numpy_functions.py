@@ -12,8 +12,8 @@ from op_runner import CPU, run_python
 
 import ortops
 from ortops import _runtime
-from ortops._numpy import _sessions
-from ortops._numpy._cache import SessionCache
+from ortops._numpy import sessions as _sessions
+from ortops._numpy.cache import SessionCache
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
 
 import ortops
-from ortops._cli import _commands, main
+from ortops._cli import commands, main
 
 MODELS = Path(__file__).parents[2] / "models"
 SAMPLER = """g (float[n, 2, h, 6] x, float[n, 4, 4, 2] grid) => (float[n, 2, 4, 4] y)
@@ -45,14 +45,14 @@ def check(cli, text, *arguments, status=0, opset=20):
 
 def tamper(monkeypatch, change):
     """Stands in for a wrong rewrite."""
-    optimize = _commands.optimize_in_place
+    optimize = commands.optimize_in_place
 
     def faulty(model, **options):
         report = optimize(model, **options)
         change(next(node for node in model.graph if node.domain))
         return report
 
-    monkeypatch.setattr(_commands, "optimize_in_place", faulty)
+    monkeypatch.setattr(commands, "optimize_in_place", faulty)
 
 
 @pytest.mark.parametrize("name", ["spatial_transformer", "registration_step", "volume_upsampler"])

@@ -8,10 +8,10 @@ import onnx_ir as ir
 
 from ortops._inference import describe
 from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._builder import Builder, Tensor
 from ortops.rewrite._expansions import attention, grids, resize, warps
-from ortops.rewrite._expansions._call import Call
-from ortops.rewrite._facts import Unsupported, attributes, element_type
+from ortops.rewrite._expansions.call import Call
+from ortops.rewrite._graph.builder import Builder, Tensor
+from ortops.rewrite._graph.facts import Unsupported, attributes, element_type
 
 # From here on, the operators that every expansion uses have kept their form.
 _LOWEST_OPSET = 13

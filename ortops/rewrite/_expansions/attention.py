@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ortops.rewrite._builder import Tensor
-from ortops.rewrite._expansions._call import Call, arithmetic_type
+from ortops.rewrite._expansions.call import Call, arithmetic_type
 from ortops.rewrite._expansions.warps import sample_table
+from ortops.rewrite._graph.builder import Tensor
 
 
 def deformable_attention(call: Call, value: Tensor, level_sizes: Tensor, locations: Tensor, weights: Tensor) -> Tensor:

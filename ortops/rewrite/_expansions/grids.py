@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._builder import Tensor
-from ortops.rewrite._expansions._call import FLOAT, Call, arithmetic_type
+from ortops.rewrite._expansions.call import FLOAT, Call, arithmetic_type
+from ortops.rewrite._graph.builder import Tensor
 
 
 def _base_axis(length: Tensor, units: str, align_corners: int) -> Tensor:

@@ -8,8 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._shape_rules import scaled_length
-from ortops.rewrite._builder import INT64, Tensor
-from ortops.rewrite._expansions._call import DOUBLE, FLOAT, Call, arithmetic_type, channels_first, finished
+from ortops.rewrite._expansions.call import DOUBLE, FLOAT, Call, arithmetic_type, channels_first, finished
+from ortops.rewrite._graph.builder import INT64, Tensor
 
 _RANK = 5
 _SPATIAL_AXES = [2, 3, 4]

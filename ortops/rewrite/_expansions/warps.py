@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ortops.rewrite._builder import Tensor
-from ortops.rewrite._expansions._call import (
+from ortops.rewrite._expansions.call import (
     Call,
     arithmetic_type,
     channels_first,
@@ -13,8 +12,9 @@ from ortops.rewrite._expansions._call import (
     second_axis_last,
     stored_as,
 )
-from ortops.rewrite._expansions._sampler import image_lengths, sample
 from ortops.rewrite._expansions.grids import base_grid, transformed
+from ortops.rewrite._expansions.sampler import image_lengths, sample
+from ortops.rewrite._graph.builder import Tensor
 
 
 def grid_sample(call: Call, image: Tensor, grid: Tensor) -> Tensor:

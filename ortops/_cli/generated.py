@@ -1,0 +1,88 @@
+"""Makes up inputs for a model, knowing only their types and shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._cli import inputs
+from ortops._cli.errors import CommandError
+
+Shape = tuple[int, ...]
+
+_DEFAULT_LENGTH = 32
+_MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
+_LABEL_COUNT = 8
+
+
+class _Recipe(NamedTuple):
+    low: float
+    high: float
+    matrix_noise: float
+
+
+# In turn they suit grids and displacements in pixels, positions in fractions, and normalized displacements.
+# A matrix that works in pixels must stay closer to the identity than a normalized one.
+_RECIPES = (_Recipe(-1, 1, 0.05), _Recipe(0, 1, 1e-3), _Recipe(-0.05, 0.05, 1e-5))
+
+
+def shapes(graph: ir.Graph, given: Sequence[tuple[str, Shape]]) -> dict[str, Shape]:
+    """Returns each input's shape. `given` names inputs or axes. Other dynamic axes get a default length."""
+    required = inputs.required(graph)
+    symbols = {str(dim) for value in required.values() for dim in value.shape or () if getattr(dim, "value", None)}
+    whole, lengths = {}, {}
+    for name, shape in given:
+        if name in required:
+            inputs.check_shape(required[name], shape, "--shape")
+            whole[name] = shape
+            lengths.update({str(dim): n for dim, n in zip(required[name].shape or (), shape, strict=False)})
+        elif name in symbols and len(shape) == 1:
+            lengths[name] = shape[0]
+        else:
+            raise CommandError(
+                f"--shape {name} fits neither an input ({', '.join(required)}) "
+                f"nor a named axis ({', '.join(sorted(symbols)) or 'there is none'})"
+            )
+
+    def length(axis: int, dim: int | ir.SymbolicDim) -> int:
+        if isinstance(dim, int) and dim >= 0:
+            return dim
+        default = _DEFAULT_LENGTH if axis else 1
+        return lengths.setdefault(str(dim), default) if str(dim) in symbols else default
+
+    for name, value in required.items():
+        if name not in whole:
+            if value.shape is None:
+                raise CommandError(f"the rank of the input '{name}' is unknown: give it with --shape {name}=...")
+            whole[name] = tuple(length(axis, dim) for axis, dim in enumerate(value.shape))
+    return {name: whole[name] for name in required}
+
+
+def _array(value: ir.Value, shape: Shape, recipe: _Recipe, largest: Shape, random: np.random.Generator) -> np.ndarray:
+    dtype = inputs.element_type(value)
+    if inputs.is_float(dtype):
+        if len(shape) <= 3 and shape[-2:] in _MATRIX_SHAPES:
+            noise = random.uniform(-1, 1, shape) * recipe.matrix_noise
+            # A perspective row must keep its horizon, where rounding decides everything, out of the image.
+            noise[..., shape[-1] - 1 :, :] /= max(largest)
+            return (np.eye(shape[-2], shape[-1]) + noise).astype(dtype)
+        return np.asarray(random.uniform(recipe.low, recipe.high, shape), dtype)
+    if dtype.kind == "b":
+        return np.ones(shape, dtype)
+    if dtype.kind not in "iu":
+        raise CommandError(f"no values can be made up for the input '{value.name}': pass them with --inputs")
+    if len(shape) == 1 and 1 < shape[0] <= len(largest):
+        return np.array(largest[-shape[0] :], dtype)  # most likely a size
+    return np.asarray(random.integers(1, 256 if dtype == np.uint8 else _LABEL_COUNT, shape), dtype)
+
+
+def candidates(graph: ir.Graph, input_shapes: dict[str, Shape]) -> Iterator[dict[str, np.ndarray]]:
+    """Yields seeded sets of inputs, to be tried until the samplers read inside their images."""
+    required = inputs.required(graph)
+    largest = max(input_shapes.values(), key=lambda shape: int(np.prod(shape)), default=())
+    for recipe in _RECIPES:
+        random = np.random.default_rng(0)
+        yield {name: _array(required[name], shape, recipe, largest, random) for name, shape in input_shapes.items()}

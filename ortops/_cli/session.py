@@ -1,0 +1,72 @@
+"""ONNX Runtime sessions whose failures are told in one line."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ortops import _runtime
+from ortops._cli.errors import CommandError
+from ortops._cuda import CUDA_PROVIDER, require_cuda
+from ortops._numpy.bfloat16 import run_with_bfloat16
+
+Arrays = Mapping[str, np.ndarray]
+
+_ONLY_FATAL_MESSAGES = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Session:
+    session: Any
+    title: str
+
+    def run(self, feeds: Arrays) -> dict[str, np.ndarray]:
+        """Returns the outputs by name. The elements of a sequence are called `name/0`, `name/1` and so on."""
+        types = {each.type for each in (*self.session.get_inputs(), *self.session.get_outputs())}
+        try:
+            if "tensor(bfloat16)" in types:
+                results = run_with_bfloat16(self.session, feeds)
+            else:
+                results = self.session.run(None, dict(feeds))
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise CommandError(f"{self.title} failed to run: {error}") from None
+        outputs = {}
+        for declared, result in zip(self.session.get_outputs(), results, strict=True):
+            if isinstance(result, list):
+                outputs.update({f"{declared.name}/{index}": item for index, item in enumerate(result)})
+            elif result is not None:
+                outputs[declared.name] = result
+        for name, result in outputs.items():
+            if not isinstance(result, np.ndarray):
+                raise CommandError(f"the output '{name}' of {self.title} is not a tensor")
+        return outputs
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    provider: str
+    threads: int
+
+    def __post_init__(self) -> None:
+        if self.provider == "cuda":
+            require_cuda()
+
+    def load(self, path: Path, title: str) -> Session:
+        options = _runtime.session_options()
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = _ONLY_FATAL_MESSAGES
+        # The idle threads of one session would otherwise take the cores from the one that is being timed.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [CUDA_PROVIDER] * (self.provider == "cuda") + ["CPUExecutionProvider"]
+        runtime = _runtime.import_onnxruntime()
+        try:
+            session = runtime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise CommandError(f"{title} does not load in ONNX Runtime: {error}") from None
+        if self.provider == "cuda":
+            require_cuda(session)
+        return Session(session, title)

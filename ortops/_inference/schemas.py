@@ -1,0 +1,100 @@
+"""Registers the operators with the onnx package, so that its checker and shape inference know them."""
+
+from __future__ import annotations
+
+import atexit
+import contextvars
+import functools
+import math
+from typing import Any
+
+import onnx
+import onnx.reference  # must come first: it refuses to load once two domains have an operator of one name
+from onnx.defs import OpSchema
+
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
+from ortops._operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from ortops._shape_rules import Known, Shape
+from ortops._signature import Operator, Parameter, type_name
+
+# onnx does not tell an inference function whether it runs in strict mode, and never catches what it raises.
+ignore_errors = contextvars.ContextVar("ignore_errors", default=False)
+
+
+def read_dims(shape: onnx.TensorShapeProto) -> Shape:
+    return tuple(dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in shape.dim)
+
+
+def _read_input(context: Any, index: int) -> Known:
+    type_proto = context.get_input_type(index)
+    if type_proto is None:
+        return Known()
+    tensor_type = type_proto.tensor_type
+    shape = read_dims(tensor_type.shape) if tensor_type.HasField("shape") else None
+    if shape is not None:
+        # Some exporters write -1 for a dynamic axis.
+        shape = tuple(None if isinstance(dim, int) and dim < 0 else dim for dim in shape)
+        if not all(isinstance(dim, int) for dim in shape) or math.prod(shape) > MAX_CONSTANT_ELEMENTS:  # type: ignore[arg-type]
+            return Known(tensor_type.elem_type, shape)
+    values = None
+    if (data := context.get_input_data(index)) is not None:
+        if not onnx.external_data_helper.uses_external_data(data):
+            values = tuple(onnx.numpy_helper.to_array(data).ravel().tolist())
+    elif tensor_type.elem_type == onnx.TensorProto.INT64:
+        symbolic = context.get_symbolic_input(index)
+        values = None if symbolic is None else read_dims(symbolic)
+    return Known(tensor_type.elem_type, shape, values)
+
+
+def _infer(operator: Operator, context: Any) -> None:
+    inputs = [
+        _read_input(context, index) if context.has_input(index) else None if parameter.optional else Known()
+        for index, parameter in enumerate(operator.inputs)
+    ]
+    given = {each.name: context.get_attribute(each.name) for each in operator.attributes}
+    attributes = {name: onnx.helper.get_attribute_value(proto) for name, proto in given.items() if proto is not None}
+    try:
+        results = operator.infer(inputs, attributes)
+    except (TypeError, ValueError) as error:
+        if ignore_errors.get():
+            return
+        raise onnx.shape_inference.InferenceError(str(error)) from None
+    for index, result in enumerate(results[: context.get_num_outputs()]):
+        if result.elem_type:
+            context.set_output_type(index, onnx.helper.make_tensor_type_proto(result.elem_type, result.shape))
+
+
+def _formal(parameter: Parameter) -> OpSchema.FormalParameter:
+    options = OpSchema.FormalParameterOption
+    option = options.Optional if parameter.optional else options.Single
+    return OpSchema.FormalParameter(parameter.name, parameter.type_variable, param_option=option)
+
+
+def _schema(operator: Operator) -> OpSchema:
+    constraints = [
+        (variable, sorted({f"tensor({type_name(each.types[variable])})" for each in operator.overloads}), "")
+        for variable in dict.fromkeys(parameter.type_variable for parameter in operator.inputs)
+    ]
+    schema = OpSchema(
+        operator.name,
+        DOMAIN,
+        DOMAIN_VERSION,
+        operator.summary,
+        inputs=[_formal(each) for each in operator.inputs],
+        outputs=[_formal(each) for each in operator.outputs],
+        type_constraints=constraints,
+        attributes=[
+            OpSchema.Attribute(each.name, onnx.helper.make_attribute(each.name, each.default))
+            for each in operator.attributes
+        ],
+    )
+    schema.set_type_and_shape_inference_function(functools.partial(_infer, operator))
+    return schema
+
+
+def register_schemas() -> None:
+    for operator in OPERATORS.values():
+        if not onnx.defs.has(operator.name, DOMAIN):
+            onnx.defs.register_schema(_schema(operator))
+            # onnx's registry outlives the interpreter, so it must let go of Python functions before then.
+            atexit.register(onnx.defs.deregister_schema, operator.name, DOMAIN_VERSION, DOMAIN)

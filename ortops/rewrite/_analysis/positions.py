@@ -1,0 +1,135 @@
+"""Reasoning about positions in a tensor: their range, and how they pass through a change of shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ortops.rewrite._analysis.algebra import (
+    ONE,
+    ZERO,
+    Atom,
+    Dims,
+    Element,
+    Expr,
+    Index,
+    Position,
+    exact_quotient,
+    lift,
+)
+from ortops.rewrite._analysis.functions import is_integer, is_never_one, not_negative
+from ortops.rewrite._graph.facts import Unsupported
+
+
+def position_of(axes: Iterable[Index]) -> Position:
+    """The position that runs over these axes. One of length 1 does not vary."""
+    return tuple(ZERO if axis.length == 1 else axis.expr for axis in axes)
+
+
+def axes_for(prefix: str, dims: Iterable[Expr]) -> tuple[Index, ...]:
+    return tuple(Index(f"{prefix}{number}", length) for number, length in enumerate(dims))
+
+
+def lengths(axes: Iterable[Index]) -> Dims:
+    return tuple(axis.length for axis in axes)
+
+
+def strides(index: Expr) -> tuple[dict[Index, Expr], Expr]:
+    """Splits an affine function of indices into the factor of each, and the offset."""
+    parts = index.linear_in(lambda atom: bool(atom.indices))
+    if parts is None or not all(isinstance(atom, Index) for atom in parts[0]):
+        raise Unsupported("it reads at irregular positions")
+    return {atom: stride for atom, stride in parts[0].items() if isinstance(atom, Index)}, parts[1]
+
+
+def is_inside(index: Expr, length: Expr) -> bool | None:
+    """Tells whether 0 <= index < length: always, never, or None if neither is certain."""
+    steps, low = strides(index)
+    high = low
+    for axis, stride in steps.items():
+        if not_negative(stride):
+            high += stride * (axis.length - 1)
+        elif not_negative(stride * -1):
+            low += stride * (axis.length - 1)
+        else:
+            return None
+    if not_negative(low) and not_negative(length - 1 - high):
+        return True
+    return False if not_negative(high * -1 - 1) or not_negative(low - length) else None
+
+
+def wrapped(index: Expr, length: Expr) -> Expr:
+    """Resolves an index that may count from the end."""
+    if index.number is not None:
+        return index + length if index.number < 0 else index
+    if not (not_negative(index) or is_inside(index, length)):
+        raise Unsupported("its indices are not known in advance")
+    return index
+
+
+def divide(index: Expr, length: Expr) -> tuple[Expr, Expr]:
+    """Returns the quotient and the remainder."""
+    steps, offset = strides(index)
+    whole = ZERO
+    for factor, stride in ((ONE, offset), *((axis.expr, stride) for axis, stride in steps.items())):
+        if factor is ONE and stride.number is not None and length.number:
+            whole += stride.number // length.number
+        elif (times := exact_quotient(stride, length)) is not None and is_integer(times):
+            whole += times * factor
+    rest = index - whole * length
+    if rest != 0 and not is_inside(rest, length):
+        raise Unsupported("it cuts an axis of the grid apart")
+    return whole, rest
+
+
+def ravel(position: Position, dims: Dims) -> Expr:
+    flat = ZERO
+    for index, length in zip(position, dims, strict=True):
+        flat = flat * length + index
+    return flat
+
+
+def unravel(flat: Expr, dims: Dims) -> Position:
+    position = [ZERO] * len(dims)
+    long_axes = [axis for axis, length in enumerate(dims) if length != 1]
+    for axis in reversed(long_axes):
+        flat, position[axis] = (ZERO, flat) if axis == long_axes[0] else divide(flat, dims[axis])
+    return tuple(position)
+
+
+def broadcast_position(position: Position, result: Dims, operand: Dims) -> Position:
+    """The position in an operand that is broadcast to `position` in the result."""
+
+    def on_axis(index: Expr, full: Expr, own: Expr) -> Expr:
+        if own == 1 or index == 0:
+            return ZERO
+        if own == full or is_never_one(own):
+            return index
+        if isinstance(index.atom, Index) and index.atom.length == full:
+            return Index(index.atom.name, own).expr
+        raise Unsupported("whether it broadcasts an axis depends on the inputs")
+
+    skipped = len(result) - len(operand)
+    return tuple(on_axis(*axis) for axis in zip(position[skipped:], result[skipped:], operand, strict=True))
+
+
+def digits(index: Expr) -> tuple[list[Index], Expr]:
+    """Reads an index as a run without gaps: its indices, slowest first, and where it starts."""
+    steps, start = strides(index)
+    found: list[Index] = []
+    stride = lift(1)
+    while steps:
+        axis = next((axis for axis, step in steps.items() if step == stride), None)
+        if axis is None:
+            raise Unsupported("it reads backwards or with gaps")
+        del steps[axis]
+        found.insert(0, axis)
+        stride *= axis.length
+    return found, start
+
+
+def check_block(atom: Atom) -> None:
+    """Refuses an element that does not sweep a block of its tensor, which Slice, Reshape and Transpose can cut out."""
+    if isinstance(atom, Element):
+        names: Sequence[str] = [axis.name for index in atom.position for axis in digits(index)[0]]
+        if len(set(names)) < len(names):
+            raise Unsupported("it reads along a diagonal")

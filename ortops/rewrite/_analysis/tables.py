@@ -1,0 +1,79 @@
+"""Reads constant tensors: as numbers, or as affine functions of the indices if they are regular."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from ortops.rewrite._analysis.algebra import Expr, Index, Position, indices_of, lift
+from ortops.rewrite._analysis.positions import strides
+from ortops.rewrite._graph.facts import Unsupported
+
+# How far a regular table may be from its line, in epsilons of its range. linspace and a rescaling round this much.
+_ROUNDINGS = 1.5
+_LARGEST_DENOMINATOR_BITS = 16
+
+
+def _epsilon(dtype: np.dtype) -> float:
+    """A 16-bit table gets no allowance: its rounding moves samples visibly."""
+    return float(np.finfo(dtype).eps) if dtype in (np.float32, np.float64) else 0.0
+
+
+def _simplest(number: float, radius: float) -> Fraction:
+    """Recovers a fraction such as 2/1279 from its rounded value, so that scalings cancel exactly."""
+    exact = Fraction(number)
+    candidates = (exact.limit_denominator(1 << bits) for bits in range(_LARGEST_DENOMINATOR_BITS + 1))
+    return next((candidate for candidate in candidates if abs(candidate - exact) <= radius), exact)
+
+
+def _static(expression: Expr) -> int:
+    if expression.number is None:
+        raise Unsupported("it is a constant that is read at positions which depend on the inputs")
+    return int(expression.number)
+
+
+def read(table: np.ndarray, position: Position, axes: Sequence[Index]) -> np.ndarray:
+    """Returns the elements at `position` for all values of `axes`, with length 1 where it does not vary."""
+    selection = []
+    for index, length in zip(position, table.shape, strict=True):
+        steps, offset = strides(index)
+        numbers = np.full([1] * len(axes), _static(offset))
+        for axis, stride in steps.items():
+            shape = [-1 if other.name == axis.name else 1 for other in axes]
+            numbers = numbers + np.arange(_static(axis.length)).reshape(shape) * _static(stride)
+        if numbers.size == 0 or numbers.min() < 0 or numbers.max() >= length:
+            raise Unsupported("it is a constant that is read outside its bounds")
+        selection.append(numbers)
+    return np.asarray(table[tuple(selection)]) if selection else table.reshape([1] * len(axes))
+
+
+def element(table: np.ndarray, position: Position) -> Expr:
+    """Returns the element as an affine function of the indices, after comparing every entry with it."""
+    axes = sorted(indices_of(position), key=lambda axis: axis.key)
+    if table.dtype.kind in "OSUc":
+        raise Unsupported("it holds no real numbers")
+    values = read(table, position, axes)
+    if not axes and table.dtype.kind in "biu":
+        return lift(int(values))
+    epsilon, values = _epsilon(table.dtype), values.astype(np.float64)
+    first, spread = float(values.flat[0]), float(values.max()) - float(values.min())
+    if not math.isfinite(spread):
+        raise Unsupported("it is a constant that is not finite")
+    if spread == 0:
+        return lift(_simplest(first, epsilon * abs(first)))
+
+    radius = epsilon * spread / 2
+    start = _simplest(first, radius)
+    line, error = lift(start), values - float(start)
+    for number, axis in enumerate(axes):
+        steps = values.shape[number] - 1
+        last = float(values[tuple(-1 if other is axis else 0 for other in axes)])
+        slope = _simplest((last - float(start)) / max(steps, 1), radius / max(steps, 1))
+        line += axis.expr * slope
+        error -= np.arange(steps + 1).reshape([-1 if other is axis else 1 for other in axes]) * float(slope)
+    if np.abs(error).max() > _ROUNDINGS * epsilon * spread:
+        raise Unsupported("it is a constant that is not evenly spaced")
+    return line

@@ -1,0 +1,79 @@
+"""Traces deformable attention's images and grids back to the tensors that they were cut from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, product, total
+from ortops.rewrite._analysis.positions import axes_for, check_block, lengths, position_of, ravel
+from ortops.rewrite._analysis.tracer import MovementTracer, Tracer, is_movement
+from ortops.rewrite._fusions.assembly import assemble, scaled_element
+from ortops.rewrite._fusions.emitter import Emitter
+from ortops.rewrite._fusions.sampler import Sampler
+from ortops.rewrite._graph.builder import Tensor
+from ortops.rewrite._graph.facts import Unsupported, element_type
+
+
+class LocationTracer(Tracer):
+    """Undoes a change of units that is the same for all levels, such as 2 × locations - 1, and no more."""
+
+    def enter(self, node: ir.Node, element: Element) -> None:
+        if is_movement(node) or self.shapes.is_fixed(element.value):
+            return
+        if sum(product(self.shapes.of(operand)) != ONE for operand in filter(None, node.inputs)) > 1:
+            raise Unsupported("it combines tensors")
+
+    def keep(self, result: Expr) -> None:
+        if result.indices and scaled_element(result) is None:
+            raise Unsupported("it is not a change of units")
+
+
+def _whole_sequence(levels: Sequence[tuple[Expr, Sequence[Index]]], sequence: Index) -> Expr | None:
+    """If the levels lie one after another in one tensor, returns that tensor's element along `sequence`."""
+    first, pixels = levels[0][0].atom, levels[0][1]
+    if not isinstance(first, Element):
+        return None
+
+    def position(index: Expr) -> Position:
+        replacements: dict = {**dict.fromkeys(pixels, ZERO), pixels[-1]: index}
+        return tuple(each.substitute(replacements) for each in first.position)
+
+    start = ZERO
+    for formula, axes in levels:
+        if formula.atom != Element(first.value, position(start + ravel(position_of(axes), lengths(axes)))):
+            return None
+        start += product(lengths(axes))
+    whole = Element(first.value, position(sequence.expr))
+    try:
+        check_block(whole)
+    except Unsupported:
+        return None
+    return whole.expr
+
+
+def value_input(
+    emitter: Emitter,
+    moves: MovementTracer,
+    images: Sequence[tuple[Sampler, Expr, Expr]],
+    batch: Index,
+    *inner: Index,
+) -> Tensor:
+    """Returns [batch, all pixels, *inner] from each level's sampler, and the batch and channel that it is read at."""
+    levels = []
+    for sampler, image, channel in images:
+        pixels = axes_for("pixel", sampler.spatial_part(emitter.shapes.of(sampler.image)))
+        source = moves.element(sampler.image, sampler.laid_out(image, channel, position_of(pixels)))
+        for atom in source.walk():
+            check_block(atom)
+        levels.append((source, pixels))
+    dtype = element_type(images[0][0].image)
+    sequence = Index("sequence", total(product(lengths(pixels)) for _, pixels in levels))
+    if (whole := _whole_sequence(levels, sequence)) is not None:
+        return assemble(emitter, {(): whole}, [], [batch, sequence, *inner], dtype)
+    parts = []
+    for source, pixels in levels:
+        level = assemble(emitter, {(): source}, [], [batch, *pixels, *inner], dtype)
+        parts.append(emitter.reshape(level, [batch.length, product(lengths(pixels)), *lengths(inner)]))
+    return emitter.concat(parts, 1)

@@ -1,0 +1,73 @@
+"""FieldWarp: coordinates that are a dense field, scaled and perhaps added to a regular grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, indices_of
+from ortops.rewrite._analysis.functions import cancel_lengths
+from ortops.rewrite._analysis.positions import digits
+from ortops.rewrite._fusions.assembly import WIDE_TYPES, Entries, assemble, common_element, listed_axis
+from ortops.rewrite._fusions.emitter import Emitter
+from ortops.rewrite._fusions.sampler import Sampler
+from ortops.rewrite._graph.builder import Tensor
+from ortops.rewrite._graph.facts import Unsupported, element_type
+
+_NOT_A_FIELD = "its coordinates are not one field, scaled and added to a regular grid"
+
+
+def _component(sampler: Sampler, coordinate: Expr, component: int, units: str) -> tuple[Expr, list[Expr]]:
+    """Returns the field's element and the coefficients a, b and c. A component may have no field, as in stereo."""
+    formula = sampler.in_units(coordinate, component, units)
+    # In pixels, an image one pixel wide scales its field by 0, which drops it from the formula.
+    fields = [atom for atom in coordinate.factors() if isinstance(atom, Element) and sampler.varies(atom)]
+    parts = formula.linear_in(fields.__contains__)
+    if parts is None or len(fields) > 1:
+        raise Unsupported(_NOT_A_FIELD)
+    slopes, shift = sampler.linear_in_base(parts[1], units)
+    slope = slopes.pop(component)
+    coefficients = [cancel_lengths(parts[0].get(fields[0], ZERO)) if fields else ONE, slope, shift]
+    if any(other != 0 for other in slopes) or indices_of(coefficients):
+        raise Unsupported(_NOT_A_FIELD)
+    return fields[0].expr if fields else ZERO, coefficients
+
+
+def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr]) -> tuple[Tensor, bool, bool]:
+    """Returns the field, whether it is planar and whether its components are reversed, so as to copy least."""
+    component = listed_axis("component", sampler.rank)
+    entries: Entries = {(number,): part for number, part in enumerate(parts)}
+    backwards: Entries = {(number,): part for number, part in enumerate(reversed(parts))}
+    source = common_element(backwards, [component])
+    reverse = source is not None
+    source = source or common_element(entries, [component])
+    planar = source is None or [axis for index in source.position for axis in digits(index)[0]][-1] != component
+    axes = [sampler.batch, component, *sampler.spatial] if planar else [*sampler.axes, component]
+    types = {part.atom.value.dtype for part in parts if isinstance(part.atom, Element)}
+    usable = len(types) == 1 and types <= {*WIDE_TYPES, element_type(sampler.grid)}
+    dtype = types.pop() if usable else element_type(sampler.grid)
+    return assemble(emitter, backwards if reverse else entries, [component], axes, dtype), planar, reverse
+
+
+def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
+    parts, rows = zip(*(_component(sampler, x, i, units) for i, x in enumerate(coordinates)), strict=True)
+    if not any(map(sampler.is_dense, parts)):
+        raise Unsupported(_NOT_A_FIELD)
+    field, planar, reverse = _field(emitter, sampler, parts)
+    if all(isinstance(each.atom, Element) for each in coordinates):
+        if emitter.passes or (planar == sampler.planar and not reverse):
+            raise Unsupported("its grid is not computed from anything simpler")
+        if not reverse:
+            sampler.call(emitter, "GridSample", [field], planar_grid=int(planar))
+            return f"GridSample (planar_grid={int(planar)})"
+
+    displacement = any(slope != 0 for _, slope, _ in rows)
+    inputs = [field]
+    if any(row != [1, int(displacement), 0] for row in rows):
+        listed = [listed_axis("row", sampler.rank), listed_axis("column", 3)]
+        entries = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
+        inputs.append(assemble(emitter, entries, listed, listed, ir.DataType.DOUBLE))
+    flags = {"displacement": displacement, "reverse_components": reverse, "planar_grid": planar}
+    sampler.call(emitter, "FieldWarp", inputs, units=units, **{name: int(flag) for name, flag in flags.items()})
+    return f"FieldWarp ({'displacements' if displacement else 'positions'})"

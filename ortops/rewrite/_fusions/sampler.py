@@ -1,0 +1,148 @@
+"""A GridSample node as the fusions see it, and the units in which a fused operator can take its coordinates."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import onnx_ir as ir
+
+from ortops._operators import DOMAIN
+from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Index, Position, lift, names_of
+from ortops.rewrite._analysis.functions import base_spacing, cancel_lengths
+from ortops.rewrite._analysis.positions import axes_for, position_of
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._analysis.tracer import MovementTracer
+from ortops.rewrite._fusions.emitter import Emitter, unstretched
+from ortops.rewrite._graph.builder import Tensor
+from ortops.rewrite._graph.facts import Unsupported, attribute, required_input
+
+HALF = Fraction(1, 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Fusion:
+    """New nodes, not yet in the graph, whose last one computes what `replaced` does."""
+
+    samplers: Sequence[ir.Node]
+    replaced: ir.Node
+    emitter: Emitter
+    description: str
+
+
+def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
+    """Tries ways to write the same thing, until one needs no pass over data. The others leave no trace."""
+    trials: list[Fusion] = []
+    for way in ways:
+        emitter = Emitter(shapes)
+        try:
+            trials.append(way(emitter))
+        except Unsupported:
+            emitter.builder.discard()
+        else:
+            if not emitter.passes:
+                break
+    trials.sort(key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)))
+    for trial in trials[1:]:
+        trial.emitter.builder.discard()
+    return trials[0] if trials else None
+
+
+class Sampler:
+    def __init__(self, node: ir.Node, shapes: Shapes) -> None:
+        self.node, self.shapes = node, shapes
+        self.image, self.grid = required_input(node, 0), required_input(node, 1)
+        self.corners = bool(attribute(node, "align_corners", 0))
+        self.channels_last = bool(attribute(node, "channels_last", 0))
+        self.planar = bool(attribute(node, "planar_grid", 0))
+        dims = list(shapes.of(self.grid))
+        if len(dims) not in (4, 5) or dims.pop(1 if self.planar else -1) != len(dims) - 1 or 0 in dims:
+            raise Unsupported("its grid is empty, or not known to have two or three components")
+        # Samplers of one size share their indices, and with them whatever was traced for another.
+        self.axes = axes_for("output", dims)
+        self.batch, self.spatial, self.rank = self.axes[0], self.axes[1:], len(dims) - 1
+
+    @property
+    def image_size(self) -> Dims:
+        return self.spatial_part(tuple(self.shapes.length(self.image, axis) for axis in range(self.rank + 2)))
+
+    @property
+    def channels(self) -> Expr:
+        return self.shapes.length(self.image, self.rank + 1 if self.channels_last else 1)
+
+    def spatial_part(self, dims: Dims) -> Dims:
+        if len(dims) != self.rank + 2:
+            raise Unsupported("its image and its grid differ in rank")
+        return dims[1:-1] if self.channels_last else dims[2:]
+
+    def laid_out(self, batch: Any, channel: Any, spatial: Sequence[Any]) -> tuple[Any, ...]:
+        """Orders the parts of a position or shape as the image and the result have them."""
+        return (batch, *spatial, channel) if self.channels_last else (batch, channel, *spatial)
+
+    def grid_position(self, point: Position, component: int) -> Position:
+        return (point[0], lift(component), *point[1:]) if self.planar else (*point, lift(component))
+
+    def in_units(self, coordinate: Expr, component: int, units: str) -> Expr:
+        """Converts a normalized coordinate."""
+        if units == "normalized":
+            return coordinate
+        if units == "fraction":
+            return (coordinate + 1) * HALF
+        length = self.image_size[-1 - component]
+        return (coordinate + 1) * (length - 1) * HALF if self.corners else ((coordinate + 1) * length - 1) * HALF
+
+    def linear_in_base(self, formula: Expr, units: str) -> tuple[list[Expr], Expr]:
+        """Returns the factor of each base coordinate, x first, and the rest. No element may vary over the output."""
+        formula = unstretched(formula, self.axes)
+        parts = formula.linear_in(self.varies)
+        if parts is None or not all(isinstance(atom, Index) for atom in parts[0]):
+            raise Unsupported("its coordinates are not affine")
+        factors, rest = [], parts[1]
+        for axis in reversed(self.spatial):
+            factor = parts[0].get(axis, lift(0))
+            if units == "normalized":
+                rest += factor * (axis.length - 1) * HALF
+                factor *= base_spacing(axis.length, self.corners) * HALF
+            factors.append(cancel_lengths(factor))
+        return factors, cancel_lengths(rest)
+
+    def varies(self, item: Atom | Expr) -> bool:
+        """Tells whether an atom or a formula changes from one output pixel to the next."""
+        return any(index.name != self.batch.name for index in item.indices)
+
+    def is_dense(self, item: Atom | Expr) -> bool:
+        """Tells whether it changes along every axis of the output."""
+        names = names_of([item])
+        return self.varies(item) and all(axis.name in names or axis.length == 1 for axis in self.spatial)
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """What the samplers of one fused operator must have in common."""
+        modes = attribute(self.node, "mode", "linear"), attribute(self.node, "padding_mode", "zeros")
+        return *modes, self.corners, self.rank, self.image.dtype, self.grid.dtype
+
+    def copy_attributes(self, node: ir.Node, *more: str) -> None:
+        for name, each in self.node.attributes.items():
+            if name in ("mode", "padding_mode", "align_corners", *more):
+                node.attributes.add(each)
+
+    def call(self, emitter: Emitter, op_type: str, inputs: Sequence[Tensor], **attributes: Any) -> Tensor:
+        """Applies a fused operator to this sampler's image."""
+        image = self._uncopied_image()
+        result = emitter.builder.add(DOMAIN, op_type, [image, *inputs], attributes)
+        self.copy_attributes(emitter.builder.nodes[-1], "channels_last")
+        return Tensor(emitter.builder, result, image.dtype or ir.DataType.UNDEFINED)
+
+    def _uncopied_image(self) -> ir.Value:
+        """Looks past copies that change nothing, such as a Pad by zero, which cost as much as the sampling."""
+        try:
+            dims = self.shapes.of(self.image)
+        except Unsupported:
+            return self.image
+        position = position_of(axes_for("image", dims))
+        source = MovementTracer(self.shapes).element(self.image, position).atom
+        if isinstance(source, Element) and source.position == position and self.shapes.of(source.value) == dims:
+            return source.value
+        return self.image

@@ -1,0 +1,66 @@
+"""Finds a tensor that is a weighted sum of samples, from one or several samplers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.algebra import Element, Expr, Position
+from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._analysis.site import kind
+from ortops.rewrite._analysis.tracer import Tracer, is_movement
+from ortops.rewrite._fusions.warps import readers
+from ortops.rewrite._graph.facts import Unsupported
+
+_LONGEST_PATH = 24
+_SUMS = ("Add", "Sum", *CONTRACTIONS)
+
+# For each sampler's result, the samples that the sum takes from it, each with its weight.
+Levels = dict[ir.Value, list[tuple[Element, Element]]]
+
+
+def path_from(value: ir.Value) -> Iterator[ir.Node]:
+    """Yields the nodes that a value passes through for as long as it has one reader, which moves, weights or sums."""
+    for _ in range(_LONGEST_PATH):
+        nodes = readers(value)
+        if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1:
+            return
+        if not (is_movement(nodes[0]) or kind(nodes[0]) in ("Mul", *_SUMS)):
+            return
+        yield nodes[0]
+        value = nodes[0].outputs[0]
+
+
+def candidate_sums(result: ir.Value) -> list[ir.Node]:
+    """The nodes that might complete a weighted sum of this sampler's result, the most complete first."""
+    return [node for node in path_from(result) if kind(node) in _SUMS][::-1]
+
+
+class SumTracer(Tracer):
+    """Looks only into the nodes between the samplers and the sum."""
+
+    def __init__(self, shapes: Shapes, paths: Mapping[ir.Value, list[ir.Node]]) -> None:
+        super().__init__(shapes)
+        self._results = set(paths)
+        self._between = {node for path in paths.values() for node in path}
+
+    def enter(self, node: ir.Node, element: Element) -> None:
+        if node not in self._between:
+            raise Unsupported("it holds no samples")
+
+    def levels(self, total: ir.Value, position: Position) -> Levels:
+        formula: Expr = self.element(total, position)
+        levels: Levels = {}
+        for term, coefficient in formula.terms.items():
+            elements = [atom for atom in term if isinstance(atom, Element)]
+            elements.sort(key=lambda atom: atom.value not in self._results)
+            if coefficient != 1 or len(term) != 2 or [x.value in self._results for x in elements] != [True, False]:
+                raise Unsupported("it is not a weighted sum of samples")
+            levels.setdefault(elements[0].value, []).append((elements[0], elements[1]))
+        if len({len(points) for points in levels.values()}) != 1:
+            raise Unsupported("its levels have different numbers of points")
+        if len(formula.terms) == 1:
+            raise Unsupported("it sums nothing")
+        return levels

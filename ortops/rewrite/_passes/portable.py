@@ -1,0 +1,145 @@
+"""Embeds the standard form of our nodes as local functions, which a loaded kernel of the same name overrides.
+
+There is one function for each operator, because ONNX Runtime 1.20 ignores overloads and calls the last. Where an
+operator's nodes need different bodies, the function holds them all and the attribute `__variant` picks one.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import onnx_ir as ir
+
+from ortops._operators import DOMAIN, OPERATORS
+from ortops.rewrite._expansions import expand, input_types, is_ours
+from ortops.rewrite._graph.builder import INT64, Builder, Tensor
+from ortops.rewrite._graph.facts import rank, required_input
+from ortops.rewrite._graph.nodes import input_at, nodes_of, root_graphs
+from ortops.rewrite._passes import standard
+from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.report import node_label
+
+_VARIANT = "__variant"  # onnx's checker lets attributes with two underscores pass
+_FUNCTIONS_IR_VERSION = 8
+_BRANCHING_OPSET = 16  # CastLike, and control flow on bfloat16
+_OPTIONAL_INPUT = 2
+
+
+def strip(model: ir.Model) -> None:
+    """Undoes `embed`, so that a portable model can be rewritten again."""
+    for key in [key for key in model.functions if key[0] == DOMAIN and key[1] in OPERATORS]:
+        del model.functions[key]
+    for node in filter(is_ours, nodes_of(*root_graphs(model))):
+        node.attributes.pop(_VARIANT, None)
+
+
+def embed(rewrite: Rewrite) -> None:
+    nodes = standard.prepare(rewrite)
+    groups = [group for name in OPERATORS if (group := [node for node in nodes if node.op_type == name])]
+    for group in groups:
+        _fill_optional_input(group, rewrite.opset)
+    variants = [_variants(group, rewrite.opset) for group in groups]
+    if any(len(each) > 1 for each in variants):
+        standard.prepare(rewrite, _BRANCHING_OPSET)
+    for each in variants:
+        function = _function(each, rewrite.opset)
+        rewrite.model.functions[function.identifier()] = function
+    rewrite.model.ir_version = max(rewrite.model.ir_version, _FUNCTIONS_IR_VERSION)
+    rewrite.changed()
+
+
+def _fill_optional_input(nodes: list[ir.Node], opset: int) -> None:
+    """Gives all calls of a function the same inputs, by spelling out the default."""
+    wanted = any(input_at(node, _OPTIONAL_INPUT) is not None for node in nodes)
+    for node in nodes:
+        if not wanted:
+            node.resize_inputs(_OPTIONAL_INPUT)
+        elif input_at(node, _OPTIONAL_INPUT) is None:
+            builder = Builder(opset)
+            default = builder.lift(_default_of_optional_input(node), ir.DataType.DOUBLE).value
+            default.dtype = ir.DataType.DOUBLE
+            node.prepend(builder.nodes)
+            node.resize_inputs(_OPTIONAL_INPUT + 1)
+            node.replace_input_with(_OPTIONAL_INPUT, default)
+
+
+def _default_of_optional_input(node: ir.Node) -> list[list[int]] | list[int]:
+    if node.op_type == "FieldWarp":
+        return [[1, 1, 0]] * ((rank(required_input(node, 0)) or rank(required_input(node, 1)) or 0) - 2)
+    if input_types(node)[1] != INT64:
+        raise ValueError(
+            f"{node.op_type} '{node_label(node)}' takes scales and another node takes coordinate_scales, "
+            "which one local function cannot serve: use restore instead of portable"
+        )
+    return [0, 0, 0]
+
+
+def _parameters(node: ir.Node) -> list[ir.Value]:
+    return [ir.Value(name=each.name) for each in OPERATORS[node.op_type].inputs[: len(node.inputs)]]
+
+
+def _plain_body(node: ir.Node, opset: int) -> ir.Graph:
+    builder, parameters = Builder(opset), _parameters(node)
+    result = expand(node, builder, parameters)
+    return ir.Graph(parameters, [result], nodes=builder.nodes, opset_imports={"": opset})
+
+
+def _variants(nodes: list[ir.Node], opset: int) -> list[list[ir.Node]]:
+    """Groups the nodes that can share a body."""
+    groups: dict[tuple[object, ...], list[ir.Node]] = {}
+    for node in nodes:
+        body = ir.to_proto(_plain_body(node, opset)).SerializeToString()
+        groups.setdefault((body, *input_types(node)), []).append(node)
+    return list(groups.values())
+
+
+def _function(variants: list[list[ir.Node]], opset: int) -> ir.Function:
+    first = variants[0][0]
+    names = [each.name for each in OPERATORS[first.op_type].attributes]
+    if len(variants) == 1:
+        body = _plain_body(first, opset)
+    else:
+        for index, nodes in enumerate(variants):
+            for node in nodes:
+                node.attributes.add(ir.AttrInt64(_VARIANT, index))
+        body = _switch([nodes[0] for nodes in variants], opset)
+        names.append(_VARIANT)
+    declared = [ir.Attr(name, ir.AttributeType.UNDEFINED, None) for name in names]
+    return ir.Function(DOMAIN, first.op_type, graph=body, attributes=declared)
+
+
+def _switch(nodes: list[ir.Node], opset: int) -> ir.Graph:
+    builder, parameters = Builder(opset), _parameters(nodes[0])
+    selector = ir.RefAttr("value_int", _VARIANT, ir.AttributeType.INT)
+    variant = Tensor(builder, builder.add("", "Constant", [], {"value_int": selector}), INT64)
+    result = _choose(variant, list(enumerate(nodes)), _without_shapes(builder, parameters))
+    return ir.Graph(parameters, [result], nodes=builder.nodes, opset_imports={"": opset})
+
+
+def _without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
+    """Passes values through a Loop of no trips. ONNX Runtime checks and folds even the branches that it never takes."""
+    trip, going_on = ir.val(None, INT64, []), ir.val(None, ir.DataType.BOOL, [])
+    carried = [going_on, *(ir.Value() for _ in values)]
+    copies = [ir.node("Identity", [value]) for value in carried]
+    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name="unchanged")
+    inputs = [builder.lift(0).value, builder.lift(True, ir.DataType.BOOL).value, *values]
+    builder.nodes.append(ir.node("Loop", inputs, {"body": body}, num_outputs=len(values)))
+    return list(builder.nodes[-1].outputs)
+
+
+def _choose(variant: Tensor, numbered: list[tuple[int, ir.Node]], inputs: list[ir.Value]) -> ir.Value:
+    builder = variant.builder
+    if len(numbered) == 1:
+        node = numbered[0][1]
+        typed = [
+            builder.add("", "Cast", [value], {"to": int(dtype or 0)})
+            for value, dtype in zip(inputs, input_types(node), strict=True)
+        ]
+        return builder.add("", "CastLike", [expand(node, builder, typed), inputs[0]], {})
+    middle = len(numbered) // 2
+    branches = {}
+    for name, half in (("then_branch", numbered[:middle]), ("else_branch", numbered[middle:])):
+        inner = Builder(builder.opset)
+        result = _choose(dataclasses.replace(variant, builder=inner), half, inputs)
+        branches[name] = ir.Graph([], [result], nodes=inner.nodes, name=name)
+    return builder.add("", "If", [variant < numbered[middle][0]], branches)

@@ -1,0 +1,96 @@
+"""One rewrite of one model: what `optimize` and `restore` have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.facts import Unknown, Unsupported
+from ortops.rewrite._graph.nodes import nodes_of, replace_node, root_graphs
+from ortops.rewrite._passes import annotate
+from ortops.rewrite._passes.cleanup import Cleanup
+from ortops.rewrite._replacements import Rule
+from ortops.rewrite.report import Report
+
+
+class Rewrite:
+    """A model that is being changed in place, with the report of the changes."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self.report = Report()
+        annotate.remember(model)
+        self._cleanup = Cleanup(model)
+        self._inferred = False
+
+    @property
+    def opset(self) -> int:
+        return self.model.opset_imports.get("", 0)
+
+    def nodes(self) -> list[ir.Node]:
+        return nodes_of(*root_graphs(self.model))
+
+    def infer(self) -> None:
+        """Brings types and shapes up to date."""
+        if not self._inferred:
+            annotate.infer(self.model)
+            self._inferred = True
+
+    def changed(self) -> None:
+        """Makes the model well-formed again after an edit."""
+        self._cleanup.run()
+        self._inferred = False
+
+    def finish(self) -> None:
+        """Leaves the model well-formed, with only the types and shapes that it is meant to declare."""
+        self.changed()
+        annotate.forget(self.model)
+
+    def inline(self, holds: Callable[[ir.Node], bool]) -> None:
+        """Inlines the local functions that hold such a node, and then their callers if those still do."""
+        while wanted := {each for each in self.model.functions.values() if any(map(holds, nodes_of(each.graph)))}:
+            annotate.forget(self.model)
+            modified = InlinePass(wanted.__contains__)(self.model).modified
+            annotate.remember(self.model)
+            self.changed()
+            self.infer()
+            if not modified:
+                return
+
+    def apply(self, rules: Iterable[Rule]) -> None:
+        """Replaces every node that one of the rules can rewrite, and reports the ones that they decline."""
+
+        def rule_for(node: ir.Node) -> Rule | None:
+            is_call = node.op_identifier() in self.model.functions
+            return None if is_call else next((rule for rule in rules if rule.matches(node)), None)
+
+        def may_be_replaced(node: ir.Node) -> bool:
+            rule = rule_for(node)
+            return rule is not None and isinstance(self._attempt(rule, node, keep=False), Unknown | None)
+
+        if not any(map(rule_for, self.nodes())):
+            return
+        self.infer()
+        # ONNX Runtime cannot infer the type of a call whose function holds a custom operator, and refuses the model.
+        self.inline(may_be_replaced)
+        for node in self.nodes():
+            if (rule := rule_for(node)) and (refusal := self._attempt(rule, node, keep=True)):
+                self.report.left(node, str(refusal))
+        self.changed()
+
+    def _attempt(self, rule: Rule, node: ir.Node, *, keep: bool) -> Unsupported | None:
+        builder = Builder(self.opset)
+        try:
+            rule.rewrite(node, builder)
+        except Unsupported as refusal:
+            builder.discard()
+            return refusal
+        if keep:
+            self.report.replaced(node, f"{builder.nodes[-1].domain}::{builder.nodes[-1].op_type}")
+            replace_node(node, builder.nodes)
+        else:
+            builder.discard()
+        return None

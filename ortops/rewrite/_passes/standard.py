@@ -1,0 +1,47 @@
+"""Puts the standard form of our nodes in their place."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from ortops.rewrite._expansions import expand, is_ours
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._graph.nodes import nodes_of, replace_node
+from ortops.rewrite._passes.opset import raise_opset
+from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.report import node_label
+
+
+def _needed_opset(node: ir.Node, opset: int) -> int:
+    trial = Builder(opset)
+    try:
+        expand(node, trial, node.inputs)
+    except Unsupported as refusal:
+        raise ValueError(f"{node.op_type} '{node_label(node)}' has no standard form: {refusal}") from None
+    trial.discard()
+    return trial.needed_opset
+
+
+def prepare(rewrite: Rewrite, lowest_opset: int = 0) -> list[ir.Node]:
+    """Returns our nodes, with the model at an opset that can express them all."""
+    rewrite.infer()
+    # The standard form depends on types and ranks, which can differ between the calls of a function.
+    rewrite.inline(is_ours)
+    for key, function in list(rewrite.model.functions.items()):
+        if any(map(is_ours, nodes_of(function.graph))):
+            del rewrite.model.functions[key]  # nothing calls it, or it would have been inlined
+    nodes = list(filter(is_ours, rewrite.nodes()))
+    needed = max([lowest_opset, *(_needed_opset(node, rewrite.opset) for node in nodes)])
+    if needed > rewrite.opset:
+        raise_opset(rewrite, needed)
+    return nodes
+
+
+def expand_in_place(rewrite: Rewrite) -> None:
+    for node in prepare(rewrite):
+        builder = Builder(rewrite.opset)
+        expand(node, builder, node.inputs)
+        rewrite.report.replaced(node, "standard operators")
+        replace_node(node, builder.nodes)
+    rewrite.changed()

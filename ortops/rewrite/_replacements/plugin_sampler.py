@@ -1,0 +1,38 @@
+"""GridSample as the plugins of ONNX Runtime, MMDeploy, MMCV and TensorRT spell it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx_ir as ir
+
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.facts import Unsupported, attribute, attributes, required_input
+from ortops.rewrite._replacements import grid_sample
+from ortops.rewrite._replacements.kernels import emit_sampler
+
+_NAMED = ("com.microsoft", "GridSample")
+_NUMBERED = {("mmdeploy", "grid_sampler"), ("mmcv", "grid_sampler"), ("", "GridSample3D")}
+_MODES = {0: "linear", 1: "nearest", 2: "cubic"}
+_PADDINGS = {0: "zeros", 1: "border", 2: "reflection"}
+
+
+def from_numbers(mode: Any, padding: Any, align_corners: Any) -> dict[str, Any]:
+    """Translates PyTorch's enumerations into attributes."""
+    if mode not in _MODES or padding not in _PADDINGS:
+        raise Unsupported(f"its modes must be 0, 1 or 2, but are {mode!r} and {padding!r}")
+    return {"mode": _MODES[mode], "padding_mode": _PADDINGS[padding], "align_corners": align_corners}
+
+
+def matches(node: ir.Node) -> bool:
+    return (node.domain, node.op_type) in (_NAMED, *_NUMBERED)
+
+
+def rewrite(node: ir.Node, builder: Builder) -> None:
+    if (node.domain, node.op_type) == _NAMED:
+        given = attributes(node, grid_sample.ATTRIBUTES)
+    else:
+        given = from_numbers(
+            *(attribute(node, name, 0) for name in ("interpolation_mode", *grid_sample.ATTRIBUTES[1:]))
+        )
+    emit_sampler(builder, required_input(node, 0), required_input(node, 1), given)

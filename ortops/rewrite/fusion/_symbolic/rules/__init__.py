@@ -1,5 +1,0 @@
-"""For each operator, the shape of its output and the formula of one element."""
-
-from ortops.rewrite.fusion._symbolic.rules import contractions, elementwise, reshaping, scatter, slicing, sources
-
-__all__ = ["contractions", "elementwise", "reshaping", "scatter", "slicing", "sources"]
