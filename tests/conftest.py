@@ -4,14 +4,49 @@ import pytest
 from ortops._cuda import CUDA_PROVIDER, require_cuda
 
 
-@pytest.fixture(scope="session", params=["CPUExecutionProvider", CUDA_PROVIDER], ids=["cpu", "cuda"])
-def provider(request):
-    """The name of each execution provider in turn."""
-    if request.param == CUDA_PROVIDER:
+class _NoSkips:
+    """A plugin that turns each skipped test or module into a failure."""
+
+    @staticmethod
+    def _failing_if_skipped(report):
+        if report.skipped and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[-1]}"
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self):
+        return self._failing_if_skipped((yield))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self):
+        return self._failing_if_skipped((yield))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs ONNX Runtime's CUDA provider, and is skipped without it")
+    if config.getoption("--no-skips", default=False):
+        config.pluginmanager.register(_NoSkips())
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
         try:
             require_cuda()
         except RuntimeError as error:
             pytest.skip(str(error))
+
+
+@pytest.fixture(
+    scope="session",
+    params=["CPUExecutionProvider", pytest.param(CUDA_PROVIDER, marks=pytest.mark.cuda)],
+    ids=["cpu", "cuda"],
+)
+def provider(request):
+    """The name of each execution provider in turn."""
     return request.param
 
 

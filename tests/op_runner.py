@@ -23,6 +23,7 @@ def make_session(model, provider=CPU, threads=1, options=None):
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=[provider])
     assert provider in session.get_providers()
+    session.disable_fallback()  # or a run that fails on CUDA is repeated on the CPU
     return session
 
 
