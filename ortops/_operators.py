@@ -14,6 +14,9 @@ FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, Tenso
 IMAGE_TYPES = (*FLOAT_TYPES, TensorProto.UINT8)
 LABEL_TYPES = (TensorProto.INT16, TensorProto.INT32, TensorProto.INT64)
 
+# The inputs whose values decide the output's shape.
+SIZE_INPUTS = ("size", "target", "input_size")
+
 # Type variables: T is the data, G the coordinates, and S a resize target. I and D are always int64 and double.
 _FIXED_TYPES = {"I": TensorProto.INT64, "D": TensorProto.DOUBLE}
 

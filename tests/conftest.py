@@ -1,7 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 
 from ortops._cuda import CUDA_PROVIDER, require_cuda
+
+os.environ["ORTOPS_STRICT"] = "1"  # a fault in the rewriter's analysis fails the test, instead of being reported
 
 
 class _NoSkips:

@@ -9,18 +9,21 @@ import onnx
 import onnx_ir as ir
 
 from ortops._inference import schemas
-from ortops._inference.constants import ConstantFolder, stored_array, stored_tensor
+from ortops._inference.constants import Constants, stored_array, stored_tensor
 from ortops._inference.skeleton import Skeleton
-from ortops._operators import DOMAIN, OPERATORS
+from ortops._operators import DOMAIN, OPERATORS, SIZE_INPUTS
 from ortops._shape_rules import Dim, Known
 
 # Another pass follows when a size became a constant through the shapes just found. The cap keeps the cost linear.
 _MAX_PASSES = 8
-_SIZE_INPUTS = ("size", "target", "input_size")
 
 
 def _dims(shape: ir.Shape | ir.ShapeProtocol) -> tuple[Dim, ...]:
     return tuple((dim if dim >= 0 else None) if isinstance(dim, int) else dim.value for dim in shape)
+
+
+def _lengths_of(value: ir.Value) -> tuple[Dim, ...] | None:
+    return None if value.shape is None else _dims(value.shape)
 
 
 def describe(value: ir.Value, array: np.ndarray | None = None) -> Known:
@@ -47,11 +50,11 @@ def _graph_protos(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 def _fold_sizes(model: ir.Model, folded: dict[ir.Value, np.ndarray]) -> bool:
     """Evaluates the computed sizes and scales that our operators take. Tells whether there are new ones."""
-    folder = ConstantFolder(model.opset_imports.get("", 21))
+    folder = Constants(model.opset_imports.get("", 21), _lengths_of, tables=False)
     count = len(folded)
     for node in _our_nodes(model):
         for parameter, value in zip(OPERATORS[node.op_type].inputs, node.inputs, strict=False):
-            if parameter.name in _SIZE_INPUTS and value is not None and stored_tensor(value) is None:
+            if parameter.name in SIZE_INPUTS and value is not None and stored_tensor(value) is None:
                 array = folder.evaluate(value)
                 if array is not None:
                     folded[value] = array

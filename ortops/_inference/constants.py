@@ -1,6 +1,9 @@
-"""Finds the values of the small tensors that decide shapes."""
+"""Reads stored tensors, and evaluates what follows from them and from static shapes."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
@@ -8,11 +11,21 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
 MAX_CONSTANT_ELEMENTS = 256
+_MOST_TABLE_ELEMENTS = 1 << 22
+_MOST_BYTES_IN_ALL = 1 << 28
 
-# Size arithmetic. None of these can make a large tensor from small ones.
-_FOLDABLE = frozenset(
-    ["Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Floor", "Ceil", "Round", "Reciprocal", "Min", "Max"]
-) | frozenset(["Cast", "CastLike", "Concat", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"])
+# The reference implementation of these is vectorised, and leaves no choice that a runtime might make otherwise.
+# Size arithmetic cannot make a large tensor from small ones.
+_SIZE_ARITHMETIC = frozenset(
+    """Abs Add Cast CastLike Ceil Concat Div Floor Gather Identity Max Min Mod Mul Neg Reciprocal Reshape Round Slice
+    Split Squeeze Sub Unsqueeze""".split()  # noqa: SIM905
+)
+_TABLE_ARITHMETIC = _SIZE_ARITHMETIC | frozenset(
+    """And Clip ConstantOfShape Cos CumSum Equal Expand EyeLike Flatten Greater GreaterOrEqual Less LessOrEqual Not Or
+    Pad Pow Range ReduceMax ReduceMin ReduceProd Sign Sin Sqrt Tile Transpose Where""".split()  # noqa: SIM905
+)
+# ONNX Runtime keeps some of these values in float32 between nodes, and rounds others.
+_NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
 
 
@@ -30,10 +43,10 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     return None
 
 
-def stored_array(value: ir.Value) -> np.ndarray | None:
-    """Returns the elements of a stored tensor, if it is small and at hand."""
+def stored_array(value: ir.Value, most_elements: float = MAX_CONSTANT_ELEMENTS) -> np.ndarray | None:
+    """Returns the elements of a stored tensor, if it is small enough and at hand."""
     tensor = stored_tensor(value)
-    if tensor is None or tensor.size > MAX_CONSTANT_ELEMENTS or tensor.dtype == ir.DataType.STRING:
+    if tensor is None or tensor.size > most_elements or tensor.dtype == ir.DataType.STRING:
         return None
     if not isinstance(tensor, ir.ExternalTensor):
         return tensor.numpy()
@@ -45,22 +58,23 @@ def stored_array(value: ir.Value) -> np.ndarray | None:
         return None
 
 
-def _shape_of(node: ir.Node) -> np.ndarray | None:
-    source = node.inputs[0]
-    if source is None or source.shape is None:
-        return None
-    dims = source.shape.dims[node.attributes.get_int("start", 0) : node.attributes.get_int("end", None)]
-    return np.array(dims, np.int64) if all(isinstance(dim, int) and dim >= 0 for dim in dims) else None
+class Constants:
+    """Evaluates values on demand, each node at most once.
 
+    `lengths_of` gives a value's shape, with anything but an int for an unknown length. With `tables`, it also
+    evaluates large tensors, and then relies on `lengths_of` to tell beforehand what they cost.
+    """
 
-class ConstantFolder:
-    """Evaluates values on demand, each node at most once."""
-
-    def __init__(self, opset: int) -> None:
-        self._opset = opset
+    def __init__(self, opset: int, lengths_of: Callable[[ir.Value], Sequence[object] | None], tables: bool) -> None:
+        self._opset, self._lengths_of, self._tables = opset, lengths_of, tables
         self._arrays: dict[ir.Value, np.ndarray | None] = {}
+        self._bytes = 0
+
+    def forget(self, value: ir.Value) -> None:
+        self._arrays.pop(value, None)
 
     def evaluate(self, wanted: ir.Value) -> np.ndarray | None:
+        """Returns the value's data, or None if it is not constant or would cost too much."""
         pending = [wanted]  # a stack, because chains can be deeper than Python's recursion limit
         opened: set[ir.Value] = set()
         while pending:
@@ -68,21 +82,45 @@ class ConstantFolder:
             if value in self._arrays:
                 continue
             node = value.producer()
-            if node is None or node.domain or node.op_type not in _FOLDABLE:
-                is_shape = node is not None and (node.domain, node.op_type) == ("", "Shape")
-                self._arrays[value] = _shape_of(node) if node is not None and is_shape else stored_array(value)
+            if node is not None and (node.domain, node.op_type) == ("", "Shape"):
+                self._arrays[value] = self._shape(node)
+            elif node is None or not self._is_affordable(node):
+                self._arrays[value] = stored_array(value, math.inf if self._tables else MAX_CONSTANT_ELEMENTS)
             elif value in opened:
                 self._arrays.update(zip(node.outputs, self._run(node), strict=True))
             else:
                 opened.add(value)
-                pending += [value, *(each for each in node.inputs if each is not None)]
+                pending += [value, *filter(None, node.inputs)]
         return self._arrays[wanted]
+
+    def _static(self, value: ir.Value | None, axes: slice = slice(None)) -> np.ndarray | None:
+        lengths = None if value is None else self._lengths_of(value)
+        if lengths is None or not all(isinstance(length, int) and length >= 0 for length in lengths[axes]):
+            return None
+        return np.array(lengths[axes], np.int64)
+
+    def _shape(self, node: ir.Node) -> np.ndarray | None:
+        if any(each.is_ref() for each in node.attributes.values()):
+            return None
+        return self._static(node.inputs[0], slice(node.attributes.get_int("start"), node.attributes.get_int("end")))
+
+    def _is_affordable(self, node: ir.Node) -> bool:
+        if node.domain or node.op_type not in (_TABLE_ARITHMETIC if self._tables else _SIZE_ARITHMETIC):
+            return False
+        if not self._tables:
+            return True
+        if self._bytes > _MOST_BYTES_IN_ALL or node.outputs[0].dtype in _NARROW_FLOATS:
+            return False
+        shapes = map(self._static, node.outputs)
+        return all(shape is not None and math.prod(shape.tolist()) <= _MOST_TABLE_ELEMENTS for shape in shapes)
 
     def _run(self, node: ir.Node) -> list[np.ndarray | None]:
         unknown: list[np.ndarray | None] = [None] * len(node.outputs)
         feeds = {f"in{index}": self._arrays.get(each) for index, each in enumerate(node.inputs) if each is not None}
         if any(array is None for array in feeds.values()) or any(each.is_ref() for each in node.attributes.values()):
             return unknown
+        if node.op_type == "Range" and any(np.any(np.mod(each, 1)) for each in feeds.values() if each is not None):
+            return unknown  # ONNX Runtime adds the step again and again, which rounds otherwise
         inputs = ["" if each is None else f"in{index}" for index, each in enumerate(node.inputs)]
         outputs = [f"out{index}" for index in range(len(unknown))]
         proto = onnx.helper.make_node(node.op_type, inputs, outputs)
@@ -91,8 +129,9 @@ class ConstantFolder:
             "fold", "fold", list(feeds), outputs, [proto], [onnx.helper.make_opsetid("", self._opset)]
         )
         try:
-            with np.errstate(all="raise"):
+            with np.errstate(all="raise", under="ignore"):
                 results = [np.asarray(each) for each in ReferenceEvaluator(function).run(None, feeds, attributes={})]  # type: ignore[arg-type]
         except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
             return unknown  # the runtime will report it, if the node ever runs
-        return [each if each.size <= MAX_CONSTANT_ELEMENTS else None for each in results]
+        self._bytes += sum(each.nbytes for each in results)
+        return [each if self._tables or each.size <= MAX_CONSTANT_ELEMENTS else None for each in results]

@@ -9,17 +9,38 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
+from ortops.rewrite._graph.facts import Interrupted
+
 Number = int | Fraction
 
 _LONGEST_DIVISION = 64
+_LARGEST_PRODUCT = 4096  # in terms
 
 
 class Atom:
     """An unknown. `key` orders the factors of a term, so that equal polynomials look alike."""
 
+    _hash: int
+
+    def __post_init__(self) -> None:
+        # Atoms nest and are hashed all the time.
+        self.__dict__["_hash"] = hash(tuple(self.__dict__.values()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Atom) or self._hash != other._hash or type(self) is not type(other):
+            return False
+        return all(getattr(self, name) == getattr(other, name) for name in self.__match_args__)  # type: ignore[attr-defined]
+
     @property
     def operands(self) -> tuple[Expr, ...]:
         return ()
+
+    @functools.cached_property
+    def weight(self) -> int:
+        return 1 + sum(operand.weight for operand in self.operands)
 
     @functools.cached_property
     def key(self) -> str:
@@ -35,7 +56,7 @@ class Atom:
         return Expr({(self,): 1})
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Index(Atom):
     """A position from 0 to `length` - 1.
 
@@ -47,7 +68,7 @@ class Index(Atom):
     length: Expr
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Length(Atom):
     """The length of a tensor's axis."""
 
@@ -58,7 +79,7 @@ class Length(Atom):
         return f"len({self.value.name}, {self.axis})"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Element(Atom):
     """One element of a tensor that the analysis does not look into."""
 
@@ -69,11 +90,16 @@ class Element(Atom):
     def operands(self) -> tuple[Expr, ...]:
         return self.position
 
+    @property
+    def is_length(self) -> bool:
+        """Tells whether it is read from a Shape node."""
+        return (node := self.value.producer()) is not None and (node.domain, node.op_type) == ("", "Shape")
+
     def __repr__(self) -> str:
         return f"{self.value.name}{list(self.position)}"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Call(Atom):
     """A function that is no polynomial. `functions` makes them."""
 
@@ -116,6 +142,8 @@ class Expr:
     def __mul__(self, other: Expr | Number) -> Expr:
         if (scale := other.number if isinstance(other, Expr) else other) is not None:
             return self if scale == 1 else Expr({term: each * scale for term, each in self.terms.items()})
+        if len(self.terms) * len(lift(other).terms) > _LARGEST_PRODUCT:
+            raise Interrupted("its formula is too long")
         terms: dict[Term, Number] = {}
         for right, factor in lift(other).terms.items():
             for left, coefficient in self.terms.items():
@@ -134,6 +162,12 @@ class Expr:
     @functools.cached_property
     def indices(self) -> frozenset[Index]:
         return frozenset().union(*(atom.indices for atom in self.factors()))
+
+    @functools.cached_property
+    def weight(self) -> int:
+        """How long it is when written out, with a long coefficient counting for many words."""
+        bits = sum(each.numerator.bit_length() + each.denominator.bit_length() for each in self.terms.values())
+        return bits // 64 + sum(1 + sum(atom.weight for atom in term) for term in self.terms)
 
     def factors(self) -> list[Atom]:
         return list(dict.fromkeys(atom for term in self.terms for atom in term))

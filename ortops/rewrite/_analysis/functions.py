@@ -43,7 +43,7 @@ def _atom_not_negative(atom: Atom) -> bool:
         return any(map(not_negative, atom.operands))
     if is_call(atom, "min", "quotient"):
         return all(map(not_negative, atom.operands))
-    return isinstance(atom, (Index, Length)) or is_call(atom, "broadcast")
+    return atom.is_length if isinstance(atom, Element) else not isinstance(atom, Call) or is_call(atom, "broadcast")
 
 
 def not_negative(expression: Expr) -> bool:
@@ -113,7 +113,7 @@ def cancel_lengths(expression: Expr) -> Expr:
         factors = list(term)
         for atom in term:
             inverse = Call("reciprocal", (atom.expr,))
-            if _is_integer_atom(atom) and not atom.indices and inverse in factors:
+            if _is_integer_atom(atom) and not atom.indices and atom in factors and inverse in factors:
                 factors.remove(atom)
                 factors.remove(inverse)
         return Expr({tuple(factors): 1})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ortops.rewrite._analysis.algebra import (
     ONE,
@@ -39,6 +39,12 @@ def strides(index: Expr) -> tuple[dict[Index, Expr], Expr]:
     if parts is None or not all(isinstance(atom, Index) for atom in parts[0]):
         raise Unsupported("it reads at irregular positions")
     return {atom: stride for atom, stride in parts[0].items() if isinstance(atom, Index)}, parts[1]
+
+
+def static(expression: Expr) -> int:
+    if expression.number is None:
+        raise Unsupported("one of its lengths or positions depends on the inputs")
+    return int(expression.number)
 
 
 def is_inside(index: Expr, length: Expr) -> bool | None:
@@ -114,6 +120,8 @@ def broadcast_position(position: Position, result: Dims, operand: Dims) -> Posit
 
 def digits(index: Expr) -> tuple[list[Index], Expr]:
     """Reads an index as a run without gaps: its indices, slowest first, and where it starts."""
+    if not index.indices or isinstance(index.atom, Index):
+        return list(index.indices), ZERO if index.indices else index
     steps, start = strides(index)
     found: list[Index] = []
     stride = lift(1)
@@ -129,7 +137,8 @@ def digits(index: Expr) -> tuple[list[Index], Expr]:
 
 def check_block(atom: Atom) -> None:
     """Refuses an element that does not sweep a block of its tensor, which Slice, Reshape and Transpose can cut out."""
-    if isinstance(atom, Element):
-        names: Sequence[str] = [axis.name for index in atom.position for axis in digits(index)[0]]
+    if isinstance(atom, Element) and "is_block" not in vars(atom):
+        names = [axis.name for index in atom.position for axis in digits(index)[0]]
         if len(set(names)) < len(names):
             raise Unsupported("it reads along a diagonal")
+        vars(atom)["is_block"] = True  # Every formula that holds it asks again.

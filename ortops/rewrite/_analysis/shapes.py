@@ -1,23 +1,45 @@
 """The shape of every value, as polynomials in the lengths of earlier values.
 
-ONNX's inference loses track in the shape arithmetic that exporters write, and cannot say that a length is H × W.
+A length is known only if a rule derives it from the model's inputs, whose fixed lengths ONNX Runtime enforces. Any
+other is an unknown, to be read at run time. A value's annotation, which is declared or from ONNX's inference, proves
+nothing: it only tells what ONNX Runtime will believe, and gives a rank where no rule does.
 """
 
 from __future__ import annotations
 
-from collections import ChainMap
+import functools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Length, lift
-from ortops.rewrite._analysis.constants import Constants
-from ortops.rewrite._analysis.site import REFUSALS, SHAPE_RULES, Site, kind
-from ortops.rewrite._analysis.tracer import Effort, Tracer
-from ortops.rewrite._graph.facts import Unsupported
-from ortops.rewrite._graph.nodes import subgraphs
+from ortops._inference.constants import Constants
+from ortops.rewrite._analysis import rules
+from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Length, Position, lift
+from ortops.rewrite._analysis.site import SHAPE_RULES, Effort, Site
+from ortops.rewrite._analysis.tracer import Tracer
+from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, kind
+from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs, upstream, values_of
+
+# None stands for a length that is not known, or in the place of all for a rank that is not.
+Lengths = Sequence[Expr | None] | None
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_HEAVIEST_LENGTH = 400
+# A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
+_DEEPEST_NESTING = 3
+
+
+def believed_lengths(value: ir.Value) -> tuple[int, ...] | None:
+    """Where ONNX Runtime believes that it knows a whole shape, it answers Shape nodes from that when it loads."""
+    dims = None if value.shape is None else value.shape.dims
+    return dims if dims is not None and all(isinstance(x, int) and x >= 0 for x in dims) else None  # type: ignore[return-value]
+
+
+def _common(a: Lengths, b: Lengths) -> Lengths:
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return [x if x is not None and y is not None and x == y else None for x, y in zip(a, b, strict=True)]
 
 
 class _LengthTracer(Tracer):
@@ -28,68 +50,201 @@ class _LengthTracer(Tracer):
 
 
 class Shapes:
-    """Covers the main graph or a function's body, with the graphs inside it. It does not follow later edits."""
+    """Covers a whole model, and stays true through edits that keep each value's meaning.
 
-    def __init__(self, root: ir.Graph, opsets: Mapping[str, int]) -> None:
-        self.opset = opsets.get("", 0)
+    `aliases` are axes of inputs that are taken to be as long as others. Whoever relies on them must check that.
+    """
+
+    def __init__(self, model: ir.Model, aliases: Mapping[Length, Length] | None = None) -> None:
+        self.opset = model.opset_imports.get("", 0)
         self.effort = Effort()
-        self.tracer = _LengthTracer(self)
-        self.constants = Constants(self, opsets)
+        self.aliases = aliases or {}
+        self._model = model
+        self._tracer = _LengthTracer(self)
+        self._constants = Constants(self.opset, self._static_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
         self._fixed: set[ir.Value] = set()
-        self._visit(root, ChainMap())
+        self._folded: set[ir.Value] = set()
+        self._nesting = 0
+        self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
+        self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
+        for body in root_graphs(model)[1:]:
+            self._visit(body, [None] * len(body.inputs))
 
     def of(self, value: ir.Value) -> Dims:
         if value not in self._dims:
-            raise Unsupported(f"the rank of '{value.name}' is unknown")
+            raise Unknown(f"the rank of '{value.name}' is unknown")
         return self._dims[value]
 
+    def get(self, value: ir.Value | None) -> Dims | None:
+        return None if value is None else self._dims.get(value)
+
+    def learn(self, value: ir.Value, dims: Sequence[Expr]) -> None:
+        """Records the shape of a new value."""
+        self._dims[value] = tuple(dims)
+
     def length(self, value: ir.Value, axis: int) -> Expr:
-        """A number if the length is one, and otherwise a question to this very value, whatever names say."""
+        """The length in the form that is cheapest to get at run time."""
         dims = self._dims.get(value, ())
-        return dims[axis] if axis < len(dims) and dims[axis].number is not None else Length(value, axis).expr
+        is_simple = axis < len(dims) and (dims[axis].weight <= 2 or believed_lengths(value) is not None)
+        return dims[axis] if is_simple else Length(value, axis).expr
+
+    def index(self, value: ir.Value, position: Position) -> Expr:
+        """An element that is used as an index or a length."""
+        return self._tracer.element(value, position)
+
+    def constant(self, value: ir.Value) -> np.ndarray | None:
+        return self._constants.evaluate(value) if value in self._fixed else None
 
     def is_fixed(self, value: ir.Value) -> bool:
         """Tells whether the value follows from constants and shapes alone."""
         return value in self._fixed
 
-    def _visit(self, graph: ir.Graph, names: ChainMap[str, Expr]) -> None:
-        for value in graph.inputs:
-            self._record(value, None, names)
+    def is_folded(self, value: ir.Value) -> bool:
+        """Tells whether ONNX Runtime computes the value once, when it loads the model."""
+        return value in self._folded
+
+    def is_misjudged(self, value: ir.Value) -> bool:
+        """Tells whether a Shape node that reads the value may give something else than the shape derived here."""
+        believed = believed_lengths(value)
+        return believed is not None and believed != self._dims.get(value)
+
+    def is_measured(self, value: ir.Value) -> bool:
+        """Tells whether a Shape node reads the value, or one that is computed from it."""
+        return value in self._measured
+
+    @functools.cached_property
+    def _measured(self) -> set[ir.Value]:
+        nodes = nodes_of(*root_graphs(self._model))
+        return upstream(node.inputs[0] for node in nodes if kind(node) in ("Shape", "Size"))
+
+    def site(self, value: ir.Value) -> Site:
+        node = value.producer()
+        assert node is not None
+        return Site(self, self.index, node, value)
+
+    def _static_lengths(self, value: ir.Value) -> list[int | None] | None:
+        if value not in self._dims or self.is_misjudged(value):
+            return None
+        return [None if each.number is None else int(each.number) for each in self._dims[value]]
+
+    def _enforced(self, value: ir.Value) -> Lengths:
+        def length(axis: int, dim: object) -> Expr:
+            own = Length(value, axis)
+            return lift(dim) if isinstance(dim, int) and dim >= 0 else self.aliases.get(own, own).expr
+
+        return None if value.shape is None else [length(*each) for each in enumerate(value.shape)]
+
+    def _record(self, value: ir.Value, lengths: Lengths) -> None:
+        if lengths is None:
+            self._dims.pop(value, None)
+        else:
+            self._dims[value] = tuple(
+                Length(value, axis).expr if length is None or length.weight > _HEAVIEST_LENGTH else length
+                for axis, length in enumerate(lengths)
+            )
+
+    def _visit(self, graph: ir.Graph, inputs: Sequence[Lengths]) -> list[Lengths]:
+        """Returns what holds for the graph's outputs outside of it."""
+        if any(value in self._dims for value in (*graph.inputs, *graph.outputs) if value.graph is graph):
+            self._tracer.forget()
+            for value in values_of(graph):
+                self._constants.forget(value)
+                self._folded.discard(value)
+        for value, lengths in zip(graph.inputs, inputs, strict=False):
+            self._record(value, lengths)
         for value in graph.initializers.values():
             if not value.is_graph_input() and value.const_value is not None:
                 self._fixed.add(value)
-                self._dims[value] = tuple(map(lift, value.const_value.shape.numpy()))
+                self._folded.add(value)
+                self._record(value, list(map(lift, value.const_value.shape.numpy())))
         for node in graph:
-            bodies = list(subgraphs(node))
-            for body in bodies:
-                self._visit(body, names.new_child())
-            repeatable = node.domain == "" and not bodies and not node.op_type.startswith(_RANDOM)
-            if kind(node) in ("Shape", "Size") or (repeatable and self._fixed.issuperset(filter(None, node.inputs))):
-                self._fixed.update(node.outputs)
-            for value in node.outputs:
-                try:
-                    derived = SHAPE_RULES[kind(node)](Site(self.tracer, node, value))
-                except REFUSALS:
-                    derived = None
-                self._record(value, derived, names)
+            self._classify(node)
+            for value, lengths in zip(node.outputs, self._derive(node), strict=True):
+                self._record(value, lengths)
 
-    def _record(self, value: ir.Value, derived: Sequence[Expr | None] | None, names: ChainMap[str, Expr]) -> None:
-        """Fills what no rule derived from the value's annotation, in which equal names mean equal lengths."""
-        declared = None if value.shape is None else [x if isinstance(x, int) else x.value for x in value.shape]
-        if derived is None:
-            if declared is None:
-                return
-            derived = [None] * len(declared)
-        if declared is None or len(declared) != len(derived):
-            declared = [None] * len(derived)
-        dims = []
-        for axis, (length, label) in enumerate(zip(derived, declared, strict=True)):
-            if length is None and isinstance(label, int) and label >= 0:
-                length = lift(label)
-            # People name the axes of outputs carelessly, such as "height" for half the height.
-            if isinstance(label, str) and label not in ("", "?") and not (value.is_graph_output() and value.producer()):
-                named = names.setdefault(label, length or Length(value, axis).expr)
-                length = length or named
-            dims.append(length or Length(value, axis).expr)
-        self._dims[value] = tuple(dims)
+        def outside(length: Expr) -> Expr | None:
+            values = (atom.value for atom in length.walk() if isinstance(atom, Length | Element))
+            return None if any(value.graph is graph for value in values) else length
+
+        return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
+
+    def _classify(self, node: ir.Node) -> None:
+        operands = list(filter(None, node.inputs))
+        if kind(node) in ("Shape", "Size"):
+            self._fixed.update(node.outputs)
+            is_static = None not in (self._static_lengths(operands[0]) or [None])
+            if is_static or believed_lengths(operands[0]) is not None:
+                self._folded.update(node.outputs)
+        elif node.domain == "" and not node.op_type.startswith(_RANDOM) and not any(True for _ in subgraphs(node)):
+            for found in (self._fixed, self._folded):
+                if found.issuperset(operands):
+                    found.update(node.outputs)
+
+    def _derive(self, node: ir.Node) -> list[Lengths]:
+        nested = self._nested(node)
+        if nested is not None:
+            return [*nested, *[None] * len(node.outputs)][: len(node.outputs)]
+        return list(map(self._by_rule, node.outputs))
+
+    def _by_rule(self, value: ir.Value) -> Lengths:
+        site = self.site(value)
+        if kind(site.node) in SHAPE_RULES:
+            try:
+                rules.check_described(site.node, self.opset)
+                return SHAPE_RULES[kind(site.node)](site)
+            except Exception as error:
+                as_refusal(error)
+        return _believed_rank(value)
+
+    def _nested(self, node: ir.Node) -> list[Lengths] | None:
+        """Visits a node's bodies, or the function that it calls, and returns its outputs' shapes if they follow."""
+        bodies, function = list(subgraphs(node)), self._model.functions.get(node.op_identifier())
+        if not bodies and function is None:
+            return None
+        operands = list(map(self.get, node.inputs))
+        if kind(node) == "If" and len(bodies) == 2:
+            return list(map(_common, *(self._visit(body, []) for body in bodies)))
+        self._nesting += 1
+        try:
+            if kind(node) in ("Loop", "Scan") and len(bodies) == 1:
+                return self._loop(node, bodies[0], operands)
+            for body in bodies:
+                self._visit(body, list(map(_believed_rank, body.inputs)))
+            if function is None or self._nesting > _DEEPEST_NESTING:
+                return None
+            found = self._visit(function.graph, [*operands, *[None] * len(function.inputs)])
+            return [
+                x if x is not None else _believed_rank(value) for x, value in zip(found, node.outputs, strict=False)
+            ]
+        finally:
+            self._nesting -= 1
+
+    def _loop(self, node: ir.Node, body: ir.Graph, operands: Sequence[Lengths]) -> list[Lengths]:
+        """Guesses that what is carried keeps its shape, and gives up whatever one turn does not bear out."""
+        if kind(node) == "Loop":
+            first, carried, rows = 1, list(operands[2:]), []
+        else:
+            count = len(operands) - (node.attributes.get_int("num_scan_inputs") or 0)
+            first, carried = 0, list(operands[:count])
+            axes = node.attributes.get_ints("scan_input_axes") or [0] * len(operands)
+            rows = [dims and [*dims[:x], *dims[x:][1:]] for dims, x in zip(operands[count:], axes, strict=False)]
+        if self._nesting > _DEEPEST_NESTING:
+            carried = [None] * len(carried)
+        for attempt in range(4):
+            counters = list(map(_believed_rank, body.inputs[: 2 * first]))
+            results = self._visit(body, [*counters, *carried, *rows])[first:]
+            kept = list(map(_common, carried, results))
+            if kept == [dims if dims is None else list(dims) for dims in carried]:
+                break
+            carried = [dims if attempt == 0 else dims and [None] * len(dims) if attempt == 1 else None for dims in kept]
+        stacks_in_front = "scan_output_axes" not in node.attributes
+        # After no turns, ONNX Runtime makes up the lengths of what is stacked.
+        stacked = [
+            [None] * (len(x) + 1) if x is not None and stacks_in_front else None for x in results[len(carried) :]
+        ]
+        return [*carried, *stacked]
+
+
+def _believed_rank(value: ir.Value) -> Lengths:
+    return None if value.shape is None else [None] * len(value.shape)

@@ -4,51 +4,55 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN
-from ortops.rewrite._analysis.algebra import Dims, Expr, Position, lift
-from ortops.rewrite._analysis.positions import broadcast_position
+from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Position, lift
+from ortops.rewrite._analysis.positions import broadcast_position, static
 from ortops.rewrite._graph.facts import Unsupported, attribute, element_type, required_input
 from ortops.rewrite._graph.nodes import input_at
 
-if TYPE_CHECKING:
-    from ortops.rewrite._analysis.tracer import Tracer
-
 _LONGEST_LIST = 64
 
-# How a rule declines. A node that breaks its operator's definition raises the others; the runtime will say so.
-REFUSALS = (Unsupported, LookupError, ValueError)
+Trace = Callable[[ir.Value, Position], Expr]
 
 
-def kind(node: ir.Node | None) -> str:
-    """The name under which a node's rules are entered."""
-    if node is None:
-        return ""
-    if node.domain == "":
-        return node.op_type
-    return f"{'ortops' if node.domain == DOMAIN else node.domain}::{node.op_type}"
+@dataclasses.dataclass
+class Effort:
+    """The work on the current question, by all tracers together."""
+
+    depth: int = 0
+    steps: int = 0
 
 
-def static(expression: Expr) -> int:
-    if expression.number is None:
-        raise Unsupported("one of its lengths or axes depends on the inputs")
-    return int(expression.number)
+class Knowledge(Protocol):
+    """What rules and tracers may ask about other values. `Shapes` answers, and explains each."""
+
+    opset: int
+    effort: Effort
+
+    def of(self, value: ir.Value) -> Dims: ...
+    def index(self, value: ir.Value, position: Position) -> Expr: ...
+    def constant(self, value: ir.Value) -> np.ndarray | None: ...
+    def is_fixed(self, value: ir.Value) -> bool: ...
+    def is_misjudged(self, value: ir.Value) -> bool: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Site:
     """One output of one node. Inputs are named by their number."""
 
-    tracer: Tracer
+    shapes: Knowledge
+    trace: Trace
     node: ir.Node
     output: ir.Value
+    read: list[tuple[Element, Expr]] = dataclasses.field(default_factory=list)  # the operands' elements so far
 
     @property
     def dims(self) -> Dims:
-        return self.tracer.shapes.of(self.output)
+        return self.shapes.of(self.output)
 
     @property
     def operands(self) -> range:
@@ -61,18 +65,21 @@ class Site:
         return element_type(required_input(self.node, operand))
 
     def shape(self, operand: int) -> Dims:
-        return self.tracer.shapes.of(required_input(self.node, operand))
+        return self.shapes.of(required_input(self.node, operand))
 
     def axis(self, default: int = 0) -> int:
         """The attribute `axis`, counted from the front of the first input."""
         return range(len(self.shape(0)))[self.attribute("axis", default)]
 
     def element(self, operand: int, position: Sequence[Expr]) -> Expr:
-        return self.tracer.element(required_input(self.node, operand), tuple(position))
+        element = Element(required_input(self.node, operand), tuple(position))
+        formula = self.trace(element.value, element.position)
+        self.read.append((element, formula))
+        return formula
 
     def index(self, operand: int, position: Sequence[Expr]) -> Expr:
         """An element that is used as an index, and so is followed as far as possible whatever is being traced."""
-        return self.tracer.shapes.tracer.element(required_input(self.node, operand), tuple(position))
+        return self.shapes.index(required_input(self.node, operand), tuple(position))
 
     def broadcast(self, operand: int, position: Position) -> Expr:
         """The operand's element that broadcasting brings to this position of the output."""
@@ -88,6 +95,10 @@ class Site:
         if len(dims) > 1 or (dims and static(dims[0]) > _LONGEST_LIST):
             raise Unsupported(f"its input {operand} is not a short list")
         return [self.index(operand, [lift(i)]) for i in range(static(dims[0]))] if dims else [self.index(operand, [])]
+
+    def constant(self, operand: int) -> np.ndarray | None:
+        value = input_at(self.node, operand)
+        return None if value is None else self.shapes.constant(value)
 
     def required_values(self, operand: int, name: str = "") -> list[Expr]:
         if (values := self.values(operand, name)) is None:

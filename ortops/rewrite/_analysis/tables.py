@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -9,12 +10,13 @@ from fractions import Fraction
 import numpy as np
 
 from ortops.rewrite._analysis.algebra import Expr, Index, Position, indices_of, lift
-from ortops.rewrite._analysis.positions import strides
+from ortops.rewrite._analysis.positions import static, strides
 from ortops.rewrite._graph.facts import Unsupported
 
 # How far a regular table may be from its line, in epsilons of its range. linspace and a rescaling round this much.
 _ROUNDINGS = 1.5
 _LARGEST_DENOMINATOR_BITS = 16
+_LARGEST_ROUNDED = 0.999
 
 
 def _epsilon(dtype: np.dtype) -> float:
@@ -22,6 +24,7 @@ def _epsilon(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).eps) if dtype in (np.float32, np.float64) else 0.0
 
 
+@functools.lru_cache(maxsize=1024)
 def _simplest(number: float, radius: float) -> Fraction:
     """Recovers a fraction such as 2/1279 from its rounded value, so that scalings cancel exactly."""
     exact = Fraction(number)
@@ -29,21 +32,17 @@ def _simplest(number: float, radius: float) -> Fraction:
     return next((candidate for candidate in candidates if abs(candidate - exact) <= radius), exact)
 
 
-def _static(expression: Expr) -> int:
-    if expression.number is None:
-        raise Unsupported("it is a constant that is read at positions which depend on the inputs")
-    return int(expression.number)
-
-
 def read(table: np.ndarray, position: Position, axes: Sequence[Index]) -> np.ndarray:
     """Returns the elements at `position` for all values of `axes`, with length 1 where it does not vary."""
     selection = []
     for index, length in zip(position, table.shape, strict=True):
         steps, offset = strides(index)
-        numbers = np.full([1] * len(axes), _static(offset))
+        if math.prod(static(axis.length) for axis in steps) > table.size:
+            raise Unsupported("it is a constant whose elements are read many times")
+        numbers = np.full([1] * len(axes), static(offset))
         for axis, stride in steps.items():
             shape = [-1 if other.name == axis.name else 1 for other in axes]
-            numbers = numbers + np.arange(_static(axis.length)).reshape(shape) * _static(stride)
+            numbers = numbers + np.arange(static(axis.length)).reshape(shape) * static(stride)
         if numbers.size == 0 or numbers.min() < 0 or numbers.max() >= length:
             raise Unsupported("it is a constant that is read outside its bounds")
         selection.append(numbers)
@@ -63,7 +62,8 @@ def element(table: np.ndarray, position: Position) -> Expr:
     if not math.isfinite(spread):
         raise Unsupported("it is a constant that is not finite")
     if spread == 0:
-        return lift(_simplest(first, epsilon * abs(first)))
+        # A large number may be an origin, and one beside 1 a scale that resizes. Their last bits count.
+        return lift(_simplest(first, epsilon * abs(first) if abs(first) < _LARGEST_ROUNDED else 0))
 
     radius = epsilon * spread / 2
     start = _simplest(first, radius)

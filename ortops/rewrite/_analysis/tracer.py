@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import TYPE_CHECKING
-
 import onnx_ir as ir
 
-from ortops.rewrite._analysis import rules, tables  # noqa: F401  (importing the rules enters them)
+from ortops.rewrite._analysis import rules, tables
 from ortops.rewrite._analysis.algebra import Element, Expr, Position
 from ortops.rewrite._analysis.positions import check_block
-from ortops.rewrite._analysis.site import ARITHMETIC_RULES, MOVEMENT_RULES, REFUSALS, Site, kind
-from ortops.rewrite._graph.facts import Unsupported, element_type
+from ortops.rewrite._analysis.site import ARITHMETIC_RULES, MOVEMENT_RULES, Knowledge, Site
+from ortops.rewrite._graph.facts import Interrupted, Unsupported, as_refusal, element_type, kind
 from ortops.rewrite.report import node_label
-
-if TYPE_CHECKING:
-    from ortops.rewrite._analysis.shapes import Shapes
 
 # These bound the work for one question, whatever the graph. Stopping early is always right, only less useful.
 _DEEPEST = 64
 _MOST_STEPS = 4000
 _MOST_TERMS = 256
-_LONGEST_ATOM = 20_000
+_HEAVIEST_FORMULA = 10_000
+_LONGEST_NUMBER_BITS = 400
 
 _EXACT_ENOUGH = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT32, ir.DataType.INT64, ir.DataType.BOOL)
-
-
-@dataclasses.dataclass
-class Effort:
-    """The work on the current question, by all tracers together."""
-
-    depth: int = 0
-    steps: int = 0
 
 
 def is_movement(node: ir.Node) -> bool:
@@ -41,22 +28,36 @@ def is_movement(node: ir.Node) -> bool:
     return kind(node) in MOVEMENT_RULES
 
 
+def _check_size(formula: Expr, dtype: ir.DataType | None) -> None:
+    numbers = (part for each in formula.terms.values() for part in (each.numerator, each.denominator))
+    too_precise = any(number.bit_length() > _LONGEST_NUMBER_BITS for number in numbers)
+    if too_precise or len(formula.terms) > _MOST_TERMS or formula.weight > _HEAVIEST_FORMULA:
+        raise Interrupted("its formula is too long")
+    if dtype in (ir.DataType.INT32, ir.DataType.INT64) and any(
+        not dtype.min <= each <= dtype.max for each in formula.terms.values()
+    ):
+        raise Unsupported("it overflows")
+
+
 class Tracer:
     """Where it cannot or should not go on, the answer holds that tensor's element as an unknown.
 
     Subclasses say where it should not, by raising Unsupported from `enter` and `keep`.
     """
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Knowledge) -> None:
         self.shapes = shapes
         self._known: dict[Element, Expr] = {}
-        self._stops: dict[Element, str] = {}
+        self._stops: dict[Element, Unsupported] = {}
 
     def enter(self, node: ir.Node, element: Element) -> None:
         """Called before looking into the node that makes `element`."""
 
-    def keep(self, result: Expr) -> None:
+    def keep(self, site: Site, element: Element, result: Expr) -> None:
         """Called with what was found there."""
+
+    def forget(self) -> None:
+        self._known.clear()
 
     def element(self, value: ir.Value, position: Position) -> Expr:
         element = Element(value, position)
@@ -66,9 +67,9 @@ class Tracer:
             effort.depth += 1
             try:
                 self._known[element] = self._explain(element)
-            except REFUSALS as refusal:
+            except Exception as error:
                 self._known[element] = element.expr
-                self._stops[element] = str(refusal) if isinstance(refusal, Unsupported) else "it is malformed"
+                self._stops[element] = as_refusal(error).with_traceback(None)
             finally:
                 effort.depth -= 1
         return self._known[element]
@@ -77,38 +78,45 @@ class Tracer:
         """Says where and why the analysis stopped at this unknown."""
         node = element.value.producer()
         place = f"'{element.value.name}'" if node is None else f"{node.op_type} '{node_label(node)}'"
-        return f"{place}: {self._stops[element]}"
+        return f"{place}: {self._stops.get(element, 'it is a length')}"
+
+    def was_interrupted(self, element: Element) -> bool:
+        return isinstance(self._stops.get(element), Interrupted)
 
     def _explain(self, element: Element) -> Expr:
         value, node = element.value, element.value.producer()
         if node is None or kind(node) == "Constant":
-            if (table := self.shapes.constants.evaluate(value)) is not None:
+            if (table := self.shapes.constant(value)) is not None:
                 return tables.element(table, element.position)
             overridable = value.is_graph_input() and value.const_value is not None
             raise Unsupported("callers can override it" if overridable else "it is an input")
         if self.shapes.effort.depth > _DEEPEST or self.shapes.effort.steps > _MOST_STEPS:
-            raise Unsupported("it is too far from the sampler")
+            raise Interrupted("it is too far from the sampler")
         self.enter(node, element)
+        site = Site(self.shapes, self.element, node, value)
         try:
-            result = self._apply_rule(node, element)
+            result = self.apply_rule(site, element)
         except Unsupported:
-            if (table := self.shapes.constants.evaluate(value)) is None:
+            if (table := self.shapes.constant(value)) is None:
                 raise
             return tables.element(table, element.position)
-        if len(result.terms) > _MOST_TERMS or any(len(atom.key) > _LONGEST_ATOM for atom in result.factors()):
-            raise Unsupported("its formula is too long")
         for atom in result.walk():
             check_block(atom)
-        self.keep(result)
+        self.keep(site, element, result)
         return result
 
-    def _apply_rule(self, node: ir.Node, element: Element) -> Expr:
+    def apply_rule(self, site: Site, element: Element) -> Expr:
+        """If this refuses a constant, its table is read instead."""
+        node = site.node
         rule = MOVEMENT_RULES.get(kind(node)) or ARITHMETIC_RULES.get(kind(node))
         if rule is None:
             raise Unsupported("it is neither affine arithmetic nor a rearrangement")
         if not is_movement(node) and (dtype := element_type(element.value)) not in _EXACT_ENOUGH:
             raise Unsupported(f"it rounds to {dtype.name.lower()}, which a fused operator would not")
-        return rule(Site(self, node, element.value), element.position)
+        rules.check_described(node, self.shapes.opset)
+        result = rule(site, element.position)
+        _check_size(result, element.value.dtype)
+        return result
 
 
 class MovementTracer(Tracer):
@@ -118,6 +126,6 @@ class MovementTracer(Tracer):
         if not is_movement(node):
             raise Unsupported("it computes")
 
-    def keep(self, result: Expr) -> None:
+    def keep(self, site: Site, element: Element, result: Expr) -> None:
         if not isinstance(result.atom, Element):
             raise Unsupported("it is a constant")

@@ -10,8 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of, total
-from ortops.rewrite._analysis.positions import check_block, lengths, position_of
-from ortops.rewrite._analysis.site import static
+from ortops.rewrite._analysis.positions import check_block, lengths, position_of, static
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported

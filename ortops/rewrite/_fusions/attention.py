@@ -1,12 +1,13 @@
-"""DeformableAttention: samplers whose results are only weighted and summed."""
+"""DeformableAttention."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 import onnx_ir as ir
@@ -26,6 +27,7 @@ from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
 
 _MOST_HEADS = 64
+_MOST_ATTEMPTS = 2  # for each sampler, which in a chain of Adds is part of many sums
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,11 +72,13 @@ def _possible_roles(axes: Sequence[Index], point: Position, channel: Expr) -> It
         yield _Roles(batch, queries, heads, channels, position)
 
 
-def _check_pays(emitter: Emitter, value: Tensor, samples: Expr, points: int) -> None:
-    """Copying the images only pays if they are sampled many times over. A blend of a few warps is not attention."""
-    is_transposed = any(node.op_type == "Transpose" for node in emitter.builder.nodes)
-    if (points == 1 and emitter.passes) or (is_transposed and not not_negative(samples - emitter.dims(value)[1])):
-        raise Unsupported("its images would have to be copied")
+@dataclasses.dataclass(frozen=True)
+class _Terms:
+    """The sum, term by term. Weights are listed by level and point, and normalized locations also by component."""
+
+    images: list[tuple[Sampler, Expr, Expr]]  # each level's sampler, and the batch and channel that it is read at
+    weights: dict[tuple[int, int], Expr]
+    locations: dict[tuple[int, int, int], Expr]
 
 
 class Attention:
@@ -88,11 +92,12 @@ class Attention:
                 self._paths.setdefault(node, {})[result] = path[: end + 1]
         self._moves, self._locations = MovementTracer(shapes), LocationTracer(shapes)
         self._refused: set[ir.Node] = set()
+        self._attempts: collections.Counter[ir.Value] = collections.Counter()
 
     def fuse(self, sampler: Sampler) -> Fusion | None:
         """Returns the fusion of this sampler with those whose samples go into the same sum, if there is one."""
         for node in candidate_sums(sampler.node.outputs[0]):
-            if node not in self._refused:
+            if node not in self._refused and all(self._attempts[each] < _MOST_ATTEMPTS for each in self._paths[node]):
                 self._refused.add(node)  # Also on success, so that no other sampler claims it again.
                 with contextlib.suppress(Unsupported):
                     if fusion := self._fuse_sum(node, self._paths[node]):
@@ -104,46 +109,80 @@ class Attention:
         axes = axes_for("sum", self._shapes.of(total))
         levels = tracer.levels(total, position_of(axes))
         samplers = [self._samplers[result] for result in levels]
-        if levels.keys() != paths.keys() or len({each.settings for each in samplers}) > 1:
-            raise Unsupported("its samplers differ")
-        if any(each.node.graph is not node.graph for each in samplers):
-            raise Unsupported("its samplers are in another graph")
+        if levels.keys() != paths.keys():
+            return None
+        self._attempts.update(levels.keys())
         description = f"DeformableAttention ({len(levels)} level{'s' * (len(levels) > 1)})"
 
-        def write(roles: _Roles, units: str, emitter: Emitter) -> Fusion:
-            result = self._call(emitter, tracer.levels(total, roles.position), roles, units)
+        def write(terms: _Terms, roles: _Roles, units: str, emitter: Emitter) -> Fusion:
+            result = self._call(emitter, terms, roles, units)
             return Fusion([x.node for x in samplers], self._deliver(emitter, result, node, roles), emitter, description)
 
-        splits = list(_possible_roles(axes, *_point(samplers[0], next(iter(levels.values()))[0][0])))
-        ways = (functools.partial(write, x, units) for x in splits for units in ("fraction", "normalized", "pixels"))
-        return cheapest(self._shapes, ways)
+        def ways() -> Iterator[Callable[[Emitter], Fusion]]:
+            for roles in _possible_roles(axes, *_point(samplers[0], next(iter(levels.values()))[0][0])):
+                with contextlib.suppress(Unsupported):
+                    terms = self._require(node, tracer.levels(total, roles.position), roles)
+                    for units in ("fraction", "normalized", "pixels"):
+                        yield functools.partial(write, terms, roles, units)
 
-    def _call(self, emitter: Emitter, levels: Levels, roles: _Roles, units: str) -> Tensor:
-        samplers = [self._samplers[result] for result in levels]
-        first, count = samplers[0], len(next(iter(levels.values())))
-        weights, locations, images = {}, {}, []
+        return cheapest(self._shapes, ways())
+
+    def _require(self, total: ir.Node, levels: Levels, roles: _Roles) -> _Terms:
+        """The sum has several terms, each a sample times a weight, and equally many from each sampler.
+
+        The samplers are alike, stand in the sum's graph, and each read one floating-point image for all queries.
+        Weights and locations are the same for all channels. The images need no copy, or one that pays.
+        """
+        samplers, counts = [self._samplers[result] for result in levels], {len(points) for points in levels.values()}
+        if len(counts) > 1 or len(levels) * max(counts) == 1:
+            raise Unsupported("it sums nothing, or its levels have different numbers of points")
+        if len({each.settings for each in samplers}) > 1 or any(x.node.graph is not total.graph for x in samplers):
+            raise Unsupported("its samplers differ, or are in another graph")
+        if not element_type(samplers[0].image).is_floating_point():
+            raise Unsupported("it samples integers")
+        terms = _Terms([], {}, {})
         for level, (sampler, points) in enumerate(zip(samplers, levels.values(), strict=True)):
             sources = set()
             for number, (sample, weight) in enumerate(points):
                 point, channel = _point(sampler, sample)
                 sources.add((point[0], channel))
-                weights[level, number] = self._moves.element(weight.value, weight.position)
-                for component in range(sampler.rank):
-                    coordinate = self._locations.element(sampler.grid, sampler.grid_position(point, component))
-                    locations[level, number, component] = sampler.in_units(coordinate, component, units)
+                terms.weights[level, number] = self._moves.element(weight.value, weight.position)
+                positions = [sampler.grid_position(point, component) for component in range(sampler.rank)]
+                for component, coordinate in enumerate(self._locations.normalized(sampler.grid, positions)):
+                    terms.locations[level, number, component] = coordinate
             if len(sources) > 1 or names_of(next(iter(sources))) & names_of(roles.queries):
                 raise Unsupported("its points are taken from different images")
-            images.append((sampler, *sources.pop()))
-        if roles.channels.name in names_of([*weights.values(), *locations.values()]):
+            terms.images.append((sampler, *sources.pop()))
+        if roles.channels.name in names_of([*terms.weights.values(), *terms.locations.values()]):
             raise Unsupported("its weights differ between channels")
 
-        value = value_input(emitter, self._moves, images, roles.batch, roles.heads, roles.channels)
-        if not value.dtype.is_floating_point():
-            raise Unsupported("it samples integers")
-        _check_pays(emitter, value, product(lengths(roles.queries)) * len(weights), count)
+        # Copying the images only pays if they are sampled many times over. A blend of a few warps is not attention.
+        trial = Emitter(self._shapes)
+        try:
+            value = value_input(trial, self._moves, terms.images, roles.batch, roles.heads, roles.channels)
+        finally:
+            trial.builder.discard()
+        surplus = product(lengths(roles.queries)) * len(terms.weights) - trial.dims(value)[1]
+        is_transposed = any(node.op_type == "Transpose" for node in trial.builder.nodes)
+        if (counts == {1} and trial.passes) or (is_transposed and not not_negative(surplus)):
+            raise Unsupported("its images would have to be copied")
+        return terms
+
+    def _call(self, emitter: Emitter, terms: _Terms, roles: _Roles, units: str) -> Tensor:
+        samplers, weights = [sampler for sampler, _, _ in terms.images], terms.weights
+        first, count = samplers[0], len(weights) // len(samplers)
+        locations = {at: samplers[at[0]].in_units(x, at[2], units) for at, x in terms.locations.items()}
+        value = value_input(emitter, self._moves, terms.images, roles.batch, roles.heads, roles.channels)
         sizes = emitter.vector([length for sampler in samplers for length in sampler.image_size])
-        listed = [listed_axis("level", len(levels)), listed_axis("point", count), listed_axis("component", first.rank)]
-        inputs = [value, emitter.reshape(emitter.sized(sizes, [lift(len(levels) * first.rank)]), lengths(listed[::2]))]
+        listed = [
+            listed_axis("level", len(samplers)),
+            listed_axis("point", count),
+            listed_axis("component", first.rank),
+        ]
+        inputs = [
+            value,
+            emitter.reshape(emitter.sized(sizes, [lift(len(samplers) * first.rank)]), lengths(listed[::2])),
+        ]
         outer = (roles.batch.length, product(lengths(roles.queries)), roles.heads.length)
         for entries, own, dtype in ((locations, listed, element_type(first.grid)), (weights, listed[:2], value.dtype)):
             tensor = assemble(emitter, entries, own, [*roles.axes[:-1], *own], dtype)

@@ -8,7 +8,9 @@ import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, product, total
 from ortops.rewrite._analysis.positions import axes_for, check_block, lengths, position_of, ravel
-from ortops.rewrite._analysis.tracer import MovementTracer, Tracer, is_movement
+from ortops.rewrite._analysis.precision import CoordinateTracer
+from ortops.rewrite._analysis.site import Site
+from ortops.rewrite._analysis.tracer import MovementTracer, is_movement
 from ortops.rewrite._fusions.assembly import assemble, scaled_element
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
@@ -16,7 +18,7 @@ from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
 
 
-class LocationTracer(Tracer):
+class LocationTracer(CoordinateTracer):
     """Undoes a change of units that is the same for all levels, such as 2 × locations - 1, and no more."""
 
     def enter(self, node: ir.Node, element: Element) -> None:
@@ -25,7 +27,7 @@ class LocationTracer(Tracer):
         if sum(product(self.shapes.of(operand)) != ONE for operand in filter(None, node.inputs)) > 1:
             raise Unsupported("it combines tensors")
 
-    def keep(self, result: Expr) -> None:
+    def keep(self, site: Site, element: Element, result: Expr) -> None:
         if result.indices and scaled_element(result) is None:
             raise Unsupported("it is not a change of units")
 

@@ -13,10 +13,13 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.algebra import ONE, Atom, Call, Dims, Element, Expr, Index, Length, lift, product
 from ortops.rewrite._analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
 from ortops.rewrite._analysis.positions import digits, lengths
-from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
 from ortops.rewrite._graph.nodes import constant_of
+
+_LONGEST_STORED_RANGE = 1 << 14
+_MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
 
 
 def unstretched(expression: Expr, axes: Sequence[Index]) -> Expr:
@@ -38,15 +41,15 @@ class Emitter:
         self.shapes = shapes
         self.builder = Builder(shapes.opset)
         self.passes = 0
-        self._dims: dict[ir.Value, Dims] = {}
+        self.copies = 0  # the passes over more than a few numbers for each image
         self._unreshaped: dict[ir.Value, Tensor] = {}
         self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
 
     def dims(self, tensor: Tensor) -> Dims:
-        return self._dims[tensor.value] if tensor.value in self._dims else self.shapes.of(tensor.value)
+        return self.shapes.of(tensor.value)
 
     def sized(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
-        self._dims[tensor.value] = tuple(dims)
+        self.shapes.learn(tensor.value, dims)
         return tensor
 
     def existing(self, value: ir.Value) -> Tensor:
@@ -57,6 +60,8 @@ class Emitter:
 
     def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         self.passes += 1
+        count = product(dims[1:]).number
+        self.copies += count is None or count > _MOST_SETTINGS
         return self.sized(tensor, dims)
 
     def vector(self, integers: Sequence[Expr]) -> Tensor:
@@ -81,7 +86,10 @@ class Emitter:
             result.op("Identity")
 
     def expand(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
-        return tensor if self.dims(tensor) == tuple(dims) else self._pass(tensor.op("Expand", self.vector(dims)), dims)
+        if self.dims(tensor) == tuple(dims):
+            return tensor
+        wanted = [ONE if own == full else full for own, full in zip(self.dims(tensor), dims, strict=True)]
+        return self._pass(tensor.op("Expand", self.vector(wanted)), dims)
 
     def cast(self, tensor: Tensor, dtype: ir.DataType) -> Tensor:
         return tensor if tensor.dtype == dtype else self._pass(tensor.cast(dtype), self.dims(tensor))
@@ -129,7 +137,7 @@ class Emitter:
         return functools.reduce(functools.partial(self._arithmetic, "Add"), summands)
 
     def _arithmetic(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
-        data = [constant_of(each.value) if each.value in self._dims else None for each in (left, right)]
+        data = [constant_of(each.value) if each.value.graph is None else None for each in (left, right)]
         if data[0] is None or data[1] is None:
             return self.combine(op_type, left, right)
         return self.constant(data[0] * data[1] if op_type == "Mul" else data[0] + data[1], left.dtype)
@@ -144,7 +152,7 @@ class Emitter:
             return self.block(atom, axes)
         if isinstance(atom, Index):
             dims = [axis.length if axis == atom else ONE for axis in axes]
-            if atom.length.number is not None:
+            if atom.length.number is not None and atom.length.number <= _LONGEST_STORED_RANGE:
                 return self.constant(
                     np.arange(int(atom.length.number)).reshape([-1 if x != 1 else 1 for x in dims]), dtype
                 )
@@ -174,6 +182,8 @@ class Emitter:
 
     def _new_integer_atom(self, atom: Atom) -> Tensor:
         if isinstance(atom, Length):
+            if believed_lengths(atom.value) is not None:
+                raise Unsupported(f"ONNX Runtime would take the shape of '{atom.value.name}' on trust")
             return Tensor(self.builder, atom.value, INT64).shape().take([atom.axis])
         if isinstance(atom, Element) and not atom.indices:
             return self.reshape(self.block(atom, ()), [ONE]).cast(INT64)

@@ -1,4 +1,4 @@
-"""FieldWarp: coordinates that are a dense field, scaled and perhaps added to a regular grid."""
+"""FieldWarp, and GridSample on a planar grid."""
 
 from __future__ import annotations
 
@@ -18,20 +18,27 @@ from ortops.rewrite._graph.facts import Unsupported, element_type
 _NOT_A_FIELD = "its coordinates are not one field, scaled and added to a regular grid"
 
 
-def _component(sampler: Sampler, coordinate: Expr, component: int, units: str) -> tuple[Expr, list[Expr]]:
-    """Returns the field's element and the coefficients a, b and c. A component may have no field, as in stereo."""
-    formula = sampler.in_units(coordinate, component, units)
-    # In pixels, an image one pixel wide scales its field by 0, which drops it from the formula.
-    fields = [atom for atom in coordinate.factors() if isinstance(atom, Element) and sampler.varies(atom)]
-    parts = formula.linear_in(fields.__contains__)
-    if parts is None or len(fields) > 1:
+def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[list[Expr], list[list[Expr]]]:
+    """Each coordinate is a × field + b × its own base + c, and the field is dense. Some may have none, as in stereo.
+
+    Returns each component's element of the field, and its a, b and c.
+    """
+    elements, rows = [], []
+    for component, coordinate in enumerate(coordinates):
+        # In pixels, an image one pixel wide scales its field by 0, which drops it from the formula.
+        fields = [atom for atom in coordinate.factors() if isinstance(atom, Element) and sampler.varies(atom)]
+        parts = sampler.in_units(coordinate, component, units).linear_in(fields.__contains__)
+        if parts is None or len(fields) > 1:
+            raise Unsupported(_NOT_A_FIELD)
+        slopes, shift = sampler.linear_in_base(parts[1], units)
+        slope = slopes.pop(component)
+        rows.append([cancel_lengths(parts[0].get(fields[0], ZERO)) if fields else ONE, slope, shift])
+        if any(other != 0 for other in slopes) or indices_of(rows[-1]):
+            raise Unsupported(_NOT_A_FIELD)
+        elements.append(fields[0].expr if fields else ZERO)
+    if not any(map(sampler.is_dense, elements)):
         raise Unsupported(_NOT_A_FIELD)
-    slopes, shift = sampler.linear_in_base(parts[1], units)
-    slope = slopes.pop(component)
-    coefficients = [cancel_lengths(parts[0].get(fields[0], ZERO)) if fields else ONE, slope, shift]
-    if any(other != 0 for other in slopes) or indices_of(coefficients):
-        raise Unsupported(_NOT_A_FIELD)
-    return fields[0].expr if fields else ZERO, coefficients
+    return elements, rows
 
 
 def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr]) -> tuple[Tensor, bool, bool]:
@@ -51,9 +58,7 @@ def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr]) -> tuple[T
 
 
 def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
-    parts, rows = zip(*(_component(sampler, x, i, units) for i, x in enumerate(coordinates)), strict=True)
-    if not any(map(sampler.is_dense, parts)):
-        raise Unsupported(_NOT_A_FIELD)
+    parts, rows = _require(sampler, coordinates, units)
     field, planar, reverse = _field(emitter, sampler, parts)
     if all(isinstance(each.atom, Element) for each in coordinates):
         if emitter.passes or (planar == sampler.planar and not reverse):
@@ -64,7 +69,8 @@ def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], 
 
     displacement = any(slope != 0 for _, slope, _ in rows)
     inputs = [field]
-    if any(row != [1, int(displacement), 0] for row in rows):
+    # The check of the axes' names needs a small input to go through.
+    if emitter.shapes.aliases or any(row != [1, int(displacement), 0] for row in rows):
         listed = [listed_axis("row", sampler.rank), listed_axis("column", 3)]
         entries = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
         inputs.append(assemble(emitter, entries, listed, listed, ir.DataType.DOUBLE))

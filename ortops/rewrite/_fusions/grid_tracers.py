@@ -6,12 +6,13 @@ import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import Atom, Element, Expr, Index
 from ortops.rewrite._analysis.positions import position_of
-from ortops.rewrite._analysis.tracer import Tracer
+from ortops.rewrite._analysis.precision import CoordinateTracer
+from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._fusions.sampler import Sampler
 from ortops.rewrite._graph.facts import Unsupported
 
 
-class GridTracer(Tracer):
+class GridTracer(CoordinateTracer):
     """Stops at numbers that hold for a whole image, such as a matrix's, and at the last single dense field."""
 
     def __init__(self, sampler: Sampler) -> None:
@@ -21,7 +22,10 @@ class GridTracer(Tracer):
     def coordinates(self, sampler: Sampler) -> list[Expr]:
         """The grid's components, x first, for a sampler with the same output axes."""
         point = position_of(sampler.axes)
-        return [self.element(sampler.grid, sampler.grid_position(point, each)) for each in range(sampler.rank)]
+        return self.normalized(sampler.grid, [sampler.grid_position(point, each) for each in range(sampler.rank)])
+
+    def varies(self, item: Atom | Expr) -> bool:
+        return self.sampler.varies(item)
 
     def enter(self, node: ir.Node, element: Element) -> None:
         value = element.value
@@ -29,7 +33,7 @@ class GridTracer(Tracer):
         if is_data and not self.sampler.varies(element):
             raise Unsupported("it is the same for all pixels")
 
-    def keep(self, result: Expr) -> None:
+    def keep(self, site: Site, element: Element, result: Expr) -> None:
         elements = [atom for atom in result.walk() if isinstance(atom, Element)]
         if any(self.sampler.is_dense(atom) and not self.shapes.is_fixed(atom.value) for atom in elements):
             self._check_one_field(result, most_indices=1)
@@ -49,6 +53,6 @@ class GridTracer(Tracer):
 class PositionTracer(GridTracer):
     """The second try, which settles for a scaled field of positions."""
 
-    def keep(self, result: Expr) -> None:
+    def keep(self, site: Site, element: Element, result: Expr) -> None:
         if self.sampler.varies(result):
             self._check_one_field(result, most_indices=0)

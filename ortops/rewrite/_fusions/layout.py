@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN
-from ortops.rewrite._analysis.site import kind
+from ortops.rewrite._analysis.algebra import Length, product
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._graph.facts import kind, required_input
 from ortops.rewrite._graph.nodes import input_at, replace_node
-from ortops.rewrite.report import Report
 
 _OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "ResizeTrilinear", "ResizeNearest")
 _TO_FIRST = {4: [0, 3, 1, 2], 5: [0, 4, 1, 2, 3]}
@@ -29,27 +29,38 @@ def _only_reader(value: ir.Value) -> ir.Node | None:
     return readers[0] if len(readers) == 1 and not value.is_graph_output() else None
 
 
-def _is_smaller(a: ir.Value, b: ir.Value) -> bool:
-    sizes = [math.prod(x.shape.numpy()) for x in (a, b) if x.shape is not None and x.shape.is_static()]
-    return len(sizes) == 2 and sizes[0] < sizes[1]
+def _is_smaller(shapes: Shapes, a: ir.Value, b: ir.Value) -> bool:
+    first, second = (product(shapes.get(each) or [Length(each, 0).expr]).number for each in (a, b))
+    return first is not None and second is not None and first < second
 
 
-def fold_channels_last(node: ir.Node, report: Report) -> None:
-    """Removes a pair of Transposes. A single one moves to the other side if the tensor there is smaller."""
+class Transposes(NamedTuple):
+    """The rank of the Transpose on each side of the operator, or 0 where there is none."""
+
+    before: int
+    after: int
+
+
+def require(node: ir.Node, shapes: Shapes) -> Transposes | None:
+    """There is a pair of Transposes, or a single one that can move to a smaller tensor on the other side."""
     layout, image, result = node.attributes.get("channels_last"), input_at(node, 0), node.outputs[0]
-    if node.domain != DOMAIN or node.op_type not in _OPERATORS or image is None or (layout and layout.value != 0):
-        return
-    before, after = image.producer(), _only_reader(result)
-    rank_before = _transposed_rank(before, _TO_FIRST)
-    rank_after = _transposed_rank(after, _TO_LAST) if after is not None and after.graph is node.graph else 0
-    if not (
-        (rank_before and rank_before == rank_after)
-        or (rank_before and not rank_after and _only_reader(image) is node and _is_smaller(result, image))
-        or (rank_after and not rank_before and _is_smaller(image, result))
-    ):
-        return
+    if node.op_type not in _OPERATORS or image is None or (layout and layout.value != 0):
+        return None
+    reader = _only_reader(result)
+    # ONNX Runtime transposes a constant once, when it loads the model.
+    before = 0 if shapes.is_folded(image) else _transposed_rank(image.producer(), _TO_FIRST)
+    after = _transposed_rank(reader, _TO_LAST) if reader is not None and reader.graph is node.graph else 0
+    pays = (
+        (before and before == after)
+        or (before and not after and _is_smaller(shapes, result, image) and _only_reader(image) is node)
+        or (after and not before and (shapes.is_folded(image) or _is_smaller(shapes, image, result)))
+    )
+    return Transposes(before, after) if pays else None
 
-    report.fused(node, f"{node.op_type} (channels_last)")
+
+def fold(node: ir.Node, transposes: Transposes) -> None:
+    image, (rank_before, rank_after) = required_input(node, 0), transposes
+    before, after = image.producer(), _only_reader(node.outputs[0])
     nodes = [] if rank_before else [ir.node("Transpose", [image], {"perm": _TO_LAST[rank_after]})]
     source = before.inputs[0] if before is not None and rank_before else nodes[0].outputs[0]
     attributes: dict[str, Any] = {**node.attributes, "channels_last": 1}
@@ -59,11 +70,12 @@ def fold_channels_last(node: ir.Node, report: Report) -> None:
         nodes.append(ir.node("Transpose", folded.outputs, {"perm": _TO_FIRST[rank_before]}))
     for each in nodes:
         each.outputs[0].type = image.type
+    name, node.name = node.name, None
     if after is not None and rank_after:
         replace_node(after, nodes)
         assert node.graph is not None
         node.graph.remove(node, safe=True)
+        folded = after
     else:
         replace_node(node, nodes)
-        nodes[-1].name = None
-    folded.name = node.name
+    folded.name = name

@@ -1,4 +1,4 @@
-"""MatrixWarp: coordinates that are affine in the output's indices, or share one affine divisor."""
+"""MatrixWarp."""
 
 from __future__ import annotations
 
@@ -13,37 +13,33 @@ from ortops.rewrite._fusions.sampler import Sampler
 from ortops.rewrite._graph.facts import Unsupported
 
 
-def _homogeneous(sampler: Sampler, coordinates: Sequence[Expr]) -> tuple[list[Expr], float]:
-    """Returns the formula of each row of the matrix, and the divisor's guard."""
-    inverses = {atom for each in coordinates for atom in each.factors() if is_call(atom, "reciprocal")}
-    inverses = set(filter(sampler.varies, inverses))
-    if not inverses:
-        return list(coordinates), 0.0
-    inverse = inverses.pop()
-    (divisor,), guard = inverse.operands, ZERO
-    if divisor.atom is not None and is_call(divisor.atom, "guarded"):
-        divisor, guard = divisor.atom.operands
-    rows = []
-    for coordinate in coordinates:
-        parts = coordinate.linear_in({inverse}.__contains__)
-        # A shift moves into the numerator as shift × divisor, which is wrong where the guard replaces the divisor.
-        if parts is None or (guard != 0 and parts[1] != 0):
-            raise Unsupported("its coordinates are not a perspective division")
-        rows.append(parts[0].get(inverse, ZERO) + parts[1] * divisor)
-    return [*rows, divisor], float(guard.number or 0)
+def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Entries, float]:
+    """The coordinates are affine in the output's indices, or share one affine divisor, which may be guarded against 0.
 
-
-def _entries(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Entries, float]:
-    rows, guard = _homogeneous(sampler, [sampler.in_units(x, i, units) for i, x in enumerate(coordinates)])
+    Returns the matrix and the guard.
+    """
+    rows, guard = [sampler.in_units(x, i, units) for i, x in enumerate(coordinates)], ZERO
+    inverses = (atom for each in rows for atom in each.factors() if is_call(atom, "reciprocal"))
+    if (inverse := next(filter(sampler.varies, inverses), None)) is not None:
+        (divisor,) = inverse.operands
+        if divisor.atom is not None and is_call(divisor.atom, "guarded"):
+            divisor, guard = divisor.atom.operands
+        for number, coordinate in enumerate(rows):
+            parts = coordinate.linear_in({inverse}.__contains__)
+            # A shift moves into the numerator as shift × divisor, which is wrong where the guard replaces the divisor.
+            if parts is None or (guard != 0 and parts[1] != 0):
+                raise Unsupported("its coordinates are not a perspective division")
+            rows[number] = parts[0].get(inverse, ZERO) + parts[1] * divisor
+        rows.append(divisor)
     entries = {}
     for row, formula in enumerate(rows):
         factors, rest = sampler.linear_in_base(formula, units)
         entries.update({(row, column): entry for column, entry in enumerate([*factors, rest])})
-    return entries, guard
+    return entries, float(guard.number or 0)
 
 
 def matrix_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
-    entries, guard = _entries(sampler, coordinates, units)
+    entries, guard = _require(sampler, coordinates, units)
     rows = max(entries)[0] + 1
     listed = [listed_axis("row", rows), listed_axis("column", sampler.rank + 1)]
     batch = sampler.batch if indices_of(entries.values()) else listed_axis("shared", 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
@@ -9,7 +10,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN
+from ortops._operators import DOMAIN, OPERATORS
 from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Index, Position, lift, names_of
 from ortops.rewrite._analysis.functions import base_spacing, cancel_lengths
 from ortops.rewrite._analysis.positions import axes_for, position_of
@@ -17,12 +18,12 @@ from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.tracer import MovementTracer
 from ortops.rewrite._fusions.emitter import Emitter, unstretched
 from ortops.rewrite._graph.builder import Tensor
-from ortops.rewrite._graph.facts import Unsupported, attribute, required_input
+from ortops.rewrite._graph.facts import Unsupported, attributes, check_understood, required_input
 
 HALF = Fraction(1, 2)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Fusion:
     """New nodes, not yet in the graph, whose last one computes what `replaced` does."""
 
@@ -30,33 +31,42 @@ class Fusion:
     replaced: ir.Node
     emitter: Emitter
     description: str
+    interruption: str | None = None  # where a limit or a fault kept the analysis from going further
 
 
 def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
     """Tries ways to write the same thing, until one needs no pass over data. The others leave no trace."""
+    emitters: list[Emitter] = []
     trials: list[Fusion] = []
-    for way in ways:
-        emitter = Emitter(shapes)
-        try:
-            trials.append(way(emitter))
-        except Unsupported:
-            emitter.builder.discard()
-        else:
-            if not emitter.passes:
-                break
-    trials.sort(key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)))
-    for trial in trials[1:]:
-        trial.emitter.builder.discard()
-    return trials[0] if trials else None
+    best = None
+    try:
+        for way in ways:
+            emitters.append(Emitter(shapes))
+            with contextlib.suppress(Unsupported):
+                trials.append(way(emitters[-1]))
+                if not emitters[-1].passes:
+                    break
+        best = min(trials, key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)), default=None)
+        return best
+    finally:
+        for emitter in emitters:
+            if best is None or emitter is not best.emitter:
+                emitter.builder.discard()
 
 
 class Sampler:
     def __init__(self, node: ir.Node, shapes: Shapes) -> None:
         self.node, self.shapes = node, shapes
         self.image, self.grid = required_input(node, 0), required_input(node, 1)
-        self.corners = bool(attribute(node, "align_corners", 0))
-        self.channels_last = bool(attribute(node, "channels_last", 0))
-        self.planar = bool(attribute(node, "planar_grid", 0))
+        operator = OPERATORS["GridSample"]
+        check_understood(node, [each.name for each in operator.attributes], len(operator.inputs))
+        try:
+            self._settings = operator.resolve_attributes(attributes(node, tuple(node.attributes)))
+        except ValueError as error:
+            raise Unsupported(str(error)) from None
+        self.corners, self.channels_last, self.planar = (
+            bool(self._settings[name]) for name in ("align_corners", "channels_last", "planar_grid")
+        )
         dims = list(shapes.of(self.grid))
         if len(dims) not in (4, 5) or dims.pop(1 if self.planar else -1) != len(dims) - 1 or 0 in dims:
             raise Unsupported("its grid is empty, or not known to have two or three components")
@@ -120,7 +130,7 @@ class Sampler:
     @property
     def settings(self) -> tuple[Any, ...]:
         """What the samplers of one fused operator must have in common."""
-        modes = attribute(self.node, "mode", "linear"), attribute(self.node, "padding_mode", "zeros")
+        modes = self._settings["mode"], self._settings["padding_mode"]
         return *modes, self.corners, self.rank, self.image.dtype, self.grid.dtype
 
     def copy_attributes(self, node: ir.Node, *more: str) -> None:
@@ -137,12 +147,10 @@ class Sampler:
 
     def _uncopied_image(self) -> ir.Value:
         """Looks past copies that change nothing, such as a Pad by zero, which cost as much as the sampling."""
-        try:
-            dims = self.shapes.of(self.image)
-        except Unsupported:
+        if (dims := self.shapes.get(self.image)) is None:
             return self.image
         position = position_of(axes_for("image", dims))
         source = MovementTracer(self.shapes).element(self.image, position).atom
-        if isinstance(source, Element) and source.position == position and self.shapes.of(source.value) == dims:
+        if isinstance(source, Element) and source.position == position and self.shapes.get(source.value) == dims:
             return source.value
         return self.image

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import Element, Expr, Index
-from ortops.rewrite._analysis.site import kind
 from ortops.rewrite._analysis.tracer import is_movement
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.field import field_warp
@@ -16,24 +16,23 @@ from ortops.rewrite._fusions.grid_tracers import GridTracer, PositionTracer
 from ortops.rewrite._fusions.matrix import matrix_warp
 from ortops.rewrite._fusions.sampler import Fusion, Sampler, cheapest
 from ortops.rewrite._fusions.window import window_sample
-from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._graph.facts import Unsupported, kind
 from ortops.rewrite.report import node_label
 
 
-def readers(value: ir.Value) -> list[ir.Node]:
+def readers(value: ir.Value) -> Iterator[ir.Node]:
     """The nodes that read more of the value than its shape."""
-    return [node for node in value.consumers() if kind(node) != "Shape"]
+    return (node for node in value.consumers() if kind(node) != "Shape")
 
 
-def _check_grid_is_private(sampler: Sampler) -> None:
-    """Nothing is saved if the grid is built anyway."""
-    if sampler.grid.producer() is None:
-        return
-    if sampler.grid.is_graph_output():
-        raise Unsupported("its grid is also an output")
-    for node in readers(sampler.grid):
-        if kind(node) != kind(sampler.node) or node.inputs[0] is sampler.grid:
-            raise Unsupported(f"its grid is also read by {node.op_type} '{node_label(node)}'")
+def _other_use(grid: ir.Value) -> str | None:
+    """Says why a grid is built anyway, so that fusing saves nothing."""
+    if grid.producer() is None:
+        return None
+    if grid.is_graph_output():
+        return "its grid is also an output"
+    others = (node for node in readers(grid) if kind(node) != "ortops::GridSample" or node.inputs[0] is grid)
+    return next((f"its grid is also read by {node.op_type} '{node_label(node)}'" for node in others), None)
 
 
 def _last_copy(node: ir.Node) -> ir.Node:
@@ -59,16 +58,19 @@ def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
 class Warps:
     def __init__(self) -> None:
         self._tracers: dict[tuple[type[GridTracer], tuple[Index, ...]], GridTracer] = {}
+        self._other_use = functools.cache(_other_use)
 
     def fuse(self, sampler: Sampler) -> Fusion:
         """Raises Unsupported with the place where the analysis stopped."""
-        _check_grid_is_private(sampler)
+        if reason := self._other_use(sampler.grid):
+            raise Unsupported(reason)
         stops: list[str] = []
         for policy in (GridTracer, PositionTracer):
             tracer = self._tracers.setdefault((policy, sampler.axes), policy(sampler))
             coordinates = tracer.coordinates(sampler)
-            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _match(sampler, coordinates)):
-                return fusion
             elements = [atom for each in coordinates for atom in each.walk() if isinstance(atom, Element)]
-            stops += [tracer.why(atom) for atom in list(filter(sampler.varies, elements)) or elements]
+            interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
+            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _match(sampler, coordinates)):
+                return dataclasses.replace(fusion, interruption=next(iter(interruptions), None))
+            stops += interruptions or map(tracer.why, list(filter(sampler.varies, elements)) or elements)
         raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")

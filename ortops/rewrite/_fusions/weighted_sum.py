@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
@@ -9,10 +10,9 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.algebra import Element, Expr, Position
 from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._analysis.site import kind
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._fusions.warps import readers
-from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._graph.facts import Unsupported, kind
 
 _LONGEST_PATH = 24
 _SUMS = ("Add", "Sum", *CONTRACTIONS)
@@ -24,7 +24,7 @@ Levels = dict[ir.Value, list[tuple[Element, Element]]]
 def path_from(value: ir.Value) -> Iterator[ir.Node]:
     """Yields the nodes that a value passes through for as long as it has one reader, which moves, weights or sums."""
     for _ in range(_LONGEST_PATH):
-        nodes = readers(value)
+        nodes = list(itertools.islice(readers(value), 2))
         if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1:
             return
         if not (is_movement(nodes[0]) or kind(nodes[0]) in ("Mul", *_SUMS)):
@@ -59,8 +59,4 @@ class SumTracer(Tracer):
             if coefficient != 1 or len(term) != 2 or [x.value in self._results for x in elements] != [True, False]:
                 raise Unsupported("it is not a weighted sum of samples")
             levels.setdefault(elements[0].value, []).append((elements[0], elements[1]))
-        if len({len(points) for points in levels.values()}) != 1:
-            raise Unsupported("its levels have different numbers of points")
-        if len(formula.terms) == 1:
-            raise Unsupported("it sums nothing")
         return levels

@@ -59,6 +59,10 @@ class Tensor:
     value: ir.Value
     dtype: ir.DataType
 
+    def __post_init__(self) -> None:
+        if self.value.type is None and self.value.graph is None and self.value.producer() is not None and self.dtype:
+            self.value.dtype = self.dtype
+
     def op(self, op_type: str, *others: Any, dtype: ir.DataType | None = None, **attributes: Any) -> Tensor:
         """Applies a standard operator with this tensor as its first input."""
         return Tensor(self.builder, self.builder.add("", op_type, [self, *others], attributes), dtype or self.dtype)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops._inference.constants import stored_tensor
+from ortops._inference.constants import stored_array
 
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
@@ -49,26 +50,37 @@ def input_at(node: ir.Node, index: int) -> ir.Value | None:
 
 
 def constant_of(value: ir.Value | None) -> np.ndarray | None:
-    """Returns the value's data if it is fixed: not for an initializer that callers can override, or one not loaded."""
+    """Returns a stored value's data: not for an initializer that callers can override, or one that is not loaded."""
     while value is not None and (node := value.producer()) is not None and node.op_identifier() == ("", "Identity", ""):
         value = node.inputs[0]
-    tensor = None if value is None else stored_tensor(value)
-    if tensor is None or (isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir):
-        return None
-    return tensor.numpy()
+    return None if value is None else stored_array(value, math.inf)
+
+
+def upstream(values: Iterable[ir.Value | None], stops: Callable[[ir.Node], bool] = lambda node: False) -> set[ir.Value]:
+    """Returns these values and all that they are computed from, without going past the nodes that `stops` picks."""
+    found: set[ir.Value] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value is not None and value not in found:
+            found.add(value)
+            if (node := value.producer()) is not None and not stops(node):
+                pending += [*node.inputs, *(output for body in subgraphs(node) for output in body.outputs)]
+    return found
 
 
 def replace_node(old: ir.Node, new_nodes: Sequence[ir.Node]) -> None:
-    """Puts `new_nodes` in the place of `old`. The last one takes over its names, metadata and consumers.
+    """Turns `old` into the last of `new_nodes`, after the others. It keeps its name, metadata and output values.
 
     Other new values need no names, and whatever only `old` read may stay: the pipeline sees to both.
     """
-    graph, last = old.graph, new_nodes[-1]
-    assert graph is not None
-    last.name, last.doc_string = old.name, old.doc_string
-    last.metadata_props.update(old.metadata_props)
-    for before, after in zip(old.outputs, last.outputs, strict=True):
-        after.doc_string = before.doc_string
-        after.metadata_props.update(before.metadata_props)
-        after.meta.update(before.meta)
-    ir.convenience.replace_nodes_and_values(graph, old, [old], new_nodes, old.outputs, last.outputs)
+    *others, last = new_nodes
+    if others:
+        old.prepend(others)
+    old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
+    old.attributes.clear()
+    old.attributes.update(last.attributes)
+    old.resize_inputs(len(last.inputs))
+    for index, value in enumerate(last.inputs):
+        old.replace_input_with(index, value)
+    last.resize_inputs(0)

@@ -7,31 +7,19 @@ import onnx_ir as ir
 
 from ortops._inference import annotate
 from ortops._inference.constants import stored_tensor
-from ortops._operators import DOMAIN
+from ortops.rewrite._analysis.algebra import Expr, Length
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._expansions import is_ours
+from ortops.rewrite._graph.equal_axes import axis_name
 from ortops.rewrite._graph.nodes import nodes_of, root_graphs, values_of
 
 _DECLARED = "ortops.declared"
 
 
-def _was_corrected(value: ir.Value) -> bool:
-    """Tells whether inference dropped a declared length, as it does where onnx rounds a Resize wrongly."""
-    _, declared = value.meta.get(_DECLARED, (None, None))
-    if declared is None:
-        return False
-    if value.shape is None or len(value.shape) != len(declared):
-        return True
-    return any(isinstance(old, int) and 0 <= old != new for old, new in zip(declared, value.shape, strict=True))
-
-
-def _declare(value: ir.Value) -> None:
-    # In `meta`, so that it passes to whichever value takes this one's place.
-    value.meta[_DECLARED] = (value.type, value.shape)
-
-
 def remember(model: ir.Model) -> None:
     """Takes the present types and shapes as the ones that the model declares."""
     for value in values_of(*root_graphs(model)):
-        _declare(value)
+        value.meta[_DECLARED] = (value.type, value.shape)
 
 
 def forget(model: ir.Model) -> None:
@@ -42,7 +30,7 @@ def forget(model: ir.Model) -> None:
 
 
 def infer(model: ir.Model) -> None:
-    """Starts afresh, because a rewrite can change what inference says, as for Resize by a scale."""
+    """Gives each value its type, and the shape that ONNX Runtime will believe it to have."""
     forget(model)
     try:
         annotate(model)
@@ -53,10 +41,33 @@ def infer(model: ir.Model) -> None:
             value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
 
 
-def declare_our_outputs(model: ir.Model) -> None:
-    """Keeps what was inferred for our nodes, since ONNX Runtime cannot work it out from constants."""
+def _proved_dim(length: Expr) -> int | str | None:
+    if length.number is not None:
+        return int(length.number)
+    return axis_name(length.atom.value, length.atom.axis) if isinstance(length.atom, Length) else None
+
+
+def declare_our_outputs(model: ir.Model, shapes: Shapes) -> None:
+    """Declares what is proved of our nodes' outputs, since ONNX Runtime cannot work it out from constants.
+
+    Declared lengths after them that are proved wrong are put right, as where ONNX's inference rounds a Resize.
+    """
+    after_ours: set[ir.Value | None] = set()
     for node in nodes_of(model.graph):
+        if not is_ours(node) and after_ours.isdisjoint(node.inputs):
+            continue
+        after_ours.update(node.outputs)
         for value in node.outputs:
-            ours = node.domain == DOMAIN and not value.is_graph_output()
-            if value.type is not None and (ours or _was_corrected(value)):
-                _declare(value)
+            dims, (_, declared) = shapes.get(value), value.meta.get(_DECLARED, (None, None))
+            # A Shape node keeps the answer that it has in the original.
+            if value.type is None or (shapes.is_misjudged(value) and shapes.is_measured(value)):
+                continue
+            proved = None if dims is None else list(map(_proved_dim, dims))
+            if is_ours(node) and not value.is_graph_output():
+                value.meta[_DECLARED] = (value.type, None if proved is None else ir.Shape(proved))
+            elif proved is not None and declared is not None and len(declared) == len(proved):
+                pairs = zip(declared, proved, strict=True)
+                corrected = [
+                    new if isinstance(new, int) and isinstance(old, int) and old >= 0 else old for old, new in pairs
+                ]
+                value.meta[_DECLARED] = (value.type, ir.Shape(corrected))

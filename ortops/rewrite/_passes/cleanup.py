@@ -6,6 +6,7 @@ import itertools
 
 import onnx_ir as ir
 
+from ortops._operators import DOMAIN, DOMAIN_VERSION
 from ortops.rewrite._graph.nodes import nested_graphs, nodes_of, root_graphs, subgraphs, values_of
 
 
@@ -30,9 +31,9 @@ class Cleanup:
             self._remove_dead(root)
             self._name_uniquely(root)
             for node in nodes_of(root):
-                if node not in self._original_nodes and node.domain:
-                    root.opset_imports.setdefault(node.domain, 1)
-                    self._model.opset_imports.setdefault(node.domain, 1)
+                if node.domain == DOMAIN:
+                    root.opset_imports.setdefault(DOMAIN, DOMAIN_VERSION)
+                    self._model.opset_imports.setdefault(DOMAIN, DOMAIN_VERSION)
         roots = root_graphs(self._model)
         domains = {"", *(node.domain for node in nodes_of(*roots)), *(key[0] for key in self._model.functions)}
         for root, domain in itertools.product(roots, self._domains - domains):

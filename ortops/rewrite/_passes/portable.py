@@ -14,7 +14,7 @@ from ortops._operators import DOMAIN, OPERATORS
 from ortops.rewrite._expansions import expand, input_types, is_ours
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.facts import rank, required_input
-from ortops.rewrite._graph.nodes import input_at, nodes_of, root_graphs
+from ortops.rewrite._graph.nodes import input_at, nodes_of, root_graphs, subgraphs
 from ortops.rewrite._passes import standard
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
@@ -23,6 +23,7 @@ _VARIANT = "__variant"  # onnx's checker lets attributes with two underscores pa
 _FUNCTIONS_IR_VERSION = 8
 _BRANCHING_OPSET = 16  # CastLike, and control flow on bfloat16
 _OPTIONAL_INPUT = 2
+_CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
 def strip(model: ir.Model) -> None:
@@ -35,6 +36,11 @@ def strip(model: ir.Model) -> None:
 
 def embed(rewrite: Rewrite) -> None:
     nodes = standard.prepare(rewrite)
+    # ONNX Runtime cannot inline a function within one that it inlines itself, such as SequenceMap.
+    bodies = (body for node in rewrite.nodes() if node.op_type not in _CONTROL_FLOW for body in subgraphs(node))
+    for node in dict.fromkeys(filter(is_ours, nodes_of(*bodies))):
+        standard.expand_node(rewrite, node)
+    nodes = list(filter(is_ours, nodes))
     groups = [group for name in OPERATORS if (group := [node for node in nodes if node.op_type == name])]
     for group in groups:
         _fill_optional_input(group, rewrite.opset)

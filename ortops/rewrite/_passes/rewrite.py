@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import Unknown, Unsupported
+from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal
 from ortops.rewrite._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.cleanup import Cleanup
 from ortops.rewrite._replacements import Rule
-from ortops.rewrite.report import Report
+from ortops.rewrite.report import Entry, Outcome, Report
 
 
 class Rewrite:
@@ -22,13 +23,23 @@ class Rewrite:
     def __init__(self, model: ir.Model) -> None:
         self.model = model
         self.report = Report()
+        self._swaps: dict[ir.Node, Entry] = {}
+        self._outdated: list[Entry] = []
         annotate.remember(model)
         self._cleanup = Cleanup(model)
         self._inferred = False
+        self._shapes: Shapes | None = None
 
     @property
     def opset(self) -> int:
         return self.model.opset_imports.get("", 0)
+
+    @property
+    def shapes(self) -> Shapes:
+        if self._shapes is None:
+            self.infer()
+            self._shapes = Shapes(self.model)
+        return self._shapes
 
     def nodes(self) -> list[ir.Node]:
         return nodes_of(*root_graphs(self.model))
@@ -42,12 +53,24 @@ class Rewrite:
     def changed(self) -> None:
         """Makes the model well-formed again after an edit."""
         self._cleanup.run()
-        self._inferred = False
+        self._inferred, self._shapes = False, None
 
     def finish(self) -> None:
         """Leaves the model well-formed, with only the types and shapes that it is meant to declare."""
         self.changed()
         annotate.forget(self.model)
+        # A node that went into a fusion later was neither replaced nor left.
+        self._outdated += [entry for node, entry in self._swaps.items() if node.graph is None]
+        outdated = set(map(id, self._outdated))
+        self.report.entries[:] = [entry for entry in self.report.entries if id(entry) not in outdated]
+
+    def record(self, outcome: Outcome, node: ir.Node, detail: str) -> None:
+        """Reports what is about to happen to a node. A later change of it takes the place of a plain swap."""
+        getattr(self.report, outcome.replace(" ", "_"))(node, detail)
+        if outcome != "not fused" and node in self._swaps:
+            self._outdated.append(self._swaps.pop(node))
+        if outcome in ("replaced", "left"):
+            self._swaps[node] = self.report.entries[-1]
 
     def inline(self, holds: Callable[[ir.Node], bool]) -> None:
         """Inlines the local functions that hold such a node, and then their callers if those still do."""
@@ -78,18 +101,17 @@ class Rewrite:
         self.inline(may_be_replaced)
         for node in self.nodes():
             if (rule := rule_for(node)) and (refusal := self._attempt(rule, node, keep=True)):
-                self.report.left(node, str(refusal))
-        self.changed()
+                self.record("left", node, str(refusal))
 
     def _attempt(self, rule: Rule, node: ir.Node, *, keep: bool) -> Unsupported | None:
-        builder = Builder(self.opset)
+        builder, shapes = Builder(self.opset), self.shapes
         try:
-            rule.rewrite(node, builder)
-        except Unsupported as refusal:
+            rule.rewrite(node, builder, shapes)
+        except Exception as error:
             builder.discard()
-            return refusal
+            return as_refusal(error)
         if keep:
-            self.report.replaced(node, f"{builder.nodes[-1].domain}::{builder.nodes[-1].op_type}")
+            self.record("replaced", node, f"{builder.nodes[-1].domain}::{builder.nodes[-1].op_type}")
             replace_node(node, builder.nodes)
         else:
             builder.discard()

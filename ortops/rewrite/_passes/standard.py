@@ -38,10 +38,14 @@ def prepare(rewrite: Rewrite, lowest_opset: int = 0) -> list[ir.Node]:
     return nodes
 
 
+def expand_node(rewrite: Rewrite, node: ir.Node) -> None:
+    builder = Builder(rewrite.opset)
+    expand(node, builder, node.inputs)
+    rewrite.record("replaced", node, "standard operators")
+    replace_node(node, builder.nodes)
+
+
 def expand_in_place(rewrite: Rewrite) -> None:
     for node in prepare(rewrite):
-        builder = Builder(rewrite.opset)
-        expand(node, builder, node.inputs)
-        rewrite.report.replaced(node, "standard operators")
-        replace_node(node, builder.nodes)
+        expand_node(rewrite, node)
     rewrite.changed()

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._replacements import affine_grid, aten, grid_sample, plugin_sampler, resize
 
@@ -14,7 +15,7 @@ class Rule(Protocol):
     def matches(self, node: ir.Node) -> bool:
         """Tells whether the node is of the kind that the rule is about."""
 
-    def rewrite(self, node: ir.Node, builder: Builder) -> None:
+    def rewrite(self, node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         """Builds the replacement, our operator last, or raises Unsupported."""
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import Unknown, required_input
+from ortops.rewrite._graph.facts import Unknown, Unsupported, check_understood, required_input
 from ortops.rewrite._graph.nodes import constant_of
 from ortops.rewrite._replacements.kernels import emit, emit_sampler
 from ortops.rewrite._replacements.plugin_sampler import from_numbers
@@ -22,8 +23,10 @@ def _operator(node: ir.Node) -> object:
 def _setting(node: ir.Node, index: int) -> int:
     value = required_input(node, index)
     data = constant_of(value)
-    if data is None or data.size != 1:
+    if data is None:
         raise Unknown(f"its setting '{value.name}' is not a constant")
+    if data.size != 1 or data.item() % 1:
+        raise Unsupported(f"its setting '{value.name}' is not one whole number")
     return int(data.item())
 
 
@@ -31,9 +34,10 @@ def matches(node: ir.Node) -> bool:
     return node.domain in ("org.pytorch.aten", "") and _operator(node) in (*_SAMPLERS, _GENERATOR)
 
 
-def rewrite(node: ir.Node, builder: Builder) -> None:
+def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+    check_understood(node, ("operator", "overload_name"), inputs=3 if _operator(node) == _GENERATOR else 5)
     first, second = required_input(node, 0), required_input(node, 1)
     if _operator(node) == _GENERATOR:
         emit(builder, "AffineGrid", [first, second], {"align_corners": _setting(node, 2)})
     else:
-        emit_sampler(builder, first, second, from_numbers(*(_setting(node, index) for index in (2, 3, 4))))
+        emit_sampler(builder, first, second, from_numbers(*(_setting(node, index) for index in (2, 3, 4))), shapes)

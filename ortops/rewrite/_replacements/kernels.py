@@ -8,8 +8,15 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._operators import OPERATORS
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder, Tensor
-from ortops.rewrite._graph.facts import Unsupported, rank
+from ortops.rewrite._graph.facts import Unsupported
+
+
+def check_not_folded(node: ir.Node, shapes: Shapes) -> None:
+    """For a node that stock ONNX Runtime can run. It never computes a custom operator ahead of time."""
+    if all(map(shapes.is_folded, filter(None, node.inputs))):
+        raise Unsupported("its inputs are constant, so ONNX Runtime computes it once, when it loads the model")
 
 
 def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given: Mapping[str, Any]) -> None:
@@ -22,10 +29,10 @@ def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given
     builder.custom(name, *inputs, **{key: resolved[key] for key in given})
 
 
-def emit_sampler(builder: Builder, image: ir.Value, grid: ir.Value, given: Mapping[str, Any]) -> None:
+def emit_sampler(builder: Builder, image: ir.Value, grid: ir.Value, given: Mapping[str, Any], shapes: Shapes) -> None:
     for value in (image, grid):
-        if rank(value) not in (None, 4, 5):
-            raise Unsupported(f"'{value.name}' has rank {rank(value)}, and the kernels take images and volumes")
+        if (dims := shapes.get(value)) is not None and len(dims) not in (4, 5):
+            raise Unsupported(f"'{value.name}' has rank {len(dims)}, and the kernels take images and volumes")
     if image.dtype and image.dtype.is_integer() and given.get("mode") != "nearest":
         raise Unsupported("it interpolates integers, which ONNX truncates and the kernel rounds")
     emit(builder, "GridSample", [image, grid], {"mode": "linear", **given})

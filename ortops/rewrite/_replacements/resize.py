@@ -5,15 +5,41 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.algebra import ONE, Dims, Element, Expr, Length, lift
+from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
+from ortops.rewrite._analysis.site import Site
+from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import Unknown, Unsupported, attribute, attributes, element_type, length, rank
+from ortops.rewrite._graph.equal_axes import Axis, axis_name, zero_if_equal
+from ortops.rewrite._graph.facts import (
+    Unknown,
+    Unsupported,
+    attribute,
+    attributes,
+    check_understood,
+    element_type,
+    length,
+    rank,
+    required_input,
+)
 from ortops.rewrite._graph.nodes import constant_of, input_at
-from ortops.rewrite._replacements.kernels import emit
-from ortops.rewrite._replacements.vectors import axis_length, leading_elements
+from ortops.rewrite._replacements.kernels import check_not_folded, emit
 
 _RANK = 5
 _SPATIAL_AXES = (2, 3, 4)
 _OPERATORS = {"linear": "ResizeTrilinear", "nearest": "ResizeNearest"}
+_ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
+    keep_aspect_ratio_policy mode nearest_mode"""
+_STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
+
+
+class _ScaleTracer(Tracer):
+    """Only a scale of exactly 1 keeps an axis, and exact arithmetic may give 1 where the model's does not."""
+
+    def apply_rule(self, site: Site, element: Element) -> Expr:
+        if not is_movement(site.node) and site.node.op_type not in ("Cast", "ConstantOfShape"):
+            raise Unsupported("it computes")
+        return super().apply_rule(site, element)
 
 
 def matches(node: ir.Node) -> bool:
@@ -25,20 +51,36 @@ def matches(node: ir.Node) -> bool:
     return rank(image) in (None, _RANK)
 
 
-def rewrite(node: ir.Node, builder: Builder) -> None:
-    image = node.inputs[0]
-    assert image is not None
-    mode = attribute(node, "mode", "nearest")
+def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+    check_understood(node, _ATTRIBUTES.split(), inputs=4)
+    image, mode = required_input(node, 0), attribute(node, "mode", "nearest")
     _check_arithmetic(node, image, mode, builder.opset)
     image.dtype = dtype = element_type(image, node.outputs[0])
-    target = _target(node, builder)
-    axes = _axes(node, image, target.value)
-    _check_batch_and_channels_stay(image, target, axes)
+    if dtype in _STOCK_TYPES:
+        check_not_folded(node, shapes)
+    _check_lengths_are_agreed(node.outputs[0], shapes)
+    target = _target(node, builder, shapes)
+    axes = _axes(node, image, target.value, shapes)
+    equal_by_name = _check_batch_and_channels_stay(image, target, axes, shapes)
 
     given = attributes(node, ("coordinate_transformation_mode", *["nearest_mode"] * (mode == "nearest")))
     if builder.opset < 11:
         given["coordinate_transformation_mode"] = "asymmetric"
-    emit(builder, _OPERATORS[mode], [image, _spatial_part(Tensor(builder, image, dtype), target, axes)], given)
+    spatial = _spatial_part(Tensor(builder, image, dtype), target, axes)
+    if equal_by_name:
+        spatial += zero_if_equal(builder, equal_by_name)
+    emit(builder, _OPERATORS[mode], [image, spatial], given)
+
+
+def _check_lengths_are_agreed(result: ir.Value, shapes: Shapes) -> None:
+    pairs = zip(believed_lengths(result) or (), shapes.get(result) or (), strict=False)
+    if any(real.number not in (None, believed) for believed, real in pairs) and shapes.is_measured(result):
+        raise Unsupported("a Shape node depends on it, and ONNX Runtime answers that from other lengths than it makes")
+
+
+def _count(vector: ir.Value, shapes: Shapes) -> int | None:
+    dims = shapes.get(vector)
+    return int(dims[0].number) if dims and dims[0].number is not None else None
 
 
 def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> None:
@@ -58,13 +100,13 @@ def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> 
         raise Unsupported("it is quantised")
 
 
-def _target(node: ir.Node, builder: Builder) -> Tensor:
+def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
     """Returns the sizes or the scales. The other one is omitted or empty."""
     sizes, scales = input_at(node, 3), input_at(node, 1 if builder.opset < 11 else 2)
-    if sizes is not None and length(sizes, 0) != 0:
+    if sizes is not None and _count(sizes, shapes) != 0:
         if (policy := attribute(node, "keep_aspect_ratio_policy", "stretch")) != "stretch":
             raise Unsupported(f"its keep_aspect_ratio_policy is {policy}")
-        if scales is not None and length(scales, 0) != 0 and not length(sizes, 0):
+        if scales is not None and _count(scales, shapes) != 0 and not _count(sizes, shapes):
             raise Unknown("it is given both scales and sizes, and either may be empty")
         return Tensor(builder, sizes, INT64)
     if scales is None:
@@ -72,30 +114,37 @@ def _target(node: ir.Node, builder: Builder) -> Tensor:
     return Tensor(builder, scales, ir.DataType.FLOAT)
 
 
-def _axes(node: ir.Node, image: ir.Value, target: ir.Value) -> list[int]:
+def _axes(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> list[int]:
     axes = attribute(node, "axes")
-    found = rank(image) or rank(node.outputs[0]) or (None if axes else length(target, 0))
+    found = len(shapes.get(image) or ()) or (None if axes else _count(target, shapes)) or rank(node.outputs[0])
     if found is None:
         raise Unknown(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
     if found != _RANK:
         raise Unsupported(f"it has rank {found}, and the kernels take volumes")
-    if image.shape is None:
-        image.shape = ir.Shape([None] * _RANK)
     given = list(axes or range(_RANK))
     resolved = [axis % _RANK for axis in given if -_RANK <= axis < _RANK]
-    if len(set(resolved)) != len(given) or length(target, 0) not in (None, len(given)):
+    if len(set(resolved)) != len(given) or _count(target, shapes) not in (None, len(given)):
         raise Unsupported(f"'{target.name}' does not fit the axes {given}")
     return resolved
 
 
-def _check_batch_and_channels_stay(image: ir.Value, target: Tensor, axes: list[int]) -> None:
-    elements = dict(zip(axes, leading_elements(target.value), strict=False))
+def _check_batch_and_channels_stay(
+    image: ir.Value, target: Tensor, axes: list[int], shapes: Shapes
+) -> list[tuple[Axis, Axis]]:
+    """Returns the inputs' axes that must be as equal as their names say."""
+    dims: Dims = shapes.get(image) or tuple(Length(image, axis).expr for axis in range(_RANK))
+    pairs, trace = [], shapes.index if target.dtype == INT64 else _ScaleTracer(shapes).element
     for axis, name in enumerate(("batch", "channel")):
-        found, wanted = elements.get(axis), axis_length(image, axis) if target.dtype == INT64 else 1
-        if axis in axes and found != wanted:
-            if isinstance(found, int | float) and isinstance(wanted, int):
-                raise Unsupported(f"it resizes the {name} axis")
+        wanted = dims[axis] if target.dtype == INT64 else ONE
+        if axis not in axes or (found := trace(target.value, (lift(axes.index(axis)),))) == wanted:
+            continue
+        if found.number is not None and wanted.number is not None:
+            raise Unsupported(f"it resizes the {name} axis")
+        ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
+        if len(ends) < 2 or not axis_name(*ends[0]) or axis_name(*ends[0]) != axis_name(*ends[1]):
             raise Unknown(f"'{target.value.name}' may resize the {name} axis")
+        pairs.append((ends[0], ends[1]))
+    return pairs
 
 
 def _spatial_part(image: Tensor, target: Tensor, axes: list[int]) -> Tensor:

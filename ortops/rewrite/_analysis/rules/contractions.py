@@ -8,18 +8,19 @@ from collections.abc import Hashable, Sequence
 
 from ortops.rewrite._analysis.algebra import ONE, Expr, Position, lift, product, total
 from ortops.rewrite._analysis.functions import broadcast
-from ortops.rewrite._analysis.positions import broadcast_position
-from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule, static
+from ortops.rewrite._analysis.positions import broadcast_position, static
+from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
 
 CONTRACTIONS = ("ReduceSum", "MatMul", "Einsum")
+_OTHER_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 _LONGEST_SUM = 64
 
 # The labels of each operand's axes, and of the output's. An output label that no operand has is an axis of length 1.
 Labels = tuple[Sequence[Sequence[Hashable]], Sequence[Hashable]]
 
 
-def _reduce_sum_labels(site: Site) -> Labels:
+def _reduction_labels(site: Site) -> Labels:
     every = range(len(site.shape(0)))
     summed = site.axes(1, len(every)) or ([] if site.attribute("noop_with_empty_axes", 0) else every)
     keeps = site.attribute("keepdims", 1)
@@ -47,8 +48,8 @@ def _einsum_labels(site: Site) -> Labels:
 
 
 def _labels(site: Site) -> tuple[Labels, dict[Hashable, Expr]]:
-    readers = {"ReduceSum": _reduce_sum_labels, "MatMul": _matmul_labels, "Einsum": _einsum_labels}
-    labels = readers[site.node.op_type](site)
+    readers = {"MatMul": _matmul_labels, "MatMulInteger": _matmul_labels, "Einsum": _einsum_labels}
+    labels = readers.get(site.node.op_type, _reduction_labels)(site)
     lengths: dict[Hashable, Expr] = {}
     for operand, names in enumerate(labels[0]):
         for name, length in zip(names, site.shape(operand), strict=True):
@@ -56,7 +57,7 @@ def _labels(site: Site) -> tuple[Labels, dict[Hashable, Expr]]:
     return labels, lengths
 
 
-@rule(SHAPE_RULES, *CONTRACTIONS)
+@rule(SHAPE_RULES, *CONTRACTIONS, "MatMulInteger", *(f"Reduce{name}" for name in _OTHER_REDUCTIONS))
 def _contraction_dims(site: Site) -> list[Expr]:
     (_, output), lengths = _labels(site)
     return [lengths.get(name, ONE) for name in output]

@@ -9,11 +9,16 @@ from ortops.rewrite._analysis import functions
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Call, Dims, Expr, Position, lift, product, total
 from ortops.rewrite._analysis.functions import is_call, not_negative, reciprocal
 from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
-from ortops.rewrite._graph.facts import Unsupported, element_type
+from ortops.rewrite._graph.facts import Interrupted, Unsupported, element_type
 
-_BROADCASTING = "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Or Pow Sub Sum Where"
-_SHAPE_KEEPING = """Abs Cast CastLike Ceil Clip Cos CumSum Exp Floor Identity LeakyRelu Neg Not Reciprocal Relu Round
-    ScatterElements ScatterND Sigmoid Sin Softmax Sqrt Tanh"""
+_BROADCASTING = """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual
+    Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor"""
+_SHAPE_KEEPING = """Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh
+    CumSum DequantizeLinear Dropout Elu Erf Exp EyeLike Floor Gelu HardSigmoid HardSwish Hardmax Identity IsInf IsNaN
+    LeakyRelu Log LogSoftmax LpNormalization LRN MeanVarianceNormalization Mish Neg Not QuantizeLinear RandomNormalLike
+    RandomUniformLike Reciprocal Relu ReverseSequence Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign
+    Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu com.microsoft::BiasGelu
+    com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::QuickGelu"""
 
 
 def broadcast_dims(*shapes: Dims) -> Dims:
@@ -62,7 +67,7 @@ def _negate(site: Site, position: Position) -> Expr:
 def _multiply(site: Site, position: Position) -> Expr:
     result = product(_operands(site, position))
     if any(len(term) > 16 for term in result.terms):
-        raise Unsupported("its formula is too long")
+        raise Interrupted("its formula is too long")
     return result
 
 
@@ -80,13 +85,15 @@ def _reciprocal(site: Site, position: Position) -> Expr:
 @rule(ARITHMETIC_RULES, "Cast", "CastLike")
 def _cast(site: Site, position: Position) -> Expr:
     source, target = site.dtype(0), element_type(site.output)
-    if source == target or (source.is_integer() and target.is_integer() and target.bitwidth >= source.bitwidth):
+    if source == target or (
+        source.is_integer() and target.is_integer() and target.min <= source.min < source.max <= target.max
+    ):
         return site.element(0, position)
     if target.is_floating_point() and (source.is_floating_point() or source.is_integer()):
         return site.element(0, position)
     if source.is_integer() and target.is_integer():
         result = site.element(0, position)
-        if result.number is None and site.tracer.shapes.is_fixed(site.output):
+        if result.number is None and site.shapes.is_fixed(site.output):
             return result  # Indices and lengths, narrowed to int32.
     raise Unsupported("it rounds")
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Dims, Element, Expr, Position, exact_quotient, product
-from ortops.rewrite._analysis.positions import divide, ravel, unravel
+from ortops.rewrite._analysis.positions import divide, ravel, static, unravel
 from ortops.rewrite._analysis.rules.elementwise import broadcast_dims
-from ortops.rewrite._analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule, static
+from ortops.rewrite._analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
 
 RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -18,7 +18,7 @@ def _reshape_dims(site: Site) -> list[Expr | None]:
         if length == 0 and not site.attribute("allowzero", 0):
             length = site.shape(0)[axis]
         # A length that comes from data may be 0 or -1, which mean something else.
-        is_open = length == -1 or any(isinstance(atom, Element) for atom in length.walk())
+        is_open = length == -1 or any(isinstance(atom, Element) and not atom.is_length for atom in length.walk())
         dims.append(None if is_open else length)
     if sum(length is None for length in dims) == 1:
         rest = exact_quotient(product(site.shape(0)), product(filter(None, dims)))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ortops.rewrite._analysis.algebra import ZERO, Expr, Index, Position, lift
-from ortops.rewrite._analysis.positions import axes_for, is_inside, position_of, strides, wrapped
-from ortops.rewrite._analysis.site import MOVEMENT_RULES, Site, rule, static
+from ortops.rewrite._analysis.positions import axes_for, is_inside, position_of, static, strides, wrapped
+from ortops.rewrite._analysis.site import MOVEMENT_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
 
 _IRREGULAR = "it does not write a regular block"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Dims, Expr, Position, lift, total
 from ortops.rewrite._analysis.functions import maximum, minimum, not_negative, quotient
-from ortops.rewrite._analysis.positions import is_inside, wrapped
-from ortops.rewrite._analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule, static
+from ortops.rewrite._analysis.positions import is_inside, static, wrapped
+from ortops.rewrite._analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
 from ortops.rewrite._graph.nodes import input_at
 
 _BEYOND_ANY_LENGTH = 1 << 48
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end", also when it goes backwards
 
 
 def _replaced(items: tuple[Expr, ...], axis: int, *new: Expr) -> tuple[Expr, ...]:
@@ -33,6 +34,8 @@ def _slices(site: Site) -> list[tuple[Expr, int, Expr]]:
     slices = [(ZERO, 1, length) for length in dims]
     for axis, start, end, step in zip(axes, starts, ends, map(static, steps), strict=True):
         length = dims[axis]
+        if end in _OPEN_ENDS:
+            end = lift(step * _BEYOND_ANY_LENGTH)
         if step > 0:
             start, end = _clamped(start, length, 0, length), _clamped(end, length, 0, length)
         elif start == -1:
@@ -66,7 +69,9 @@ def _slice(site: Site, position: Position) -> Expr:
 
 @rule(SHAPE_RULES, "Concat")
 def _concat_dims(site: Site) -> list[Expr]:
-    axis, columns = site.axis(), zip(*map(site.shape, site.operands), strict=True)
+    axis, shapes = site.axis(), list(map(site.shape, site.operands))
+    # ONNX Runtime does not compare the other lengths of an empty operand.
+    columns = zip(*([dims for dims in shapes if dims[axis:][:1] != (0,)] or shapes[:1]), strict=True)
     return [total(x) if i == axis else min(x, key=lambda length: length.number is None) for i, x in enumerate(columns)]
 
 

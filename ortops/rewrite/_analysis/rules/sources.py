@@ -1,4 +1,4 @@
-"""Operators that make a tensor out of lengths and a few numbers, and the shape of a sampler's result."""
+"""Operators that make a tensor out of lengths and a few numbers."""
 
 from __future__ import annotations
 
@@ -8,26 +8,47 @@ from fractions import Fraction
 import numpy as np
 
 from ortops.rewrite._analysis import tables
-from ortops.rewrite._analysis.algebra import ZERO, Dims, Expr, Position, lift, product, total
-from ortops.rewrite._analysis.functions import base_spacing, is_integer, maximum, quotient, reciprocal
-from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule, static
-from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._analysis.algebra import ZERO, Dims, Expr, Position, lift, product
+from ortops.rewrite._analysis.functions import is_integer, maximum, quotient
+from ortops.rewrite._analysis.positions import static
+from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
+from ortops.rewrite._graph.facts import Unsupported, kind, required_input
+
+_LARGEST_EXACT_BOUND = 1 << 23
 
 
 @rule(SHAPE_RULES, "Constant")
 def _constant_dims(site: Site) -> list[Expr]:
     (name,) = site.node.attributes
     data = site.attribute(name)
+    if name == "sparse_value":
+        raise Unsupported("it is sparse")
     return [lift(length) for length in (data.shape.numpy() if name == "value" else np.shape(data))]
 
 
+@rule(SHAPE_RULES, "RandomNormal", "RandomUniform")
+def _random_dims(site: Site) -> list[Expr]:
+    return site.required_values(0, "shape")
+
+
+def _measured(site: Site) -> Dims:
+    if site.shapes.is_misjudged(required_input(site.node, 0)):
+        raise Unsupported("ONNX Runtime may answer it from a declared or inferred shape that is not proved")
+    return site.shape(0)
+
+
 def shape_values(site: Site) -> Dims:
-    return site.shape(0)[site.attribute("start") : site.attribute("end")]
+    return _measured(site)[site.attribute("start") : site.attribute("end")]
 
 
 @rule(SHAPE_RULES, "Shape")
 def _shape_dims(site: Site) -> list[Expr]:
-    return [lift(len(shape_values(site)))]
+    return [lift(len(site.shape(0)[site.attribute("start") : site.attribute("end")]))]
+
+
+@rule(SHAPE_RULES, "Size")
+def _size_dims(site: Site) -> Dims:
+    return ()
 
 
 @rule(ARITHMETIC_RULES, "Shape")
@@ -37,7 +58,7 @@ def _shape(site: Site, position: Position) -> Expr:
 
 @rule(ARITHMETIC_RULES, "Size")
 def _size(site: Site, position: Position) -> Expr:
-    return product(site.shape(0))
+    return product(_measured(site))
 
 
 @rule(SHAPE_RULES, "ConstantOfShape")
@@ -55,30 +76,34 @@ def _filled(site: Site, position: Position) -> Expr:
 def _range_dims(site: Site) -> list[Expr | None]:
     (start,), (limit,), (step,) = map(site.required_values, range(3))
     distance = limit - start
-    if step.number is None or step == 0 or not is_integer(step):
-        return [None]  # The count of a fractional step depends on rounding.
-    if not site.dtype(0).is_integer() and not _holds_whole_numbers(site):
+    if step.number is None or step == 0:
         return [None]
+    if not site.dtype(0).is_integer() and not _holds_whole_numbers(site):
+        return [_rounded_count(*map(site.constant, range(3)))]
     if distance.number is not None:
         return [lift(max(math.ceil(Fraction(distance.number) / step.number), 0))]
     size = abs(static(step))
     return [quotient(maximum(distance * (1 if step.number > 0 else -1), ZERO) + (size - 1), lift(size))]
 
 
+def _rounded_count(start: np.ndarray | None, limit: np.ndarray | None, step: np.ndarray | None) -> Expr | None:
+    """ONNX Runtime divides in double."""
+    if start is None or limit is None or step is None:
+        return None
+    return lift(max(math.ceil((limit.item() - start.item()) / step.item()), 0))
+
+
 def _holds_whole_numbers(site: Site) -> bool:
     """Tells whether a floating-point Range's bounds are exact: whole constants, or integers that were cast."""
 
     def is_whole(operand: int) -> bool:
-        value = site.node.inputs[operand]
-        assert value is not None
-        if (data := site.tracer.shapes.constants.evaluate(value)) is not None:
-            return bool(np.all(data % 1 == 0))
-        node = value.producer()
-        return (
-            node is not None
-            and node.op_type in ("Cast", "CastLike")
-            and Site(site.tracer, node, value).dtype(0).is_integer()
-        )
+        if (data := site.constant(operand)) is not None:
+            return bool(np.all(data % 1 == 0) and np.abs(data).max() <= _LARGEST_EXACT_BOUND)
+        node = required_input(site.node, operand).producer()
+        if node is None or kind(node) not in ("Cast", "CastLike"):
+            return False
+        source = required_input(node, 0)
+        return site.shapes.is_fixed(source) and source.dtype is not None and source.dtype.is_integer()
 
     return all(map(is_whole, range(3)))
 
@@ -87,31 +112,7 @@ def _holds_whole_numbers(site: Site) -> bool:
 def _range(site: Site, position: Position) -> Expr:
     (start,), (step,) = site.required_values(0), site.required_values(2)
     # A runtime adds the step again and again, so that rounding piles up unless the sums are exact.
-    if not site.dtype(0).is_integer() and not (is_integer(start * 256) and is_integer(step * 256)):
+    is_exact = all(is_integer(each * 256) and abs(each.number or 0) < 1 << 15 for each in (start, step))
+    if not site.dtype(0).is_integer() and not is_exact:
         raise Unsupported("its steps are rounded")
     return start + step * position[0]
-
-
-@rule(SHAPE_RULES, "AffineGrid", "ortops::AffineGrid")
-def _affine_grid_dims(site: Site) -> list[Expr]:
-    _, _, *spatial = site.required_values(1)
-    return [site.shape(0)[0], *spatial, lift(len(spatial))]
-
-
-@rule(ARITHMETIC_RULES, "AffineGrid", "ortops::AffineGrid")
-def _affine_grid(site: Site, position: Position) -> Expr:
-    batch, *spatial, component = position
-    corners = bool(site.attribute("align_corners", 0))
-    base = [
-        (index * 2 + 1 - length) * reciprocal(base_spacing(length, corners))
-        for index, length in zip(spatial, site.dims[1:-1], strict=True)
-    ]
-    columns = enumerate([*reversed(base), lift(1)])
-    return total(site.element(0, (batch, component, lift(column))) * factor for column, factor in columns)
-
-
-@rule(SHAPE_RULES, "ortops::GridSample")
-def _grid_sample_dims(site: Site) -> Dims:
-    image, grid = site.shape(0), site.shape(1)
-    spatial = grid[2:] if site.attribute("planar_grid", 0) else grid[1:-1]
-    return (image[0], *spatial, image[-1]) if site.attribute("channels_last", 0) else (*image[:2], *spatial)

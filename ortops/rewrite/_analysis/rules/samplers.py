@@ -1,0 +1,62 @@
+"""Our operators and their standard counterparts, whose shapes follow from the operator table."""
+
+from __future__ import annotations
+
+from ortops._operators import OPERATORS, SIZE_INPUTS
+from ortops._shape_rules import Dim, Known
+from ortops.rewrite._analysis.algebra import Expr, Position, lift, total
+from ortops.rewrite._analysis.functions import base_spacing, reciprocal
+from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
+from ortops.rewrite._graph.facts import Unsupported, attributes
+from ortops.rewrite._graph.nodes import input_at
+
+
+@rule(SHAPE_RULES, "GridSample", "AffineGrid", *(f"ortops::{name}" for name in OPERATORS))
+def _operator_dims(site: Site) -> list[Expr | None]:
+    operator = OPERATORS[site.node.op_type]
+    symbols: dict[Dim, Expr] = {}
+
+    def dim(length: Expr) -> Dim:
+        if length.number is not None:
+            return int(length.number)
+        symbols[symbol := f"length {len(symbols)}"] = length
+        return symbol
+
+    def known(operand: int, name: str) -> Known | None:
+        if (value := input_at(site.node, operand)) is None:
+            return None if operator.inputs[operand].optional else Known()
+        dtype = int(value.dtype or 0)
+        try:
+            shape = tuple(map(dim, site.shape(operand)))
+            if name not in SIZE_INPUTS:
+                return Known(dtype, shape)
+            if value.dtype is not None and value.dtype.is_integer():
+                return Known(dtype, shape, tuple(map(dim, site.required_values(operand))))
+        except Unsupported:
+            return Known(dtype)
+        scales = site.constant(operand)
+        return Known(dtype, shape, None if scales is None else tuple(scales.ravel().tolist()))
+
+    inputs = [known(operand, each.name) for operand, each in enumerate(operator.inputs)]
+    try:
+        settings = operator.resolve_attributes(attributes(site.node, tuple(site.node.attributes)))
+        shape = operator.shape_rule(settings, *inputs)[site.node.outputs.index(site.output)]
+    except ValueError as error:
+        raise Unsupported(str(error)) from None
+    if shape is None:
+        raise Unsupported("its rank is unknown")
+    return [lift(each) if isinstance(each, int) else symbols.get(each) for each in shape]
+
+
+@rule(ARITHMETIC_RULES, "AffineGrid", "ortops::AffineGrid")
+def _affine_grid(site: Site, position: Position) -> Expr:
+    batch, *spatial, component = position
+    corners = site.attribute("align_corners", 0)
+    if corners not in (0, 1) or site.node.attributes.keys() - {"align_corners"}:
+        raise Unsupported("its attributes are not understood")
+    base = [
+        (index * 2 + 1 - length) * reciprocal(base_spacing(length, bool(corners)))
+        for index, length in zip(spatial, site.dims[1:-1], strict=True)
+    ]
+    columns = enumerate([*reversed(base), lift(1)])
+    return total(site.element(0, (batch, component, lift(column))) * factor for column, factor in columns)

@@ -1,0 +1,79 @@
+"""Decides which samplers become which fused operators. Nothing changes here, since the analysis is of the whole."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.axis_names import aliases_at
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._fusions.attention import Attention
+from ortops.rewrite._fusions.sampler import Fusion, Sampler
+from ortops.rewrite._fusions.warps import Warps
+from ortops.rewrite._fusions.weighted_sum import candidate_sums
+from ortops.rewrite._graph.facts import as_refusal
+from ortops.rewrite._graph.nodes import nodes_of, upstream
+
+_LOWEST_OPSET = 11  # For the Range and Slice nodes that a fusion may write.
+
+
+@dataclasses.dataclass
+class Plan:
+    """Each sampler has a fusion or a refusal."""
+
+    fusions: dict[ir.Node, Fusion] = dataclasses.field(default_factory=dict)
+    refusals: dict[ir.Node, str] = dataclasses.field(default_factory=dict)
+
+
+def plan(model: ir.Model, nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
+    """Takes axes of one name to be equally long only for the fusions that gain by it."""
+    if shapes.opset < _LOWEST_OPSET:
+        return Plan({}, dict.fromkeys(nodes, f"fusing needs opset {_LOWEST_OPSET} or later"))
+    chosen = _plan(nodes, shapes)
+    ends = (end for node in nodes for end in (node, *candidate_sums(node.outputs[0])))
+    involved = upstream(end.outputs[0] for end in ends)
+    aliases = aliases_at((node for node in nodes_of(model.graph) if not involved.isdisjoint(node.outputs)), shapes)
+    if aliases:
+        for fusion in dict.fromkeys(_plan(nodes, Shapes(model, aliases)).fusions.values()):
+            rivals = list(dict.fromkeys(chosen.fusions[node] for node in fusion.samplers if node in chosen.fusions))
+            if _is_better(fusion, rivals):
+                chosen.fusions.update(dict.fromkeys(fusion.samplers, fusion))
+            for loser in rivals if chosen.fusions.get(fusion.samplers[0]) is fusion else [fusion]:
+                loser.emitter.builder.discard()
+    chosen.refusals = {node: reason for node, reason in chosen.refusals.items() if node not in chosen.fusions}
+    return chosen
+
+
+def _is_better(fusion: Fusion, rivals: Sequence[Fusion]) -> bool:
+    if fusion.description.startswith("GridSample") or any({*each.samplers} - {*fusion.samplers} for each in rivals):
+        return False
+    is_same_kind = [each.description for each in rivals] == [fusion.description]
+    return not is_same_kind or fusion.emitter.copies < rivals[0].emitter.copies
+
+
+def _plan(nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
+    found, samplers, faults = Plan(), [], {}
+    for node in nodes:
+        try:
+            samplers.append(Sampler(node, shapes))
+        except Exception as error:
+            found.refusals[node] = str(as_refusal(error))
+
+    attention, warps = Attention(shapes, samplers), Warps()
+    for sampler in samplers:
+        try:
+            if sampler.node not in found.fusions and (fusion := attention.fuse(sampler)):
+                found.fusions.update(dict.fromkeys(fusion.samplers, fusion))
+        except Exception as error:
+            faults[sampler.node] = f"the sum of its samples: {as_refusal(error)}"
+    for sampler in samplers:
+        if sampler.node not in found.fusions:
+            fault = faults.get(sampler.node)
+            try:
+                fusion = warps.fuse(sampler)
+                found.fusions[sampler.node] = dataclasses.replace(fusion, interruption=fault or fusion.interruption)
+            except Exception as error:
+                found.refusals[sampler.node] = "; ".join(filter(None, [str(as_refusal(error)), fault]))
+    return found

@@ -1,0 +1,70 @@
+"""Carries out the fusions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ortops._operators import DOMAIN
+from ortops.rewrite._fusions import layout
+from ortops.rewrite._fusions.plan import plan
+from ortops.rewrite._fusions.sampler import Fusion
+from ortops.rewrite._fusions.shape_reads import release_shape_reads
+from ortops.rewrite._graph.builder import INT64, Builder, Tensor
+from ortops.rewrite._graph.equal_axes import zero_if_equal
+from ortops.rewrite._graph.facts import element_type, kind, required_input
+from ortops.rewrite._graph.nodes import replace_node, root_graphs, upstream
+from ortops.rewrite._passes.rewrite import Rewrite
+
+
+def fuse(rewrite: Rewrite) -> None:
+    _fold_layouts(rewrite)
+    samplers = [node for node in rewrite.nodes() if kind(node) == "ortops::GridSample"]
+    found = plan(rewrite.model, samplers, rewrite.shapes)
+    fusions = list(dict.fromkeys(found.fusions.values()))
+    for node in samplers:
+        if fusion := found.fusions.get(node):
+            stop = f", up to {fusion.interruption}" if fusion.interruption else ""
+            rewrite.record("fused", node, fusion.description + stop)
+        else:
+            rewrite.record("not fused", node, found.refusals[node])
+    _check_axis_names(rewrite, [each for each in fusions if each.emitter.shapes.aliases])
+    for fusion in fusions:
+        replace_node(fusion.replaced, fusion.emitter.builder.nodes)
+    if fusions:
+        for root in root_graphs(rewrite.model):
+            release_shape_reads(root, rewrite.shapes)
+
+
+def _fold_layouts(rewrite: Rewrite) -> None:
+    shapes, changed = rewrite.shapes, False
+    for node in rewrite.nodes():
+        if node.domain == DOMAIN and (transposes := layout.require(node, shapes)):
+            rewrite.record("fused", node, f"{node.op_type} (channels_last)")
+            layout.fold(node, transposes)
+            changed = True
+    if changed:
+        rewrite.changed()
+
+
+def _check_axis_names(rewrite: Rewrite, fusions: Sequence[Fusion]) -> None:
+    """Makes these fusions wait for a check of the equalities that they rely on."""
+    if not fusions:
+        return
+    involved = upstream(each.replaced.outputs[0] for each in fusions)
+    aliases = fusions[0].emitter.shapes.aliases
+    pairs = [((a.value, a.axis), (b.value, b.axis)) for a, b in aliases.items() if a.value in involved]
+    if not pairs:
+        return
+    check = Builder(rewrite.opset)
+    zero = zero_if_equal(check, pairs).value
+    rewrite.model.graph[0].prepend(check.nodes)
+    for fusion in fusions:
+        nodes, builder = fusion.emitter.builder.nodes, Builder(rewrite.opset)
+        (call,) = (node for node in nodes if node.domain == DOMAIN)
+        index = 1 if call.op_type == "DeformableAttention" else 2  # a few numbers, in each of the fused operators
+        settings = required_input(call, index)
+        dtype = element_type(settings)
+        call.replace_input_with(
+            index, (Tensor(builder, settings, dtype) + Tensor(builder, zero, INT64).cast(dtype)).value
+        )
+        nodes[nodes.index(call) : nodes.index(call)] = builder.nodes
