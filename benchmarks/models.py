@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import multiprocessing
-import re
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +12,7 @@ import harness
 import numpy as np
 import onnx
 import onnxruntime
+from processes import in_fresh_process, peak_megabytes
 from report import Report, Row, describe_machine, select
 
 import ortops
@@ -39,18 +36,6 @@ _MIN_ROUNDS = 2
 Feeds = dict[str, np.ndarray]
 
 
-def _peak_megabytes() -> float | None:
-    """Unlike getrusage, this does not count the process that this one was started from."""
-    status = Path("/proc/self/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(found[1]) * 1024 / 1e6 if found else None
-
-
-def _in_fresh_process(job: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(job, *arguments).result()
-
-
 def _feeds(path: Path, model: onnx.ModelProto) -> Feeds:
     with np.load(path.with_name(f"{path.name.partition('.')[0]}.npz")) as arrays:
         return {info.name: arrays[info.name] for info in model.graph.input}
@@ -62,7 +47,7 @@ def _optimize(path: Path, result: Path) -> Row:
     optimized = ortops.optimize(model)
     seconds = time.perf_counter() - start
     onnx.save(optimized, result)
-    return {"optimize s": seconds, "optimize MB": _peak_megabytes()}
+    return {"optimize s": seconds, "optimize MB": peak_megabytes()}
 
 
 def _load_and_run(path: Path, optimized: Path, threads: int) -> Row:
@@ -71,7 +56,7 @@ def _load_and_run(path: Path, optimized: Path, threads: int) -> Row:
     session = harness.make_session(model, threads)
     seconds = time.perf_counter() - start
     session.run(None, _feeds(path, model))
-    return {"load s": seconds, "run MB": _peak_megabytes()}
+    return {"load s": seconds, "run MB": peak_megabytes()}
 
 
 def _stock_session(model: onnx.ModelProto, threads: int) -> tuple[onnxruntime.InferenceSession, bool]:
@@ -106,8 +91,8 @@ def _difference(name: str, actual: list[np.ndarray], expected: list[np.ndarray])
 def measure(path: Path, threads: int, seconds: float, report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
         optimized = Path(folder) / "optimized.onnx"
-        costs = _in_fresh_process(_optimize, path, optimized)
-        costs |= _in_fresh_process(_load_and_run, path, optimized, threads)
+        costs = in_fresh_process(_optimize, path, optimized)
+        costs |= in_fresh_process(_load_and_run, path, optimized, threads)
         ours = harness.make_session(onnx.load(optimized), threads)
     model = onnx.load(path)
     stock, is_restored = _stock_session(model, threads)

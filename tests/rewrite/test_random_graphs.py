@@ -8,6 +8,7 @@ import pytest
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
 
 import ortops
+from ortops.rewrite import optimize_with_report
 
 
 class Chain:
@@ -111,8 +112,11 @@ def test_results_are_kept(seed):
     feeds = random_feeds(model, seed)
     expected = run_stock(model, feeds)
 
-    plain = ortops.optimize(model, fuse=False)
-    assert len(ours(plain)) == chain.replaceable
+    plain, report = optimize_with_report(model, fuse=False)
+    constant = [
+        entry for entry in report.having("left") if entry.op_type == "AffineGrid" and "constant" in entry.detail
+    ]
+    assert len(ours(plain)) + len(constant) == chain.replaceable
     portable, restored = ortops.optimize(model, portable=True), ortops.restore(plain)
     for result, run in [(plain, run_ours), (portable, run_ours), (portable, run_stock), (restored, run_stock)]:
         onnx.checker.check_model(result, full_check=True)

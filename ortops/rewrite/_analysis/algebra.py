@@ -117,8 +117,8 @@ Term = tuple[Atom, ...]
 class Expr:
     """A sum of terms, each a product of atoms with a coefficient. Immutable; compares equal to the number it is."""
 
-    def __init__(self, terms: Mapping[Term, Number]) -> None:
-        self.terms = {term: coefficient for term, coefficient in terms.items() if coefficient}
+    def __init__(self, terms: dict[Term, Number]) -> None:
+        self.terms = terms if all(terms.values()) else {term: each for term, each in terms.items() if each}
         self.number: Number | None = None if any(self.terms) else self.terms.get((), 0)
         self._hash: int | None = None
 
@@ -128,20 +128,29 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self.terms == other.terms if isinstance(other, Expr) else self.number == other
+        return (
+            self.terms == other.terms if isinstance(other, Expr) else self.number is not None and self.number == other
+        )
 
     def __repr__(self) -> str:
         return " + ".join(sorted("*".join([str(c), *(atom.key for atom in t)]) for t, c in self.terms.items())) or "0"
 
     def __add__(self, other: Expr | Number) -> Expr:
-        return self if other == 0 else total([self, lift(other)])
+        other = lift(other)
+        if self.number is not None and other.number is not None:
+            return lift(self.number + other.number)
+        return self if other.number == 0 else total([self, other])
 
     def __sub__(self, other: Expr | Number) -> Expr:
         return self if other == 0 else self + other * -1
 
     def __mul__(self, other: Expr | Number) -> Expr:
         if (scale := other.number if isinstance(other, Expr) else other) is not None:
+            if self.number is not None:
+                return lift(self.number * scale)
             return self if scale == 1 else Expr({term: each * scale for term, each in self.terms.items()})
+        if self.number == 1:
+            return lift(other)
         if len(self.terms) * len(lift(other).terms) > _LARGEST_PRODUCT:
             raise Interrupted("its formula is too long")
         terms: dict[Term, Number] = {}
@@ -161,7 +170,7 @@ class Expr:
 
     @functools.cached_property
     def indices(self) -> frozenset[Index]:
-        return frozenset().union(*(atom.indices for atom in self.factors()))
+        return frozenset(index for term in self.terms for atom in term for index in atom.indices)
 
     @functools.cached_property
     def weight(self) -> int:
@@ -202,7 +211,12 @@ Dims = tuple[Expr, ...]
 
 
 def lift(value: Expr | Number) -> Expr:
-    return value if isinstance(value, Expr) else Expr({(): value})
+    return value if isinstance(value, Expr) else _number(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _number(value: Number) -> Expr:
+    return Expr({(): value})
 
 
 ZERO, ONE = lift(0), lift(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 from ortops.rewrite._analysis.algebra import (
@@ -22,6 +23,15 @@ from ortops.rewrite._analysis.algebra import (
 from ortops.rewrite._graph.facts import Unsupported
 
 INTEGER_FUNCTIONS = ("max", "min", "quotient", "broadcast")
+
+_TYPICAL_LENGTH = 256.0
+_ESTIMATES: dict[str, Callable[..., float]] = {
+    "reciprocal": lambda x: 1 / x if x else math.inf,
+    "quotient": lambda x, y: x // y if y else math.inf,
+    "max": max,
+    "min": min,
+    "broadcast": max,
+}
 
 
 def is_call(atom: Atom | None, *functions: str) -> bool:
@@ -119,6 +129,21 @@ def cancel_lengths(expression: Expr) -> Expr:
         return Expr({tuple(factors): 1})
 
     return total(cancelled(term) * coefficient for term, coefficient in expression.terms.items())
+
+
+def estimate(expression: Expr, of_element: Callable[[Element], float] = lambda element: _TYPICAL_LENGTH) -> float:
+    """The value at the far end of each axis, if lengths that are not known are typical. NaN if that cannot be told."""
+
+    def of_atom(atom: Atom) -> float:
+        if isinstance(atom, Call):
+            arguments = [estimate(each, of_element) for each in atom.arguments]
+            is_known = atom.function in _ESTIMATES and not any(map(math.isnan, arguments))
+            return _ESTIMATES[atom.function](*arguments) if is_known else math.nan
+        if isinstance(atom, Index):
+            return estimate(atom.length)
+        return of_element(atom) if isinstance(atom, Element) and not atom.is_length else _TYPICAL_LENGTH
+
+    return sum(float(each) * math.prod(map(of_atom, term)) for term, each in expression.terms.items())
 
 
 def base_spacing(length: Expr, align_corners: bool) -> Expr:

@@ -9,13 +9,14 @@ far beyond the image, the sum that brought them in is not looked into: the model
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Atom, Call, Element, Expr, Index, Position
+from ortops.rewrite._analysis.algebra import Atom, Element, Expr, Index, Position
+from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.site import Knowledge, Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._graph.facts import Unsupported, kind
@@ -26,18 +27,10 @@ _FARTHEST_OFFSET = 8
 _MOST_CANCELLATION = 64
 # A matrix is multiplied out in double, so only offsets that the model itself rounds visibly count there.
 _FARTHEST_MATRIX_OFFSET = 1 << 12
-_TYPICAL_LENGTH = 256.0
 _MOST_RETRIES = 4
 
 _SUMS = ("Add", "Sub", "Sum", "ReduceSum")
 _PRODUCTS = ("Mul", "MatMul", "Einsum")
-_FUNCTIONS: dict[str, Callable[..., float]] = {
-    "reciprocal": lambda x: 1 / x if x else math.inf,
-    "quotient": lambda x, y: x / y if y else math.inf,
-    "max": max,
-    "min": min,
-    "broadcast": max,
-}
 
 
 class _Size(NamedTuple):
@@ -65,7 +58,7 @@ class CoordinateTracer(Tracer):
         super().__init__(shapes)
         self._reaches: dict[Element, _Reach] = {}
         self._sizes: dict[Expr, _Size] = {}
-        self._largest: dict[ir.Value, float | None] = {}
+        self._largest: dict[ir.Value, float] = {}
         self._barred: set[ir.Value] = set()
 
     def varies(self, item: Atom | Expr) -> bool:
@@ -136,7 +129,7 @@ class CoordinateTracer(Tracer):
         if is_scaled and not any(each.has_tensors for each in others):
             factor = max((each.whole for each in others), default=1.0)
             if operator == "Div":
-                factor = _FUNCTIONS["reciprocal"](abs(self._estimate(site.read[1][1])))
+                factor = 1 / (abs(estimate(site.read[1][1])) or math.ulp(0))
             return _Reach(reach.distance * factor, reach.cause)
         # The factor is not known, so the offsets are measured against the regular grid that they come with.
         is_field = self._holds_field(site.read[number][1])
@@ -150,7 +143,7 @@ class CoordinateTracer(Tracer):
         if formula not in self._sizes:
             offset, span, has_data = 0.0, 0.0, False
             for term, coefficient in formula.terms.items():
-                magnitude = abs(float(coefficient) * math.prod(map(self._magnitude, term)))
+                magnitude = abs(estimate(Expr({term: coefficient}), self._magnitude))
                 if math.isnan(magnitude):
                     has_data = True
                 elif any(isinstance(atom, Index) for atom in term):
@@ -161,24 +154,12 @@ class CoordinateTracer(Tracer):
             self._sizes[formula] = _Size(offset, span, has_tensors, has_data)
         return self._sizes[formula]
 
-    def _estimate(self, formula: Expr) -> float:
-        return sum(float(each) * math.prod(map(self._magnitude, term)) for term, each in formula.terms.items())
-
-    def _magnitude(self, atom: Atom) -> float:
+    def _magnitude(self, element: Element) -> float:
         """NaN stands for data."""
-        if isinstance(atom, Index):
-            return _TYPICAL_LENGTH if atom.length.number is None else float(atom.length.number)
-        if isinstance(atom, Call):
-            arguments = list(map(self._estimate, atom.arguments))
-            is_known = atom.function in _FUNCTIONS and not any(map(math.isnan, arguments))
-            return _FUNCTIONS[atom.function](*arguments) if is_known else math.nan
-        if not isinstance(atom, Element) or atom.is_length:
-            return _TYPICAL_LENGTH
-        if atom.value not in self._largest:
-            table = self.shapes.constant(atom.value)
-            self._largest[atom.value] = None if table is None else float(np.abs(table).max(initial=0))
-        largest = self._largest[atom.value]
-        return math.nan if largest is None else largest
+        if element.value not in self._largest:
+            table = self.shapes.example(element.value)
+            self._largest[element.value] = math.nan if table is None else float(np.abs(table).max(initial=0))
+        return self._largest[element.value]
 
 
 def _distance(reach: _Reach) -> float:

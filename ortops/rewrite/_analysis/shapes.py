@@ -8,6 +8,7 @@ nothing: it only tells what ONNX Runtime will believe, and gives a rank where no
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ import onnx_ir as ir
 from ortops._inference.constants import Constants
 from ortops.rewrite._analysis import rules
 from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Length, Position, lift
+from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.site import SHAPE_RULES, Effort, Site
 from ortops.rewrite._analysis.tracer import Tracer
 from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, kind
@@ -62,6 +64,7 @@ class Shapes:
         self._model = model
         self._tracer = _LengthTracer(self)
         self._constants = Constants(self.opset, self._static_lengths, tables=True)
+        self._examples = Constants(self.opset, self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
         self._fixed: set[ir.Value] = set()
         self._folded: set[ir.Value] = set()
@@ -96,6 +99,10 @@ class Shapes:
     def constant(self, value: ir.Value) -> np.ndarray | None:
         return self._constants.evaluate(value) if value in self._fixed else None
 
+    def example(self, value: ir.Value) -> np.ndarray | None:
+        """What a value that follows from constants and shapes holds at typical lengths. It proves nothing."""
+        return self._examples.evaluate(value) if value in self._fixed else None
+
     def is_fixed(self, value: ir.Value) -> bool:
         """Tells whether the value follows from constants and shapes alone."""
         return value in self._fixed
@@ -127,6 +134,11 @@ class Shapes:
         if value not in self._dims or self.is_misjudged(value):
             return None
         return [None if each.number is None else int(each.number) for each in self._dims[value]]
+
+    def _typical_lengths(self, value: ir.Value) -> list[int | None] | None:
+        if value not in self._dims:
+            return None
+        return [round(x) if math.isfinite(x) else None for x in map(estimate, self._dims[value])]
 
     def _enforced(self, value: ir.Value) -> Lengths:
         def length(axis: int, dim: object) -> Expr:

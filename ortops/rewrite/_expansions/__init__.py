@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ortops._inference import describe
 from ortops._operators import DOMAIN, OPERATORS
+from ortops._shape_rules import Known
 from ortops.rewrite._expansions import attention, grids, resize, warps
 from ortops.rewrite._expansions.call import Call
 from ortops.rewrite._graph.builder import Builder, Tensor
@@ -49,6 +50,14 @@ def input_types(node: ir.Node) -> list[ir.DataType | None]:
     return types
 
 
+def _enforced(value: ir.Value) -> Known:
+    """A computed value's annotated lengths may be stale."""
+    known = describe(value)
+    if known.shape is None or known.values is not None or value.producer() is None:
+        return known
+    return Known(known.elem_type, (None,) * len(known.shape))
+
+
 def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None]) -> ir.Value:
     """Builds what `node` computes on `inputs`, which are its own or stand for them. The last node gives the result."""
     if node.op_type not in _EXPANSIONS:
@@ -59,7 +68,7 @@ def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None]) -
         operator.check_arity(node.inputs, node.outputs)
         types = input_types(node)
         operator.output_types(types, given)
-        operator.infer([None if each is None else describe(each) for each in node.inputs], given)
+        operator.infer([None if each is None else _enforced(each) for each in node.inputs], given)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from None
     builder.need(_LOWEST_OPSET)

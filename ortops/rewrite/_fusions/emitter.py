@@ -16,7 +16,6 @@ from ortops.rewrite._analysis.positions import digits, lengths
 from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
-from ortops.rewrite._graph.nodes import constant_of
 
 _LONGEST_STORED_RANGE = 1 << 14
 _MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
@@ -37,11 +36,13 @@ def unstretched(expression: Expr, axes: Sequence[Index]) -> Expr:
 class Emitter:
     """Writes no node that would change nothing, and counts those that pass over data."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, most_passes: float = math.inf) -> None:
+        self._most_passes = most_passes
         self.shapes = shapes
         self.builder = Builder(shapes.opset)
         self.passes = 0
         self.copies = 0  # the passes over more than a few numbers for each image
+        self._arrays: dict[ir.Value, np.ndarray] = {}
         self._unreshaped: dict[ir.Value, Tensor] = {}
         self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
 
@@ -56,10 +57,14 @@ class Emitter:
         return Tensor(self.builder, value, element_type(value))
 
     def constant(self, array: np.ndarray, dtype: ir.DataType) -> Tensor:
-        return self.sized(self.builder.lift(array, dtype), [lift(length) for length in array.shape])
+        tensor = self.builder.lift(array, dtype)
+        self._arrays[tensor.value] = np.asarray(array, dtype.numpy())
+        return self.sized(tensor, [lift(length) for length in array.shape])
 
     def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         self.passes += 1
+        if self.passes > self._most_passes:
+            raise Unsupported("another way is cheaper")
         count = product(dims[1:]).number
         self.copies += count is None or count > _MOST_SETTINGS
         return self.sized(tensor, dims)
@@ -137,7 +142,7 @@ class Emitter:
         return functools.reduce(functools.partial(self._arithmetic, "Add"), summands)
 
     def _arithmetic(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
-        data = [constant_of(each.value) if each.value.graph is None else None for each in (left, right)]
+        data = [self._arrays.get(each.value) for each in (left, right)]
         if data[0] is None or data[1] is None:
             return self.combine(op_type, left, right)
         return self.constant(data[0] * data[1] if op_type == "Mul" else data[0] + data[1], left.dtype)

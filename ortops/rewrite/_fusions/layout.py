@@ -39,6 +39,7 @@ class Transposes(NamedTuple):
 
     before: int
     after: int
+    last: ir.Node  # the node that gives the result
 
 
 def require(node: ir.Node, shapes: Shapes) -> Transposes | None:
@@ -55,12 +56,12 @@ def require(node: ir.Node, shapes: Shapes) -> Transposes | None:
         or (before and not after and _is_smaller(shapes, result, image) and _only_reader(image) is node)
         or (after and not before and (shapes.is_folded(image) or _is_smaller(shapes, image, result)))
     )
-    return Transposes(before, after) if pays else None
+    return Transposes(before, after, reader if reader is not None and after else node) if pays else None
 
 
 def fold(node: ir.Node, transposes: Transposes) -> None:
-    image, (rank_before, rank_after) = required_input(node, 0), transposes
-    before, after = image.producer(), _only_reader(node.outputs[0])
+    image, (rank_before, rank_after, last) = required_input(node, 0), transposes
+    before = image.producer()
     nodes = [] if rank_before else [ir.node("Transpose", [image], {"perm": _TO_LAST[rank_after]})]
     source = before.inputs[0] if before is not None and rank_before else nodes[0].outputs[0]
     attributes: dict[str, Any] = {**node.attributes, "channels_last": 1}
@@ -71,11 +72,7 @@ def fold(node: ir.Node, transposes: Transposes) -> None:
     for each in nodes:
         each.outputs[0].type = image.type
     name, node.name = node.name, None
-    if after is not None and rank_after:
-        replace_node(after, nodes)
-        assert node.graph is not None
+    replace_node(last, nodes)
+    (last if rank_after else folded).name = name
+    if last is not node and node.graph is not None:
         node.graph.remove(node, safe=True)
-        folded = after
-    else:
-        replace_node(node, nodes)
-    folded.name = name

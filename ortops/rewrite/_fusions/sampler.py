@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -41,7 +42,7 @@ def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fus
     best = None
     try:
         for way in ways:
-            emitters.append(Emitter(shapes))
+            emitters.append(Emitter(shapes, min((trial.emitter.passes for trial in trials), default=math.inf)))
             with contextlib.suppress(Unsupported):
                 trials.append(way(emitters[-1]))
                 if not emitters[-1].passes:

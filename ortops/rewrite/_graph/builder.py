@@ -14,6 +14,13 @@ from ortops._operators import DOMAIN
 INT64 = ir.DataType.INT64
 
 
+def _attribute(name: str, value: Any) -> ir.Attr:
+    # onnx-ir's own conversion is the slowest step in trying a fusion.
+    if isinstance(value, ir.Attr):
+        return value
+    return ir.AttrInt64(name, int(value)) if isinstance(value, int) else ir.convenience.convert_attribute(name, value)
+
+
 class Builder:
     """Collects nodes for a graph of the given opset, and the lowest opset that they need."""
 
@@ -29,7 +36,7 @@ class Builder:
     def add(self, domain: str, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> ir.Value:
         """Appends a node. An input that is neither a tensor nor None becomes an int64 constant."""
         values = [each if each is None or isinstance(each, ir.Value) else self.lift(each).value for each in inputs]
-        self.nodes.append(ir.node(op_type, values, attributes, domain=domain))
+        self.nodes.append(ir.Node(domain, op_type, values, [_attribute(*each) for each in attributes.items()]))
         return self.nodes[-1].outputs[0]
 
     def custom(self, op_type: str, *inputs: Any, **attributes: Any) -> None:
@@ -42,7 +49,9 @@ class Builder:
         array = np.asarray(data, dtype.numpy())
         key = (dtype, array.shape, array.tobytes())
         if key not in self._constants:
-            self._constants[key] = Tensor(self, self.add("", "Constant", [], {"value": ir.tensor(array)}), dtype)
+            self._constants[key] = Tensor(
+                self, self.add("", "Constant", [], {"value": ir.AttrTensor("value", ir.Tensor(array, dtype))}), dtype
+            )
         return self._constants[key]
 
     def discard(self) -> None:

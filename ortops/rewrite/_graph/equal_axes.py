@@ -28,7 +28,7 @@ def zero_if_equal(builder: Builder, pairs: Sequence[tuple[Axis, Axis]]) -> Tenso
         return first.concat(*others) if others else first
 
     left, right = map(lengths, zip(*pairs, strict=True))
-    zero = builder.lift([0]).op("Reshape", (left - right).op("Abs").op("ReduceSum") + 1)
+    zero = builder.lift([0]).op("Reshape", (left - right).op("Abs").op("ReduceMax") + 1)
     names = sorted({str(axis_name(*first)) for first, _ in pairs})
     builder.nodes[-1].name = f"ortops: the inputs' axes of one name must have one length ({', '.join(names)})"
     return zero.op("Reshape", [1])

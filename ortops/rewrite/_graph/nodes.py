@@ -10,13 +10,13 @@ import onnx_ir as ir
 
 from ortops._inference.constants import stored_array
 
+_BODIES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
-            yield attribute.as_graph()
-        elif attribute.type == ir.AttributeType.GRAPHS and not attribute.is_ref():
-            yield from attribute.as_graphs()
+    for attribute in node.attributes.data.values():
+        if attribute.type in _BODIES and not attribute.is_ref():
+            yield from attribute.as_graphs() if attribute.type == ir.AttributeType.GRAPHS else [attribute.as_graph()]
 
 
 def nested_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:

@@ -24,7 +24,7 @@ def fuse(rewrite: Rewrite) -> None:
     for node in samplers:
         if fusion := found.fusions.get(node):
             stop = f", up to {fusion.interruption}" if fusion.interruption else ""
-            rewrite.record("fused", node, fusion.description + stop)
+            rewrite.record("fused", node, fusion.description + stop, becomes=fusion.replaced)
         else:
             rewrite.record("not fused", node, found.refusals[node])
     _check_axis_names(rewrite, [each for each in fusions if each.emitter.shapes.aliases])
@@ -39,7 +39,7 @@ def _fold_layouts(rewrite: Rewrite) -> None:
     shapes, changed = rewrite.shapes, False
     for node in rewrite.nodes():
         if node.domain == DOMAIN and (transposes := layout.require(node, shapes)):
-            rewrite.record("fused", node, f"{node.op_type} (channels_last)")
+            rewrite.record("fused", node, f"{node.op_type} (channels_last)", becomes=transposes.last)
             layout.fold(node, transposes)
             changed = True
     if changed:

@@ -31,7 +31,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
     if any(map(is_ours, rewrite.nodes())):
         if fuse:
             fusing.fuse(rewrite)
-        annotate.declare_our_outputs(model, rewrite.shapes)
+        annotate.declare_proved_shapes(model, rewrite.shapes)
         if portable:
             rewrite.changed()
             portability.embed(rewrite)

@@ -14,7 +14,7 @@ from ortops.rewrite._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.cleanup import Cleanup
 from ortops.rewrite._replacements import Rule
-from ortops.rewrite.report import Entry, Outcome, Report
+from ortops.rewrite.report import Outcome, Report
 
 
 class Rewrite:
@@ -23,8 +23,8 @@ class Rewrite:
     def __init__(self, model: ir.Model) -> None:
         self.model = model
         self.report = Report()
-        self._swaps: dict[ir.Node, Entry] = {}
-        self._outdated: list[Entry] = []
+        self._swaps: dict[ir.Node, int] = {}
+        self._subjects: list[ir.Node | None] = []  # for each entry, the node that it is about
         annotate.remember(model)
         self._cleanup = Cleanup(model)
         self._inferred = False
@@ -59,18 +59,18 @@ class Rewrite:
         """Leaves the model well-formed, with only the types and shapes that it is meant to declare."""
         self.changed()
         annotate.forget(self.model)
-        # A node that went into a fusion later was neither replaced nor left.
-        self._outdated += [entry for node, entry in self._swaps.items() if node.graph is None]
-        outdated = set(map(id, self._outdated))
-        self.report.entries[:] = [entry for entry in self.report.entries if id(entry) not in outdated]
+        # What is said of a node that went into a fusion, or that nothing needs any more, is not true of the result.
+        entries = zip(self.report.entries, self._subjects, strict=True)
+        self.report.entries = [entry for entry, node in entries if node is not None and node.graph is not None]
 
-    def record(self, outcome: Outcome, node: ir.Node, detail: str) -> None:
+    def record(self, outcome: Outcome, node: ir.Node, detail: str, becomes: ir.Node | None = None) -> None:
         """Reports what is about to happen to a node. A later change of it takes the place of a plain swap."""
         getattr(self.report, outcome.replace(" ", "_"))(node, detail)
         if outcome != "not fused" and node in self._swaps:
-            self._outdated.append(self._swaps.pop(node))
+            self._subjects[self._swaps.pop(node)] = None
         if outcome in ("replaced", "left"):
-            self._swaps[node] = self.report.entries[-1]
+            self._swaps[node] = len(self._subjects)
+        self._subjects.append(becomes or node)
 
     def inline(self, holds: Callable[[ir.Node], bool]) -> None:
         """Inlines the local functions that hold such a node, and then their callers if those still do."""

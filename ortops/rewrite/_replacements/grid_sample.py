@@ -7,7 +7,7 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.facts import attributes, check_understood, element_type, required_input
-from ortops.rewrite._replacements.kernels import check_not_folded, emit_sampler
+from ortops.rewrite._replacements.kernels import check_lengths_are_agreed, check_not_folded, emit_sampler
 
 ATTRIBUTES = ("mode", "padding_mode", "align_corners")
 
@@ -26,4 +26,5 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     types = (ir.DataType.FLOAT, *[ir.DataType.DOUBLE] * has_volumes)
     if image.dtype == grid.dtype and image.dtype in types and (is_image or has_volumes):
         check_not_folded(node, shapes)
+        check_lengths_are_agreed(node, shapes)
     emit_sampler(builder, image, grid, given, shapes)

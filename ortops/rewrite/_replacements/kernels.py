@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._operators import OPERATORS
-from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
 from ortops.rewrite._graph.builder import Builder, Tensor
 from ortops.rewrite._graph.facts import Unsupported
 
@@ -17,6 +17,14 @@ def check_not_folded(node: ir.Node, shapes: Shapes) -> None:
     """For a node that stock ONNX Runtime can run. It never computes a custom operator ahead of time."""
     if all(map(shapes.is_folded, filter(None, node.inputs))):
         raise Unsupported("its inputs are constant, so ONNX Runtime computes it once, when it loads the model")
+
+
+def check_lengths_are_agreed(node: ir.Node, shapes: Shapes) -> None:
+    """With another operator in the node's place, ONNX Runtime might come to believe something else."""
+    result = node.outputs[0]
+    pairs = zip(believed_lengths(result) or (), shapes.get(result) or (), strict=False)
+    if any(real.number not in (None, believed) for believed, real in pairs) and shapes.is_measured(result):
+        raise Unsupported(f"a Shape node depends on it, and its declared or inferred shape {result.shape} is wrong")
 
 
 def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import ONE, Dims, Element, Expr, Length, lift
-from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
@@ -23,7 +23,7 @@ from ortops.rewrite._graph.facts import (
     required_input,
 )
 from ortops.rewrite._graph.nodes import constant_of, input_at
-from ortops.rewrite._replacements.kernels import check_not_folded, emit
+from ortops.rewrite._replacements.kernels import check_lengths_are_agreed, check_not_folded, emit
 
 _RANK = 5
 _SPATIAL_AXES = (2, 3, 4)
@@ -58,7 +58,7 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     image.dtype = dtype = element_type(image, node.outputs[0])
     if dtype in _STOCK_TYPES:
         check_not_folded(node, shapes)
-    _check_lengths_are_agreed(node.outputs[0], shapes)
+    check_lengths_are_agreed(node, shapes)
     target = _target(node, builder, shapes)
     axes = _axes(node, image, target.value, shapes)
     equal_by_name = _check_batch_and_channels_stay(image, target, axes, shapes)
@@ -70,12 +70,6 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     if equal_by_name:
         spatial += zero_if_equal(builder, equal_by_name)
     emit(builder, _OPERATORS[mode], [image, spatial], given)
-
-
-def _check_lengths_are_agreed(result: ir.Value, shapes: Shapes) -> None:
-    pairs = zip(believed_lengths(result) or (), shapes.get(result) or (), strict=False)
-    if any(real.number not in (None, believed) for believed, real in pairs) and shapes.is_measured(result):
-        raise Unsupported("a Shape node depends on it, and ONNX Runtime answers that from other lengths than it makes")
 
 
 def _count(vector: ir.Value, shapes: Shapes) -> int | None:

@@ -36,7 +36,9 @@ def _at_ties(stock, feeds, expected):
     """Where stock's own nearest sampler jumps when its matrix moves by a rounding error."""
     jumps, random = np.zeros(expected.shape, bool), np.random.default_rng(0)
     for _ in range(16):
-        moved = {k: v + random.uniform(-3e-6, 3e-6, v.shape).astype("f") if v.dtype == "f" else v for k, v in feeds.items()}
+        moved = {
+            k: v + random.uniform(-3e-6, 3e-6, v.shape).astype("f") if v.dtype == "f" else v for k, v in feeds.items()
+        }
         moved = {name: np.asarray(array) for name, array in moved.items()}
         jumps |= np.abs(stock.run(None, moved)[0] - expected) > TOLERANCE
     return jumps
@@ -84,7 +86,12 @@ def compare(seed, forms=FORMS):
         candidates.append(("restore", ortops.restore(optimized), False))
     if "portable" in forms:
         candidates.append(("portable", ortops.optimize(model, portable=True), False))
-    outcome = {"compared", *(name for name, _, _ in candidates), *ours(optimized), *["fused"] * bool(report.having("fused"))}
+    outcome = {
+        "compared",
+        *(name for name, _, _ in candidates),
+        *ours(optimized),
+        *["fused"] * bool(report.having("fused")),
+    }
     names_differ = any(len(lengths) > 1 for name, lengths in writer.named_lengths.items() if name)
     for name, candidate, with_ours in candidates:
         try:

@@ -57,8 +57,7 @@ def _size(w, image):
 
 
 def _field(w, shape, spread, dtype, origin=0):
-    n, *size, r = shape
-    data = origin + w.noise(shape, spread)
+    r, data = shape[-1], origin + w.noise(shape, spread)
     if w.chance(0.5):
         return w.input(data, dtype, f"n{_roles(r)}.")
     return w.transpose(w.input(np.moveaxis(data, -1, 1), dtype, f"n.{_roles(r)}"), [0, *range(2, r + 2), 1])

@@ -96,7 +96,9 @@ def attend(w, x):
     weights = w.input(w.noise(shape, 0.5), F32, "nq")
     settings, samples = _settings(w, 2), []
     for level, image in enumerate(images):
-        grid = w.transpose(w.op("Gather", located, level, shape=(n, queries, heads, points, 2), axis=3), [0, 2, 1, 3, 4])
+        grid = w.transpose(
+            w.op("Gather", located, level, shape=(n, queries, heads, points, 2), axis=3), [0, 2, 1, 3, 4]
+        )
         target = w.concat([w.constant([-1]), w.lengths(grid, 2, 5)], 0)
         samples.append(_sample(w, image, w.reshape(grid, (n * heads, queries, points, 2), target), **settings))
     target = w.concat([w.lengths(images[0], 0, 1), w.constant([1]), w.lengths(weights, 1, 2), w.constant([-1])], 0)
@@ -157,7 +159,9 @@ def call(w, x):
     with w.body("function") as body:
         result = _steps(w, parameter)
     w.in_function, name, more = False, f"Function{len(w.functions)}", [each.name for each in w.inputs[known:]]
-    w.functions.append(helper.make_function("local", name, [parameter.name, *more], [result.name], body.node, w.imports()))
+    w.functions.append(
+        helper.make_function("local", name, [parameter.name, *more], [result.name], body.node, w.imports())
+    )
     output = w.op(name, x, shape=result.shape, domain="local")
     w.nodes[-1].input.extend(more)
     return output

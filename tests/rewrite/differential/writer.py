@@ -52,7 +52,9 @@ class Writer:
         array = np.asarray(data, dtype)
         tensor = self.fresh(array.shape, dtype)
         if self.in_function or self.chance(0.1):
-            self.nodes.append(helper.make_node("Constant", [], [tensor.name], value=onnx.numpy_helper.from_array(array)))
+            self.nodes.append(
+                helper.make_node("Constant", [], [tensor.name], value=onnx.numpy_helper.from_array(array))
+            )
         else:
             self.constants.append(onnx.numpy_helper.from_array(array, tensor.name))
         return tensor
@@ -88,7 +90,9 @@ class Writer:
         if style != "right":
             dims[0] = self.pick(dims[0], "n", "n")
             axis = self.choices.randrange(2, len(dims) - 1)
-            dims[axis:] = [x + self.pick(0, 1, 2) for x in dims[axis:]] if style == "stale" else "dhw"[axis - len(dims) :]
+            dims[axis:] = (
+                [x + self.pick(0, 1, 2) for x in dims[axis:]] if style == "stale" else "dhw"[axis - len(dims) :]
+            )
         return helper.make_tensor_value_info(tensor.name, onnx_type(tensor.dtype), dims)
 
     def declaration(self, tensor):
