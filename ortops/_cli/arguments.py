@@ -63,8 +63,8 @@ def make_parser() -> argparse.ArgumentParser:
     optimize.add_argument(
         "--tolerance",
         type=_tolerance,
-        help="the difference allowed, as a share of an output's largest magnitude "
-        "(default: 0.001, and up to 0.01 for large images, 16-bit floats and uint8)",
+        help="the difference allowed, as a share of a result's largest magnitude, outliers aside "
+        "(default: what rounding explains)",
     )
 
     restore = parsers.add_parser("restore", help="rewrite a model to use standard operators only")

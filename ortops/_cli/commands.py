@@ -9,6 +9,7 @@ from ortops import _runtime
 from ortops._cli import check, files, inputs
 from ortops._cli.errors import CommandError
 from ortops._cli.session import Runner
+from ortops._cli.staging import Staging
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 
 _RESULTS_DIFFER = 1
@@ -21,11 +22,11 @@ def optimize(arguments: Namespace) -> int:
         raise CommandError("--shape is for generated inputs, so it does not go with --inputs")
     runner = Runner(arguments.provider, arguments.threads)
     model = files.load_model(arguments.model)
-    with files.Staging(arguments.output, arguments.model, model) as staging:
+    with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
         print(optimize_in_place(model, fuse=arguments.fuse, portable=arguments.portable), flush=True)
         candidate = staging.write_model(model)
         del model
-        if arguments.check and not check.agree(arguments, candidate, runner):
+        if arguments.check and not check.agree(arguments, candidate, runner, staging.folder):
             print(f"ortops: the results differ, so {arguments.output} was not written", file=sys.stderr)
             return _RESULTS_DIFFER
         staging.publish()
@@ -34,7 +35,7 @@ def optimize(arguments: Namespace) -> int:
 
 def restore(arguments: Namespace) -> int:
     model = files.load_model(arguments.model)
-    with files.Staging(arguments.output, arguments.model, model) as staging:
+    with Staging(arguments.output, arguments.model, model) as staging:
         opset = model.opset_imports.get("")
         print(restore_in_place(model))
         if model.opset_imports.get("") != opset:
@@ -48,9 +49,9 @@ def run(arguments: Namespace) -> int:
     runner = Runner(arguments.provider, arguments.threads)
     model = files.load_model(arguments.model)
     feeds = inputs.read(arguments.inputs, model.graph)
-    with files.Staging(arguments.output, arguments.model, model) as staging:
+    with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
         if arguments.output.exists() and arguments.output.samefile(arguments.model):
-            raise CommandError(f"the outputs would overwrite the model {arguments.model}")
+            raise CommandError(f"{arguments.output} would overwrite the model with its outputs")
         del model
         outputs = runner.load(arguments.model, str(arguments.model)).run(feeds)
         staging.write_arrays(outputs)

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._cli.errors import CommandError
+from ortops._cli.files import LFS_POINTER, LFS_REMEDY
 from ortops._numpy.bfloat16 import BFLOAT16
 
 
@@ -42,6 +43,8 @@ def check_shape(value: ir.Value, shape: tuple[int, ...], origin: object) -> None
 
 def _load(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise CommandError(f"{path} {LFS_REMEDY}")
         if not zipfile.is_zipfile(file):
             raise CommandError(f"{path} is not an .npz file, or is truncated: write it with numpy.savez")
         file.seek(0)

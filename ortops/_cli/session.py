@@ -11,6 +11,7 @@ import numpy as np
 
 from ortops import _runtime
 from ortops._cli.errors import CommandError
+from ortops._cli.signals import interruptibly
 from ortops._cuda import CUDA_PROVIDER, require_cuda
 from ortops._numpy.bfloat16 import run_with_bfloat16
 
@@ -26,6 +27,9 @@ class Session:
 
     def run(self, feeds: Arrays) -> dict[str, np.ndarray]:
         """Returns the outputs by name. The elements of a sequence are called `name/0`, `name/1` and so on."""
+        return interruptibly(lambda: self.run_in_this_thread(feeds))
+
+    def run_in_this_thread(self, feeds: Arrays) -> dict[str, np.ndarray]:
         types = {each.type for each in (*self.session.get_inputs(), *self.session.get_outputs())}
         try:
             if "tensor(bfloat16)" in types:
@@ -61,10 +65,13 @@ class Runner:
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         # The idle threads of one session would otherwise take the cores from the one that is being timed.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever the name ends in
         providers = [CUDA_PROVIDER] * (self.provider == "cuda") + ["CPUExecutionProvider"]
         runtime = _runtime.import_onnxruntime()
         try:
-            session = runtime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
+            session = interruptibly(
+                lambda: runtime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
+            )
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise CommandError(f"{title} does not load in ONNX Runtime: {error}") from None
         if self.provider == "cuda":

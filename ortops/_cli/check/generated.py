@@ -22,11 +22,19 @@ class _Recipe(NamedTuple):
     low: float
     high: float
     matrix_noise: float
+    zoom: float
+    flag: bool
 
 
-# In turn they suit grids and displacements in pixels, positions in fractions, and normalized displacements.
+# In turn they suit grids and displacements in pixels, values that the model scales down, positions in fractions, and
+# normalized displacements. The first reaches past the image, and so does the second where the model inverts a matrix.
 # A matrix that works in pixels must stay closer to the identity than a normalized one.
-_RECIPES = (_Recipe(-1, 1, 0.05), _Recipe(0, 1, 1e-3), _Recipe(-0.05, 0.05, 1e-5))
+_RECIPES = (
+    _Recipe(-1.25, 1.25, 0.05, 1.25, True),
+    _Recipe(-512, 512, 0.05, 0.75, False),
+    _Recipe(0, 1, 1e-3, 1, False),
+    _Recipe(-0.05, 0.05, 1e-5, 1, True),
+)
 
 
 def shapes(graph: ir.Graph, given: Sequence[tuple[str, Shape]]) -> dict[str, Shape]:
@@ -68,10 +76,14 @@ def _array(value: ir.Value, shape: Shape, recipe: _Recipe, largest: Shape, rando
             noise = random.uniform(-1, 1, shape) * recipe.matrix_noise
             # A perspective row must keep its horizon, where rounding decides everything, out of the image.
             noise[..., shape[-1] - 1 :, :] /= max(largest)
-            return (np.eye(shape[-2], shape[-1]) + noise).astype(dtype)
-        return np.asarray(random.uniform(recipe.low, recipe.high, shape), dtype)
+            matrix = np.eye(shape[-2], shape[-1])
+            matrix[: shape[-1] - 1] *= recipe.zoom
+            return (matrix + noise).astype(dtype)
+        values = random.uniform(recipe.low, recipe.high, shape)
+        # A scalar or a vector may be a scale, which decides how much memory the model takes.
+        return np.asarray(values if len(shape) > 1 else values / max(recipe.high, 1), dtype)
     if dtype.kind == "b":
-        return np.ones(shape, dtype)
+        return np.full(shape, recipe.flag)
     if dtype.kind not in "iu":
         raise CommandError(f"no values can be made up for the input '{value.name}': pass them with --inputs")
     if len(shape) == 1 and 1 < shape[0] <= len(largest):
@@ -80,7 +92,7 @@ def _array(value: ir.Value, shape: Shape, recipe: _Recipe, largest: Shape, rando
 
 
 def candidates(graph: ir.Graph, input_shapes: dict[str, Shape]) -> Iterator[dict[str, np.ndarray]]:
-    """Yields seeded sets of inputs, to be tried until the samplers read inside their images."""
+    """Yields seeded sets of inputs, to be tried until each sampler has read both its image and its padding."""
     required = inputs.required(graph)
     largest = max(input_shapes.values(), key=lambda shape: int(np.prod(shape)), default=())
     for recipe in _RECIPES:

@@ -1,0 +1,152 @@
+"""`ortops optimize --check`: compares the original and the rewritten model, in each region that differs and as a whole.
+
+A region is fed with the original's values on both sides, so what it shows is its own doing. That decides whether the
+rewrite is right. The outputs then have to agree too, or differ for a reason that can be named.
+"""
+
+from __future__ import annotations
+
+import functools
+import statistics
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+
+from ortops import _runtime
+from ortops._cli import inputs, signals
+from ortops._cli.check import generated
+from ortops._cli.check.bench import Bench
+from ortops._cli.check.compare import Comparison
+from ortops._cli.check.findings import Finding
+from ortops._cli.check.outputs import Outputs
+from ortops._cli.check.regions import Pair
+from ortops._cli.check.taps import Tap, Taps
+from ortops._cli.check.trials import Trials
+from ortops._cli.errors import CommandError, one_line
+from ortops._cli.session import Arrays, Runner, Session
+from ortops._cli.staging import copy_weights
+from ortops.rewrite._passes.pipeline import optimize_in_place
+
+_MOST_TIMED_RUNS = 20
+_TIMING_SECONDS = 2.0
+
+
+def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) -> bool:
+    """Prints the comparison and the times, and tells whether the results agree. Files may be left in `scratch`."""
+    rewrite = functools.partial(optimize_in_place, fuse=arguments.fuse, portable=arguments.portable)
+    pair = Pair(arguments.model, candidate, rewrite)
+    graph = pair.original.model.graph
+    given = inputs.read(arguments.inputs, graph) if arguments.inputs else None
+    if pair.is_matched and not pair.regions:
+        if arguments.shape:
+            generated.shapes(graph, arguments.shape)
+        print("nothing was rewritten, so there is nothing to check")
+        return True
+
+    bench = Bench(runner, Path(tempfile.mkdtemp(dir=scratch)))
+    copy_weights(pair.original.model, bench.folder / "original.data")
+    input_sets = iter([given]) if given is not None else _generate(graph, arguments.shape)
+    feeds = next(input_sets)
+    reference, expected = _run_original(arguments, pair, bench, feeds)
+    optimized = runner.load(candidate, pair.rewritten.title)
+    actual = optimized.run(feeds)
+    before, after = signals.interruptibly(functools.partial(_median_seconds, [reference, optimized], feeds))
+    del reference, optimized
+
+    findings = [Finding(region) for region in pair.regions]
+    _examine(findings, pair, bench, feeds, arguments.tolerance, main_inputs=True)
+    for further in input_sets:
+        open_findings = [finding for finding in findings if finding.doubt()]
+        if not open_findings or not all(finding.agrees for finding in findings):
+            break
+        _examine(open_findings, pair, bench, further, arguments.tolerance, main_inputs=False)
+    comparisons = dict(Outputs(pair, findings, bench, feeds, arguments.tolerance).compare(expected, actual))
+
+    _print_comparisons(findings, comparisons)
+    _print_times(before, after, runner)
+    if not pair.is_matched:
+        print("the check proved little: it saw only the outputs, because it could not follow the local functions")
+    return _conclude(findings, list(comparisons.values()))
+
+
+def _generate(graph: ir.Graph, given: Sequence[tuple[str, generated.Shape]]) -> Iterator[Arrays]:
+    shapes = generated.shapes(graph, given)
+    print("generated inputs:", ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items()) or "none")
+    return generated.candidates(graph, shapes)
+
+
+def _run_original(arguments: Namespace, pair: Pair, bench: Bench, feeds: Arrays) -> tuple[Session, Arrays]:
+    try:
+        session = bench.runner.load(arguments.model, pair.original.title)
+        return session, session.run(feeds)
+    except CommandError as error:
+        failure = error
+    try:
+        outcome = bench.run_standard_form(pair.original.proto, pair.original.title, feeds)
+    except CommandError as error:
+        hint = "" if arguments.inputs else " (the inputs were generated: try --shape or --inputs)"
+        raise CommandError(f"{failure}; and {error}{hint}") from None
+    print(f"{one_line(failure)}\ncomparing against its standard form instead")
+    return outcome
+
+
+def _examine(
+    findings: Sequence[Finding], pair: Pair, bench: Bench, feeds: Arrays, tolerance: float | None, *, main_inputs: bool
+) -> None:
+    taps = []
+    for region in (finding.region for finding in findings):
+        fed = [*region.reference.fed, *(pair.counterparts[value] for value in region.candidate.fed)]
+        assert region.before.graph is not None
+        taps.append(Tap(region.before.graph, fed))
+    # Inference gets further in the rewritten model, which has no other library's samplers.
+    afters = {before: after for after, before in pair.counterparts.items()}
+    reader = Taps(pair.original, bench, feeds, lambda value: pair.rewritten.types.get(afters[value]))
+    for finding, values in zip(findings, reader.read(taps), strict=True):
+        trials = Trials(pair, finding.region, bench, tolerance)
+        finding.add(values if isinstance(values, str) else trials.run(values), main_inputs)
+
+
+def _median_seconds(sessions: Sequence[Session], feeds: Arrays) -> list[float]:
+    """The sessions take turns, so that a busy machine slows them alike."""
+    rounds: list[list[float]] = []
+    while len(rounds) < _MOST_TIMED_RUNS and sum(map(sum, rounds)) < _TIMING_SECONDS:
+        rounds.append([])
+        for session in sessions:
+            start = time.perf_counter()
+            session.run_in_this_thread(feeds)
+            rounds[-1].append(time.perf_counter() - start)
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def _print_comparisons(findings: Sequence[Finding], comparisons: dict[str, Comparison]) -> None:
+    if shares := [finding.inside for finding in findings if finding.inside is not None]:
+        print(f"{statistics.mean(shares):.0%} of the sampled points lie inside their images")
+    for finding in findings:
+        if finding.trials and (finding.region.operators or not finding.is_identical):
+            print(f"region {finding.region}: {finding.summary()}")
+    for subject, comparison in comparisons.items():
+        print(f"{subject}: {comparison}")
+
+
+def _print_times(before: float, after: float, runner: Runner) -> None:
+    device = "CUDA" if runner.provider == "cuda" else f"CPU, {_runtime.build_info()['cpu_target']}"
+    print(f"time: {before * 1e3:.3f} ms before, {after * 1e3:.3f} ms after, speed-up {before / after:.1f}x ({device})")
+
+
+def _conclude(findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> bool:
+    parts: list[Finding | Comparison] = [*findings, *comparisons]
+    if not all(each.agrees for each in parts):
+        print("check failed: the results differ")
+        return False
+    for finding in findings:
+        if doubt := finding.doubt():
+            print(f"the check proved little: the region {finding.region} {doubt}")
+    if all(each.is_identical for each in parts):
+        print("check passed: the results are equal")
+    else:
+        print("check passed: the results differ only as explained above")
+    return True

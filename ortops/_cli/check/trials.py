@@ -1,0 +1,180 @@
+"""Runs both forms of a region on the same values."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._cli.check import compare, samplers
+from ortops._cli.check.bench import Bench
+from ortops._cli.check.graphs import Piece, measures, result_name
+from ortops._cli.check.regions import Pair, Region
+from ortops._cli.check.taps import Values
+from ortops._cli.errors import CommandError
+from ortops._cli.inputs import is_float
+from ortops._cli.session import Arrays, Session
+from ortops._operators import OPERATORS
+from ortops.rewrite._expansions import is_ours
+
+# The first takes a warp that is nearly the identity off the pixels' centres. The second is for reaching the padding.
+_SHAKES = (0.5, 4.0)
+_SELECTING = ("Gather", "GatherElements", "GatherND", "Slice", "Split")
+_RELOCATIONS = 3
+_RESULT = result_name(0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    comparison: compare.Comparison
+    dtypes: list[np.dtype]  # of the result, and of what the region is fed
+    is_flat: bool  # the result is empty, or all one value
+    inside: float | None  # the share of the points that lie in the image, if the region samples
+    misses_padding: bool
+
+
+def is_nearest(node: ir.Node) -> bool:
+    return node.op_type == "ResizeNearest" or node.attributes.get_string("mode") == "nearest"
+
+
+def _is_fused(node: ir.Node) -> bool:
+    takes_padding = is_ours(node) and any(each.name == "padding_mode" for each in OPERATORS[node.op_type].attributes)
+    return takes_padding and not samplers.is_sampler(node)
+
+
+def _is_flat(array: np.ndarray) -> bool:
+    finite = array[np.isfinite(array)] if is_float(array.dtype) else array.reshape(-1)
+    return bool((finite == finite[:1]).all())
+
+
+@dataclasses.dataclass
+class Trials:
+    pair: Pair
+    region: Region
+    bench: Bench
+    tolerance: float | None
+
+    def __post_init__(self) -> None:
+        self._samplers = list(filter(samplers.is_sampler, self.region.reference.nodes))
+        self._grids = [value for node in self._samplers if (value := node.inputs[1])]
+        self._perspective = samplers.divides(self.region.reference)
+        self._sessions: dict[str, Session] = {}
+
+    def run(self, values: Values) -> list[Trial] | str:
+        """Tries the original's values, and then the same with noise. Returns the reason if the original cannot run."""
+        try:
+            reference = self._run_reference(values)
+        except CommandError as error:
+            return str(error)
+        trials = [self._judge(values, *reference)]
+        for shaken in self._shaken(values):
+            if not trials[-1].comparison.agrees or (len(trials) > 1 and not trials[-1].misses_padding):
+                break
+            try:
+                reference = self._run_reference(shaken)
+            except CommandError:
+                break  # the values were not free after all, as when they decide a shape
+            trials.append(self._judge(shaken, *reference))
+        return trials
+
+    def _data_read(self, piece: Piece) -> set[ir.Value]:
+        """The original's values that a piece is fed for more than their shape."""
+        read = {value for node in piece.nodes if not measures(node) for value in node.inputs}
+        fed = (value for value in piece.fed if value in read and piece.side.varies(value))
+        return {self.pair.counterparts.get(value, value) for value in fed}
+
+    def _shaken(self, values: Values) -> Iterator[Values]:
+        """Yields nothing where a fusion may rely on how the values were computed, which noise would undo."""
+        candidate = self.region.candidate
+        free = self._data_read(candidate)
+        parts = (node.inputs[0] for node in candidate.nodes if node.op_type in _SELECTING)
+        takes_parts = any(value and candidate.side.varies(value) for value in parts)
+        if not self.region.operators or self._perspective or free != self._data_read(self.region.reference):
+            return
+        if takes_parts and any(value.producer() for value in free):
+            return
+        random = np.random.default_rng(0)
+        for amplitude in _SHAKES:
+            shaken = dict(values)
+            for value, array in values.items():
+                if value in free and is_float(array.dtype) and array.ndim > 1:
+                    noise = amplitude * (2 * random.random(array.shape, np.float32) - 1)
+                    shaken[value] = (array + noise).astype(array.dtype)
+            yield shaken
+
+    def _run(self, key: str, piece: Piece, values: Values, results: Sequence[tuple[str, ir.Value]]) -> Arrays:
+        feeds = {value.name or "": values[self.pair.counterparts.get(value, value)] for value in piece.fed}
+        if key in self._sessions:
+            return self._sessions[key].run(feeds)
+        model, title = piece.as_model(feeds, results), f"the region {self.region} of {piece.side.title}"
+        if piece.side is self.pair.rewritten:
+            self._sessions[key] = self.bench.load(model, title)
+            return self._sessions[key].run(feeds)
+        # Our kernels are no reference for themselves, unless the sampler was fused before and has no grid to nudge.
+        standard = any(map(is_ours, piece.nodes)) and not any(map(_is_fused, piece.nodes))
+        run = self.bench.run_standard_form if standard else self.bench.run
+        self._sessions[key], arrays = run(model, title, feeds)
+        return arrays
+
+    def _run_reference(self, values: Values) -> tuple[np.ndarray, list[samplers.Points]]:
+        results = [("Identity", self.region.before)]
+        for node, grid in zip(self._samplers, self._grids, strict=True):
+            results += [("Identity", grid), ("Shape", node.inputs[0] or grid)]
+        arrays = self._run("reference", self.region.reference, values, results)
+        if _RESULT not in arrays:
+            raise CommandError("its result is not a tensor")
+        expected, *rest = arrays.values()
+        return expected, list(map(samplers.Points, self._samplers, rest[::2], rest[1::2]))
+
+    def _swing(self, values: Values, expected: np.ndarray, points: Sequence[samplers.Points]) -> compare.Allowance:
+        """How far each element of the original's result moves when coordinates are rounded in another way."""
+        if not points:
+            return compare.ROUNDING * compare.steepness(expected, range(1, expected.ndim))
+        piece = self.pair.cut(self.pair.original, self.region.before, self._grids)
+
+        def moved(grids: Sequence[np.ndarray]) -> np.ndarray:
+            fed = values | dict(zip(self._grids, grids, strict=True))
+            return compare.distance(
+                expected, self._run("grids", piece, fed, [("Identity", self.region.before)])[_RESULT]
+            )
+
+        random = np.random.default_rng(0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            swing = np.zeros(expected.shape, np.float32)
+            for signs in samplers.directions(points):
+                swing = np.maximum(swing, moved([each.nudged(signs, self._perspective) for each in points]))
+            for _ in range(_RELOCATIONS):
+                grids = [each.with_lost_points_moved(self._perspective, random) for each in points]
+                if all(np.array_equal(grid, each.grid) for grid, each in zip(grids, points, strict=True)):
+                    break
+                swing[moved(grids) > compare.rounding_of_values(expected)] = np.inf
+        return swing
+
+    def _judge(self, values: Values, expected: np.ndarray, points: Sequence[samplers.Points]) -> Trial:
+        region, tolerance = self.region, self.tolerance
+        actual = self._run("candidate", region.candidate, values, [("Identity", region.after)])[_RESULT]
+
+        def swing(jump: float) -> compare.Allowance:
+            full = self._swing(values, expected, points)
+            return full if tolerance is None else np.where(full > jump, full, 0)
+
+        allowed: compare.Allowance = 0
+        if tolerance is not None:
+            allowed = compare.share_of_reach(expected, tolerance)
+        elif is_float(expected.dtype) or not any(map(is_nearest, region.candidate.nodes)):
+            allowed = compare.rounding_of_values(expected)
+        if tolerance is None and any(node.op_type in ("ArgMax", "ArgMin") for node in region.reference.nodes):
+            label_share = compare.default_tolerance(expected.dtype)  # its ties are inside, where no nudge finds them
+        else:
+            label_share = tolerance or 0
+        can_move = any(map(self.pair.original.varies, self._grids))
+        return Trial(
+            compare.compare(expected, actual, allowed, label_share, swing),
+            [expected.dtype, *(values[value].dtype for value in self._data_read(region.candidate))],
+            _is_flat(expected),
+            statistics.mean(each.share_inside() for each in points) if points else None,
+            can_move and not any(each.reach_padding() for each in points),
+        )
