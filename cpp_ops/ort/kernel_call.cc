@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "cpp_ops/ort/stream_memory.h"
+
 namespace ortops::ort {
 namespace {
 
@@ -63,12 +65,10 @@ void* KernelCall::Scratch(size_t bytes) {
   constexpr size_t kAlignment = 64;
   size_t space = bytes + kAlignment;
   void*& block = scratch_.emplace_back(nullptr);
-  Check(Api().AllocatorAlloc(allocator_.get(), space, &block));
-  if (block != nullptr && Stream() != nullptr) {
-    // The block is freed while the GPU may still use it. Only GetScratchBuffer ties it to our stream, which keeps
-    // concurrent runs away from it. That call ends the process if memory is short, so the plain one goes first.
-    Check(Api().AllocatorFree(allocator_.get(), std::exchange(block, nullptr)));
-    Check(Api().KernelContext_GetScratchBuffer(context_, device, space, &block));
+  if (Stream() == nullptr) {
+    Check(Api().AllocatorAlloc(allocator_.get(), space, &block));
+  } else {
+    block = AllocateOnStream(context_, allocator_.get(), device, space);
   }
   if (block == nullptr) throw std::runtime_error("no memory for " + ToText(bytes) + " bytes of scratch space");
   void* memory = block;
