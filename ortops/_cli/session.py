@@ -12,7 +12,7 @@ import numpy as np
 from ortops import _runtime
 from ortops._cli.errors import CommandError
 from ortops._cli.signals import interruptibly
-from ortops._cuda import CUDA_PROVIDER, require_cuda
+from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
 from ortops._numpy.bfloat16 import run_with_bfloat16
 
 Arrays = Mapping[str, np.ndarray]
@@ -66,6 +66,7 @@ class Runner:
         # The idle threads of one session would otherwise take the cores from the one that is being timed.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever the name ends in
+        record_placement(options)
         providers = [CUDA_PROVIDER] * (self.provider == "cuda") + ["CPUExecutionProvider"]
         runtime = _runtime.import_onnxruntime()
         try:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from ortops import _runtime, builders
-from ortops._cuda import CUDA_PROVIDER, require_cuda
+from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
 from ortops._numpy.bfloat16 import BFLOAT16, run_with_bfloat16
 from ortops._numpy.cache import SessionCache
 from ortops._operators import OPERATORS
@@ -82,6 +82,7 @@ class _Session:
         providers: list[Any] = ["CPUExecutionProvider"]
         if index is not None:
             require_cuda()
+            record_placement(options)
             providers = [(CUDA_PROVIDER, {"device_id": index, "arena_extend_strategy": "kSameAsRequested"})]
             self._run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", f"gpu:{index}")
         self._session = runtime.InferenceSession(model, options, providers=providers, enable_fallback=0)

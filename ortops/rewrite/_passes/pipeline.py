@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ortops.rewrite._expansions import is_ours
-from ortops.rewrite._passes import annotate, standard
+from ortops.rewrite._passes import annotate, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
@@ -35,6 +35,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
         if portable:
             rewrite.changed()
             portability.embed(rewrite)
+        placement.keep_ours_on_device(model)
     rewrite.finish()
     return rewrite.report
 
