@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import importlib.util
+import logging
 
 import numpy as np
 
 from ortops import _runtime
+from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
 
 if importlib.util.find_spec("mlserver") is None:
     raise ImportError('ortops.mlserver needs MLServer: run `pip install ".[mlserver]"` in the checkout')
@@ -24,7 +26,8 @@ __all__ = ["OrtopsModel"]
 class OrtopsModel(MLModel):
     """Serves the ONNX model at `parameters.uri`, with the operators of ortops and onnxruntime-extensions.
 
-    `parameters.extra` may hold `providers` and `threads`, the number that each operator may use.
+    `parameters.extra` may hold `providers`, each a name or `[name, options]`, and `threads`, the number that each
+    operator may use.
     """
 
     async def load(self) -> bool:
@@ -32,10 +35,18 @@ class OrtopsModel(MLModel):
         extra = self.settings.parameters.extra or {}
         options = _runtime.session_options()
         options.intra_op_num_threads = extra.get("threads", 0)
-        providers = extra.get("providers", ["CPUExecutionProvider"])
+        record_placement(options)
+        # JSON has no tuples, and ONNX Runtime takes no lists.
+        listed = extra.get("providers", ["CPUExecutionProvider"])
+        providers = [each if isinstance(each, str) else tuple(each) for each in listed]
         self._session = await asyncio.to_thread(
-            _runtime.import_onnxruntime().InferenceSession, path, options, providers=providers
+            _runtime.import_onnxruntime().InferenceSession, path, options, providers=providers, enable_fallback=False
         )
+        if any(CUDA_PROVIDER in (each, each[0]) for each in providers):
+            try:
+                require_cuda(self._session)
+            except RuntimeError as error:
+                logging.getLogger("mlserver").warning("model '%s' asks for CUDA, but %s", self.name, error)
         return True
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
