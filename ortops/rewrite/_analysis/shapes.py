@@ -68,6 +68,7 @@ class Shapes:
         self._dims: dict[ir.Value, Dims] = {}
         self._fixed: set[ir.Value] = set()
         self._folded: set[ir.Value] = set()
+        self._foreign: set[ir.Value | None] = set()
         self._nesting = 0
         self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
         self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
@@ -115,6 +116,10 @@ class Shapes:
         """Tells whether a Shape node that reads the value may give something else than the shape derived here."""
         believed = believed_lengths(value)
         return believed is not None and believed != self._dims.get(value)
+
+    def follows_foreign(self, value: ir.Value) -> bool:
+        """Tells whether it comes after another library's operator, where declarations are all that anyone knows."""
+        return value in self._foreign
 
     def is_measured(self, value: ir.Value) -> bool:
         """Tells whether a Shape node reads the value, or one that is computed from it."""
@@ -183,6 +188,9 @@ class Shapes:
 
     def _classify(self, node: ir.Node) -> None:
         operands = list(filter(None, node.inputs))
+        is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self._model.functions
+        if not is_known or not self._foreign.isdisjoint(operands):
+            self._foreign.update(node.outputs)
         if kind(node) in ("Shape", "Size"):
             self._fixed.update(node.outputs)
             is_static = None not in (self._static_lengths(operands[0]) or [None])

@@ -46,6 +46,10 @@ class Emitter:
         self._unreshaped: dict[ir.Value, Tensor] = {}
         self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
 
+    @property
+    def cost(self) -> tuple[int, int]:
+        return self.passes, len(self.builder.nodes)
+
     def dims(self, tensor: Tensor) -> Dims:
         return self.shapes.of(tensor.value)
 

@@ -11,6 +11,7 @@ from ortops.rewrite._analysis.algebra import Length, product
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.facts import kind, required_input
 from ortops.rewrite._graph.nodes import input_at, replace_node
+from ortops.rewrite.report import node_label
 
 _OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "ResizeTrilinear", "ResizeNearest")
 _TO_FIRST = {4: [0, 3, 1, 2], 5: [0, 4, 1, 2, 3]}
@@ -71,7 +72,7 @@ def fold(node: ir.Node, transposes: Transposes) -> None:
         nodes.append(ir.node("Transpose", folded.outputs, {"perm": _TO_FIRST[rank_before]}))
     for each in nodes:
         each.outputs[0].type = image.type
-    name, node.name = node.name, None
+    name, node.name = node_label(node), None
     replace_node(last, nodes)
     (last if rank_after else folded).name = name
     if last is not node and node.graph is not None:

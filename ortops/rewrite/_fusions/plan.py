@@ -32,7 +32,9 @@ def plan(model: ir.Model, nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
     if shapes.opset < _LOWEST_OPSET:
         return Plan({}, dict.fromkeys(nodes, f"fusing needs opset {_LOWEST_OPSET} or later"))
     chosen = _plan(nodes, shapes)
-    ends = (end for node in nodes for end in (node, *candidate_sums(node.outputs[0])))
+    sums = {node: candidate_sums(node.outputs[0]) for node in nodes}
+    nodes = [node for node in nodes if _may_gain(chosen.fusions.get(node), bool(sums[node]))]
+    ends = (end for node in nodes for end in (node, *sums[node]))
     involved = upstream(end.outputs[0] for end in ends)
     aliases = aliases_at((node for node in nodes_of(model.graph) if not involved.isdisjoint(node.outputs)), shapes)
     if aliases:
@@ -44,6 +46,16 @@ def plan(model: ir.Model, nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
                 loser.emitter.builder.discard()
     chosen.refusals = {node: reason for node, reason in chosen.refusals.items() if node not in chosen.fusions}
     return chosen
+
+
+def _may_gain(fusion: Fusion | None, is_summed: bool) -> bool:
+    if (
+        fusion is None
+        or fusion.emitter.copies
+        or fusion.description.startswith(("FieldWarp (positions)", "GridSample"))
+    ):
+        return True
+    return is_summed and not fusion.description.startswith("DeformableAttention")
 
 
 def _is_better(fusion: Fusion, rivals: Sequence[Fusion]) -> bool:

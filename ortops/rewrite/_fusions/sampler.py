@@ -36,19 +36,30 @@ class Fusion:
 
 
 def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
-    """Tries ways to write the same thing, until one needs no pass over data. The others leave no trace."""
+    """Of several ways to write the same thing, returns the first that needs the fewest passes over data."""
     emitters: list[Emitter] = []
-    trials: list[Fusion] = []
-    best = None
+    best: Fusion | None = None
+
+    def attempt(way: Callable[[Emitter], Fusion], most_passes: float) -> Fusion | None:
+        emitters.append(Emitter(shapes, most_passes))
+        with contextlib.suppress(Unsupported):
+            return way(emitters[-1])
+        return None
+
     try:
+        costly = []
         for way in ways:
-            emitters.append(Emitter(shapes, min((trial.emitter.passes for trial in trials), default=math.inf)))
-            with contextlib.suppress(Unsupported):
-                trials.append(way(emitters[-1]))
-                if not emitters[-1].passes:
-                    break
-        best = min(trials, key=lambda trial: (trial.emitter.passes, len(trial.emitter.builder.nodes)), default=None)
+            if best := attempt(way, 0):
+                return best
+            costly += [way] * emitters[-1].passes
+        for way in costly:
+            trial = attempt(way, math.inf if best is None else best.emitter.passes)
+            if trial and (best is None or trial.emitter.cost < best.emitter.cost):
+                best = trial
         return best
+    except BaseException:
+        best = None
+        raise
     finally:
         for emitter in emitters:
             if best is None or emitter is not best.emitter:

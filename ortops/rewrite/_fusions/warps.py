@@ -70,7 +70,12 @@ class Warps:
             coordinates = tracer.coordinates(sampler)
             elements = [atom for each in coordinates for atom in each.walk() if isinstance(atom, Element)]
             interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
-            if any(axis.length != 1 for axis in sampler.spatial) and (fusion := _match(sampler, coordinates)):
+            is_computed = not all(isinstance(x.atom, Element) and x.atom.value is sampler.grid for x in coordinates)
+            if (
+                is_computed
+                and any(axis.length != 1 for axis in sampler.spatial)
+                and (fusion := _match(sampler, coordinates))
+            ):
                 return dataclasses.replace(fusion, interruption=next(iter(interruptions), None))
             stops += interruptions or map(tracer.why, list(filter(sampler.varies, elements)) or elements)
         raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")

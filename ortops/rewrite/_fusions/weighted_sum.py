@@ -46,6 +46,11 @@ class SumTracer(Tracer):
         self._results = set(paths)
         self._between = {node for path in paths.values() for node in path}
 
+    def adds_something_else(self) -> bool:
+        """A quick way to tell most of the sums for which `levels` would fail."""
+        terms = (value for node in self._between if kind(node) in ("Add", "Sum") for value in filter(None, node.inputs))
+        return any(value.producer() not in self._between and not self.shapes.is_fixed(value) for value in terms)
+
     def enter(self, node: ir.Node, element: Element) -> None:
         if node not in self._between:
             raise Unsupported("it holds no samples")

@@ -11,17 +11,21 @@ from ortops.rewrite._analysis.algebra import Expr, Length
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._expansions import is_ours
 from ortops.rewrite._graph.equal_axes import axis_name
-from ortops.rewrite._graph.nodes import nested_graphs, nodes_of, root_graphs, values_of
+from ortops.rewrite._graph.nodes import nodes_of, root_graphs, upstream, values_of
 
 _DECLARED = "ortops.declared"
 
 Dim = int | str | ir.SymbolicDim | None
 
 
+def declare(value: ir.Value) -> None:
+    value.meta[_DECLARED] = (value.type, value.shape)
+
+
 def remember(model: ir.Model) -> None:
     """Takes the present types and shapes as the ones that the model declares."""
     for value in values_of(*root_graphs(model)):
-        value.meta[_DECLARED] = (value.type, value.shape)
+        declare(value)
 
 
 def forget(model: ir.Model) -> None:
@@ -69,23 +73,23 @@ def declare_proved_shapes(model: ir.Model, shapes: Shapes) -> None:
     rewritten model. Those of the model's outputs, and those after other libraries' operators, go only if proved wrong.
     """
     after_ours: set[ir.Value | None] = set()
-    trusted: set[ir.Value | None] = set()
-    for graph in nested_graphs(model.graph):
-        for node in graph:
-            is_foreign = node.domain != "" and not is_ours(node) and node.op_identifier() not in model.functions
-            for found, starts in ((after_ours, is_ours(node)), (trusted, is_foreign)):
-                if starts or not found.isdisjoint(node.inputs):
-                    found.update(node.outputs)
-    trusted.update(model.graph.outputs)
+    for node in nodes_of(model.graph):
+        if is_ours(node) or not after_ours.isdisjoint(node.inputs):
+            after_ours.update(node.outputs)
+    trusted = {*model.graph.outputs, *filter(shapes.follows_foreign, values_of(model.graph))}
+    # A Shape node keeps the answer that it has in the original, and so what that answer follows from.
+    folded = {x for x in values_of(model.graph) if shapes.is_misjudged(x) and shapes.is_measured(x)}
+    kept = upstream(folded)
     for value in values_of(model.graph):
         dims, (declared_type, declared) = shapes.get(value), value.meta.get(_DECLARED, (None, None))
         node, proved = value.producer(), None if dims is None else list(map(_proved_dim, dims))
         is_new = node is not None and is_ours(node) and value.type is not None
         if node is None and value.graph is model.graph:
             continue
-        if shapes.is_misjudged(value) and shapes.is_measured(value):
-            # A Shape node keeps the answer that it has in the original.
-            value.meta[_DECLARED] = (value.type, value.shape) if is_new else (declared_type, declared)
+        if value in kept and not is_new:
+            continue
+        if value in folded:
+            declare(value)
         elif is_new and not value.is_graph_output():
             value.meta[_DECLARED] = (value.type, None if proved is None else ir.Shape(proved))
         elif declared is not None and proved is not None and len(declared) == len(proved):

@@ -33,6 +33,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
             fusing.fuse(rewrite)
         annotate.declare_proved_shapes(model, rewrite.shapes)
         if portable:
+            standard.hide_wrong_beliefs(rewrite)
             rewrite.changed()
             portability.embed(rewrite)
         placement.keep_ours_on_device(model)

@@ -118,19 +118,9 @@ def _switch(nodes: list[ir.Node], opset: int) -> ir.Graph:
     builder, parameters = Builder(opset), _parameters(nodes[0])
     selector = ir.RefAttr("value_int", _VARIANT, ir.AttributeType.INT)
     variant = Tensor(builder, builder.add("", "Constant", [], {"value_int": selector}), INT64)
-    result = _choose(variant, list(enumerate(nodes)), _without_shapes(builder, parameters))
+    # ONNX Runtime checks and folds even the branches that it never takes.
+    result = _choose(variant, list(enumerate(nodes)), standard.without_shapes(builder, parameters))
     return ir.Graph(parameters, [result], nodes=builder.nodes, opset_imports={"": opset})
-
-
-def _without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
-    """Passes values through a Loop of no trips. ONNX Runtime checks and folds even the branches that it never takes."""
-    trip, going_on = ir.val(None, INT64, []), ir.val(None, ir.DataType.BOOL, [])
-    carried = [going_on, *(ir.Value() for _ in values)]
-    copies = [ir.node("Identity", [value]) for value in carried]
-    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name="unchanged")
-    inputs = [builder.lift(0).value, builder.lift(True, ir.DataType.BOOL).value, *values]
-    builder.nodes.append(ir.node("Loop", inputs, {"body": body}, num_outputs=len(values)))
-    return list(builder.nodes[-1].outputs)
 
 
 def _choose(variant: Tensor, numbered: list[tuple[int, ir.Node]], inputs: list[ir.Value]) -> ir.Value:

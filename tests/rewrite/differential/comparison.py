@@ -22,14 +22,16 @@ class Finding(AssertionError):
 
 
 @functools.cache
-def _options(with_ours):
-    options = ortops.session_options() if with_ours else onnxruntime.SessionOptions()
+def _options(kind):
+    options = ortops.session_options() if kind == "ours" else onnxruntime.SessionOptions()
+    if kind == "unoptimized":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return options
 
 
-def _load(model, with_ours):
-    return onnxruntime.InferenceSession(model.SerializeToString(), _options(with_ours), ["CPUExecutionProvider"])
+def _load(model, kind):
+    return onnxruntime.InferenceSession(model.SerializeToString(), _options(kind), ["CPUExecutionProvider"])
 
 
 def _at_ties(stock, feeds, expected):
@@ -58,6 +60,15 @@ def _compare(model, stock, feeds, actual, expected):
             raise Finding(f"output {number} is off by {distance[differs].max():.3g}")
 
 
+def _has_no_one_result(model, stock, feeds, expected):
+    """Where stock folds a Shape node from a wrong belief, the result depends on its level of optimization."""
+    try:
+        _compare(model, stock, feeds, _load(model, "unoptimized").run(None, feeds), expected)
+    except Exception:
+        return True
+    return False
+
+
 def _check_report(optimized, report):
     """What it says was made is there, and nothing of ours is computed from constants alone."""
     made = [entry for entry in report.entries if entry.outcome in ("replaced", "fused")]
@@ -74,18 +85,18 @@ def compare(seed, forms=FORMS):
     """Returns what became of the model, or raises."""
     model, writer = draw(seed)
     try:
-        stock = _load(model, with_ours=False)
+        stock = _load(model, "stock")
         expected = stock.run(None, writer.feeds)
     except Exception:
         return {"refused by stock"}  # as where it believes a stale declaration
 
     optimized, report = optimize_with_report(model)
     _check_report(optimized, report)
-    candidates = [("optimize", optimized, True)]
+    candidates = [("optimize", optimized, "ours")]
     if "restore" in forms:
-        candidates.append(("restore", ortops.restore(optimized), False))
+        candidates.append(("restore", ortops.restore(optimized), "stock"))
     if "portable" in forms:
-        candidates.append(("portable", ortops.optimize(model, portable=True), False))
+        candidates.append(("portable", ortops.optimize(model, portable=True), "stock"))
     outcome = {
         "compared",
         *(name for name, _, _ in candidates),
@@ -93,11 +104,14 @@ def compare(seed, forms=FORMS):
         *["fused"] * bool(report.having("fused")),
     }
     names_differ = any(len(lengths) > 1 for name, lengths in writer.named_lengths.items() if name)
-    for name, candidate, with_ours in candidates:
+    for name, candidate, kind in candidates:
         try:
-            _compare(model, stock, writer.feeds, _load(candidate, with_ours).run(None, writer.feeds), expected)
+            _compare(model, stock, writer.feeds, _load(candidate, kind).run(None, writer.feeds), expected)
         except Exception as error:
-            if not (names_differ and NAMES_DIFFER in str(error)):
+            if names_differ and NAMES_DIFFER in str(error):
+                outcome.add("error on unequal axes of one name")
+            elif _has_no_one_result(model, stock, writer.feeds, expected):
+                return {"stock disagrees with itself"}
+            else:
                 raise Finding(f"seed {seed}, {name}: {error}") from error
-            outcome.add("error on unequal axes of one name")
     return outcome

@@ -31,7 +31,7 @@ class Writer:
         self.nodes, self.declarations, self.constants, self.functions = [], [], [], []
         self.inputs, self.feeds, self.named_lengths = [], {}, {}
         self.in_function = False
-        self._count = 0
+        self._count, self._stored = 0, {}
 
     def pick(self, *options):
         return self.choices.choice(options)
@@ -50,6 +50,9 @@ class Writer:
         if isinstance(data, Tensor):
             return data
         array = np.asarray(data, dtype)
+        key = (array.dtype, array.shape, array.tobytes())
+        if key in self._stored and not self.in_function:
+            return self._stored[key]
         tensor = self.fresh(array.shape, dtype)
         if self.in_function or self.chance(0.1):
             self.nodes.append(
@@ -57,6 +60,7 @@ class Writer:
             )
         else:
             self.constants.append(onnx.numpy_helper.from_array(array, tensor.name))
+            self._stored[key] = tensor
         return tensor
 
     def input(self, data, dtype, roles=""):
