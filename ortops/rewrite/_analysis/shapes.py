@@ -15,12 +15,13 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._inference.constants import Constants
+from ortops._operators import DOMAIN
 from ortops.rewrite._analysis import rules
 from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Length, Position, lift
 from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.site import SHAPE_RULES, Effort, Site
 from ortops.rewrite._analysis.tracer import Tracer
-from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, kind
+from ortops.rewrite._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind
 from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs, upstream, values_of
 
 # None stands for a length that is not known, or in the place of all for a rank that is not.
@@ -69,6 +70,7 @@ class Shapes:
         self._fixed: set[ir.Value] = set()
         self._folded: set[ir.Value] = set()
         self._foreign: set[ir.Value | None] = set()
+        self._faults: dict[ir.Value | None, str] = {}
         self._nesting = 0
         self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
         self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
@@ -120,6 +122,10 @@ class Shapes:
     def follows_foreign(self, value: ir.Value) -> bool:
         """Tells whether it comes after another library's operator, where declarations are all that anyone knows."""
         return value in self._foreign
+
+    def fault_before(self, value: ir.Value) -> str | None:
+        """A limit or a fault that left a shape on the way to this value unknown."""
+        return self._faults.get(value)
 
     def is_measured(self, value: ir.Value) -> bool:
         """Tells whether a Shape node reads the value, or one that is computed from it."""
@@ -189,6 +195,8 @@ class Shapes:
     def _classify(self, node: ir.Node) -> None:
         operands = list(filter(None, node.inputs))
         is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self._model.functions
+        if fault := next(filter(None, map(self._faults.get, operands)), None):
+            self._faults.update(dict.fromkeys(node.outputs, fault))
         if not is_known or not self._foreign.isdisjoint(operands):
             self._foreign.update(node.outputs)
         if kind(node) in ("Shape", "Size"):
@@ -196,10 +204,13 @@ class Shapes:
             is_static = None not in (self._static_lengths(operands[0]) or [None])
             if is_static or believed_lengths(operands[0]) is not None:
                 self._folded.update(node.outputs)
-        elif node.domain == "" and not node.op_type.startswith(_RANDOM) and not any(True for _ in subgraphs(node)):
-            for found in (self._fixed, self._folded):
-                if found.issuperset(operands):
-                    found.update(node.outputs)
+        elif not node.op_type.startswith(_RANDOM) and not any(True for _ in subgraphs(node)):
+            if node.domain == "" and self._fixed.issuperset(operands):
+                self._fixed.update(node.outputs)
+            # ONNX Runtime inlines functions first, and keeps quantised weights quantised.
+            can_fold = is_known and node.domain != DOMAIN and node.op_type != "DequantizeLinear"
+            if can_fold and self._folded.issuperset(operands):
+                self._folded.update(node.outputs)
 
     def _derive(self, node: ir.Node) -> list[Lengths]:
         nested = self._nested(node)
@@ -214,7 +225,8 @@ class Shapes:
                 rules.check_described(site.node, self.opset)
                 return SHAPE_RULES[kind(site.node)](site)
             except Exception as error:
-                as_refusal(error)
+                if isinstance(refusal := as_refusal(error), Interrupted):
+                    self._faults[value] = f"the shape of '{value.name}': {refusal}"
         return _believed_rank(value)
 
     def _nested(self, node: ir.Node) -> list[Lengths] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import onnx_ir as ir
 
 from ortops.rewrite._analysis import rules, tables
@@ -48,6 +49,7 @@ class Tracer:
     def __init__(self, shapes: Knowledge) -> None:
         self.shapes = shapes
         self._known: dict[Element, Expr] = {}
+        self._tables: dict[Element, tuple[np.ndarray, Expr | str]] = {}
         self._stops: dict[Element, Unsupported] = {}
 
     def enter(self, node: ir.Node, element: Element) -> None:
@@ -87,7 +89,7 @@ class Tracer:
         value, node = element.value, element.value.producer()
         if node is None or kind(node) == "Constant":
             if (table := self.shapes.constant(value)) is not None:
-                return tables.element(table, element.position)
+                return self._read(table, element)
             overridable = value.is_graph_input() and value.const_value is not None
             raise Unsupported("callers can override it" if overridable else "it is an input")
         if self.shapes.effort.depth > _DEEPEST or self.shapes.effort.steps > _MOST_STEPS:
@@ -99,11 +101,24 @@ class Tracer:
         except Unsupported:
             if (table := self.shapes.constant(value)) is None:
                 raise
-            return tables.element(table, element.position)
+            return self._read(table, element)
         for atom in result.walk():
             check_block(atom)
         self.keep(site, element, result)
         return result
+
+    def _read(self, table: np.ndarray, element: Element) -> Expr:
+        """Compares a table with its line only once, even if all else is forgotten."""
+        known = self._tables.get(element)
+        if known is None or known[0] is not table:
+            try:
+                known = table, tables.element(table, element.position)
+            except Unsupported as refusal:
+                known = table, str(refusal)
+            self._tables[element] = known
+        if isinstance(known[1], str):
+            raise Unsupported(known[1])
+        return known[1]
 
     def apply_rule(self, site: Site, element: Element) -> Expr:
         """If this refuses a constant, its table is read instead."""

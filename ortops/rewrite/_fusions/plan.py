@@ -44,7 +44,11 @@ def plan(model: ir.Model, nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
                 chosen.fusions.update(dict.fromkeys(fusion.samplers, fusion))
             for loser in rivals if chosen.fusions.get(fusion.samplers[0]) is fusion else [fusion]:
                 loser.emitter.builder.discard()
-    chosen.refusals = {node: reason for node, reason in chosen.refusals.items() if node not in chosen.fusions}
+    chosen.refusals = {
+        node: "; ".join(filter(None, [reason, shapes.fault_before(node.outputs[0])]))
+        for node, reason in chosen.refusals.items()
+        if node not in chosen.fusions
+    }
     return chosen
 
 

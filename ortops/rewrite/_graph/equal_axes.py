@@ -31,4 +31,4 @@ def zero_if_equal(builder: Builder, pairs: Sequence[tuple[Axis, Axis]]) -> Tenso
     zero = builder.lift([0]).op("Reshape", (left - right).op("Abs").op("ReduceMax") + 1)
     names = sorted({str(axis_name(*first)) for first, _ in pairs})
     builder.nodes[-1].name = f"ortops: the inputs' axes of one name must have one length ({', '.join(names)})"
-    return zero.op("Reshape", [1])
+    return zero.op("ReduceMax")  # ONNX Runtime would merge a second Reshape with the first, and drop the check.

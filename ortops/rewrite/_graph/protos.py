@@ -29,6 +29,9 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         raise ValueError(f"the model cannot be read: {cause}") from error
+    for declared, value in zip(proto.graph.input, model.graph.inputs, strict=True):
+        if value.is_graph_output():  # onnx-ir gives it the output's shape, which ONNX Runtime would then enforce
+            value.shape = ir.serde.deserialize_type_proto_for_shape(declared.type)
     for root in root_graphs(model):
         if "ai.onnx" in root.opset_imports:  # the default domain's other name
             root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))

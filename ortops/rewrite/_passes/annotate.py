@@ -73,9 +73,9 @@ def declare_proved_shapes(model: ir.Model, shapes: Shapes) -> None:
     rewritten model. Those of the model's outputs, and those after other libraries' operators, go only if proved wrong.
     """
     after_ours: set[ir.Value | None] = set()
-    for node in nodes_of(model.graph):
-        if is_ours(node) or not after_ours.isdisjoint(node.inputs):
-            after_ours.update(node.outputs)
+    for each in nodes_of(model.graph):
+        if is_ours(each) or not after_ours.isdisjoint(each.inputs):
+            after_ours.update(each.outputs)
     trusted = {*model.graph.outputs, *filter(shapes.follows_foreign, values_of(model.graph))}
     # A Shape node keeps the answer that it has in the original, and so what that answer follows from.
     folded = {x for x in values_of(model.graph) if shapes.is_misjudged(x) and shapes.is_measured(x)}
@@ -84,9 +84,7 @@ def declare_proved_shapes(model: ir.Model, shapes: Shapes) -> None:
         dims, (declared_type, declared) = shapes.get(value), value.meta.get(_DECLARED, (None, None))
         node, proved = value.producer(), None if dims is None else list(map(_proved_dim, dims))
         is_new = node is not None and is_ours(node) and value.type is not None
-        if node is None and value.graph is model.graph:
-            continue
-        if value in kept and not is_new:
+        if (node is None and value.graph is model.graph) or (value in kept and not is_new):
             continue
         if value in folded:
             declare(value)

@@ -49,6 +49,13 @@ def hide_wrong_beliefs(rewrite: Rewrite) -> None:
                 node.replace_input_with(index, hidden)
 
 
+def _complete_shapes(rewrite: Rewrite, nodes: list[ir.Node]) -> None:
+    """Standard forms depend on ranks, which ONNX's inference loses, for example in a Loop."""
+    for value in (value for node in nodes for value in filter(None, node.inputs) if value.shape is None):
+        if (dims := rewrite.shapes.get(value)) is not None:
+            value.shape = ir.Shape([None] * len(dims))
+
+
 def prepare(rewrite: Rewrite, lowest_opset: int = 0) -> list[ir.Node]:
     """Returns our nodes, with the model at an opset that can express them all."""
     rewrite.infer()
@@ -58,9 +65,11 @@ def prepare(rewrite: Rewrite, lowest_opset: int = 0) -> list[ir.Node]:
         if any(map(is_ours, nodes_of(function.graph))):
             del rewrite.model.functions[key]  # nothing calls it, or it would have been inlined
     nodes = list(filter(is_ours, rewrite.nodes()))
+    _complete_shapes(rewrite, nodes)
     needed = max([lowest_opset, *(_needed_opset(node, rewrite.opset) for node in nodes)])
     if needed > rewrite.opset:
         raise_opset(rewrite, needed)
+        _complete_shapes(rewrite, nodes)
     return nodes
 
 

@@ -100,7 +100,7 @@ def flow(w, image, dtype):
         planes = w.op("Conv", image, weights, shape=(n, r, *size), pads=[1] * 2 * r)
         field = w.cast(w.transpose(w.op(w.pick("Tanh", "Elu"), planes), [0, *range(2, r + 2), 1]), dtype)
     else:
-        shape = (n, *(w.pick(1, *[length] * 9) for length in size), r)
+        shape = (n, *(w.pick(1, *[length] * 4) for length in size), r)
         field = w.cast(_field(w, shape, 1.5, w.pick(dtype, dtype, F16, F64)), dtype)
     if w.chance(0.2):
         field = w.arithmetic("Mul", field, w.given(w.pick(0.5, 1.3), dtype))

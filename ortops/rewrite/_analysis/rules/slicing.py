@@ -49,11 +49,15 @@ def _slices(site: Site) -> list[tuple[Expr, int, Expr]]:
 
 def _split_slices(site: Site) -> list[tuple[Expr, int, Expr]]:
     dims, axis, count = site.shape(0), site.axis(), len(site.node.outputs)
-    if (sizes := site.values(1, "split")) is None:
+    part = site.output.index() or 0
+    if (table := site.constant(1)) is not None and table.size == count:
+        start, size = lift(int(table[:part].sum())), lift(int(table[part]))
+    elif sizes := site.values(1, "split"):
+        start, size = total(sizes[:part]), sizes[part]
+    else:
         each = quotient(dims[axis] + (count - 1), lift(count))
-        sizes = [*[each] * (count - 1), dims[axis] - each * (count - 1)]
-    part = site.node.outputs.index(site.output)
-    return [(total(sizes[:part]), 1, sizes[part]) if i == axis else (ZERO, 1, x) for i, x in enumerate(dims)]
+        start, size = each * part, each if part < count - 1 else dims[axis] - each * part
+    return [(start, 1, size) if i == axis else (ZERO, 1, x) for i, x in enumerate(dims)]
 
 
 @rule(SHAPE_RULES, "Slice", "Split")

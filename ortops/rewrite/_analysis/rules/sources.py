@@ -15,6 +15,7 @@ from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, r
 from ortops.rewrite._graph.facts import Unsupported, kind, required_input
 
 _LARGEST_EXACT_BOUND = 1 << 23
+_EXACT = _LARGEST_EXACT_BOUND >> 8  # in steps of 1/256
 
 
 @rule(SHAPE_RULES, "Constant")
@@ -112,7 +113,7 @@ def _holds_whole_numbers(site: Site) -> bool:
 def _range(site: Site, position: Position) -> Expr:
     (start,), (step,) = site.required_values(0), site.required_values(2)
     # A runtime adds the step again and again, so that rounding piles up unless the sums are exact.
-    is_exact = all(is_integer(each * 256) and abs(each.number or 0) < 1 << 15 for each in (start, step))
+    is_exact = all(is_integer(each * 256) and -_EXACT < (each.number or 0) < _EXACT for each in (start, step))
     if not site.dtype(0).is_integer() and not is_exact:
         raise Unsupported("its steps are rounded")
     return start + step * position[0]

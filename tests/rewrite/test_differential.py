@@ -1,0 +1,97 @@
+"""A short run of the differential test, and proof that it finds the faults that it is meant to find."""
+
+import collections
+import math
+
+import pytest
+from differential.comparison import FORMS, Finding, compare
+
+from ortops.rewrite._analysis import precision, shapes
+from ortops.rewrite._analysis.algebra import Length, lift
+from ortops.rewrite._analysis.rules import layers
+from ortops.rewrite._analysis.site import SHAPE_RULES
+from ortops.rewrite._graph.equal_axes import axis_name
+from ortops.rewrite._passes import fuse, portable
+from ortops.rewrite._replacements import grid_sample, resize
+
+
+def test_random_models_keep_their_results():
+    counts = collections.Counter()
+    for seed in range(200):
+        counts.update(compare(seed, FORMS[seed % 4 :][:1]))
+    assert counts["compared"] >= 180 and counts["fused"] >= 120, counts
+    made = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "ResizeTrilinear")
+    assert min(counts[name] for name in made) >= 3, counts
+
+
+def resize_lengths_from_onnx(patch):
+    patch.setattr(layers, "scaled_length", lambda length, scale, in_float32: math.floor(length * scale))
+
+
+def pool_lengths_from_onnx(patch):
+    def inferred(site):
+        return [lift(dim) if isinstance(dim, int) else None for dim in site.output.shape]
+
+    patch.setitem(SHAPE_RULES, "MaxPool", inferred)
+    patch.setitem(SHAPE_RULES, "AveragePool", inferred)
+
+
+def declarations_are_trusted(patch):
+    record = shapes.Shapes._record
+
+    def record_declared(self, value, lengths):
+        inputs = self._model.graph.inputs
+        named = {axis_name(x, axis): Length(x, axis).expr for x in inputs for axis in range(len(x.shape))}
+        if lengths is not None and value.shape is not None and len(value.shape) == len(lengths):
+            pairs = zip(value.shape, lengths, strict=True)
+            lengths = [
+                lift(dim) if isinstance(dim, int) else (dim.value and named.get(dim.value)) or x for dim, x in pairs
+            ]
+        record(self, value, lengths)
+
+    patch.setattr(shapes.Shapes, "_record", record_declared)
+
+
+def constant_origins_are_multiplied_out(patch):
+    patch.setattr(precision, "_FARTHEST_OFFSET", 1e300)
+
+
+def origins_from_inputs_are_multiplied_out(patch):
+    patch.setattr(precision.CoordinateTracer, "_holds_field", lambda self, formula: False)
+
+
+def axis_names_are_not_checked(patch):
+    patch.setattr(fuse, "_check_axis_names", lambda rewrite, fusions: None)
+
+
+def constants_are_replaced(patch):
+    for rule in (grid_sample, resize):
+        patch.setattr(rule, "check_not_folded", lambda node, shapes: None)
+
+
+def functions_go_into_sequence_map(patch):
+    patch.setattr(portable, "_CONTROL_FLOW", (*portable._CONTROL_FLOW, "SequenceMap"))
+
+
+# The search starts near a seed that is known to show the fault, to be quick. It goes on if the models change.
+FAULTS = {
+    resize_lengths_from_onnx: 0,
+    pool_lengths_from_onnx: 0,
+    declarations_are_trusted: 0,
+    constant_origins_are_multiplied_out: 0,
+    origins_from_inputs_are_multiplied_out: 0,
+    axis_names_are_not_checked: 0,
+    constants_are_replaced: 0,
+    functions_go_into_sequence_map: 0,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_it_finds_a_fault_that_is_put_back(fault):
+    forms = ["portable"] * (fault is functions_go_into_sequence_map)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Finding):
+        fault(patch)
+        for seed in range(FAULTS[fault], FAULTS[fault] + 5000):
+            compare(seed, forms)
+    print("found at seed", seed)
+    assert "compared" in compare(seed, forms)

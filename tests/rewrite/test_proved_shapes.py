@@ -1,0 +1,172 @@
+"""The analysis relies only on lengths that it derives as ONNX Runtime does, or that ONNX Runtime enforces."""
+
+import itertools
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+from fusion_support import assert_fuses, noise
+from rewrite_support import assert_equal_outputs, ours, parse, run_ours, run_stock
+
+import ortops
+from ortops.rewrite import optimize_with_report
+from ortops.rewrite._analysis.shapes import Shapes
+
+THETA = np.float32([[[0.9, 0.1, 0], [-0.1, 0.8, 0.1]]])
+WARP = "size = Shape(small)  grid = AffineGrid(theta, size)  y = GridSample(small, grid)"
+CONSTANTS = """float[4] scales = {1, 1, 0.7, 0.7}, int64 twice = {2}, bool yes = {1}, int64[1] two = {2},
+    int64[1] last = {-1}, int64[1] open = {9223372036854775807}, float[2, 2, 2, 2] k = {1, 2, 3, 4, 5, 6, 7, 8, 8, 7, 6,
+    5, 4, 3, 2, 1}"""
+POOL = "<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>"
+HALVE = "MaxPool<kernel_shape = [2, 2], strides = [2, 2]>"
+
+
+def warp_after(body, shape, declared="", outputs=""):
+    return parse(f"""g (float[{shape}] x, float[n, 2, 3] theta) => (float[n, 2, a, b] y {outputs})
+        <{CONSTANTS} {declared}> {{ {body} {WARP} }}""")
+
+
+@pytest.mark.parametrize("batch", ["n", "1"])
+@pytest.mark.parametrize(
+    ("body", "length"),
+    [
+        ('small = Resize<mode = "linear">(x, , scales)', 10),
+        ("small = Resize(x, , scales)", 90),
+        *((f"small = {name}{POOL}(x)", 5) for name in ("MaxPool", "AveragePool", "LpPool")),
+    ],
+)
+def test_lengths_on_which_onnx_and_onnx_runtime_disagree(body, length, batch):
+    """With a static batch, stock answers Shape from ONNX's inference, and so must the optimized model."""
+    model = warp_after(body, f"{batch}, 2, {length}, {length}")
+    feeds = {"x": noise(1, 2, length, length), "theta": THETA}
+    optimized, _ = assert_fuses(model, ["MatrixWarp"], feeds)
+    for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
+        assert_equal_outputs(run_stock(standard, feeds), run_stock(model, feeds), 1e-4)
+
+
+def test_a_volume_resize_whose_misjudged_shape_is_read_stays():
+    model = parse("""g (float[1, 1, 2, 10, 10] x) => (int64[5] y) <float[5] s = {1, 1, 1, 0.7, 0.7}> {
+        r = Resize<mode = "linear">(x, , s)  size = Shape(r)  y = Abs(size) }""")
+    optimized, report = optimize_with_report(model)
+    assert ours(optimized) == [] and "a Shape node depends on it" in str(report)
+
+
+@pytest.mark.parametrize("shape", ["n, 2, h, w", "n, 2, 8, 8", "1, 2, 8, 8"])
+@pytest.mark.parametrize("declared", ["n, 2, h, w", "n, 2, 6, 6", "n, 2, 6"])
+@pytest.mark.parametrize("as_output", [False, True])
+def test_careless_declarations(shape, declared, as_output):
+    text = f", float[{declared}] pooled"
+    model = warp_after(f"pooled = {HALVE}(x)  small = Elu(pooled)", shape, *(("", text) if as_output else (text, "")))
+    feeds = {"x": noise(1, 2, 8, 8), "theta": THETA}
+    optimized = ortops.optimize(model)
+    assert ours(optimized) == ["MatrixWarp"]
+    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
+
+
+def test_a_stale_shape_that_stock_answers_shape_from_keeps_its_effect():
+    model = warp_after("small = Elu(x)", "n, 2, h, w", ", float[1, 2, 6, 6] small")
+    feeds = {"x": noise(1, 2, 8, 8), "theta": THETA}
+    assert run_ours(assert_fuses(model, ["MatrixWarp"], feeds)[0], feeds)[0].shape == (1, 2, 6, 6)
+
+
+def test_an_input_keeps_its_shape_where_it_is_also_a_careless_output():
+    model = parse("""g (float[1, 2, 5, 7] x, float[1, h, w, 2] grid) => (float[1, 2, h, w] y, float[1, 9, 9, 2] grid) {
+        y = GridSample(x, grid) }""")
+    optimized = ortops.optimize(model)
+    assert optimized.graph.input == model.graph.input
+    assert run_ours(optimized, {"x": noise(1, 2, 5, 7), "grid": noise(1, 3, 4, 2)})[0].shape == (1, 2, 3, 4)
+
+
+def test_a_loop_that_changes_the_shape_that_its_body_declares():
+    model = parse(f"""g (float[n, 2, 16, 16] x, float[n, 2, 3] theta) => (float[n, 2, a, b] z) <{CONSTANTS}> {{
+        z = Loop(twice, yes, x) <body = turn (int64 i, bool go, float[n, 2, 16, 16] small) => (bool on, next) {{
+            on = Identity(go)  {WARP}  next = {HALVE}(y) }}> }}""")
+    feeds = {"x": noise(1, 2, 16, 16), "theta": THETA}
+    optimized = ortops.optimize(model)
+    assert ours(optimized) == ["MatrixWarp"]
+    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
+
+
+def flow_warp():
+    return parse("""g (float[n, 2, h, w] x, float[n, h, w, 2] flow) => (float[n, 2, ?, ?] y)
+        <float[1, 2, 3] identity = {1, 0, 0, 0, 1, 0}, float tenth = {0.1}> {
+        size = Shape(x)  base = AffineGrid(identity, size)
+        small = Mul(flow, tenth)  grid = Add(base, small)  y = GridSample(x, grid) }""")
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_axes_of_one_name_that_a_fusion_relies_on_are_checked(restored):
+    feeds = {"x": noise(1, 2, 5, 7), "flow": noise(1, 5, 7, 2)}
+    optimized, _ = assert_fuses(flow_warp(), ["FieldWarp"], feeds, gone=["Expand"])
+    with pytest.raises(Exception, match=r"axes of one name must have one length \(h"):
+        run_ours(ortops.restore(optimized) if restored else optimized, {**feeds, "flow": noise(1, 1, 7, 2)})
+
+
+def test_axes_of_one_name_that_never_meet_may_differ():
+    model = parse("""g (float[n, 2, h, w] x, float[n, h, w, 2] points) => (float[n, 2, ?, ?] y) <float half = {0.5}> {
+        grid = Mul(points, half)  y = GridSample(x, grid) }""")
+    assert_fuses(model, ["FieldWarp"], {"x": noise(1, 2, 5, 7), "points": noise(1, 3, 4, 2)})
+
+
+def test_a_resize_to_a_batch_of_the_same_name_checks_it():
+    model = parse("""g (float[n, 1, 2, 2, 2] x, float[n, 1, 3, 4, 5] like) => (float[n, 1, 3, 4, 5] y) {
+        size = Shape(like)  y = Resize<mode = "linear">(x, , , size) }""")
+    feeds = {"x": noise(2, 1, 2, 2, 2), "like": noise(2, 1, 3, 4, 5)}
+    optimized, _ = assert_fuses(model, ["ResizeTrilinear"], feeds)
+    with pytest.raises(Exception, match="axes of one name must have one length"):
+        run_ours(optimized, {**feeds, "like": noise(3, 1, 3, 4, 5)})
+
+
+def test_only_proved_shapes_are_written():
+    model = parse(f"""g (float[n, 2, 5, 5] x, float[n, 2, 3] theta) => (float[n, 2, a, b] z) {{
+        small = MaxPool{POOL}(x)  {WARP}  z = Neg(y) }}""")
+    (info,) = (each for each in ortops.optimize(model).graph.value_info if each.name == "y")
+    assert [dim.dim_param or dim.dim_value or None for dim in info.type.tensor_type.shape.dim] == ["n", 2, None, None]
+
+
+WINDOWS = [
+    f"<kernel_shape = [{kernel}, {kernel}], strides = [{stride}, 1], {padding}, dilations = [{dilation}, 1]"
+    for kernel, stride, dilation in itertools.product([2, 3], [1, 2, 3], [1, 2])
+    for padding in ("pads = [1, 0, 0, 1]", "pads = [0, 1, 1, 1]", 'auto_pad = "VALID"', 'auto_pad = "SAME_LOWER"')
+    if stride <= kernel or "SAME" not in padding  # stock refuses the negative padding
+]
+LAYERS = [
+    *(
+        f"{name}{window}, ceil_mode = {ceil}>(x)"
+        for name in ("MaxPool", "AveragePool")
+        for window in WINDOWS
+        for ceil in (0, 1)
+    ),
+    *(
+        f"{name}{window}>(x, k)"
+        for name in ("Conv", "ConvTranspose")
+        for window in WINDOWS
+        if "shape = [2, 2]" in window and not ("SAME" in window and "dilations = [2" in window)
+    ),
+    "ConvTranspose<strides = [2, 3], output_padding = [1, 2], group = 2>(x, k)",
+    "Resize(x, , scales)",
+    "Resize<axes = [3]>(x, , , two)",
+    "GlobalMaxPool(x)",
+    "ReduceMean(x, last)",
+    "ReduceL2<keepdims = 0>(x, two)",
+    "ArgMax<axis = -2, keepdims = 0>(x)",
+    "NonZero(x)",
+    "Slice(x, two, open, two, last)",
+]
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 5, 10), (2, 2, 6, 7), (1, 2, 10, 9)])
+def test_derived_lengths_are_those_that_onnx_runtime_makes(shape):
+    body = " ".join(f"y{number} = {layer}" for number, layer in enumerate(LAYERS))
+    outputs = ", ".join(f"y{number}" for number in range(len(LAYERS)))
+    model = parse(f"g (float{list(shape)} x) => ({outputs}) <{CONSTANTS}> {{ {body} }}")
+    analysed = ir.from_proto(onnx.shape_inference.infer_shapes(model))
+    shapes, derived = Shapes(analysed), 0
+    for layer, value, array in zip(LAYERS, analysed.graph.outputs, run_stock(model, {"x": noise(*shape)}), strict=True):
+        numbers = [length.number for length in shapes.of(value)]
+        assert [real if number is None else number for number, real in zip(numbers, array.shape, strict=True)] == list(
+            array.shape
+        ), layer
+        derived += None not in numbers
+    assert derived > len(LAYERS) / 2
