@@ -84,11 +84,9 @@ def declare_proved_shapes(model: ir.Model, shapes: Shapes) -> None:
         dims, (declared_type, declared) = shapes.get(value), value.meta.get(_DECLARED, (None, None))
         node, proved = value.producer(), None if dims is None else list(map(_proved_dim, dims))
         is_new = node is not None and is_ours(node) and value.type is not None
-        if (node is None and value.graph is model.graph) or (value in kept and not is_new):
+        if (node is None and value.graph is model.graph) or value in folded or (value in kept and not is_new):
             continue
-        if value in folded:
-            declare(value)
-        elif is_new and not value.is_graph_output():
+        if is_new and not value.is_graph_output():
             value.meta[_DECLARED] = (value.type, None if proved is None else ir.Shape(proved))
         elif declared is not None and proved is not None and len(declared) == len(proved):
             dims_now = [

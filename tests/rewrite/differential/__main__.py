@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import gc
 import os
 
 import onnx
@@ -17,6 +18,7 @@ parser.add_argument("--show", action="store_true")
 arguments = parser.parse_args()
 os.environ["ORTOPS_STRICT"] = "1"
 
+gc.freeze()  # or the collector walks all imported modules again and again
 counts = collections.Counter()
 for seed in range(arguments.first, arguments.end):
     if arguments.show:
