@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -18,7 +18,7 @@ from ortops._cli.check.graphs import Side
 from ortops._cli.check.influence import Influence
 from ortops._cli.check.regions import Pair
 from ortops._cli.check.taps import Tap, Taps
-from ortops._cli.session import Arrays
+from ortops._cli.session import Arrays, Session
 from ortops._cli.staging import copy_weights
 from ortops.rewrite._graph import protos
 from ortops.rewrite._graph.nodes import nested_graphs
@@ -26,6 +26,7 @@ from ortops.rewrite.report import node_label
 
 # One draw of noise gives only the order of magnitude of its effect.
 _NOISE_MARGIN = 4
+_NOISE_DRAWS = 8
 
 
 @dataclasses.dataclass
@@ -36,12 +37,16 @@ class Outputs:
     feeds: Arrays
     tolerance: float | None
 
+    def __post_init__(self) -> None:
+        self._relies_on_cause = False
+        self._noisy_session: Session | None = None
+        self._draws: list[Arrays] = []
+
     def compare(self, expected: Arrays, actual: Arrays) -> Iterator[tuple[str, Comparison]]:
         """Yields what was compared, and how it went."""
-        self._needs_cause = False
         for name in dict.fromkeys([*expected, *actual]):
             yield f"output '{name}'", self._compare_output(name, expected.get(name), actual.get(name))
-        if self._needs_cause:
+        if self._relies_on_cause:
             yield from self._compare_before_steps()
 
     def _compare_output(self, name: str, expected: np.ndarray | None, actual: np.ndarray | None) -> Comparison:
@@ -58,11 +63,11 @@ class Outputs:
             return comparison
         cause = self._influence.causes.get(value)
         if cause is not None and (self.tolerance is None or not cause.is_rounding):
-            self._needs_cause = True
+            self._relies_on_cause = True
             return comparison.accepted(cause.text)
         if expected is None or value not in self._influence.smooth:
             return comparison
-        return self._if_magnified(comparison, expected, lambda: self._noisy_outputs.get(name))
+        return self._if_magnified(comparison, expected, self._noisy_outputs(name))
 
     def _plainly(self, expected: np.ndarray, actual: np.ndarray) -> Comparison:
         tolerance = compare.default_tolerance(expected.dtype) if self.tolerance is None else self.tolerance
@@ -83,8 +88,7 @@ class Outputs:
         wanted, got = self._read(original, befores), self._read(rewritten, list(steps))
         for node, before, expected, actual in zip(steps.values(), befores, wanted, got, strict=True):
             if expected is not None and actual is not None:
-                noisy = functools.partial(self._noisy_value, before)
-                comparison = self._if_magnified(self._plainly(expected, actual), expected, noisy)
+                comparison = self._if_magnified(self._plainly(expected, actual), expected, self._noisy_values(before))
                 yield f"input '{before.name}' of {node.op_type} '{node_label(node)}'", comparison
 
     def _read(self, side: Side, values: Sequence[ir.Value]) -> Iterator[np.ndarray | None]:
@@ -92,27 +96,32 @@ class Outputs:
         return (None if isinstance(each, str) else each[value] for each, value in zip(results, values, strict=True))
 
     def _if_magnified(
-        self, comparison: Comparison, expected: np.ndarray, with_noise: Callable[[], np.ndarray | None]
+        self, comparison: Comparison, expected: np.ndarray, with_noise: Iterable[np.ndarray | None]
     ) -> Comparison:
         """Accepts a difference that the original shows too, once its regions are as far off as the rewritten ones."""
         if comparison.agrees or self.tolerance is not None or not comparison.size:
             return comparison
-        noisy = with_noise()
-        if noisy is None or noisy.shape != expected.shape:
-            return comparison
-        moved = float(compare.distance(expected, noisy).max())
-        if comparison.largest > _NOISE_MARGIN * moved:
-            return comparison
-        reason = f"later nodes magnify rounding: as much noise in the regions moves the original by {moved:.3g}"
-        return comparison.accepted(reason)
+        for noisy in with_noise:
+            if noisy is not None and noisy.shape == expected.shape:
+                moved = float(compare.distance(expected, noisy).max())
+                if comparison.largest <= _NOISE_MARGIN * moved:
+                    reason = f"as much noise in the regions moves the original by {moved:.3g}"
+                    return comparison.accepted(f"later nodes magnify rounding: {reason}")
+        return comparison
 
-    @functools.cached_property
-    def _noisy_outputs(self) -> Arrays:
-        return self.bench.run(self._noisy.proto, self._noisy.title, self.feeds)[1]
+    def _noisy_outputs(self, name: str) -> Iterator[np.ndarray | None]:
+        """In an output of a few elements, one draw may cancel by chance."""
+        for draw in range(_NOISE_DRAWS):
+            if self._noisy_session is None:
+                self._noisy_session, arrays = self.bench.run(self._noisy.proto, self._noisy.title, self.feeds)
+                self._draws.append(arrays)
+            elif draw == len(self._draws):
+                self._draws.append(self._noisy_session.run(self.feeds))
+            yield self._draws[draw].get(name)
 
-    def _noisy_value(self, value: ir.Value) -> np.ndarray | None:
-        namesakes = (each for node in self._noisy.model.graph for each in node.outputs if each.name == value.name)
-        return next(self._read(self._noisy, [next(namesakes)]))
+    def _noisy_values(self, value: ir.Value) -> Iterator[np.ndarray | None]:
+        results = (each for node in self._noisy.model.graph for each in node.outputs)
+        yield from self._read(self._noisy, [each for each in results if each.name == value.name])
 
     @functools.cached_property
     def _noisy(self) -> Side:

@@ -55,7 +55,7 @@ class Points:
         return (self.image_shape[1:-1] if self.node.attributes.get_int("channels_last") else self.image_shape[2:])[::-1]
 
     def share_inside(self) -> float:
-        return float((np.abs(self._coordinates) < 1.001).all(-1).mean()) if self.grid.size else 0.0
+        return float((np.abs(self._coordinates) < 1.001).all(-1).mean())
 
     def reach_padding(self) -> bool:
         margin = 2 * np.minimum(_PADDING_PIXELS / np.maximum(self.lengths, 1), _PADDING_SHARE)

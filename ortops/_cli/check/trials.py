@@ -170,11 +170,12 @@ class Trials:
             label_share = compare.default_tolerance(expected.dtype)  # its ties are inside, where no nudge finds them
         else:
             label_share = tolerance or 0
+        shares = [each.share_inside() for each in points if each.grid.size]
         can_move = any(map(self.pair.original.varies, self._grids))
         return Trial(
             compare.compare(expected, actual, allowed, label_share, swing),
             [expected.dtype, *(values[value].dtype for value in self._data_read(region.candidate))],
             _is_flat(expected),
-            statistics.mean(each.share_inside() for each in points) if points else None,
+            statistics.mean(shares) if shares else None,
             can_move and not any(each.reach_padding() for each in points),
         )
