@@ -59,8 +59,12 @@ class Runner:
         if self.provider == "cuda":
             require_cuda()
 
-    def load(self, path: Path, title: str) -> Session:
+    def load(self, path: Path, title: str, *, sizes_first: bool = False) -> Session:
+        """With `sizes_first`, Shape and Size run as early as they can, and so keep no tensor alive."""
+        runtime = _runtime.import_onnxruntime()
         options = _runtime.session_options()
+        if sizes_first:
+            options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
         options.intra_op_num_threads = self.threads
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         # The idle threads of one session would otherwise take the cores from the one that is being timed.
@@ -68,7 +72,6 @@ class Runner:
         options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever the name ends in
         record_placement(options)
         providers = [CUDA_PROVIDER] * (self.provider == "cuda") + ["CPUExecutionProvider"]
-        runtime = _runtime.import_onnxruntime()
         try:
             session = interruptibly(
                 lambda: runtime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)

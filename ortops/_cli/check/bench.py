@@ -20,7 +20,7 @@ class Bench:
     def load(self, model: onnx.ModelProto, title: str) -> Session:
         path = self.folder / "model.onnx"
         onnx.save(model, path, format="protobuf")
-        return self.runner.load(path, title)
+        return self.runner.load(path, title, sizes_first=True)
 
     def run_standard_form(self, model: onnx.ModelProto, title: str, feeds: Arrays) -> tuple[Session, Arrays]:
         try:
