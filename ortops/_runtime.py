@@ -57,6 +57,7 @@ def _library() -> ctypes.CDLL:
     library.OrtopsBuildInfo.restype = ctypes.c_char_p
     library.OrtopsAddOperators.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
     library.OrtopsAddOperators.restype = ctypes.c_char_p
+    library.OrtopsForwardNextRegistration.argtypes = [ctypes.c_void_p]
     return library
 
 
@@ -81,7 +82,7 @@ def _find_extensions_library() -> str:
 
 
 @functools.cache
-def _add_to_extensions() -> str:
+def _add_to_extensions() -> ctypes.CDLL:
     runtime = import_onnxruntime()
 
     # Python has no other way to hand the library ONNX Runtime's API table, which its shape functions need.
@@ -89,14 +90,16 @@ def _add_to_extensions() -> str:
     runtime.SessionOptions().register_custom_ops_library(get_library_path())
 
     extensions_path = _find_extensions_library()
-    add_operator = ctypes.CDLL(extensions_path).AddExternalCustomOp
-    if error := _library().OrtopsAddOperators(None, ctypes.cast(add_operator, ctypes.c_void_p)):
+    extensions = ctypes.CDLL(extensions_path)
+    # Its kernels keep the table of its first registration, which must not be a forwarded one.
+    runtime.SessionOptions().register_custom_ops_library(extensions_path)
+    if error := _library().OrtopsAddOperators(None, extensions.AddExternalCustomOp):
         raise RuntimeError(error.decode())
-    return extensions_path
+    return extensions
 
 
-def register() -> str:
-    """Adds the operators to onnxruntime-extensions, once, and returns the path of its library."""
+def register() -> ctypes.CDLL:
+    """Adds the operators to onnxruntime-extensions, once, and returns its library."""
     with _registration_lock:
         return _add_to_extensions()
 
@@ -116,12 +119,14 @@ def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxru
     Calling it again on the same options is harmless. It replaces
     `register_custom_ops_library(onnxruntime_extensions.get_library_path())`: ONNX Runtime refuses both together.
     """
-    extensions_path = register()
+    extensions = register()
     if options is None:
         options = import_onnxruntime().SessionOptions()
     try:
         options.get_session_config_entry(_REGISTERED_MARK)
     except RuntimeError:
-        options.register_custom_ops_library(extensions_path)
+        # Registered directly, onnxruntime-extensions leaks memory for each options object.
+        _library().OrtopsForwardNextRegistration(extensions.RegisterCustomOps)
+        options.register_custom_ops_library(get_library_path())
         options.add_session_config_entry(_REGISTERED_MARK, "1")
     return options

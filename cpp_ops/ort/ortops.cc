@@ -2,9 +2,11 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "cpp_ops/cpu/targets.h"
 #include "cpp_ops/ort/custom_ops.h"
+#include "cpp_ops/ort/shared_domains.h"
 
 namespace ortops::ort {
 namespace {
@@ -12,13 +14,12 @@ namespace {
 constexpr const char* kTooOld = "ortops needs ONNX Runtime 1.20 or newer";
 
 thread_local bool skip_next_registration = false;
+thread_local Registration next_registration = nullptr;
 
-OrtCustomOpDomain* MakeDomain() {
-  OrtCustomOpDomain* domain = nullptr;
-  Check(Api().CreateCustomOpDomain("ai.onnx.contrib", &domain));
-  Owned<OrtCustomOpDomain> owned(domain);
-  for (const CustomOp& op : CustomOps()) Check(Api().CustomOpDomain_Add(domain, &op));
-  return owned.release();
+OrtCustomOpDomain* MakeOurDomain() {
+  std::vector<const OrtCustomOp*> ops;
+  for (const CustomOp& op : CustomOps()) ops.push_back(&op);
+  return MakeDomain("ai.onnx.contrib", ops).release();
 }
 
 std::string Quoted(const std::string& text) { return '"' + text + '"'; }
@@ -51,10 +52,12 @@ namespace ort = ortops::ort;
 
 OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* api_base) {
   const bool skip = std::exchange(ort::skip_next_registration, false);
+  const ort::Registration forwarded = std::exchange(ort::next_registration, nullptr);
   if (!ort::CaptureApi(api_base)) return api_base->GetApi(1)->CreateStatus(ORT_FAIL, ort::kTooOld);
   if (skip) return nullptr;
+  if (forwarded != nullptr) return ort::Guarded("ortops", [&] { ort::AddSharedDomains(options, api_base, forwarded); });
   return ort::Guarded("ortops", [&] {
-    static OrtCustomOpDomain* const domain = ort::MakeDomain();  // must outlive every session
+    static OrtCustomOpDomain* const domain = ort::MakeOurDomain();  // must outlive every session
     ort::Check(ort::Api().AddCustomOpDomain(options, domain));
   });
 }
@@ -73,6 +76,8 @@ const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*add)(const Ort
 }
 
 void OrtopsSkipNextRegistration() { ort::skip_next_registration = true; }
+
+void OrtopsForwardNextRegistration(ort::Registration registration) { ort::next_registration = registration; }
 
 const char* OrtopsBuildInfo() {
   try {

@@ -26,6 +26,12 @@ ORTOPS_EXPORT const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*
 /* Makes this thread's next RegisterCustomOps note the API table and register nothing. */
 ORTOPS_EXPORT void OrtopsSkipNextRegistration(void);
 
+/* Makes this thread's next RegisterCustomOps register what `registration` does, normally RegisterCustomOps of
+ * onnxruntime-extensions, without making its domains anew. That library must stay loaded, and must have been
+ * registered directly once, so that its kernels have ONNX Runtime's own API table. */
+ORTOPS_EXPORT void OrtopsForwardNextRegistration(OrtStatus*(ORT_API_CALL* registration)(OrtSessionOptions*,
+                                                                                        const OrtApiBase*));
+
 /* JSON: the version, the instruction set in use and CUDA support. */
 ORTOPS_EXPORT const char* OrtopsBuildInfo(void);
 

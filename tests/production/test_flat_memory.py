@@ -62,16 +62,17 @@ def growth_over_runs(model):
 
 
 def growth_over_sessions(model):
-    # onnxruntime-extensions never frees its list of operators, 2.5 kB for each options object. So those are reused.
-    through_extensions = ortops.session_options()
-
     def step(_):
         direct = onnxruntime.SessionOptions()
         direct.register_custom_ops_library(ortops.get_library_path())
-        for options in (through_extensions, direct):
+        for options in (ortops.session_options(), direct):
             make_session(model, options).run(None, FEEDS)
 
     return growth(step, 1000)
+
+
+def growth_over_options():
+    return growth(lambda _: ortops.session_options(onnxruntime.SessionOptions()), 10_000)
 
 
 @pytest.fixture
@@ -85,3 +86,8 @@ def test_memory_is_flat_over_100_000_runs(model):
 
 def test_memory_is_flat_over_1000_sessions_of_each_kind(model):
     assert call_in_child(growth_over_sessions, model) < MIB / 2
+
+
+def test_memory_is_flat_over_10_000_options_of_the_callers():
+    # onnxruntime-extensions keeps 32 bytes for each, in a vector that doubles. Domains of their own would make 25 MiB.
+    assert call_in_child(growth_over_options) < MIB

@@ -1,0 +1,72 @@
+#include "cpp_ops/ort/shared_domains.h"
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace ortops::ort {
+namespace {
+
+// A domain's name and operators.
+using Listing = std::pair<std::string, std::vector<const OrtCustomOp*>>;
+
+// A list, because the library holds the addresses as its domains.
+thread_local std::list<Listing> listings;
+
+Listing& AsListing(OrtCustomOpDomain* domain) { return *reinterpret_cast<Listing*>(domain); }
+
+OrtCustomOpDomain* SharedDomain(const Listing& listing) {
+  // Never destroyed: a domain must outlive every session.
+  static auto* const domains = new std::map<Listing, Owned<OrtCustomOpDomain>>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  Owned<OrtCustomOpDomain>& shared = (*domains)[listing];
+  if (!shared) shared = MakeDomain(listing.first.c_str(), listing.second);
+  return shared.get();
+}
+
+OrtApi MakeNotingApi() {
+  OrtApi api = Api();
+  api.CreateCustomOpDomain = [](const char* name, OrtCustomOpDomain** domain) noexcept {
+    return Guarded("ortops", [&] {
+      Listing& listing = listings.emplace_back();
+      listing.first = name;
+      *domain = reinterpret_cast<OrtCustomOpDomain*>(&listing);
+    });
+  };
+  api.CustomOpDomain_Add = [](OrtCustomOpDomain* domain, const OrtCustomOp* op) noexcept {
+    return Guarded("ortops", [&] { AsListing(domain).second.push_back(op); });
+  };
+  api.AddCustomOpDomain = [](OrtSessionOptions* options, OrtCustomOpDomain* domain) noexcept {
+    return Guarded("ortops", [&] { Check(Api().AddCustomOpDomain(options, SharedDomain(AsListing(domain)))); });
+  };
+  api.ReleaseCustomOpDomain = [](OrtCustomOpDomain* /*domain*/) noexcept {};
+  return api;
+}
+
+const OrtApi* ORT_API_CALL NotingApi(uint32_t /*version*/) noexcept {
+  static const OrtApi api = MakeNotingApi();
+  return &api;
+}
+
+}  // namespace
+
+Owned<OrtCustomOpDomain> MakeDomain(const char* name, const std::vector<const OrtCustomOp*>& ops) {
+  OrtCustomOpDomain* domain = nullptr;
+  Check(Api().CreateCustomOpDomain(name, &domain));
+  Owned<OrtCustomOpDomain> owned(domain);
+  for (const OrtCustomOp* op : ops) Check(Api().CustomOpDomain_Add(domain, op));
+  return owned;
+}
+
+void AddSharedDomains(OrtSessionOptions* options, const OrtApiBase* api_base, Registration registration) {
+  const OrtApiBase noting = {NotingApi, api_base->GetVersionString};
+  OrtStatus* const status = registration(options, &noting);
+  listings.clear();
+  Check(status);
+}
+
+}  // namespace ortops::ort
