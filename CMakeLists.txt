@@ -30,7 +30,7 @@ else()
   target_compile_options(ortops_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wno-psabi>)
 endif()
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpp_ops/cpu/*.cc)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpp_ops/cpu/*.cc)
 add_library(ortops_cpu STATIC ${cpu_sources})
 target_link_libraries(ortops_cpu PUBLIC ortops_core PRIVATE ortops_highway)
 set(ORTOPS_HIGHWAY_TARGETS "HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128" CACHE STRING

@@ -95,6 +95,10 @@ struct ResizeNearestJob : ImagePair {
 using Job = std::variant<ZeroJob, SampleJob, SampleGradJob, AttentionJob, AffineGridJob, AffineGridGradJob, ResizeJob,
                          ResizeGradJob, ResizeNearestJob>;
 
+inline int64_t InputBytes(const ImagePair& job) {
+  return job.batch * job.in.batch_stride * static_cast<int64_t>(SizeOf(job.type));
+}
+
 // Nearest follows the coordinates' own precision, so that its ties are PyTorch's.
 constexpr bool NeedsDoubleCoordinates(DataType image, DataType coordinates, Mode mode) {
   return coordinates == DataType::kFloat64 || (image == DataType::kFloat64 && mode != Mode::kNearest);

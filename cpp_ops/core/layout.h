@@ -14,6 +14,10 @@ struct Layout {
   int64_t pixel_stride;
   int64_t channel_stride;
   int64_t batch_stride;
+
+  int64_t At(int64_t n, int64_t channel, int64_t pixel = 0) const {
+    return n * batch_stride + channel * channel_stride + pixel * pixel_stride;
+  }
 };
 
 }  // namespace ortops

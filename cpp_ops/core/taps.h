@@ -2,18 +2,11 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
-#include "cpp_ops/core/attributes.h"
-#include "cpp_ops/core/portable.h"
+#include "cpp_ops/core/filters.h"
 
 namespace ortops {
-
-inline constexpr double kCubicA = -0.75;
-
-ORTOPS_PORTABLE constexpr int TapCount(Mode mode) {
-  if (mode == Mode::kNearest) return 1;
-  return mode == Mode::kLinear ? 2 : 4;
-}
 
 template <int kTaps, class Real, class Index>
 struct AxisTaps {
@@ -40,7 +33,7 @@ ORTOPS_PORTABLE Coord Reflect(Coord x, Coord length, bool align_corners, Coord& 
   return Clamp<Coord>(returning ? 2 * span - phase : phase, 0, span) - margin;
 }
 
-// Where a cubic tap at most three pixels outside the image reads, or -1.
+// Where a tap at most three pixels outside the image reads, or -1.
 template <class Index>
 ORTOPS_PORTABLE Index PadTap(Index tap, Index length, Sampling sampling) {
   if (sampling.padding == Padding::kZeros) return tap >= 0 && tap < length ? tap : -1;
@@ -54,28 +47,19 @@ ORTOPS_PORTABLE Index PadTap(Index tap, Index length, Sampling sampling) {
   return Clamp<Index>(tap, 0, length - 1);
 }
 
-template <class Real>
-ORTOPS_PORTABLE void CubicWeights(Real t, Real (&weight)[4], Real (&slope)[4]) {
-  constexpr auto kA = static_cast<Real>(kCubicA);
-  const Real u = 1 - t;
-  weight[0] = kA * t * u * u;
-  weight[1] = ((kA + 2) * t - (kA + 3)) * t * t + 1;
-  weight[2] = ((kA + 2) * u - (kA + 3)) * u * u + 1;
-  weight[3] = kA * u * t * t;
-  slope[0] = kA * u * (1 - 3 * t);
-  slope[1] = (3 * (kA + 2) * t - 2 * (kA + 3)) * t;
-  slope[2] = -(3 * (kA + 2) * u - 2 * (kA + 3)) * u;
-  slope[3] = -kA * t * (1 - 3 * u);
-}
+template <int kTaps>
+using UsualFilter =
+    std::conditional_t<kTaps == 1, NearestFilter, std::conditional_t<kTaps == 2, LinearFilter, CubicFilter>>;
 
 // Any `x` gives indices inside the axis, or -1. Index must hold length + 4 after rounding to Coord.
-template <int kTaps, class Real, class Index, class Coord>
-ORTOPS_PORTABLE AxisTaps<kTaps, Real, Index> FindTaps(Coord x, Index length, Sampling sampling) {
+template <int kTaps, class Real, class Index, class Coord, class Filter = UsualFilter<kTaps>>
+ORTOPS_PORTABLE AxisTaps<kTaps, Real, Index> FindTaps(Coord x, Index length, Sampling sampling,
+                                                      Filter /*filter*/ = {}) {
   const auto count = static_cast<Coord>(length);
   Coord gain = 1;
   if (sampling.padding == Padding::kReflection) x = Reflect(x, count, sampling.align_corners, gain);
-  // Cubic pads its taps and never clips; three pixels out, all its taps are outside.
-  const bool clip = kTaps != 4 && sampling.padding != Padding::kZeros;
+  // Three pixels out, all taps are outside.
+  const bool clip = !Filter::kPadsTaps && sampling.padding != Padding::kZeros;
   const Coord low = clip ? 0 : -3;
   const Coord high = clip ? count - 1 : count + 1;
   if (!(x > low && x < high)) gain = 0;
@@ -84,24 +68,12 @@ ORTOPS_PORTABLE AxisTaps<kTaps, Real, Index> FindTaps(Coord x, Index length, Sam
   AxisTaps<kTaps, Real, Index> taps{};
   taps.gain = static_cast<Real>(gain);
   Coord whole = kTaps == 1 ? std::rint(x) : std::floor(x);
-  if (kTaps == 4 && gain < 0) whole = std::ceil(x) - 1;  // the mirror image of floor, to keep the same taps
-  const auto t = static_cast<Real>(x - whole);
-  auto first = static_cast<Index>(whole);
-  if constexpr (kTaps == 4) {
-    CubicWeights(t, taps.weight, taps.slope);
-    for (int k = 0; k < kTaps; ++k) taps.index[k] = PadTap<Index>(first - 1 + k, length, sampling);
-  } else {
-    if (clip && first >= length) first = length - 1;  // a long axis's `high` can round up
-    for (int k = 0; k < kTaps; ++k) {
-      taps.index[k] = first + k >= 0 && first + k < length ? first + k : -1;
-      if constexpr (kTaps == 1) {
-        taps.weight[k] = 1;
-      } else {
-        taps.weight[k] = k == 0 ? 1 - t : t;
-        taps.slope[k] = k == 0 ? -1 : 1;
-      }
-    }
-  }
+  if (Filter::kPadsTaps && gain < 0) whole = std::ceil(x) - 1;  // the mirror image of floor, to keep the same taps
+  Filter::Weigh(static_cast<Real>(x - whole), taps.weight, taps.slope);
+  Index first = static_cast<Index>(whole) - (kTaps - 1) / 2;
+  if (clip && first >= length) first = length - 1;  // a long axis's `high` can round up
+  if (!Filter::kPadsTaps) sampling.padding = Padding::kZeros;
+  for (int k = 0; k < kTaps; ++k) taps.index[k] = PadTap<Index>(first + k, length, sampling);
   return taps;
 }
 

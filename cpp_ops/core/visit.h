@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "cpp_ops/core/attributes.h"
+#include "cpp_ops/core/filters.h"
 
 namespace ortops {
 
@@ -20,9 +20,7 @@ void VisitRank(int rank, const Visitor& visit) {
 template <class Visitor>
 void VisitWindow(int rank, Mode mode, const Visitor& visit) {
   VisitRank(rank, [&](auto constant_rank) {
-    if (mode == Mode::kNearest) return visit(constant_rank, Constant<1>{});
-    if (mode == Mode::kLinear) return visit(constant_rank, Constant<2>{});
-    return visit(constant_rank, Constant<4>{});
+    VisitFilter(mode, [&](auto filter) { visit(constant_rank, Constant<decltype(filter)::kTaps>{}); });
   });
 }
 

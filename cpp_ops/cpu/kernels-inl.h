@@ -9,10 +9,12 @@
 #include <hwy/highway.h>
 
 #include "cpp_ops/core/device.h"
+#include "cpp_ops/cpu/sample/strategy.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
+void RunWith(Strategy strategy, const SampleJob& job, Host& host);
 void Run(const SampleJob& job, Host& host);
 void Run(const SampleGradJob& job, Host& host);
 void Run(const AttentionJob& job, Host& host);

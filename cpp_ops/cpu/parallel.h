@@ -5,11 +5,9 @@
 #include <cstdint>
 
 #include "cpp_ops/core/device.h"
+#include "cpp_ops/cpu/tuning.h"
 
 namespace ortops::cpu {
-
-// About how many output elements a task makes: enough to hide the cost of handing it to a thread.
-inline constexpr int64_t kTaskElements = 32768;
 
 // Calls body(begin, end) on ranges of `grain` items. The ranges never depend on the number of threads.
 template <class Body>
@@ -24,12 +22,20 @@ void ParallelRanges(Host& host, int64_t count, int64_t grain, const Body& body) 
   host.ParallelFor(static_cast<size_t>(DivideUp(count, grain)), call, &task);
 }
 
+// Calls body(index), for work that keeps nothing from one item to the next.
+template <class Body>
+void ParallelEach(Host& host, int64_t count, int64_t grain, const Body& body) {
+  ParallelRanges(host, count, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) body(index);
+  });
+}
+
 template <class T>
 T* ScratchArray(Host& host, int64_t count) {
   return static_cast<T*>(host.Scratch(static_cast<size_t>(count) * sizeof(T)));
 }
 
-// A table that lives on the stack when it is small, because asking the host costs more than a tiny call does.
+// A table that lives on the stack when it is small.
 template <class T>
 class Table {
  public:
@@ -42,7 +48,7 @@ class Table {
   T& operator[](int64_t index) const { return data_[index]; }
 
  private:
-  static constexpr int64_t kInline = 2048 / sizeof(T);
+  static constexpr int64_t kInline = kStackTableBytes / sizeof(T);
   T inline_[kInline];
   T* data_;
 };

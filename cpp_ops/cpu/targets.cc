@@ -3,7 +3,6 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/targets.cc"
 #include <hwy/foreach_target.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -25,6 +24,10 @@ void RunJob(const Job& job, Host& host) {
   std::visit([&](const auto& kind) { Run(kind, host); }, job);
 }
 
+constexpr const char* kBaseline = HWY_ARCH_X86 ? "sse2" : HWY_ARCH_ARM ? "neon" : "baseline";
+constexpr const char* kName = HWY_TARGET == HWY_AVX3 ? "avx512" : HWY_TARGET == HWY_AVX2 ? "avx2" : kBaseline;
+constexpr Target kTarget{kName, HWY_LANES(float), RunJob, RunWith};
+
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -34,6 +37,7 @@ namespace {
 
 std::vector<Target> FindTargets() {
   std::vector<Target> targets;
+  const Target* baseline = &HWY_STATIC_DISPATCH(kTarget);
 #if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
   // All that Highway lets the compiler use. Every CPU with AVX2 and FMA has F16C, which not every compiler can ask for.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
@@ -41,12 +45,13 @@ std::vector<Target> FindTargets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw");
-  if (avx512) targets.push_back({"avx512", HWY_CHOOSE_AVX3(RunJob)});
-  if (avx2) targets.push_back({"avx2", HWY_CHOOSE_AVX2(RunJob)});
+  const auto add = [&](const Target* target) {  // null where it is not compiled
+    if (target != nullptr && target != baseline) targets.push_back(*target);
+  };
+  if (avx512) add(HWY_CHOOSE_AVX3(kTarget));
+  if (avx2) add(HWY_CHOOSE_AVX2(kTarget));
 #endif
-  targets.push_back({HWY_ARCH_X86 ? "sse2" : HWY_ARCH_ARM ? "neon" : "baseline", &HWY_STATIC_DISPATCH(RunJob)});
-  const auto not_compiled = [](const Target& target) { return target.run == nullptr; };
-  targets.erase(std::remove_if(targets.begin(), targets.end(), not_compiled), targets.end());
+  targets.push_back(*baseline);
   return targets;
 }
 
@@ -57,7 +62,7 @@ const Target& ChooseTarget() {
   if (cap == "baseline" || cap == "sse2" || cap == "neon") return targets.back();
   Require(cap.empty() || cap == "avx512" || cap == "avx2",
           "ORTOPS_CPU_TARGET must be one of avx512, avx2, sse2, neon, baseline");
-  return cap == "avx2" && std::strcmp(targets.front().name, "avx512") == 0 ? targets[1] : targets.front();
+  return cap == "avx2" && targets.size() > 1 && std::strcmp(targets[0].name, "avx512") == 0 ? targets[1] : targets[0];
 }
 
 }  // namespace

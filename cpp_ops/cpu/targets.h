@@ -4,12 +4,15 @@
 #include <vector>
 
 #include "cpp_ops/core/device.h"
+#include "cpp_ops/cpu/sample/strategy.h"
 
 namespace ortops::cpu {
 
 struct Target {
   const char* name;
+  int64_t lanes;  // floats in a vector
   void (*run)(const Job&, Host&);
+  void (*run_with)(Strategy, const SampleJob&, Host&);  // one that CanRun the job
 };
 
 // Those that this machine can run, best first.

@@ -6,6 +6,7 @@ add_library(ortops_harness STATIC ${harness_sources})
 target_link_libraries(ortops_harness PUBLIC ortops_core Threads::Threads)
 target_compile_options(ortops_harness PRIVATE -O1)  # builds quickly, and keeps the reference fast in any build
 
+add_compile_options($<$<CONFIG:Release>:-O1>)  # the tests' time goes to the libraries
 add_library(ortops_check STATIC check.cc)
 target_link_libraries(ortops_check PUBLIC ortops_harness ortops_cpu)
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <vector>
 
 namespace ortops::testing {
 namespace {
@@ -44,6 +45,27 @@ bool Passes(const std::string& name, void (*test)()) {
   return failures == 0;
 }
 
+const std::map<cpu::Strategy, std::string>& Strategies() {
+  static const std::map<cpu::Strategy, std::string> kNames = {{cpu::Strategy::kScalar, "scalar"},
+                                                              {cpu::Strategy::kChannelsLast, "channels-last"},
+                                                              {cpu::Strategy::kGathered, "gathered"},
+                                                              {cpu::Strategy::kPacked, "packed"},
+                                                              {cpu::Strategy::kInterleaved, "interleaved"}};
+  return kNames;
+}
+
+// Those that can run the job but are not chosen for it. The scalar one is the same code on every target.
+std::vector<cpu::Strategy> OtherStrategies(const Job& job, const cpu::Target& target) {
+  const auto* sample = std::get_if<SampleJob>(&job);
+  std::vector<cpu::Strategy> others;
+  for (const auto& [strategy, name] : Strategies()) {
+    if (sample == nullptr || strategy == cpu::ChooseStrategy(*sample, target.lanes)) continue;
+    if (strategy == cpu::Strategy::kScalar && &target != &cpu::SupportedTargets().front()) continue;
+    if (cpu::CanRun(strategy, *sample, target.lanes)) others.push_back(strategy);
+  }
+  return others;
+}
+
 }  // namespace
 
 bool Register(const char* name, void (*test)()) noexcept { return Tests().emplace(name, test).second; }
@@ -63,16 +85,34 @@ uint64_t Scaled(uint64_t count) {
   return effort == nullptr ? count : std::max<uint64_t>(1, count * std::stoull(effort) / 100);
 }
 
-void CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel) {
-  const Results results = Run(call, kernel);
+Results CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel) {
+  Results results = Run(call, kernel);
   Report(Compare(call, expected, results));
   Report(CompareBits(results, Run(call, kernel, {Guard::kBefore, 3, true})));
+  return results;
 }
 
 void CheckEverywhere(const Case& call) {
   const Expected expected = Reference(call);
-  ForEachTarget(call, [&](const cpu::Target& target) { CheckKernel(call, expected, target.run); });
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    std::vector<cpu::Strategy> others;
+    const Results results = CheckKernel(call, expected, [&](const Job& job, Host& host) {
+      others = OtherStrategies(job, target);
+      target.run(job, host);
+    });
+    for (const cpu::Strategy strategy : others) {
+      SetContext(std::string(target.name) + ", forced " + NameOf(strategy) + ", " + Describe(call));
+      const Results forced = Run(call, Forced(target, strategy));
+      Report(strategy == cpu::Strategy::kScalar ? Compare(call, expected, forced) : CompareBits(results, forced));
+    }
+  });
 }
+
+Kernel Forced(const cpu::Target& target, cpu::Strategy strategy) {
+  return [&target, strategy](const Job& job, Host& host) { target.run_with(strategy, std::get<SampleJob>(job), host); };
+}
+
+std::string NameOf(cpu::Strategy strategy) { return Strategies().at(strategy); }
 
 Recipe RecipeFor(const std::string& name, std::initializer_list<DataType> types, uint64_t seed) {
   const Operator& op = FindOperator(name);

@@ -38,9 +38,14 @@ void ForEachTarget(const Case& call, const Body& body) {
   }
 }
 
-// Both want the reference's result, and the same bits from another schedule.
-void CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel);
+// Wants the reference's result, and the same bits from another schedule. Returns that result.
+Results CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel);
+
+// CheckKernel on each target. A sampler is also forced through every other strategy that can run it.
 void CheckEverywhere(const Case& call);
+
+Kernel Forced(const cpu::Target& target, cpu::Strategy strategy);
+std::string NameOf(cpu::Strategy strategy);
 
 // A recipe with these types for its first inputs; its attributes are drawn from `seed`.
 Recipe RecipeFor(const std::string& name, std::initializer_list<DataType> types, uint64_t seed = 0);

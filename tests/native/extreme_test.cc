@@ -1,5 +1,5 @@
 // Shapes at and past the limits of the vector kernels, where scalar code takes over.
-#include "cpp_ops/cpu/pointwise.h"
+#include "cpp_ops/cpu/scalar/scalar.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {
@@ -17,18 +17,18 @@ Recipe LongAxisRecipe(const std::string& name, DataType image, uint64_t seed) {
 
 // Both overloads of this can be called, and the first wins where the job has a scalar kernel.
 template <class Kind>
-auto RunScalar(const Kind& job, Host& host, int /*preferred*/) -> decltype(cpu::RunPointwise(job, host)) {
-  cpu::RunPointwise(job, host);
+auto RunAsScalar(const Kind& job, Host& host, int /*preferred*/) -> decltype(cpu::RunScalar(job, host)) {
+  cpu::RunScalar(job, host);
 }
 template <class Kind>
-void RunScalar(const Kind& job, Host& host, double /*fallback*/) {
+void RunAsScalar(const Kind& job, Host& host, double /*fallback*/) {
   cpu::Run(job, host);
 }
 
 // Shapes that select the scalar kernels are too large to try in every variant, so call them on small ones.
 ORTOPS_TEST(ScalarKernels) {
   const auto kernel = [](const Job& job, Host& host) {
-    std::visit([&](const auto& kind) { RunScalar(kind, host, 0); }, job);
+    std::visit([&](const auto& kind) { RunAsScalar(kind, host, 0); }, job);
   };
   for (const Operator& op : Operators()) {
     for (uint64_t seed = 0; seed < Scaled(6 * op.overloads.size()); ++seed) {

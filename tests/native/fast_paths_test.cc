@@ -1,5 +1,6 @@
-// Shapes that reach the paths which start at some size, number of channels or angle.
-#include "cpp_ops/cpu/cache.h"
+// Shapes that reach the paths which start at some size, number of channels or angle. strategy_test.cc checks that
+// such paths are taken.
+#include "cpp_ops/cpu/tuning.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {

@@ -1,0 +1,117 @@
+// DeformableAttention. For one head and a range of queries, it brings each level's points together, plans them as a
+// grid, and blends them as channels-last pixels. The epilogue adds each, by its weight, to its query's sum.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/attention/attention.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpp_ops/core/visit.h"
+#include "cpp_ops/cpu/kernels-inl.h"
+#include "cpp_ops/cpu/parallel.h"
+#include "cpp_ops/cpu/sample/apply/blend-inl.h"
+#include "cpp_ops/cpu/sample/apply/epilogue-inl.h"
+#include "cpp_ops/cpu/scalar/scalar.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+// Sums some channels of one head for a range of queries.
+template <class T, int kRank, int kTaps>
+class HeadSum {
+ public:
+  HeadSum(const AttentionJob& job, int64_t n, int64_t first_query)
+      : job_(job), n_(n), first_query_(first_query), queries_(std::min(kAttentionQueries, job.queries - first_query)) {}
+
+  void Compute(int64_t head, int64_t first_channel) {
+    channels_ = std::min(kAttentionChannels, job_.channels - first_channel);
+    first_row_ = (n_ * job_.queries + first_query_) * job_.heads + head;
+    for (int64_t q = 0; q < queries_; ++q) std::fill_n(sums_[q], DivideUp(channels_, kLanes) * kLanes, Real{0});
+    int64_t start = (n_ * job_.pixels * job_.heads + head) * job_.channels + first_channel;
+    for (int64_t level = 0; level < job_.levels; ++level) {
+      Sampler sampler = LevelSampler(job_, level);
+      sampler.source.data = locations_;
+      for (int64_t first = 0; first < queries_ * job_.points; first += kAttentionPoints) {
+        const int64_t count = std::min(kAttentionPoints, queries_ * job_.points - first);
+        Collect(level, first, count);
+        sampler.source.elements = count * kRank;
+        const Tile tile{0, 0, 1, count, count};
+        plan_.Make(sampler, tile);
+        if constexpr (kTaps > 1) plan_.FindCoverage(tile);
+        Accumulate(sampler.in, static_cast<const T*>(job_.value) + start, count);
+      }
+      start += sampler.in.pixels * sampler.in.pixel_stride;
+    }
+    for (int64_t q = 0; q < queries_; ++q) {
+      T* to = static_cast<T*>(job_.output) + (first_row_ + q * job_.heads) * job_.channels + first_channel;
+      ConvertRow(sums_[q], channels_, to);
+    }
+  }
+
+ private:
+  using Real = RealFor<T>;
+  using PlanType = PlanFor<T, kRank, kTaps>;
+  static_assert(PlanType::kCapacity >= kAttentionPoints);
+
+  // Brings the scattered locations and weights of one level's points together.
+  void Collect(int64_t level, int64_t first, int64_t count) {
+    const size_t point_bytes = kRank * SizeOf(job_.location_type);
+    int64_t query = first / job_.points;
+    for (int64_t at = 0, point = first % job_.points; at < count; ++query, point = 0) {
+      const int64_t length = std::min(count - at, job_.points - point);
+      const int64_t from = ((first_row_ + query * job_.heads) * job_.levels + level) * job_.points + point;
+      std::memcpy(reinterpret_cast<char*>(locations_) + at * point_bytes,
+                  static_cast<const char*>(job_.locations) + from * point_bytes, length * point_bytes);
+      for (int64_t i = 0; i < length; ++i, ++at) {
+        weights_[at] = Widen(static_cast<const T*>(job_.weights)[from + i]);
+        sum_of_[at] = sums_[query];
+      }
+    }
+  }
+
+  HWY_NOINLINE void Accumulate(const Layout& level, const T* pixels, int64_t count) {
+    const WindowSteps<kRank, kTaps> window(level, level.pixel_stride);
+    const T* end = static_cast<const T*>(job_.value) + job_.batch * job_.pixels * level.pixel_stride;
+    for (int64_t point = 0; point < count; ++point) {
+      const auto& block = plan_.blocks[point / kLanes];
+      const bool masked = kTaps > 1 && plan_.coverage[point / kLanes] != kInside;
+      const T* first = pixels + block.offset[point % kLanes] * level.pixel_stride;
+      const AddWeighted<Real> epilogue{hn::Set(Tag<Real>(), weights_[point]), sum_of_[point]};
+      BlendChannels(window, block, point % kLanes, masked, first, end, channels_, epilogue);
+    }
+  }
+
+  PlanType plan_;
+  HWY_ALIGN Real sums_[kAttentionQueries][kAttentionChannels];
+  double locations_[kAttentionPoints * kRank];  // room for any type
+  Real weights_[kAttentionPoints];
+  Real* sum_of_[kAttentionPoints];
+  const AttentionJob& job_;
+  int64_t n_, first_query_, queries_;
+  int64_t channels_ = 0, first_row_ = 0;
+};
+
+template <class T, int kRank, int kTaps>
+void Attend(const AttentionJob& job, Host& host) {
+  const int64_t groups = DivideUp(job.queries, kAttentionQueries);
+  const int64_t work = std::min(kAttentionQueries, job.queries) * job.levels * job.points * job.channels;
+  ParallelEach(host, job.batch * groups * job.heads, kTaskElements / work, [&](int64_t item) HWY_ATTR {
+    const int64_t group = item / job.heads;
+    HeadSum<T, kRank, kTaps> sum(job, group / groups, group % groups * kAttentionQueries);
+    for (int64_t c = 0; c < job.channels; c += kAttentionChannels) sum.Compute(item % job.heads, c);
+  });
+}
+
+}  // namespace
+
+void Run(const AttentionJob& job, Host& host) {
+  for (int64_t level = 0; level < job.levels; ++level) {
+    if (!FitsVectorKernels(LevelSampler(job, level).in)) return RunScalar(job, host);
+  }
+  VisitWindow(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
+    VisitFloating(job.type,
+                  [&](auto zero) { Attend<decltype(zero), decltype(rank)::value, decltype(taps)::value>(job, host); });
+  });
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,228 @@
+// The third stage of the samplers: weighted sums over windows, for either layout. Every strategy sums down the columns
+// first and then across, so all give the same bits.
+#if defined(ORTOPS_CPU_BLEND_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_BLEND_INL_H_
+#undef ORTOPS_CPU_BLEND_INL_H_
+#else
+#define ORTOPS_CPU_BLEND_INL_H_
+#endif
+
+#include "cpp_ops/cpu/sample/plan/plan-inl.h"
+#include "cpp_ops/cpu/simd/gather-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+// A view reads windows and their weights. Row(at, row) loads the kTaps pixels that lie `at` elements after
+// each window's first; Pick(lanes) takes its share of one of a block's arrays.
+
+// Planar images: a lane is a point.
+template <class T, int kRank, int kTaps, bool kNarrow = false>
+struct AcrossPoints {
+  using Real = RealFor<T>;
+  const WindowSteps<kRank, kTaps>& window;
+  const T* channel;
+  const int32_t* offsets;  // the block's
+  int64_t lane;            // the first, for the second vector of a block of doubles
+
+  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::LoadU(Tag<Real>(), lanes + lane); }
+
+  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
+    if constexpr (kNarrow) {
+      for (int k = 0; k < kTaps; ++k) GatherRuns<1>(channel + at + window.Step(0, k), offsets + lane, row + k);
+    } else {
+      GatherRuns<kTaps>(channel + at, offsets + lane, row);
+    }
+  }
+};
+
+// Channels-last images: a lane is a channel of one point.
+template <class T, int kRank, int kTaps, bool kPartial = false>
+struct AcrossChannels {
+  using Real = RealFor<T>;
+  const WindowSteps<kRank, kTaps>& window;
+  const T* first;
+  int64_t lane;      // the point's, in its block
+  int64_t channels;  // how many may be read, if kPartial
+
+  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::Set(Tag<Real>(), lanes[lane]); }
+
+  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
+    for (int k = 0; k < kTaps; ++k) {
+      const T* pixel = first + at + window.Step(0, k);
+      row[k] = kPartial ? LoadWide(pixel, channels) : LoadWide(pixel);
+    }
+  }
+};
+
+// Channels-last images with up to four channels: four lanes are one point, the kPoint-th of four in the block.
+template <class T, int kRank, int kTaps, int kPoint>
+class AcrossPixels {
+ public:
+  HWY_INLINE AcrossPixels(const WindowSteps<kRank, kTaps>& steps, const T* image, const int32_t* offsets,
+                          int64_t channels)
+      : window(steps), image_(image) {
+    // Scalars, because loading them from a vector that was just stored is slow.
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kLanes / 4; ++i) starts_[i] = offsets[4 * i + kPoint] * channels;
+  }
+
+  HWY_INLINE Vec<float> Pick(const float* lanes) const { return hn::Broadcast<kPoint>(hn::Load(Tag<float>(), lanes)); }
+
+  template <size_t kColumns>
+  HWY_INLINE void Row(int64_t at, Vec<float> (&row)[kColumns]) const {
+    for (int k = 0; k < int{kColumns}; ++k) row[k] = GatherFours<1>(image_ + at + window.Step(0, k), starts_);
+  }
+
+  const WindowSteps<kRank, kTaps>& window;
+
+ private:
+  const T* image_;
+  int64_t starts_[kLanes / 4];
+};
+
+// Calls body(kPoint) for each AcrossPixels of a block.
+template <class Body>
+HWY_INLINE void ForEachOfFour(const Body& body) {
+  body(std::integral_constant<int, 0>());
+  body(std::integral_constant<int, 1>());
+  body(std::integral_constant<int, 2>());
+  body(std::integral_constant<int, 3>());
+}
+
+template <bool kMasked, class V>
+HWY_INLINE V OnlyTaps(V weight, V value) {
+  return kMasked ? hn::IfThenZeroElse(IsNoTap(weight), value) : value;
+}
+
+// Calls body(k) for each tap of an axis. A cubic's rarer loops stay loops, to keep the code small.
+template <int kTaps, bool kRare, class Body>
+HWY_INLINE void ForTaps(const Body& body) {
+  if constexpr (kTaps == 4 && kRare) {
+    HWY_UNROLL(1)
+    for (int k = 0; k < kTaps; ++k) body(k);
+  } else {
+    HWY_UNROLL(4)
+    for (int k = 0; k < kTaps; ++k) body(k);
+  }
+}
+
+// Sums each column of the windows over the axes from y up to kAxis.
+template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps, size_t kColumns>
+HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at,
+                          Vec<Real> (&sums)[kColumns]) {
+  if constexpr (kAxis == 0) {
+    view.Row(at, sums);
+  } else {
+    for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
+    ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
+      Vec<Real> row[kColumns];
+      BlendRows<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k), row);
+      const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kColumns; ++i) {
+        const Vec<Real> value = OnlyTaps<kMasked>(weight, row[i]);
+        sums[i] = k == 0 ? hn::Mul(weight, value) : hn::MulAdd(weight, value, sums[i]);
+      }
+    });
+  }
+}
+
+// Starting from +0.0 gives that, and not -0.0, to a point without taps. In an image of one column it also absorbs the
+// others, which come first, so that what a sampler reads for them cannot change the sign of a zero.
+template <bool kMasked, class View, class Real, int kRank, int kTaps>
+HWY_INLINE Vec<Real> BlendColumns(const View& view, const Block<Real, kRank, kTaps>& block,
+                                  const Vec<Real> (&columns)[kTaps]) {
+  Vec<Real> sum = hn::Zero(Tag<Real>());
+  HWY_UNROLL(4)
+  for (int k = kTaps - 1; k >= 0; --k) {
+    const Vec<Real> weight = view.Pick(block.weight[0][k]);
+    sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, columns[k]), sum);
+  }
+  return sum;
+}
+
+// The interpolated value.
+template <bool kMasked, class View, class Real, int kRank, int kTaps>
+HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& block) {
+  Vec<Real> columns[kTaps];
+  BlendRows<kMasked, kRank - 1>(view, block, 0, columns);
+  return BlendColumns<kMasked>(view, block, columns);
+}
+
+// A pixel that is no tap has the weight -0.0, so all it can do to an unmasked sum is to make it NaN. The planar
+// strategies therefore blend without masks, watch for NaN, and redo just those outputs with masks. That is cheaper
+// than a branch on each block's coverage.
+template <class T>
+class NaNWatch {
+ public:
+  using V = Vec<RealFor<T>>;
+
+  HWY_INLINE NaNWatch() : seen_(hn::Zero(kTag)) {}
+
+  // Returns `value`. A true lane of a mask is itself a NaN, so it stays true.
+  HWY_INLINE V operator()(V value) {
+    if constexpr (!std::is_integral_v<T>) seen_ = hn::VecFromMask(kTag, hn::IsEitherNaN(seen_, value));
+    return value;
+  }
+
+  HWY_INLINE bool SawNaN() const { return !std::is_integral_v<T> && !hn::AllFalse(kTag, hn::IsNaN(seen_)); }
+
+ private:
+  static constexpr Tag<RealFor<T>> kTag{};
+  V seen_;
+};
+
+// Walks a tile whose channels are blended together from a pack, up to kMost of them. Each row reads `pitch` elements
+// further on. blend(pixels, block, values) gives a vector of points for each channel, and fetch(channel, epilogue,
+// points left in the row) prefetches between the calls of the epilogue. Returns whether any value was NaN.
+template <class T, size_t kMost, class BlockType, class Packed, class Epilogue, class BlendBlock, class Fetch>
+HWY_INLINE bool BlendTile(const Tile tile, const BlockType* block, const Packed* pixels, int64_t pitch,
+                          int64_t channels, const Epilogue first, const BlendBlock& blend, const Fetch& fetch) {
+  NaNWatch<T> watch;
+  for (int64_t row = 0; row < tile.rows; ++row, pixels += pitch) {
+    Epilogue at_block = first.After(row * first.pitch);
+    for (int64_t points = tile.columns; points > 0; points -= kLanes, ++block, at_block = at_block.After(kLanes)) {
+      Vec<float> values[kMost];
+      blend(pixels, *block, values);
+      const auto finish = [&](int64_t count) ORTOPS_INLINE_LAMBDA {
+        Epilogue epilogue = at_block;
+        HWY_UNROLL(16)
+        for (int64_t c = 0; c < int64_t{kMost}; ++c, epilogue = epilogue.NextChannel()) {
+          fetch(c, epilogue, points);
+          epilogue(watch(values[c]), count);
+          if (c + 1 == channels) break;
+        }
+      };
+      HWY_LIKELY(points >= kLanes) ? finish(kLanes) : finish(points);
+    }
+  }
+  return watch.SawNaN();
+}
+
+// Gives the epilogue each vector of channels of one point, whose window starts at `first` in a channels-last image.
+// Lanes past `channels` hold anything. Nothing is read at or after `end`.
+template <class T, int kRank, int kTaps, class BlockType, class Epilogue>
+HWY_INLINE void BlendChannels(const WindowSteps<kRank, kTaps>& window, const BlockType& block, int64_t lane,
+                              bool masked, const T* first, const T* end, int64_t channels, const Epilogue& epilogue) {
+  constexpr int64_t kStep = kLanesOf<RealFor<T>>;
+  using Whole = AcrossChannels<T, kRank, kTaps>;
+  if constexpr (kTaps == 1) {
+    for (int64_t c = 0; c < channels; c += kStep) {
+      epilogue(c, block.is_tap[lane] == 0 ? hn::Zero(Tag<RealFor<T>>()) : LoadWide(first + c, channels - c));
+    }
+  } else if (HWY_UNLIKELY(end - first < window.last + DivideUp(channels, kStep) * kStep)) {
+    for (int64_t c = 0; c < channels; c += kStep) {
+      epilogue(c, Blend<true>(AcrossChannels<T, kRank, kTaps, true>{window, first + c, lane, channels - c}, block));
+    }
+  } else if (masked) {
+    for (int64_t c = 0; c < channels; c += kStep) epilogue(c, Blend<true>(Whole{window, first + c, lane, 0}, block));
+  } else {
+    for (int64_t c = 0; c < channels; c += kStep) epilogue(c, Blend<false>(Whole{window, first + c, lane, 0}, block));
+  }
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,172 @@
+// Samples a planar image where it lies, in one pass over the tile for each channel. A lane is a point, and one load
+// fetches a row of its window. This takes any type and filter, and stands in for the strategies that pack.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/apply/gathered.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpp_ops/cpu/sample/apply/apply-inl.h"
+#include "cpp_ops/cpu/sample/apply/blend-inl.h"
+#include "cpp_ops/cpu/sample/apply/epilogue-inl.h"
+#include "cpp_ops/cpu/sample/apply/lookahead.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+using Density = Lookahead::Density;
+
+// Follows the hints a little with each block, because bursts fill the queue of cache misses.
+template <Density kDensity, class BlockType, class T>
+HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* channel, const T* output) {
+  const auto* next = reinterpret_cast<const BlockType*>(AddressOf(&block) + hints.to_block);  // NOLINT(*-no-int-to-ptr)
+  const auto fetch = [&](int64_t corner, int64_t lane) ORTOPS_INLINE_LAMBDA {
+    Prefetch(channel, hints.to_corners[corner] + next->offset[lane] * int64_t{sizeof(T)});
+  };
+  Prefetch(output, hints.to_output);
+  if constexpr (kDensity == Density::kSparse) {
+    for (int64_t i = 0; i < 2 * kLanes; ++i) fetch(i % 2, i / 2);
+  } else {
+    fetch(1, kLanes / 4);
+    fetch(0, kLanes * 3 / 4);
+    PrefetchFar(hints.sweep);
+    if (HWY_UNLIKELY(hints.sweep_step > kCacheLine)) {
+      for (int64_t line = 1; line < kSweepLines; ++line)
+        PrefetchFar(hints.sweep + line * hints.sweep_step / kSweepLines);
+    }
+    hints.sweep += hints.sweep_step;
+  }
+}
+
+// One channel of one item.
+template <class T, int kRank, int kTaps>
+class Pass {
+ public:
+  static void ApplyAll(const SampleJob& job, const Item& item, const Item& next) {
+    Pass pass(job, item);
+    const bool overruns = pass.window_.narrow && pass.Overruns(job, item);
+    const Lookahead ahead(job, kLanes, item, next);
+    const Density density = ahead.PointDensity();
+    for (int64_t c = item.first_channel; c < item.end_channel; ++c, pass.NextChannel(job)) {
+      // A cubic's loop is long enough to hide needless prefetches, and too long to have three times.
+      if (HWY_UNLIKELY(overruns)) {
+        pass.ApplyMasked(false);
+      } else if (kTaps == 4 || density == Density::kDense) {
+        pass.Apply<Density::kDense>(ahead.ForChannel(c));
+      } else if constexpr (kTaps < 4) {
+        density == Density::kNone ? pass.Apply<Density::kNone>({}) : pass.Apply<Density::kSparse>(ahead.ForChannel(c));
+      }
+    }
+  }
+
+  static void MaskAll(const SampleJob& job, const Item& item) {
+    Pass pass(job, item);
+    for (int64_t c = item.first_channel; c < item.end_channel; ++c, pass.NextChannel(job)) pass.ApplyMasked(true);
+  }
+
+ private:
+  using PlanType = PlanFor<T, kRank, kTaps>;
+  using BlockType = typename PlanType::BlockType;
+  using Real = RealFor<T>;
+
+  Pass(const SampleJob& job, const Item& item)
+      : tile_(item.tile),
+        plan_(*static_cast<const PlanType*>(item.plan)),
+        window_(job.in, 1),
+        channel_(ChannelOf<T>(job, tile_.n, item.first_channel)),
+        channel_pitch_(tile_.stacked ? job.in.batch_stride : 0),
+        output_(StorePlanes<T>::For(job, item)) {}
+
+  void NextChannel(const SampleJob& job) {
+    channel_ += job.in.channel_stride;
+    output_ = output_.NextChannel();
+  }
+
+  // Where rows are shorter than a window, loading a window's row runs into the next, and at last past the tensor.
+  bool Overruns(const SampleJob& job, const Item& item) const {
+    const T* last_channel = ChannelOf<T>(job, tile_.RowImage(tile_.rows - 1), item.end_channel - 1);
+    return plan_.Reach(tile_, window_.last + kTaps).end > ChannelOf<T>(job, job.batch, 0) - last_channel;
+  }
+
+  template <Density kDensity>
+  HWY_NOINLINE void Apply(const Hints& first_hints) const {
+    // Copies that no store can alias.
+    const WindowSteps<kRank, kTaps> window = window_;
+    Hints hints = first_hints;
+    const int64_t rest = tile_.columns % kLanes;
+    const int64_t row_blocks = DivideUp(tile_.columns, kLanes);
+    // A patch is walked down its columns of blocks, where each block reads nearly the lines of the one before.
+    const bool down = tile_.IsPatch() && rest == 0;
+    const int64_t runs = down ? row_blocks : tile_.rows;
+    const int64_t block_step = down ? row_blocks : 1;
+    const int64_t output_step = down ? output_.pitch : kLanes;
+    const int64_t run_blocks = down ? tile_.rows : tile_.columns / kLanes;
+    NaNWatch<T> watch;
+    for (int64_t run = 0; run < runs; ++run) {
+      const T* channel = channel_ + run * channel_pitch_;
+      const BlockType* blocks = plan_.blocks + run * (down ? 1 : row_blocks);
+      const auto output = output_.After(run * (down ? kLanes : output_.pitch));
+      const auto apply = [&](const BlockType& block, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
+        if constexpr (kDensity != Density::kNone) FetchForBlock<kDensity>(hints, block, channel, epilogue.to);
+        if constexpr (kTaps == 1) {
+          if (points == kLanes) return CopyGathered(channel, block.offset, epilogue.to, block.is_tap);
+          for (int64_t i = 0; i < points; ++i) epilogue.to[i] = block.is_tap[i] != 0 ? channel[block.offset[i]] : T{0};
+        } else {
+          for (int64_t lane = 0; lane < kLanes && lane < points; lane += kLanesOf<Real>) {
+            const AcrossPoints<T, kRank, kTaps> view{window, channel, block.offset, lane};
+            epilogue.After(lane)(watch(Blend<false>(view, block)), points - lane);
+          }
+        }
+      };
+      // Stepping pointers keeps the loop in registers; they stop on the last block, so as not to leave their arrays.
+      const BlockType* block = blocks;
+      auto epilogue = output;
+      for (int64_t left = run_blocks; left > 0; block += block_step, epilogue = epilogue.After(output_step)) {
+        apply(*block, epilogue, kLanes);
+        if (--left == 0) break;
+      }
+      if (rest != 0) apply(blocks[run_blocks], output.After(run_blocks * kLanes), rest);
+    }
+    if (HWY_UNLIKELY(watch.SawNaN())) ApplyMasked(true);
+  }
+
+  // Computes the pass with masks, or with `only_nan` those of its outputs that are NaN.
+  HWY_NOINLINE void ApplyMasked(bool only_nan) const {
+    if constexpr (kTaps > 1) {
+      const Tag<Real> d;
+      for (int64_t row = 0; row < tile_.rows; ++row) {
+        const T* channel = channel_ + row * channel_pitch_;
+        T* to = output_.After(row * output_.pitch).to;
+        for (int64_t i = 0; i < tile_.columns; i += kLanesOf<Real>) {
+          const Vec<Real> before = only_nan ? LoadWide(to + i, tile_.columns - i) : hn::NaN(d);
+          if (hn::AllFalse(d, hn::IsNaN(before))) continue;
+          const BlockType& block = plan_.blocks[row * DivideUp(tile_.columns, kLanes) + i / kLanes];
+          const AcrossPoints<T, kRank, kTaps, true> narrow{window_, channel, block.offset, i % kLanes};
+          const AcrossPoints<T, kRank, kTaps, false> wide{window_, channel, block.offset, i % kLanes};
+          const Vec<Real> masked = window_.narrow ? Blend<true>(narrow, block) : Blend<true>(wide, block);
+          StoreNarrow(hn::IfThenElse(hn::IsNaN(before), masked, before), to + i, tile_.columns - i);
+        }
+      }
+    }
+  }
+
+  const Tile& tile_;
+  const PlanType& plan_;
+  WindowSteps<kRank, kTaps> window_;
+  const T* channel_;
+  int64_t channel_pitch_;  // from a row of the tile to the next
+  StorePlanes<T> output_;
+};
+
+}  // namespace
+
+GatheredKernel FindGatheredKernel(const SampleJob& job) {
+  GatheredKernel kernel{};
+  VisitSampler(job, [&](auto zero, auto rank, auto taps) {
+    using PassType = Pass<decltype(zero), rank(), taps()>;
+    kernel = {PassType::ApplyAll, PassType::MaskAll};
+  });
+  return kernel;
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

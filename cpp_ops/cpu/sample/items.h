@@ -1,0 +1,31 @@
+// Cuts a sampler's job into items, in the order image, group of channels, tile.
+#pragma once
+
+#include "cpp_ops/cpu/sample/strategy.h"
+#include "cpp_ops/cpu/sample/tiling.h"
+
+namespace ortops::cpu {
+
+// Some channels of one tile.
+struct Item {
+  Tile tile;
+  int64_t first_channel, end_channel;
+  int64_t index;
+  const void* plan = nullptr;  // the tile's, once it is made: the PlanFor the job's type, rank and filter
+};
+
+class Items {
+ public:
+  // `capacity` is the points that a plan holds, in blocks of `lanes`.
+  Items(const SampleJob& job, Strategy strategy, int64_t capacity, int64_t lanes);
+
+  int64_t Count() const { return count_; }
+  int64_t Grain() const;  // of a task
+  Item At(int64_t index) const;
+
+ private:
+  Tiling tiling_;
+  int64_t channels_, group_, groups_, count_;
+};
+
+}  // namespace ortops::cpu

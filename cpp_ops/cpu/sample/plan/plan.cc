@@ -1,0 +1,226 @@
+// The second stage of the samplers: from pixel coordinates to a plan. Nearest and linear have closed forms without
+// branches. Any other filter, and any plan with slopes, folds its taps into the window where a block meets the edge.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/plan/plan.cc"
+#include <hwy/foreach_target.h>
+
+#include <utility>
+
+#include "cpp_ops/cpu/sample/plan/axis-inl.h"
+#include "cpp_ops/cpu/sample/plan/plan-inl.h"
+#include "cpp_ops/cpu/sample/plan/source-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Coord, class Real, int kRank, class Filter>
+class Planner {
+ public:
+  static constexpr int kTaps = Filter::kTaps;
+  using BlockType = Block<Real, kRank, kTaps>;
+  using Slopes = BlockSlopes<Real, kRank, kTaps>;
+
+  explicit Planner(const Sampler& sampler) : padding_(sampler.sampling.padding) {
+    for (int k = 0; k < kRank; ++k) {
+      axes_[k] = Rules(sampler.in.size[k], sampler.sampling);
+      size_[k] = static_cast<int32_t>(sampler.in.size[k]);
+    }
+  }
+
+  // Plans `rows` runs of `count` blocks. Only a single run can have slopes.
+  template <bool kSlopes, class Points>
+  void PlanRows(const Points& points, int64_t rows, int64_t count, BlockType* blocks, Slopes* slopes = nullptr) const {
+    auto plan = &Planner::PlanPadded<Padding::kZeros, kSlopes, Points>;  // folding tells border from it at run time
+    if (padding_ == Padding::kReflection) plan = &Planner::PlanPadded<Padding::kReflection, kSlopes, Points>;
+    if constexpr (kTaps == 1 || (kLinear && !kSlopes)) {
+      if (padding_ == Padding::kBorder) plan = &Planner::PlanPadded<Padding::kBorder, kSlopes, Points>;
+    }
+    (this->*plan)(points, rows, count, blocks, slopes);
+  }
+
+ private:
+  using Rules = AxisRules<Coord, Filter>;
+  using V = Vec<Coord>;
+  using Ints = hn::Rebind<int32_t, Tag<Coord>>;
+  static constexpr Tag<Coord> kTag{};
+  static constexpr Ints kInts{};
+  static constexpr bool kLinear = std::is_same_v<Filter, LinearFilter>;
+
+  template <Padding kPadding, bool kSlopes, class Points>
+  HWY_NOINLINE void PlanPadded(const Points& source, int64_t rows, int64_t count, BlockType* HWY_RESTRICT block,
+                               Slopes* HWY_RESTRICT slopes) const {
+    const Planner self = *this;  // copies that no store can alias
+    const Points points = source;
+
+    for (int64_t row = 0; row < (kSlopes ? 1 : rows); ++row) {
+      for (int64_t b = 0; b < count; ++b, ++block) {
+        for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Coord>) {
+          V pixel[kRank];
+          points.Load(row, b * kLanes + lane, pixel);
+          if constexpr (kTaps == 1) {
+            self.template PlanNearest<kPadding>(pixel, lane, *block);
+          } else {
+            self.template PlanWindows<kPadding, kSlopes>(pixel, lane, *block, kSlopes ? slopes + b : nullptr);
+          }
+        }
+      }
+    }
+  }
+
+  template <Padding kPadding>
+  HWY_INLINE void PlanNearest(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
+    const hn::RebindToUnsigned<Ints> naturals;
+    hn::Vec<Ints> index[kRank];
+    auto inside = hn::Set(kInts, -1);
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      index[k] = axes_[k].template Nearest<kPadding>(pixel[k]);
+      if constexpr (kPadding == Padding::kZeros) {
+        const auto natural = hn::BitCast(naturals, index[k]);  // a negative index turns huge
+        const auto fits = hn::Eq(hn::Min(natural, hn::Set(naturals, size_[k] - 1)), natural);
+        inside = hn::And(inside, hn::BitCast(kInts, hn::VecFromMask(naturals, fits)));
+      }
+    }
+    hn::Store(hn::And(PixelNumber(index), inside), kInts, block.offset + lane);
+    hn::Store(inside, kInts, block.is_tap + lane);
+  }
+
+  template <Padding kPadding, bool kSlopes>
+  HWY_INLINE void PlanWindows(const V (&pixel)[kRank], int64_t lane, BlockType& block, Slopes* slopes) const {
+    hn::Vec<Ints> start[kRank];
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      if constexpr (kLinear && !kSlopes) {
+        start[k] = KeepWindow<false>(axes_[k].template Linear<kPadding>(pixel[k]), k, lane, block, slopes);
+      } else {
+        const auto at = axes_[k].template Locate<kPadding == Padding::kReflection>(pixel[k]);
+        if constexpr (kSlopes) Keep(axes_[k].Gain(at), slopes->gain[k] + lane);
+        start[k] = HWY_LIKELY(hn::AllTrue(kTag, axes_[k].IsInside(at.first)))
+                       ? KeepWindow<kSlopes>(Rules::Interior(at), k, lane, block, slopes)
+                       : KeepWindow<kSlopes>(axes_[k].Folded(axes_[k].Clip(at)), k, lane, block, slopes);
+      }
+    }
+    hn::Store(PixelNumber(start), kInts, block.offset + lane);
+  }
+
+  template <bool kSlopes>
+  static HWY_INLINE auto KeepWindow(const typename Rules::Window& window, int axis, int64_t lane, BlockType& block,
+                                    Slopes* slopes) {
+    for (int k = 0; k < kTaps; ++k) {
+      Keep(window.weight[k], block.weight[axis][k] + lane);
+      if constexpr (kSlopes) Keep(window.slope[k], slopes->slope[axis][k] + lane);
+    }
+    return Rules::ToInts(window.start);
+  }
+
+  static HWY_INLINE void Keep(V value, Real* to) {
+    const hn::Rebind<Real, Tag<Coord>> d;
+    if constexpr (std::is_same_v<Coord, Real>) {
+      hn::StoreU(value, d, to);
+    } else {
+      hn::StoreU(hn::DemoteTo(d, value), d, to);
+    }
+  }
+
+  HWY_INLINE auto PixelNumber(const hn::Vec<Ints> (&index)[kRank]) const {
+    auto row = index[1];
+    if constexpr (kRank == 3) row = hn::MulAdd(index[2], hn::Set(kInts, size_[1]), row);
+    return hn::MulAdd(row, hn::Set(kInts, size_[0]), index[0]);
+  }
+
+  Rules axes_[kRank];
+  int32_t size_[kRank];
+  Padding padding_;
+};
+
+template <class Coord, class Filter, class Real, int kRank, int kTaps>
+HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, kRank, kTaps>& plan,
+                           BlockSlopes<Real, kRank, kTaps>* slopes) {
+  const Planner<Coord, Real, kRank, Filter> planner(sampler);
+  if constexpr (std::is_same_v<Coord, float>) {
+    if (slopes == nullptr && GridInPlace<kRank>::Holds(sampler.source, tile)) {
+      return planner.template PlanRows<false>(GridInPlace<kRank>(sampler.source, tile), tile.rows,
+                                              DivideUp(tile.columns, kLanes), plan.blocks);
+    }
+  }
+  CoordinateRun<Coord, kRank> run(sampler, tile);
+  int64_t planned = 0;  // blocks
+  int64_t filled = 0;
+  const auto plan_filled = [&]() HWY_ATTR {
+    const typename CoordinateRun<Coord, kRank>::Filled points{run};
+    if (kTaps == 1 || slopes == nullptr) {
+      planner.template PlanRows<false>(points, 1, filled, plan.blocks + planned);
+    } else if constexpr (kTaps > 1) {
+      planner.template PlanRows<true>(points, 1, filled, plan.blocks + planned, slopes + planned);
+    }
+    planned += std::exchange(filled, 0);
+  };
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    if (tile.stacked && row > 0) run.SelectImage(tile.RowImage(row));
+    for (int64_t column = 0; column < tile.columns; column += kRunPoints) {
+      const int64_t points = std::min(kRunPoints, tile.columns - column);
+      if (filled * kLanes + points > kRunPoints) plan_filled();
+      run.Fill(tile.RowStart(row) + column, points, filled * kLanes);
+      filled += DivideUp(points, kLanes);
+    }
+  }
+  plan_filled();
+}
+
+template <class Real, int kRank, int kTaps>
+HWY_INLINE Coverage CoverageOf(const Block<Real, kRank, kTaps>& block, int64_t lane) {
+  const Tag<Real> d;
+  auto has_gap = hn::MaskFalse(d);
+  auto outside = hn::MaskFalse(d);
+  if constexpr (kTaps == 1) {
+    outside = has_gap = hn::RebindMask(d, hn::Not(hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap))));
+  } else {
+    for (const auto& weights : block.weight) {
+      auto no_taps = hn::SetMask(d, true);
+      for (const Real* weight : weights) {
+        no_taps = hn::And(no_taps, IsNoTap(hn::LoadU(d, weight + lane)));
+        has_gap = hn::Or(has_gap, IsNoTap(hn::LoadU(d, weight + lane)));
+      }
+      outside = hn::Or(outside, no_taps);
+    }
+  }
+  if (hn::AllFalse(d, has_gap)) return kInside;
+  return hn::AllTrue(d, outside) ? kOutside : kEdge;
+}
+
+}  // namespace
+
+template <class Real, int kRank, int kTaps>
+void Plan<Real, kRank, kTaps>::Make(const Sampler& sampler, const Tile& tile, BlockSlopes<Real, kRank, kTaps>* slopes) {
+  const bool wide = NeedsDoubleCoordinates(sampler.type, sampler.source.type, sampler.sampling.mode);
+  VisitFilter(sampler.sampling.mode, [&](auto filter) {
+    using Filter = decltype(filter);
+    if constexpr (Filter::kTaps == kTaps) {
+      if (wide) return MakePlan<double, Filter>(sampler, tile, *this, slopes);
+      MakePlan<Real, Filter>(sampler, tile, *this, slopes);
+    }
+  });
+}
+
+template <class Real, int kRank, int kTaps>
+void Plan<Real, kRank, kTaps>::FindCoverage(const Tile& tile) {
+  for (int64_t b = 0; b < tile.Blocks(kLanes); ++b) {
+    coverage[b] = 0;
+    for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Real>) coverage[b] |= CoverageOf(blocks[b], lane);
+  }
+}
+
+template struct Plan<float, 2, 1>;
+template struct Plan<float, 3, 1>;
+template struct Plan<float, 2, 2>;
+template struct Plan<float, 3, 2>;
+template struct Plan<float, 2, 4>;
+template struct Plan<float, 3, 4>;
+template struct Plan<double, 2, 2>;
+template struct Plan<double, 3, 2>;
+template struct Plan<double, 2, 4>;
+template struct Plan<double, 3, 4>;
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

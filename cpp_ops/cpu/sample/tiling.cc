@@ -1,0 +1,58 @@
+#include "cpp_ops/cpu/sample/tiling.h"
+
+#include <cmath>
+
+#include "cpp_ops/cpu/tuning.h"
+
+namespace ortops::cpu {
+namespace {
+
+constexpr int64_t kWidestVector = 16;
+
+// How many of the image's rows one step along an output row crosses, as in a rotation. It is 0 if neighbouring
+// output rows do not stay close, because patches do not help then.
+template <int kRank>
+double RowsPerStep(const Sampler& sampler) {
+  const int64_t* size = sampler.out.size;
+  const auto probe = [&](int64_t x, int64_t y, double (&pixel)[kRank]) {
+    const int64_t z = size[2] / 2;
+    PixelCoordinates<kRank>(sampler.source, 0, (z * size[1] + y) * size[0] + x, {x, y, z}, pixel);
+  };
+  double left[kRank];
+  double right[kRank];
+  double below[kRank];
+  probe(size[0] / 4, size[1] / 2, left);
+  probe(size[0] * 3 / 4, size[1] / 2, right);
+  probe(size[0] / 4, size[1] / 2 + 1, below);
+  double rows_crossed = 0;
+  double row_distance = 0;
+  for (int k = 0; k < kRank; ++k) {
+    if (k > 0) rows_crossed += std::fabs(right[k] - left[k]);
+    row_distance += std::fabs(below[k] - left[k]);
+  }
+  return row_distance < kPatchRowGap ? rows_crossed / (static_cast<double>(size[0]) / 2) : 0;
+}
+
+}  // namespace
+
+bool SuitsPatches(const Sampler& sampler) {
+  // With a single tap, streaming the grid and the output in whole rows gains more than patches do.
+  if (sampler.sampling.mode == Mode::kNearest || sampler.out.size[1] < kFewestPatchRows) return false;
+  const int64_t width = sampler.out.size[0];
+  if (width < kPatchColumns || (width <= 2 * kPatchColumns && width % kWidestVector != 0)) return false;
+  return (sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler)) > kPatchSlope;
+}
+
+Tiling::Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity)
+    : batch_(sampler.batch), width_(sampler.out.pixels), columns_(std::min({run_points, capacity, width_})) {
+  if (SuitsPatches(sampler)) {
+    width_ = sampler.out.size[0];
+    height_ = sampler.out.pixels / width_;
+    columns_ = width_ <= 2 * kPatchColumns ? width_ : kPatchColumns;
+    rows_ = std::min(capacity / columns_, kPatchRows);
+  }
+  across_ = DivideUp(width_, columns_);
+  down_ = DivideUp(height_, rows_);
+}
+
+}  // namespace ortops::cpu

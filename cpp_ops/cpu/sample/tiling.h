@@ -1,0 +1,62 @@
+// Cuts a sampler's output into tiles: the points that are planned once and then applied to every channel.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpp_ops/core/jobs.h"
+
+namespace ortops::cpu {
+
+// `rows` runs of `columns` points each, from point `first` of image `n` on. They are `pitch` points apart in that
+// image, or if `stacked`, each is the whole of the next image.
+struct Tile {
+  int64_t n, first, rows, columns, pitch;
+  bool stacked = false;
+
+  bool IsPatch() const { return rows > 1 && !stacked; }
+  int64_t RowStart(int64_t row) const { return first + row * pitch; }
+  int64_t RowImage(int64_t row) const { return stacked ? n + row : n; }
+  int64_t Blocks(int64_t lanes) const { return rows * DivideUp(columns, lanes); }  // each row starts a new one
+};
+
+// The input pixels numbered from `begin` up to `end`.
+struct PixelRange {
+  int64_t begin, end;
+
+  int64_t Size() const { return end - begin; }
+};
+
+// Whether the sampler rotates its image, going by three of its points.
+bool SuitsPatches(const Sampler& sampler);
+
+class Tiling {
+ public:
+  // Tiles are runs of `run_points`, or patches where the sampler rotates; none holds more than `capacity` points.
+  // Both are multiples of the vector length.
+  Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity);
+
+  // Lets each tile take as many whole images as fit `points`, if each takes `image_points` of those.
+  void Stack(int64_t points, int64_t image_points) {
+    if (PerImage() == 1 && rows_ == 1) stack_ = std::clamp<int64_t>(points / image_points, 1, batch_);
+  }
+
+  int64_t PerImage() const { return across_ * down_; }
+  int64_t Stacked() const { return stack_; }
+  int64_t Points() const { return stack_ * rows_ * columns_; }
+
+  Tile At(int64_t n, int64_t index) const {
+    if (stack_ > 1) return {n, 0, std::min(stack_, batch_ - n), columns_, 0, true};
+    const int64_t row = index / across_ * rows_;
+    const int64_t column = index % across_ * columns_;
+    return {n, row * width_ + column, std::min(rows_, height_ - row), std::min(columns_, width_ - column), width_};
+  }
+
+  Tile At(int64_t index) const { return At(index / PerImage(), index % PerImage()); }
+
+ private:
+  int64_t batch_, width_, height_ = 1;  // of the output, seen as one long row unless tiles are two-dimensional
+  int64_t stack_ = 1, rows_ = 1, columns_, across_, down_;
+};
+
+}  // namespace ortops::cpu

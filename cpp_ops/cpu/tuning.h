@@ -1,0 +1,75 @@
+// Every threshold of the CPU kernels, with its reason. They change the speed, and not the result unless they say so.
+#pragma once
+
+#include <cstdint>
+
+namespace ortops::cpu {
+
+// Caches.
+inline constexpr int64_t kCacheLine = 64;
+inline constexpr int64_t kCachedBytes = 256 << 10;     // such an input soon lies in a core's own cache: no prefetching
+inline constexpr int64_t kSharedCacheBytes = 4 << 20;  // what a core can count on in the last-level cache
+inline constexpr int64_t kStreamingBytes = 12 << 20;   // such outputs leave it before they are read, so they skip it
+inline constexpr int64_t kStreamedLines = 16;          // leave their buffer together, to share the cost of a flush
+inline constexpr int64_t kStackTableBytes = 2048;      // asking the host for scratch costs more than a tiny call does
+
+// Tasks.
+inline constexpr int64_t kTaskElements = 32768;  // output elements that hide the cost of handing a task to a thread
+inline constexpr int64_t kSampleTaskElements = 2 * kTaskElements;  // a task's first item is not prefetched
+inline constexpr int64_t kCopyTaskBytes = 4 << 20;                 // memcpy is fastest on long runs
+inline constexpr int64_t kEnoughTiles = 32;      // with fewer, tasks split a tile's channels, and each plans it again
+inline constexpr int64_t kChannelsPerPlan = 32;  // the fewest that pay for that plan
+inline constexpr int64_t kMostBandTasks = 128;   // a resize's task starts with nothing stretched
+inline constexpr int64_t kMostRowTasks = 256;    // or with its rows out of the cache
+
+// Tiles. Their shape can change a result's last bits, such as through the order in which dX is summed.
+inline constexpr int64_t kPlanPoints = 2048, kPlanBytes = 48 << 10;  // a plan stays in the inner caches
+inline constexpr int64_t kRunPoints = 256;        // coordinates that wait for the planner in the first-level cache
+inline constexpr int64_t kOnePassPoints = 512;    // small images and channels-last pixels gain nothing from more
+inline constexpr int64_t kGradientPoints = 1024;  // the plan has slopes and sums beside it
+inline constexpr int64_t kPatchColumns = 64, kPatchRows = 32;  // fill a plan, and are compact at any angle
+inline constexpr int64_t kFewestPatchRows = 4;                 // fewer share too few lines of the input
+inline constexpr double kPatchSlope = 0.35;  // input rows per output step, past which runs lose their cache lines
+inline constexpr double kPatchRowGap = 8;    // pixels between output rows, past which they share no lines
+
+// Strategies.
+inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs what it saves on a quarter of a point
+inline constexpr int64_t kFewestPackedBlocks = 4;    // of an image, to pay for starting its pack
+// A packed tap costs the same however few lanes hold a channel, so most must.
+constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : lanes / 2 + 1; }
+inline constexpr int64_t kInterleavingCost = 2;           // of a pixel, in what one channel saves on a point
+inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays for each image that it starts
+inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
+
+// Packs.
+inline constexpr int64_t kPackAllowance = 768 << 10;  // for small inputs: what a thread's MiB leaves beside its stack
+inline constexpr int64_t kMostPacks = 64;             // threads past this many gather
+inline constexpr int64_t kPackRoomPerReach = 3;       // a pack that moves needs most of its room to lie ahead
+inline constexpr int64_t kPackRoomPerTrail = 8;       // and keeps a little behind, for warps that waver
+// Whether a pack has served enough points to drop its pixels. It bounds what is packed twice.
+constexpr bool PackPaidOff(int64_t points, int64_t pixels) { return 3 * points >= 2 * pixels; }
+
+// Prefetching.
+inline constexpr int64_t kStreamLeadBytes = 16 * kCacheLine;  // covers the memory's latency in a straight loop
+inline constexpr int64_t kPackLeadPixels = 128;               // the same, where a vector of planes is read side by side
+inline constexpr int64_t kOutputLeadPoints = 192, kOutputLeadRows = 3;  // or written, in runs or patches
+inline constexpr int64_t kSweepLeadBytes = 256 << 10;     // covers a warp's displacements; twice that in 3-D
+inline constexpr int64_t kInputPerSweepLead = 16;         // a sweep never covers its own lead, so that stays small
+inline constexpr int64_t kSweepLines = 4;                 // per block: more fill the queue of cache misses
+inline constexpr int64_t kSweptPixelsPerPoint = 2;        // with more, a sweep fetches lines that no point reads
+inline constexpr int64_t kSparsePixelsPerPoint = 8;       // with more, most points have cache lines of their own
+inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the points keep the memory busy alone
+
+// Buffers that stay in the inner caches. Where a sum or a row is cut can change its last bits.
+inline constexpr int64_t kAttentionQueries = 64, kAttentionChannels = 64;  // summed at one time
+inline constexpr int64_t kAttentionPoints = 64;                            // planned at one time
+inline constexpr int64_t kGridPiece = 512;                                 // points of an affine grid's row
+inline constexpr int64_t kRowElements = 4096;                              // a resize's longer rows are done in pieces
+inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);          // two such rows, each padded by two vectors
+
+// Resize.
+inline constexpr int64_t kFewestBandRows = 6, kWantedBandRows = 16;  // neighbours both stretch the rows between them
+inline constexpr int64_t kFewestStretchedRows = 8;                   // share the work on the tables
+inline constexpr double kSparseResizeStep = 64;                      // past it, most of an input row is never tapped
+
+}  // namespace ortops::cpu

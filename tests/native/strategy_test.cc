@@ -1,0 +1,159 @@
+// Which strategy a sampler gets, and that the kernels obey. CheckEverywhere forces each over the other tests' cases.
+#include <algorithm>
+#include <array>
+
+#include "tests/native/check.h"
+
+namespace ortops::testing {
+namespace {
+
+using cpu::Strategy;
+
+constexpr DataType kFloat = DataType::kFloat32;
+constexpr DataType kByte = DataType::kUint8;
+constexpr Strategy kScalar = Strategy::kScalar;
+constexpr Strategy kLast = Strategy::kChannelsLast;
+constexpr Strategy kGathered = Strategy::kGathered;
+constexpr Strategy kPacked = Strategy::kPacked;
+constexpr Strategy kInterleaved = Strategy::kInterleaved;
+constexpr std::array<int64_t, 3> kLanes = {4, 8, 16};
+
+// A MatrixWarp of one image.
+struct Warp {
+  const char* what;
+  int64_t channels;
+  Shape in, out;
+  std::array<Strategy, 3> expected;  // for each of kLanes
+  DataType type = kFloat;
+  const char* mode = "linear";
+  bool channels_last = false;
+  bool turned = false;  // by a right angle
+};
+
+Case CaseOf(const Warp& warp) {
+  Recipe recipe = RecipeFor("MatrixWarp", {warp.type, kFloat});
+  recipe.attributes["mode"] = std::string(warp.mode);
+  recipe.attributes["units"] = std::string("normalized");
+  recipe.attributes["channels_last"] = static_cast<int64_t>(warp.channels_last);
+  recipe.non_finite_pixels = false;
+  recipe.batch = 1;
+  recipe.channels = warp.channels;
+  recipe.in = warp.in;
+  recipe.out = warp.out;
+  Case call = Build(recipe);
+  const auto rank = static_cast<int64_t>(warp.in.size());
+  call.inputs[1] = Zeros(kFloat, {1, rank, rank + 1});
+  for (int64_t k = 0; k < rank; ++k) call.inputs[1].Set(k * (rank + 1) + (warp.turned && k < 2 ? 1 - k : k), 0.93);
+  SetContext(warp.what);
+  return call;
+}
+
+void CheckChoice(const Warp& warp) {
+  Run(CaseOf(warp), [&](const Job& job, Host& /*host*/) {
+    for (size_t i = 0; i < kLanes.size(); ++i) {
+      const Strategy chosen = cpu::ChooseStrategy(std::get<SampleJob>(job), kLanes[i]);
+      const std::string text = "with " + std::to_string(kLanes[i]) + " lanes it is " + NameOf(chosen);
+      Check(chosen == warp.expected[i], text + ", not " + NameOf(warp.expected[i]));
+      Check(cpu::CanRun(chosen, std::get<SampleJob>(job), kLanes[i]), text + ", which cannot run it");
+    }
+  });
+}
+
+std::vector<Warp> SmallWarps() {
+  const Shape plane = {40, 50};
+  const Shape volume = {9, 10, 30};
+  const std::array gathered = {kGathered, kGathered, kGathered};
+  const std::array packed = {kPacked, kPacked, kPacked};
+  const std::array interleaved = {kGathered, kInterleaved, kInterleaved};
+  return {
+      {"one channel", 1, plane, plane, gathered},
+      {"two channels", 2, plane, plane, interleaved},
+      {"RGB", 3, plane, plane, interleaved},
+      {"RGB bytes", 3, plane, plane, interleaved, kByte},
+      {"cubic RGB", 3, plane, plane, interleaved, kFloat, "cubic"},
+      {"a field of vectors", 3, volume, volume, interleaved},
+      {"a cubic field of vectors", 3, volume, volume, gathered, kFloat, "cubic"},
+      {"RGB with too few points for scratch", 3, {15, 17}, {15, 17}, gathered},
+      {"RGB that shrinks", 3, plane, {20, 25}, gathered},
+      {"a single column of RGB", 3, {300, 1}, plane, interleaved},
+      {"RGB narrower than a window", 3, {300, 3}, plane, gathered, kFloat, "cubic"},
+      {"four channels", 4, plane, plane, {kPacked, kInterleaved, kInterleaved}},
+      {"five channels", 5, plane, plane, {kPacked, kPacked, kGathered}},
+      {"nine channels", 9, plane, plane, packed},
+      {"features", 35, volume, volume, packed, DataType::kFloat16, "cubic"},
+      {"features at half the size", 32, plane, {20, 25}, packed},
+      {"features at less than that", 32, plane, {20, 24}, gathered},
+      {"tiny features", 32, {6, 6}, {6, 6}, {kPacked, kPacked, kGathered}},
+      {"features narrower than a window", 32, {300, 1}, plane, gathered},
+      {"bytes whose pack can outgrow them", 16, {100, 200}, {100, 200}, {kPacked, kPacked, kGathered}, kByte},
+      {"float64 features", 32, plane, plane, gathered, DataType::kFloat64},
+      {"nearest features", 32, plane, plane, gathered, kFloat, "nearest"},
+      {"channels-last RGB", 3, plane, plane, {kLast, kLast, kLast}, kFloat, "linear", true},
+  };
+}
+
+ORTOPS_TEST(ChoicesByChannelsSizeTypeAndFilter) {
+  for (const Warp& warp : SmallWarps()) CheckChoice(warp);
+}
+
+ORTOPS_TEST(ChoicesForLargeImages) {
+  const Shape frame = {513, 512};  // of four floats, just past the shared cache
+  const std::array gathered = {kPacked, kGathered, kGathered};
+  const std::array interleaved = {kPacked, kInterleaved, kInterleaved};
+  CheckChoice({"a frame", 4, frame, frame, interleaved});
+  CheckChoice({"a turned frame", 4, frame, frame, gathered, kFloat, "linear", false, true});
+  CheckChoice({"a turned cubic frame", 4, frame, frame, interleaved, kFloat, "cubic", false, true});
+  CheckChoice({"the longest vector axis", 1, {1, 0x400000}, {1, 9}, {kGathered, kGathered, kGathered}, kByte});
+  CheckChoice({"a longer one", 1, {1, 0x400001}, {1, 9}, {kScalar, kScalar, kScalar}, kByte});
+}
+
+// The planar strategies give the same bits, so only their scratch space tells them apart.
+size_t ScratchWritten(const Case& call, const Kernel& kernel) {
+  struct Spy final : Host {
+    void* Scratch(size_t bytes) override {
+      memory = static_cast<uint8_t*>(host.Scratch(bytes));
+      size = bytes;
+      std::fill_n(memory, size, uint8_t{0});
+      return memory;
+    }
+    void ParallelFor(size_t count, void (*task)(void*, size_t), void* state) override {
+      host.ParallelFor(count, task, state);
+    }
+    void* Stream() override { return nullptr; }
+
+    TestHost host;
+    uint8_t* memory = nullptr;
+    size_t size = 0;
+  } spy;
+  Run(call, [&](const Job& job, Host& /*host*/) { kernel(job, spy); });
+  return spy.size - std::count(spy.memory, spy.memory + spy.size, uint8_t{0});
+}
+
+ORTOPS_TEST(ARunTakesTheChosenStrategy) {
+  for (const Warp& warp : SmallWarps()) {
+    const Case call = CaseOf(warp);
+    ForEachTarget(call, [&](const cpu::Target& target) {
+      const Strategy chosen = warp.expected.at(std::find(kLanes.begin(), kLanes.end(), target.lanes) - kLanes.begin());
+      const size_t written = ScratchWritten(call, target.run);
+      Check((written > 0) == (chosen == kPacked || chosen == kInterleaved), "it does not run " + NameOf(chosen));
+      Check(written == ScratchWritten(call, Forced(target, chosen)), "its pack is not that of " + NameOf(chosen));
+    });
+  }
+}
+
+// Each leaves its own trace, even where it would never be chosen: a pack of some size, or sums in double.
+ORTOPS_TEST(ForcingAStrategyRunsIt) {
+  const Case call = CaseOf({"a few points of two channels", 2, {40, 50}, {5, 7}, {}});
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    const size_t packed = ScratchWritten(call, Forced(target, kPacked));
+    Check(packed > 0 && ScratchWritten(call, Forced(target, kGathered)) == 0, "packed is not told from gathered");
+    if (target.lanes > 4) {
+      const size_t interleaved = ScratchWritten(call, Forced(target, kInterleaved));
+      Check(interleaved > 0 && interleaved < packed, "interleaved is not told from the others");
+    }
+    Check(!CompareBits(Run(call, target.run), Run(call, Forced(target, kScalar))).empty(), "scalar is not told apart");
+  });
+}
+
+}  // namespace
+}  // namespace ortops::testing
