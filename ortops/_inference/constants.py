@@ -58,6 +58,16 @@ def stored_array(value: ir.Value, most_elements: float = MAX_CONSTANT_ELEMENTS) 
         return None
 
 
+def _rounds_beside_a_step(node: ir.Node, operand: np.ndarray | None) -> bool:
+    """ONNX Runtime reorders some arithmetic before it folds it, and may then land on the step's other side."""
+    dtype = node.outputs[0].dtype
+    is_step = node.op_type in ("Floor", "Ceil") or (node.op_type.startswith("Cast") and dtype and dtype.is_integer())
+    if not is_step or operand is None or operand.dtype.kind != "f" or not np.isfinite(operand).all():
+        return False
+    distance = np.abs(operand - np.round(operand))
+    return bool(np.any((distance > 0) & (distance <= 4 * np.spacing(np.abs(operand)))))
+
+
 class Constants:
     """Evaluates values on demand, each node at most once.
 
@@ -121,6 +131,8 @@ class Constants:
             return unknown
         if node.op_type == "Range" and any(np.any(np.mod(each, 1)) for each in feeds.values() if each is not None):
             return unknown  # ONNX Runtime adds the step again and again, which rounds otherwise
+        if self._tables and _rounds_beside_a_step(node, feeds["in0"]):
+            return unknown
         inputs = ["" if each is None else f"in{index}" for index, each in enumerate(node.inputs)]
         outputs = [f"out{index}" for index in range(len(unknown))]
         proto = onnx.helper.make_node(node.op_type, inputs, outputs)

@@ -10,7 +10,6 @@ from ortops.rewrite._analysis import precision, shapes
 from ortops.rewrite._analysis.algebra import Length, lift
 from ortops.rewrite._analysis.rules import layers
 from ortops.rewrite._analysis.site import SHAPE_RULES
-from ortops.rewrite._graph.equal_axes import axis_name
 from ortops.rewrite._passes import fuse, portable
 from ortops.rewrite._replacements import grid_sample, resize
 
@@ -30,7 +29,7 @@ def resize_lengths_from_onnx(patch):
 
 def pool_lengths_from_onnx(patch):
     def inferred(site):
-        return [lift(dim) if isinstance(dim, int) else None for dim in site.output.shape]
+        return [lift(dim) if isinstance(dim, int) else None for dim in site.output.shape or site.shape(0)]
 
     patch.setitem(SHAPE_RULES, "MaxPool", inferred)
     patch.setitem(SHAPE_RULES, "AveragePool", inferred)
@@ -41,7 +40,7 @@ def declarations_are_trusted(patch):
 
     def record_declared(self, value, lengths):
         inputs = self._model.graph.inputs
-        named = {axis_name(x, axis): Length(x, axis).expr for x in inputs for axis in range(len(x.shape))}
+        named = {self.name_of(Length(x, axis)): Length(x, axis).expr for x in inputs for axis in range(len(x.shape))}
         if lengths is not None and value.shape is not None and len(value.shape) == len(lengths):
             pairs = zip(value.shape, lengths, strict=True)
             lengths = [
@@ -75,12 +74,12 @@ def functions_go_into_sequence_map(patch):
 
 # The search starts near a seed that is known to show the fault, to be quick. It goes on if the models change.
 FAULTS = {
-    resize_lengths_from_onnx: 0,
-    pool_lengths_from_onnx: 0,
-    declarations_are_trusted: 0,
-    constant_origins_are_multiplied_out: 0,
-    origins_from_inputs_are_multiplied_out: 0,
-    axis_names_are_not_checked: 0,
+    resize_lengths_from_onnx: 3,
+    pool_lengths_from_onnx: 1495,
+    declarations_are_trusted: 18,
+    constant_origins_are_multiplied_out: 38,
+    origins_from_inputs_are_multiplied_out: 132,
+    axis_names_are_not_checked: 63,
     constants_are_replaced: 0,
     functions_go_into_sequence_map: 0,
 }
@@ -93,5 +92,4 @@ def test_it_finds_a_fault_that_is_put_back(fault):
         fault(patch)
         for seed in range(FAULTS[fault], FAULTS[fault] + 5000):
             compare(seed, forms)
-    print("found at seed", seed)
     assert "compared" in compare(seed, forms)

@@ -17,6 +17,9 @@ CONSTANTS = """float[1, 1, 2, 2, 2] table = {1, 2, 3, 4, 5, 6, 7, 8}, float[5] s
     [
         'big = Resize<mode = "linear">(table, , scales)',
         "bent = Erf(table)  size = Shape(x)  big = Resize(bent, , , size)",
+        "copy = Dropout(table)  big = Resize(copy, , scales)",
+        """yes = Constant<value = bool {1}>()  either = If(yes) <then_branch = a () => (p) { p = Neg(table) },
+            else_branch = b () => (q) { q = Abs(table) }>  big = Resize(either, , scales)""",
         "copy = local.Copy(table)  big = Resize(copy, , scales)",
         "size = Shape(x)  grid = AffineGrid(theta, size)  big = GridSample(table, grid)",
     ],

@@ -66,6 +66,31 @@ def test_a_window_around_far_centres(centres, as_input):
     check("float", 1e6, body, operator, (1, centres, 1, 2), as_input, constants)
 
 
+def test_a_window_around_a_far_centre_in_double():
+    body = f"points = Add(field, window)  near = Sub(points, origin)  {SCALE}"
+    check("double", 1e14, body, "FieldWarp", (1, 1, 1, 2), True, CONSTANTS + ", double[2, 2] window = {-1, 0, 0, 1}")
+
+
+def test_an_origin_that_a_matrix_product_takes_off():
+    body = """size = Shape(field)  origins = Expand(origin, size)  both = Concat<axis = 3>(field, origins)
+        near = MatMul(both, signs) """
+    constants = CONSTANTS + ", float[4, 2] signs = {1, 0, 0, 1, -1, 0, 0, -1}"
+    check("float", 1e6, body + SCALE, "FieldWarp", as_input=True, constants=constants)
+
+
+def test_an_origin_that_is_a_length():
+    model = parse("""g (float[1, 1, 16, 16] x, float[1, 5, 6, 2] field, bool[t] past) => (float[1, 1, 5, 6] y)
+        <float k = {0.013}> { count = Shape(past)  origin = Cast<to = 1>(count)  near = Sub(field, origin)
+        grid = Mul(near, k)  y = GridSample(x, grid) }""")
+    feeds = {"x": noise(1, 1, 16, 16), "field": 1e6 + noise(1, 5, 6, 2, scale=50), "past": np.zeros(10**6, bool)}
+    assert_fuses(model, ["FieldWarp"], feeds, tolerance=2e-5)
+
+
+def test_integers_that_wrap_around():
+    body = "hashed = Mul(field, prime)  single = Cast<to = 1>(hashed)  grid = Mul(single, k)"
+    check("int32", 10**6, body, "FieldWarp", constants="int32 prime = {1664525}, float k = {0.0000000004}")
+
+
 def test_a_table_of_far_positions():
     table = ", ".join(map(str, 10**6 + np.random.default_rng(0).integers(1, 15, 24)))
     body = "moved = Sub(table, origin)  near = Add(moved, one) " + SCALE

@@ -88,6 +88,59 @@ def test_a_loop_that_changes_the_shape_that_its_body_declares():
     assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
 
 
+@pytest.mark.parametrize(
+    ("body", "x", "z"),
+    [
+        ("small = MaxPool<kernel_shape = [3, 3], strides = [2, 2]>(x)", (1, 2, 2, 9), (1,)),
+        ("s = Shape(z)  d = Sub(s, two)  to = Concat<axis = 0>(front, d)  small = Reshape(x, to)", (1, 2, 6, 4), (1,)),
+        ("r = Div(one, odd)  m = Mul(r, far)  to = Cast<to = 7>(m)  small = Resize(x, , , to)", (1, 2, 6, 4), (1,)),
+    ],
+    ids=["an axis shorter than the window", "a computed -1", "arithmetic that ONNX Runtime reorders"],
+)
+def test_lengths_at_the_edge_of_their_rules(body, x, z):
+    model = parse(
+        f"""g (float[1, 2, h, w] x, float[1, 2, 3] theta, float[k] z) => (float[1, 2, a, b] y)
+        <{CONSTANTS}, int64[3] front = {{1, 2, 3}}, float one = {{1}}, float odd = {{41}},
+        float[4] far = {{45, 90, 82, 164}}> {{ {body} {WARP} }}""".replace("[2, 2, 2, 2] k", "[2, 2, 2, 2] unused")
+    )
+    assert_fuses(model, ["MatrixWarp"], {"x": noise(*x), "theta": THETA, "z": noise(*z)})
+
+
+def test_a_declared_rank_that_depends_on_the_run():
+    model = parse("""g (float[1, 1, 8, 8] x, float[1, 2, 3] theta, float[p, q, r, s] z) => (float[1, 1, a, b] y)
+        <float[c, d] thin, int64[1] last = {-1}, int64[2] ones = {1, 1}> {
+        thin = Squeeze(z)  all = Shape(thin)  w = Gather(all, last)  size = Concat<axis = 0>(ones, w, w)
+        grid = AffineGrid(theta, size)  y = GridSample(x, grid) }""")
+    feeds = {"x": noise(1, 1, 8, 8), "theta": THETA, "z": noise(1, 3, 5, 7)}
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+
+
+def test_a_field_of_unproved_shape_still_fuses():
+    model = parse("""g (float[1, 1, 8, 8] x, float[32] flat, int64[4] to) => (float[1, 1, ?, ?] y) <float k = {0.9}> {
+        field = Reshape(flat, to)  grid = Mul(field, k)  y = GridSample(x, grid) }""")
+    assert_fuses(model, ["FieldWarp"], {"x": noise(1, 1, 8, 8), "flat": noise(32), "to": np.array([1, 2, 8, 2])})
+
+
+def test_the_axis_names_of_a_body_are_not_those_of_the_model():
+    model = parse(f"""g (float[n, 2, h, w] x, float[n, h, w, 2] flow) => (float[n, 2, h, w] z)
+        <{CONSTANTS}, float[1, 2, 3] theta = {{1, 0, 0, 0, 1, 0}}> {{
+        z = Loop(twice, yes, x) <body = turn (int64 i, bool go, float[n, 2, h, w] a) => (bool on, y) {{
+            on = Identity(go)  size = Shape(a)  base = AffineGrid(theta, size)  grid = Add(base, flow)
+            y = GridSample(a, grid) }}> }}""")
+    assert_fuses(model, ["FieldWarp"], {"x": noise(1, 2, 5, 7), "flow": noise(1, 5, 7, 2, scale=0.2)})
+
+
+def test_more_knowledge_does_not_lead_onnx_runtime_to_a_wrong_length():
+    """In the original, it does not know the length that is resized."""
+    model = parse(f"""g (float[n, 2, 8, 8] x, float[1, 10, w, 2] field, float[1, 2, 3] theta) => (float[n, 2, a, b] y)
+        <{CONSTANTS}, int64[3] rows = {{0, -1, 2}}, float[10, 1] gains = {{1, 1, 1, 1, 1, 1, 1, 1, 1, 0.5}}> {{
+        whole = Shape(field)  flat = Reshape(field, rows)  back = Reshape(flat, whole)  points = Mul(back, gains)
+        moved = GridSample(x, points)  small = Resize(moved, , scales) {WARP} }}""")
+    feeds = {"x": noise(1, 2, 8, 8), "field": noise(1, 10, 10, 2), "theta": THETA}
+    optimized, _ = assert_fuses(model, ["GridSample", "MatrixWarp"], feeds)
+    assert run_ours(optimized, feeds)[0].shape == (1, 2, 7, 7)
+
+
 def flow_warp():
     return parse("""g (float[n, 2, h, w] x, float[n, h, w, 2] flow) => (float[n, 2, ?, ?] y)
         <float[1, 2, 3] identity = {1, 0, 0, 0, 1, 0}, float tenth = {0.1}> {

@@ -11,7 +11,7 @@ from ortops._cli.check import compare
 from ortops._cli.check.findings import Finding
 from ortops._cli.check.graphs import RANDOM_OPERATORS, Side, measures, reads
 from ortops._cli.check.trials import is_nearest
-from ortops.rewrite._expansions import is_ours
+from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._graph.nodes import subgraphs
 from ortops.rewrite.report import node_label
 

@@ -15,8 +15,8 @@ from onnx_ir.passes.common import InlinePass
 from ortops._cli.check.graphs import Piece, Side, measures
 from ortops._cli.files import load_model
 from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._expansions import is_ours
 from ortops.rewrite._graph import protos
+from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs
 
 # A second rewrite may give such a name to another value, once the first is gone.

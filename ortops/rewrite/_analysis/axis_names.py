@@ -9,7 +9,6 @@ import onnx_ir as ir
 from ortops._operators import OPERATORS
 from ortops.rewrite._analysis.algebra import Length
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._graph.equal_axes import axis_name
 
 
 def aliases_at(nodes: Iterable[ir.Node], shapes: Shapes) -> dict[Length, Length]:
@@ -33,7 +32,7 @@ def aliases_at(nodes: Iterable[ir.Node], shapes: Shapes) -> dict[Length, Length]
         lengths = [length for value in (*node.inputs, *node.outputs) for length in (shapes.get(value) or ())[axes]]
         first: dict[str, Length] = {}
         for atom in (atom for length in dict.fromkeys(lengths) for atom in length.walk()):
-            if isinstance(atom, Length) and atom.value.graph and (name := axis_name(atom.value, atom.axis)):
+            if isinstance(atom, Length) and (name := shapes.name_of(atom)):
                 other = root(first.setdefault(name, atom))
                 if root(atom) != other:
                     parents[root(atom)] = other

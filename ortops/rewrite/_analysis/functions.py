@@ -24,7 +24,6 @@ from ortops.rewrite._graph.facts import Unsupported
 
 INTEGER_FUNCTIONS = ("max", "min", "quotient", "broadcast")
 
-_TYPICAL_LENGTH = 256.0
 _ESTIMATES: dict[str, Callable[..., float]] = {
     "reciprocal": lambda x: 1 / x if x else math.inf,
     "quotient": lambda x, y: x // y if y else math.inf,
@@ -131,17 +130,17 @@ def cancel_lengths(expression: Expr) -> Expr:
     return total(cancelled(term) * coefficient for term, coefficient in expression.terms.items())
 
 
-def estimate(expression: Expr, of_element: Callable[[Element], float] = lambda element: _TYPICAL_LENGTH) -> float:
-    """The value at the far end of each axis, if lengths that are not known are typical. NaN if that cannot be told."""
+def estimate(expression: Expr, of_element: Callable[[Element], float] | None = None, length: float = 256.0) -> float:
+    """The value at the far end of each axis, if those that are not known have this `length`, or else NaN."""
 
     def of_atom(atom: Atom) -> float:
         if isinstance(atom, Call):
-            arguments = [estimate(each, of_element) for each in atom.arguments]
+            arguments = [estimate(each, of_element, length) for each in atom.arguments]
             is_known = atom.function in _ESTIMATES and not any(map(math.isnan, arguments))
             return _ESTIMATES[atom.function](*arguments) if is_known else math.nan
         if isinstance(atom, Index):
-            return estimate(atom.length)
-        return of_element(atom) if isinstance(atom, Element) and not atom.is_length else _TYPICAL_LENGTH
+            return estimate(atom.length, None, length)
+        return of_element(atom) if of_element and isinstance(atom, Element) and not atom.is_length else length
 
     return sum(float(each) * math.prod(map(of_atom, term)) for term, each in expression.terms.items())
 

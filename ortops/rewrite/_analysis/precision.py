@@ -28,7 +28,10 @@ _MOST_CANCELLATION = 64
 # A matrix is multiplied out in double, so only offsets that the model itself rounds visibly count there.
 _FARTHEST_MATRIX_OFFSET = 1 << 12
 _MOST_RETRIES = 4
+_TYPICAL_LENGTH, _EXTREME_LENGTHS = 256.0, (16.0, 2.0**20)
+_LARGEST_INTEGER_FACTOR = 1 << 10  # beyond which a product with data is likely to wrap around
 
+_MAY_CANCEL = "it adds two tensors, which may be large and cancel"
 _SUMS = ("Add", "Sub", "Sum", "ReduceSum")
 _PRODUCTS = ("Mul", "MatMul", "Einsum")
 
@@ -39,11 +42,16 @@ class _Size(NamedTuple):
     offset: float
     span: float  # of the terms that grow with an index
     has_tensors: bool
-    has_data: bool  # a tensor of unknown magnitude
+    data_terms: int  # those with a tensor of unknown magnitude
 
     @property
     def whole(self) -> float:
         return self.offset + self.span
+
+    @property
+    def distance(self) -> float:
+        """How far from 0 it stays. A regular grid that is centred starts at an offset, and passes 0."""
+        return max(self.offset - self.span, 0) + self.span / _FARTHEST_OFFSET
 
 
 class _Reach(NamedTuple):
@@ -70,7 +78,8 @@ class CoordinateTracer(Tracer):
         for _ in range(_MOST_RETRIES):
             formulas = [self.element(grid, position) for position in positions]
             reaches = [self._reaches.get(Element(grid, position), _Reach()) for position in positions]
-            causes = {each.cause for each in reaches if each.cause and not each.distance <= _FARTHEST_OFFSET}
+            pairs = zip(reaches, map(self._distance_at_any_length, formulas), strict=True)
+            causes = {x.cause for x, extreme in pairs if x.cause and not max(x.distance, extreme) <= _FARTHEST_OFFSET}
             if not causes:
                 return formulas
             self._barred |= causes
@@ -98,11 +107,17 @@ class CoordinateTracer(Tracer):
             return max(inherited, key=_distance, default=_Reach())
         sizes = [self._size(formula) for _, formula in site.read]
         is_integer = site.output.dtype is not None and site.output.dtype.is_integer()
+        if operator in _PRODUCTS[1:] and size.data_terms > 1 and self._holds_field(result):
+            raise Unsupported(_MAY_CANCEL)
+        if is_integer and size.data_terms and max(map(abs, result.terms.values())) > _LARGEST_INTEGER_FACTOR:
+            raise Unsupported("its integers are large, and may cancel or wrap around")
         if operator in _SUMS:
-            data = [formula for (_, formula), each in zip(site.read, sizes, strict=True) if each.has_data]
-            if len(data) > 1 and (is_integer or any(map(self._holds_field, data))):
-                raise Unsupported("it adds two tensors, which may be large and cancel")
-            inherited += [_Reach(each.offset + each.span / _FARTHEST_OFFSET) for each in sizes if not each.has_tensors]
+            data = [formula for (_, formula), each in zip(site.read, sizes, strict=True) if each.data_terms]
+            # Several shifts for a whole image are multiplied out in double, which is enough for float32 alone.
+            are_wide_shifts = site.output.dtype == ir.DataType.DOUBLE and sum(map(_holds_shift, data)) > 1
+            if len(data) > 1 and (is_integer or are_wide_shifts or any(map(self._holds_field, data))):
+                raise Unsupported(_MAY_CANCEL)
+            inherited += [_Reach(each.distance) for each in sizes if not each.has_tensors]
         else:
             inherited = [self._scaled(site, number, each, sizes, size) for number, each in enumerate(inherited)]
 
@@ -112,7 +127,7 @@ class CoordinateTracer(Tracer):
                 raise Unsupported("large numbers cancel in it")
             return _Reach(distance)
         if operator in _SUMS or operator in _PRODUCTS[1:]:
-            inherited.append(_Reach(size.offset + size.span / _FARTHEST_OFFSET))
+            inherited.append(_Reach(size.distance))
             inherited = [_Reach(distance, cause or site.output) for distance, cause in inherited]
         # An earlier cause is preferred to the sums that only pass its offset on.
         return max(inherited, key=lambda x: x.distance * (1 if x.cause is site.output else 2), default=_Reach())
@@ -136,23 +151,33 @@ class CoordinateTracer(Tracer):
         limit = _FARTHEST_OFFSET * own.span if is_field else max(_FARTHEST_MATRIX_OFFSET, own.span)
         return _Reach() if reach.distance <= limit else _Reach(math.inf, reach.cause)
 
+    def _distance_at_any_length(self, formula: Expr) -> float:
+        """A field's origin may be a length, or be divided by one."""
+        if not self._holds_field(formula):
+            return 0.0
+        span = self._size(formula).span
+        return max(self._size_at(formula, length).offset for length in _EXTREME_LENGTHS) - span
+
     def _holds_field(self, formula: Expr) -> bool:
         return any(isinstance(atom, Element) and self.varies(atom) for atom in formula.factors())
 
     def _size(self, formula: Expr) -> _Size:
         if formula not in self._sizes:
-            offset, span, has_data = 0.0, 0.0, False
-            for term, coefficient in formula.terms.items():
-                magnitude = abs(estimate(Expr({term: coefficient}), self._magnitude))
-                if math.isnan(magnitude):
-                    has_data = True
-                elif any(isinstance(atom, Index) for atom in term):
-                    span += magnitude
-                else:
-                    offset += magnitude
-            has_tensors = any(isinstance(atom, Element) and not atom.is_length for atom in formula.walk())
-            self._sizes[formula] = _Size(offset, span, has_tensors, has_data)
+            self._sizes[formula] = self._size_at(formula, _TYPICAL_LENGTH)
         return self._sizes[formula]
+
+    def _size_at(self, formula: Expr, length: float) -> _Size:
+        offset, span, data_terms = 0.0, 0.0, 0
+        for term, coefficient in formula.terms.items():
+            magnitude = abs(estimate(Expr({term: coefficient}), self._magnitude, length))
+            if math.isnan(magnitude):
+                data_terms += 1
+            elif not any(isinstance(atom, Index) for atom in term):
+                offset += magnitude
+            else:
+                span += magnitude
+        has_tensors = any(isinstance(atom, Element) and not atom.is_length for atom in formula.walk())
+        return _Size(offset, span, has_tensors, data_terms)
 
     def _magnitude(self, element: Element) -> float:
         """NaN stands for data."""
@@ -160,6 +185,12 @@ class CoordinateTracer(Tracer):
             table = self.shapes.example(element.value)
             self._largest[element.value] = math.nan if table is None else float(np.abs(table).max(initial=0))
         return self._largest[element.value]
+
+
+def _holds_shift(formula: Expr) -> bool:
+    """Tells whether some element in it is not the slope along an axis."""
+    slopes = {atom for term in formula.terms if any(isinstance(each, Index) for each in term) for atom in term}
+    return any(isinstance(atom, Element) and atom not in slopes for atom in formula.factors())
 
 
 def _distance(reach: _Reach) -> float:

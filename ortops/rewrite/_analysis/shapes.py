@@ -17,7 +17,7 @@ import onnx_ir as ir
 from ortops._inference.constants import Constants
 from ortops._operators import DOMAIN
 from ortops.rewrite._analysis import rules
-from ortops.rewrite._analysis.algebra import Dims, Element, Expr, Length, Position, lift
+from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
 from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.site import SHAPE_RULES, Effort, Site
 from ortops.rewrite._analysis.tracer import Tracer
@@ -27,8 +27,12 @@ from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs, upstre
 # None stands for a length that is not known, or in the place of all for a rank that is not.
 Lengths = Sequence[Expr | None] | None
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-_HEAVIEST_LENGTH = 400
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_OVERRIDABLE_IR_VERSION = 4  # Before it, ONNX Runtime takes an initializer that is also an input for a constant.
+# Beyond these, a length is read at run time instead.
+_HEAVIEST_LENGTH, _MOST_TERMS, _MOST_OPERANDS = 400, 12, 4
+_SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
+_ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
 _DEEPEST_NESTING = 3
 
@@ -37,6 +41,15 @@ def believed_lengths(value: ir.Value) -> tuple[int, ...] | None:
     """Where ONNX Runtime believes that it knows a whole shape, it answers Shape nodes from that when it loads."""
     dims = None if value.shape is None else value.shape.dims
     return dims if dims is not None and all(isinstance(x, int) and x >= 0 for x in dims) else None  # type: ignore[return-value]
+
+
+def _is_too_long(length: Expr) -> bool:
+    widest = max((len(atom.operands) for atom in length.factors()), default=0)
+    return length.weight > _HEAVIEST_LENGTH or len(length.terms) > _MOST_TERMS or widest > _MOST_OPERANDS
+
+
+def _is_random(node: ir.Node) -> bool:
+    return node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.inputs[2:]))
 
 
 def _common(a: Lengths, b: Lengths) -> Lengths:
@@ -67,6 +80,7 @@ class Shapes:
         self._constants = Constants(self.opset, self._static_lengths, tables=True)
         self._examples = Constants(self.opset, self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
+        self._lengths: set[Expr] = set()
         self._fixed: set[ir.Value] = set()
         self._folded: set[ir.Value] = set()
         self._foreign: set[ir.Value | None] = set()
@@ -94,6 +108,17 @@ class Shapes:
         dims = self._dims.get(value, ())
         is_simple = axis < len(dims) and (dims[axis].weight <= 2 or believed_lengths(value) is not None)
         return dims[axis] if is_simple else Length(value, axis).expr
+
+    def name_of(self, atom: Atom | None) -> str | None:
+        """The name of an axis of one of the model's inputs."""
+        if not isinstance(atom, Length) or atom.value.graph is not self._model.graph or not atom.value.is_graph_input():
+            return None
+        dim = None if atom.value.shape is None else atom.value.shape[atom.axis]
+        return dim.value if isinstance(dim, ir.SymbolicDim) and dim.value not in ("", "?") else None
+
+    def is_length(self, expression: Expr) -> bool:
+        """Tells whether some tensor has an axis of this length, so that it is not negative."""
+        return expression in self._lengths
 
     def index(self, value: ir.Value, position: Position) -> Expr:
         """An element that is used as an index or a length."""
@@ -163,9 +188,10 @@ class Shapes:
             self._dims.pop(value, None)
         else:
             self._dims[value] = tuple(
-                Length(value, axis).expr if length is None or length.weight > _HEAVIEST_LENGTH else length
+                Length(value, axis).expr if length is None or _is_too_long(length) else length
                 for axis, length in enumerate(lengths)
             )
+            self._lengths.update(self._dims[value])
 
     def _visit(self, graph: ir.Graph, inputs: Sequence[Lengths]) -> list[Lengths]:
         """Returns what holds for the graph's outputs outside of it."""
@@ -181,6 +207,8 @@ class Shapes:
                 self._fixed.add(value)
                 self._folded.add(value)
                 self._record(value, list(map(lift, value.const_value.shape.numpy())))
+            elif self._model.ir_version < _OVERRIDABLE_IR_VERSION:
+                self._folded.add(value)
         for node in graph:
             self._classify(node)
             for value, lengths in zip(node.outputs, self._derive(node), strict=True):
@@ -204,7 +232,7 @@ class Shapes:
             is_static = None not in (self._static_lengths(operands[0]) or [None])
             if is_static or believed_lengths(operands[0]) is not None:
                 self._folded.update(node.outputs)
-        elif not node.op_type.startswith(_RANDOM) and not any(True for _ in subgraphs(node)):
+        elif not _is_random(node) and not any(True for _ in subgraphs(node)):
             if node.domain == "" and self._fixed.issuperset(operands):
                 self._fixed.update(node.outputs)
             # ONNX Runtime inlines functions first, and keeps quantised weights quantised.
@@ -227,6 +255,10 @@ class Shapes:
             except Exception as error:
                 if isinstance(refusal := as_refusal(error), Interrupted):
                     self._faults[value] = f"the shape of '{value.name}': {refusal}"
+            if site.node.op_type in _SAME_RANK and (dims := self.get(site.node.inputs[0])) is not None:
+                return [None] * len(dims)
+            if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
+                return None
         return _believed_rank(value)
 
     def _nested(self, node: ir.Node) -> list[Lengths] | None:
@@ -236,7 +268,10 @@ class Shapes:
             return None
         operands = list(map(self.get, node.inputs))
         if kind(node) == "If" and len(bodies) == 2:
-            return list(map(_common, *(self._visit(body, []) for body in bodies)))
+            results = list(map(_common, *(self._visit(body, []) for body in bodies)))
+            if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
+                self._folded.update(node.outputs)
+            return results
         self._nesting += 1
         try:
             if kind(node) in ("Loop", "Scan") and len(bodies) == 1:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from ortops._inference import describe
-from ortops._operators import DOMAIN, OPERATORS
+from ortops._operators import OPERATORS
 from ortops._shape_rules import Known
 from ortops.rewrite._expansions import attention, grids, resize, warps
 from ortops.rewrite._expansions.call import Call
@@ -27,10 +27,6 @@ _EXPANSIONS: dict[str, Callable[..., Tensor]] = {
     "WindowSample": warps.window_sample,
     "DeformableAttention": attention.deformable_attention,
 }
-
-
-def is_ours(node: ir.Node) -> bool:
-    return node.domain == DOMAIN and node.op_type in OPERATORS
 
 
 def input_types(node: ir.Node) -> list[ir.DataType | None]:

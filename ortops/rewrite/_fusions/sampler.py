@@ -80,8 +80,13 @@ class Sampler:
             bool(self._settings[name]) for name in ("align_corners", "channels_last", "planar_grid")
         )
         dims = list(shapes.of(self.grid))
-        if len(dims) not in (4, 5) or dims.pop(1 if self.planar else -1) != len(dims) - 1 or 0 in dims:
-            raise Unsupported("its grid is empty, or not known to have two or three components")
+        # The sampler itself enforces a number of components that is not known here.
+        if (
+            len(dims) not in (4, 5)
+            or dims.pop(1 if self.planar else -1).number not in (None, len(dims) - 1)
+            or 0 in dims
+        ):
+            raise Unsupported("its grid is empty, or does not have two or three components")
         # Samplers of one size share their indices, and with them whatever was traced for another.
         self.axes = axes_for("output", dims)
         self.batch, self.spatial, self.rank = self.axes[0], self.axes[1:], len(dims) - 1

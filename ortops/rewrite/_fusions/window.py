@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.algebra import Element, Expr, Index, product
 from ortops.rewrite._analysis.functions import cancel_lengths
 from ortops.rewrite._analysis.positions import lengths
-from ortops.rewrite._fusions.assembly import Entries, assemble, listed_axis, scaled_element
+from ortops.rewrite._fusions.assembly import Entries, assemble, listed_axis
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
 from ortops.rewrite._graph.facts import Unsupported, element_type
@@ -69,7 +69,7 @@ def window_sample(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr
         (offsets, window, (size,)),
     ):
         # Several tensors may cancel in a centre.
-        may_cancel = entries is centres and not all(x.number is not None or scaled_element(x) for x in entries.values())
+        may_cancel = any(sum(isinstance(x, Element) for x in each.factors()) > 1 for each in entries.values())
         tensor = assemble(
             emitter, entries, [component], [*axes, component], ir.DataType.DOUBLE if may_cancel else dtype
         )

@@ -11,12 +11,6 @@ from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 Axis = tuple[ir.Value, int]
 
 
-def axis_name(value: ir.Value, axis: int) -> str | None:
-    """The name that one of the model's inputs declares for an axis."""
-    dim = value.shape[axis] if value.shape is not None and value.is_graph_input() else None
-    return dim.value if isinstance(dim, ir.SymbolicDim) and dim.value not in ("", "?") else None
-
-
 def zero_if_equal(builder: Builder, pairs: Sequence[tuple[Axis, Axis]]) -> Tensor:
     """Returns an int64 zero of shape [1]. Computing it fails, at a node that names the rule, if a pair differs."""
     shapes: dict[ir.Value, Tensor] = {}
@@ -29,6 +23,6 @@ def zero_if_equal(builder: Builder, pairs: Sequence[tuple[Axis, Axis]]) -> Tenso
 
     left, right = map(lengths, zip(*pairs, strict=True))
     zero = builder.lift([0]).op("Reshape", (left - right).op("Abs").op("ReduceMax") + 1)
-    names = sorted({str(axis_name(*first)) for first, _ in pairs})
+    names = sorted({str(value.shape[axis]) for (value, axis), _ in pairs if value.shape})
     builder.nodes[-1].name = f"ortops: the inputs' axes of one name must have one length ({', '.join(names)})"
     return zero.op("ReduceMax")  # ONNX Runtime would merge a second Reshape with the first, and drop the check.

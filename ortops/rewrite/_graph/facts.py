@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN
+from ortops._operators import DOMAIN, OPERATORS
 
 
 class Unsupported(Exception):
@@ -30,6 +30,10 @@ def as_refusal(error: Exception) -> Unsupported:
     if os.environ.get("ORTOPS_STRICT"):
         raise error
     return Interrupted(f"the analysis failed with {type(error).__name__}: {error}")
+
+
+def is_ours(node: ir.Node) -> bool:
+    return node.domain == DOMAIN and node.op_type in OPERATORS
 
 
 def kind(node: ir.Node | None) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._expansions import is_ours
-from ortops.rewrite._passes import annotate, placement, standard
+from ortops.rewrite._graph.facts import is_ours
+from ortops.rewrite._passes import annotate, declarations, hiding, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
@@ -25,15 +25,32 @@ def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
     return rewrite
 
 
+def _drop_unproved_declarations(rewrite: Rewrite) -> dict[ir.Value, ir.Shape]:
+    def may_change(node: ir.Node) -> bool:
+        return is_ours(node) or any(rule.matches(node) for rule in STANDARD_RULES)
+
+    if not any(map(may_change, rewrite.nodes())):
+        return {}
+    dropped = declarations.drop_unproved(rewrite.model, rewrite.shapes, may_change)
+    if dropped:
+        rewrite.changed()
+    return dropped
+
+
 def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False) -> Report:
     rewrite = _begin(model, must_be_standard=portable)
+    dropped = _drop_unproved_declarations(rewrite)
     rewrite.apply(STANDARD_RULES)
-    if any(map(is_ours, rewrite.nodes())):
+    if not any(map(is_ours, rewrite.nodes())):
+        for value, shape in dropped.items():
+            annotate.declare(value, shape)
+    else:
         if fuse:
             fusing.fuse(rewrite)
-        annotate.declare_proved_shapes(model, rewrite.shapes)
+        declarations.declare_proved(model, rewrite.shapes, dropped)
+        hiding.hide_from_wrong_inference(rewrite)
         if portable:
-            standard.hide_wrong_beliefs(rewrite)
+            hiding.hide_from_standard_forms(rewrite)
             rewrite.changed()
             portability.embed(rewrite)
         placement.keep_ours_on_device(model)

@@ -8,20 +8,17 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN, OPERATORS
+from ortops._operators import OPERATORS
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
+from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._graph.nodes import nodes_of
 
 _DEVICE_TYPE_VARIABLES = ("T", "G")
 
 
-def _is_ours(node: ir.Node) -> bool:
-    return node.domain == DOMAIN and node.op_type in OPERATORS
-
-
 def _read_on_host(node: ir.Node) -> list[ir.Value | None]:
     """The inputs that a GPU's kernel wants in host memory. Shape arithmetic in one of those leaves the node there."""
-    if not _is_ours(node):
+    if not is_ours(node):
         return list(node.inputs[1:]) if node.op_type in ("Reshape", "Expand") else []
     pairs = zip(node.inputs, OPERATORS[node.op_type].inputs, strict=False)
     return [value for value, parameter in pairs if parameter.type_variable not in _DEVICE_TYPE_VARIABLES]
@@ -52,7 +49,7 @@ def keep_ours_on_device(model: ir.Model) -> None:
         elif not arithmetic:
             if any(value.is_graph_input() for value in inputs):
                 on_device.update(node.outputs)
-        elif _is_ours(node):
+        elif is_ours(node):
             _pin(node, arithmetic[0], on_host[arithmetic[0]], model.opset_imports[""])
             on_device.update(node.outputs)
         else:

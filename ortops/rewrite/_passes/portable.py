@@ -11,11 +11,11 @@ import dataclasses
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._expansions import expand, input_types, is_ours
+from ortops.rewrite._expansions import expand, input_types
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import rank, required_input
+from ortops.rewrite._graph.facts import is_ours, rank, required_input
 from ortops.rewrite._graph.nodes import input_at, nodes_of, root_graphs, subgraphs
-from ortops.rewrite._passes import standard
+from ortops.rewrite._passes import hiding, standard
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
 
@@ -119,7 +119,7 @@ def _switch(nodes: list[ir.Node], opset: int) -> ir.Graph:
     selector = ir.RefAttr("value_int", _VARIANT, ir.AttributeType.INT)
     variant = Tensor(builder, builder.add("", "Constant", [], {"value_int": selector}), INT64)
     # ONNX Runtime checks and folds even the branches that it never takes.
-    result = _choose(variant, list(enumerate(nodes)), standard.without_shapes(builder, parameters))
+    result = _choose(variant, list(enumerate(nodes)), hiding.without_shapes(builder, parameters))
     return ir.Graph(parameters, [result], nodes=builder.nodes, opset_imports={"": opset})
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._expansions import expand, is_ours
-from ortops.rewrite._graph.builder import INT64, Builder
-from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._expansions import expand
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.facts import Unsupported, is_ours
 from ortops.rewrite._graph.nodes import nodes_of, replace_node
-from ortops.rewrite._passes import annotate
+from ortops.rewrite._passes import hiding
 from ortops.rewrite._passes.opset import raise_opset
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
@@ -22,31 +22,6 @@ def _needed_opset(node: ir.Node, opset: int) -> int:
         raise ValueError(f"{node.op_type} '{node_label(node)}' has no standard form: {refusal}") from None
     trial.discard()
     return trial.needed_opset
-
-
-def without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
-    """Passes values through a Loop of no trips, after which ONNX Runtime believes nothing of their shapes."""
-    trip, going_on = ir.val(None, INT64, []), ir.val(None, ir.DataType.BOOL, [])
-    carried = [going_on, *(ir.Value() for _ in values)]
-    copies = [ir.node("Identity", [value]) for value in carried]
-    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name="unchanged")
-    inputs = [builder.lift(0).value, builder.lift(True, ir.DataType.BOOL).value, *values]
-    builder.nodes.append(ir.node("Loop", inputs, {"body": body}, num_outputs=len(values)))
-    return list(builder.nodes[-1].outputs)
-
-
-def hide_wrong_beliefs(rewrite: Rewrite) -> None:
-    """Standard forms read their inputs' shapes, which ONNX Runtime must not answer from a belief that may be wrong."""
-    shapes = rewrite.shapes
-    for node in filter(is_ours, rewrite.nodes()):
-        for index, value in enumerate(node.inputs):
-            if value is not None and shapes.is_misjudged(value) and not shapes.follows_foreign(value):
-                builder = Builder(rewrite.opset)
-                (hidden,) = without_shapes(builder, [value])
-                hidden.type, hidden.shape = value.type, ir.Shape([None] * len(value.shape or ()))
-                annotate.declare(hidden)
-                node.prepend(builder.nodes)
-                node.replace_input_with(index, hidden)
 
 
 def _complete_shapes(rewrite: Rewrite, nodes: list[ir.Node]) -> None:
@@ -81,7 +56,7 @@ def expand_node(rewrite: Rewrite, node: ir.Node) -> None:
 
 
 def expand_in_place(rewrite: Rewrite) -> None:
-    hide_wrong_beliefs(rewrite)
+    hiding.hide_from_standard_forms(rewrite)
     for node in prepare(rewrite):
         expand_node(rewrite, node)
     rewrite.changed()

@@ -10,7 +10,7 @@ from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.equal_axes import Axis, axis_name, zero_if_equal
+from ortops.rewrite._graph.equal_axes import Axis, zero_if_equal
 from ortops.rewrite._graph.facts import (
     Unknown,
     Unsupported,
@@ -135,7 +135,7 @@ def _check_batch_and_channels_stay(
         if found.number is not None and wanted.number is not None:
             raise Unsupported(f"it resizes the {name} axis")
         ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
-        if len(ends) < 2 or not axis_name(*ends[0]) or axis_name(*ends[0]) != axis_name(*ends[1]):
+        if not shapes.name_of(found.atom) or shapes.name_of(found.atom) != shapes.name_of(wanted.atom):
             raise Unknown(f"'{target.value.name}' may resize the {name} axis")
         pairs.append((ends[0], ends[1]))
     return pairs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ortops._shape_rules import scaled_length
@@ -65,8 +66,13 @@ def _pool_dims(site: Site) -> Lengths:
             return None
         if length.number is not None and length.number + before + after < static(extent):
             return None
-        if not site.attribute("ceil_mode"):
+        if is_automatic and site.attribute("auto_pad") != "VALID":
             return _slid(site, length, extent, stride, before, after)
+        if not site.attribute("ceil_mode"):
+            # It divides towards zero, so an axis that is a little shorter than the window still gives 1.
+            return quotient(length + (before + after) - extent, lift(stride)) + 1
+        if length.number is None and before + after + stride < static(extent):
+            return None
         count = _slid(site, length, extent, stride, before, after + stride - 1)
         # Only some versions drop a last window that starts in the padding.
         overshoot = ((count - 1) * stride - length - before).number
@@ -104,6 +110,21 @@ def _resize_dims(site: Site) -> Lengths:
     elif input_at(site.node, 3) is not None and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
         resized = sizes if len(sizes := site.required_values(3)) == len(axes) else resized
     return [dict(zip(axes, resized, strict=True)).get(axis, length) for axis, length in enumerate(dims)]
+
+
+def is_inferred_wrongly(site: Site) -> bool:
+    """Tells whether ONNX's inference, given the input's fixed lengths, may not arrive at the lengths that are made."""
+    if site.node.domain or site.node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Resize", "Upsample"):
+        return False
+    pairs = list(zip(site.shape(0), site.dims, strict=True))
+    if site.node.op_type.endswith("Pool"):
+        return any(before.number is not None and after.number is None for before, after in pairs)
+    scales = site.constant(1 if site.shapes.opset < 11 else 2)
+    scaled = zip(site.attribute("axes") or range(len(pairs)), () if scales is None else scales.tolist(), strict=False)
+    return any(
+        (length := pairs[axis][0].number) is not None and pairs[axis][1] != math.floor(length * scale)
+        for axis, scale in scaled
+    )
 
 
 @rule(SHAPE_RULES, "DepthToSpace", "SpaceToDepth")

@@ -11,6 +11,11 @@ from ortops.rewrite._graph.facts import Unsupported
 RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
+def _may_be_minus_one(site: Site, length: Expr) -> bool:
+    is_difference = all(len(term) < 2 for term in length.terms) and any(each < 0 for each in length.terms.values())
+    return is_difference and not site.shapes.is_length(length)
+
+
 @rule(SHAPE_RULES, "Reshape")
 def _reshape_dims(site: Site) -> list[Expr | None]:
     dims: list[Expr | None] = []
@@ -18,7 +23,9 @@ def _reshape_dims(site: Site) -> list[Expr | None]:
         if length == 0 and not site.attribute("allowzero", 0):
             length = site.shape(0)[axis]
         # A length that comes from data may be 0 or -1, which mean something else.
-        is_open = length == -1 or any(isinstance(atom, Element) and not atom.is_length for atom in length.walk())
+        is_open = _may_be_minus_one(site, length) or any(
+            isinstance(atom, Element) and not atom.is_length for atom in length.walk()
+        )
         dims.append(None if is_open else length)
     if sum(length is None for length in dims) == 1:
         rest = exact_quotient(product(site.shape(0)), product(filter(None, dims)))

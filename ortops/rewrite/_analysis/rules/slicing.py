@@ -6,10 +6,11 @@ from ortops.rewrite._analysis.algebra import ONE, ZERO, Dims, Expr, Position, li
 from ortops.rewrite._analysis.functions import maximum, minimum, not_negative, quotient
 from ortops.rewrite._analysis.positions import is_inside, static, wrapped
 from ortops.rewrite._analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule
-from ortops.rewrite._graph.facts import Unsupported
+from ortops.rewrite._graph.facts import Interrupted, Unsupported
 from ortops.rewrite._graph.nodes import input_at
 
 _BEYOND_ANY_LENGTH = 1 << 48
+_MOST_PARTS, _MOST_DYNAMIC_PARTS = 64, 12
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end", also when it goes backwards
 
 
@@ -83,6 +84,8 @@ def _concat_dims(site: Site) -> list[Expr]:
 def _concat(site: Site, position: Position) -> Expr:
     axis, candidates = site.axis(), []
     index = position[axis]
+    if len(site.operands) > (_MOST_PARTS if site.dims[axis].number is not None else _MOST_DYNAMIC_PARTS):
+        raise Interrupted("it joins too many tensors")
     for operand in site.operands:
         length = site.shape(operand)[axis]
         inside = len(site.operands) == 1 or is_inside(index, length)

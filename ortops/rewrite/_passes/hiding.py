@@ -1,0 +1,54 @@
+"""Keeps ONNX Runtime from believing shapes that may be wrong, where the original model gave it no reason to."""
+
+from __future__ import annotations
+
+import contextlib
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
+from ortops.rewrite._analysis.shapes import believed_lengths
+from ortops.rewrite._graph.builder import INT64, Builder
+from ortops.rewrite._graph.facts import Unsupported, is_ours, required_input
+from ortops.rewrite._graph.nodes import nodes_from
+from ortops.rewrite._passes import annotate
+from ortops.rewrite._passes.rewrite import Rewrite
+
+
+def without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
+    """Passes values through a Loop of no trips, after which ONNX Runtime believes nothing of their shapes."""
+    trip, going_on = ir.val(None, INT64, []), ir.val(None, ir.DataType.BOOL, [])
+    carried = [going_on, *(ir.Value() for _ in values)]
+    copies = [ir.node("Identity", [value]) for value in carried]
+    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name="unchanged")
+    inputs = [builder.lift(0).value, builder.lift(True, ir.DataType.BOOL).value, *values]
+    builder.nodes.append(ir.node("Loop", inputs, {"body": body}, num_outputs=len(values)))
+    return list(builder.nodes[-1].outputs)
+
+
+def _hide(rewrite: Rewrite, node: ir.Node, index: int) -> None:
+    value, builder = required_input(node, index), Builder(rewrite.opset)
+    (hidden,) = without_shapes(builder, [value])
+    hidden.type, hidden.shape = value.type, ir.Shape([None] * len(rewrite.shapes.get(value) or value.shape or ()))
+    annotate.declare(hidden, hidden.shape)
+    node.prepend(builder.nodes)
+    node.replace_input_with(index, hidden)
+
+
+def hide_from_standard_forms(rewrite: Rewrite) -> None:
+    """Standard forms read their inputs' shapes, which ONNX Runtime must not answer from a wrong belief."""
+    shapes = rewrite.shapes
+    for node in filter(is_ours, rewrite.nodes()):
+        for index, value in enumerate(node.inputs):
+            if value is not None and shapes.is_misjudged(value) and not shapes.follows_foreign(value):
+                _hide(rewrite, node, index)
+
+
+def hide_from_wrong_inference(rewrite: Rewrite) -> None:
+    """With dynamic inputs, ONNX Runtime may know more lengths after our nodes than it did, and infer wrong ones."""
+    if all(believed_lengths(value) is not None for value in rewrite.model.graph.inputs):
+        return
+    for node in nodes_from(rewrite.model.graph, is_ours):
+        with contextlib.suppress(Unsupported):
+            if is_inferred_wrongly(rewrite.shapes.site(node.outputs[0])):
+                _hide(rewrite, node, 0)
