@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
-from fusion_support import assert_fuses, noise
+from fusion_support import assert_fuses, node_of, noise
 from rewrite_support import assert_equal_outputs, ours, parse, run_ours, run_stock
 
 import ortops
@@ -104,6 +104,12 @@ def test_lengths_at_the_edge_of_their_rules(body, x, z):
         float[4] far = {{45, 90, 82, 164}}> {{ {body} {WARP} }}""".replace("[2, 2, 2, 2] k", "[2, 2, 2, 2] unused")
     )
     assert_fuses(model, ["MatrixWarp"], {"x": noise(*x), "theta": THETA, "z": noise(*z)})
+
+
+@pytest.mark.parametrize("layer", [f"{HALVE}(x)", "Conv(x, k)", "ConvTranspose(x, k)"])
+def test_a_matrix_is_read_as_it_is_after_a_layer_of_dynamic_size(layer):
+    optimized = ortops.optimize(warp_after(f"small = {layer}", "n, 2, h, w"))
+    assert node_of(optimized, "MatrixWarp").input[1] == "theta"
 
 
 def test_a_declared_rank_that_depends_on_the_run():

@@ -68,6 +68,11 @@ def maximum(a: Expr, b: Expr) -> Expr:
     return a if not_negative(a - b) else b if not_negative(b - a) else _symmetric("max", a, b)
 
 
+def as_factor(length: Expr | None) -> Expr | None:
+    """Makes a length that is a sum one unknown, which can cancel against its reciprocal."""
+    return length if length is None or len(length.terms) < 2 else _symmetric("max", length, lift(0))
+
+
 def minimum(a: Expr, b: Expr) -> Expr:
     return b if not_negative(a - b) else a if not_negative(b - a) else _symmetric("min", a, b)
 

@@ -30,7 +30,7 @@ Lengths = Sequence[Expr | None] | None
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _OVERRIDABLE_IR_VERSION = 4  # Before it, ONNX Runtime takes an initializer that is also an input for a constant.
 # Beyond these, a length is read at run time instead.
-_HEAVIEST_LENGTH, _MOST_TERMS, _MOST_OPERANDS = 400, 12, 4
+_HEAVIEST_LENGTH, _HEAVIEST_FACTOR, _MOST_TERMS, _MOST_OPERANDS = 400, 40, 12, 4
 _SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
 _ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
@@ -44,8 +44,11 @@ def believed_lengths(value: ir.Value) -> tuple[int, ...] | None:
 
 
 def _is_too_long(length: Expr) -> bool:
-    widest = max((len(atom.operands) for atom in length.factors()), default=0)
-    return length.weight > _HEAVIEST_LENGTH or len(length.terms) > _MOST_TERMS or widest > _MOST_OPERANDS
+    return (
+        len(length.terms) > _MOST_TERMS
+        or length.weight > _HEAVIEST_LENGTH
+        or any(atom.weight > _HEAVIEST_FACTOR or len(atom.operands) > _MOST_OPERANDS for atom in length.factors())
+    )
 
 
 def _is_random(node: ir.Node) -> bool:

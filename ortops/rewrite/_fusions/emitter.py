@@ -168,8 +168,9 @@ class Emitter:
             limit = self._integer(atom.length).op("Squeeze")
             return self.reshape(self.sized(limit.arange(), [atom.length]), dims)
         if is_call(atom, "reciprocal"):
-            one = self.constant(np.ones([1] * len(axes)), dtype)
-            return self.combine("Div", one, self.evaluate(atom.operands[0], axes, dtype))
+            # Not Div: ONNX Runtime's fusion of 1 / x with a Mul loses an input where both factors are such.
+            divisor = self.evaluate(atom.operands[0], axes, dtype)
+            return self._pass(divisor.op("Reciprocal"), self.dims(divisor))
         return self.reshape(self._integer_atom(atom), [ONE] * len(axes))
 
     def _integer(self, expression: Expr) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ortops._shape_rules import scaled_length
 from ortops.rewrite._analysis.algebra import ONE, Dims, Expr, lift
-from ortops.rewrite._analysis.functions import quotient
+from ortops.rewrite._analysis.functions import as_factor, quotient
 from ortops.rewrite._analysis.positions import static
 from ortops.rewrite._analysis.site import SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
@@ -43,7 +43,7 @@ def _slid(site: Site, length: Expr, extent: Expr, stride: int, before: int, afte
 @rule(SHAPE_RULES, "Conv", "ConvInteger", "DeformConv", "QLinearConv", "com.microsoft::FusedConv")
 def _convolution_dims(site: Site) -> Lengths:
     features, _, *kernel = site.shape(3 if site.node.op_type == "QLinearConv" else 1)
-    return [site.shape(0)[0], features, *(_slid(site, *axis) for axis in _windows(site, kernel))]
+    return [site.shape(0)[0], features, *(as_factor(_slid(site, *axis)) for axis in _windows(site, kernel))]
 
 
 @rule(SHAPE_RULES, "ConvTranspose")
@@ -55,7 +55,7 @@ def _transposed_convolution_dims(site: Site) -> Lengths:
         (length - 1) * stride + extent + (extra - before - after) if is_explicit else None
         for (length, extent, stride, before, after), extra in zip(_windows(site, kernel), extras, strict=True)
     ]
-    return [site.shape(0)[0], features * site.attribute("group", 1), *spatial]
+    return [site.shape(0)[0], features * site.attribute("group", 1), *map(as_factor, spatial)]
 
 
 @rule(SHAPE_RULES, "AveragePool", "LpPool", "MaxPool")
@@ -80,7 +80,7 @@ def _pool_dims(site: Site) -> Lengths:
         return count if never_starts_there or (overshoot is not None and overshoot < 0) else None
 
     kernel = site.required_values(1, "kernel_shape")
-    return [*site.shape(0)[:2], *(pooled(*axis) for axis in _windows(site, kernel))]
+    return [*site.shape(0)[:2], *(as_factor(pooled(*axis)) for axis in _windows(site, kernel))]
 
 
 @rule(SHAPE_RULES, "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
