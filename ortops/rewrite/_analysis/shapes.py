@@ -7,7 +7,6 @@ nothing: it only tells what ONNX Runtime will believe, and gives a rank where no
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -15,19 +14,16 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._inference.constants import Constants
-from ortops._operators import DOMAIN
 from ortops.rewrite._analysis import rules
 from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
+from ortops.rewrite._analysis.control_flow import Lengths, believed_rank, common, loop_shapes
 from ortops.rewrite._analysis.functions import estimate
+from ortops.rewrite._analysis.provenance import Provenance
 from ortops.rewrite._analysis.site import SHAPE_RULES, Effort, Site
 from ortops.rewrite._analysis.tracer import Tracer
-from ortops.rewrite._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs, upstream, values_of
+from ortops.rewrite._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind, required_input
+from ortops.rewrite._graph.nodes import root_graphs, subgraphs, values_of
 
-# None stands for a length that is not known, or in the place of all for a rank that is not.
-Lengths = Sequence[Expr | None] | None
-
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 _OVERRIDABLE_IR_VERSION = 4  # Before it, ONNX Runtime takes an initializer that is also an input for a constant.
 # Beyond these, a length is read at run time instead.
 _HEAVIEST_LENGTH, _HEAVIEST_FACTOR, _MOST_TERMS, _MOST_OPERANDS = 400, 40, 12, 4
@@ -51,16 +47,6 @@ def _is_too_long(length: Expr) -> bool:
     )
 
 
-def _is_random(node: ir.Node) -> bool:
-    return node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.inputs[2:]))
-
-
-def _common(a: Lengths, b: Lengths) -> Lengths:
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return [x if x is not None and y is not None and x == y else None for x, y in zip(a, b, strict=True)]
-
-
 class _LengthTracer(Tracer):
     def enter(self, node: ir.Node, element: Element) -> None:
         dtype = element.value.dtype
@@ -68,26 +54,22 @@ class _LengthTracer(Tracer):
             raise Unsupported("it depends on data")
 
 
-class Shapes:
+class Shapes(Provenance):
     """Covers a whole model, and stays true through edits that keep each value's meaning.
 
     `aliases` are axes of inputs that are taken to be as long as others. Whoever relies on them must check that.
     """
 
     def __init__(self, model: ir.Model, aliases: Mapping[Length, Length] | None = None) -> None:
+        super().__init__(model)
         self.opset = model.opset_imports.get("", 0)
         self.effort = Effort()
         self.aliases = aliases or {}
-        self._model = model
         self._tracer = _LengthTracer(self)
         self._constants = Constants(self.opset, self._static_lengths, tables=True)
         self._examples = Constants(self.opset, self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
         self._lengths: set[Expr] = set()
-        self._fixed: set[ir.Value] = set()
-        self._folded: set[ir.Value] = set()
-        self._foreign: set[ir.Value | None] = set()
-        self._faults: dict[ir.Value | None, str] = {}
         self._nesting = 0
         self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
         self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
@@ -134,40 +116,18 @@ class Shapes:
         """What a value that follows from constants and shapes holds at typical lengths. It proves nothing."""
         return self._examples.evaluate(value) if value in self._fixed else None
 
-    def is_fixed(self, value: ir.Value) -> bool:
-        """Tells whether the value follows from constants and shapes alone."""
-        return value in self._fixed
-
-    def is_folded(self, value: ir.Value) -> bool:
-        """Tells whether ONNX Runtime computes the value once, when it loads the model."""
-        return value in self._folded
-
     def is_misjudged(self, value: ir.Value) -> bool:
         """Tells whether a Shape node that reads the value may give something else than the shape derived here."""
         believed = believed_lengths(value)
         return believed is not None and believed != self._dims.get(value)
 
-    def follows_foreign(self, value: ir.Value) -> bool:
-        """Tells whether it comes after another library's operator, where declarations are all that anyone knows."""
-        return value in self._foreign
-
-    def fault_before(self, value: ir.Value) -> str | None:
-        """A limit or a fault that left a shape on the way to this value unknown."""
-        return self._faults.get(value)
-
-    def is_measured(self, value: ir.Value) -> bool:
-        """Tells whether a Shape node reads the value, or one that is computed from it."""
-        return value in self._measured
-
-    @functools.cached_property
-    def _measured(self) -> set[ir.Value]:
-        nodes = nodes_of(*root_graphs(self._model))
-        return upstream(node.inputs[0] for node in nodes if kind(node) in ("Shape", "Size"))
-
     def site(self, value: ir.Value) -> Site:
         node = value.producer()
         assert node is not None
         return Site(self, self.index, node, value)
+
+    def _is_static(self, value: ir.Value) -> bool:
+        return believed_lengths(value) is not None or None not in (self._static_lengths(value) or [None])
 
     def _static_lengths(self, value: ir.Value) -> list[int | None] | None:
         if value not in self._dims or self.is_misjudged(value):
@@ -213,7 +173,7 @@ class Shapes:
             elif self._model.ir_version < _OVERRIDABLE_IR_VERSION:
                 self._folded.add(value)
         for node in graph:
-            self._classify(node)
+            self._classify(node, kind(node) in ("Shape", "Size") and self._is_static(required_input(node, 0)))
             for value, lengths in zip(node.outputs, self._derive(node), strict=True):
                 self._record(value, lengths)
 
@@ -222,26 +182,6 @@ class Shapes:
             return None if any(value.graph is graph for value in values) else length
 
         return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
-
-    def _classify(self, node: ir.Node) -> None:
-        operands = list(filter(None, node.inputs))
-        is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self._model.functions
-        if fault := next(filter(None, map(self._faults.get, operands)), None):
-            self._faults.update(dict.fromkeys(node.outputs, fault))
-        if not is_known or not self._foreign.isdisjoint(operands):
-            self._foreign.update(node.outputs)
-        if kind(node) in ("Shape", "Size"):
-            self._fixed.update(node.outputs)
-            is_static = None not in (self._static_lengths(operands[0]) or [None])
-            if is_static or believed_lengths(operands[0]) is not None:
-                self._folded.update(node.outputs)
-        elif not _is_random(node) and not any(True for _ in subgraphs(node)):
-            if node.domain == "" and self._fixed.issuperset(operands):
-                self._fixed.update(node.outputs)
-            # ONNX Runtime inlines functions first, and keeps quantised weights quantised.
-            can_fold = is_known and node.domain != DOMAIN and node.op_type != "DequantizeLinear"
-            if can_fold and self._folded.issuperset(operands):
-                self._folded.update(node.outputs)
 
     def _derive(self, node: ir.Node) -> list[Lengths]:
         nested = self._nested(node)
@@ -262,7 +202,7 @@ class Shapes:
                 return [None] * len(dims)
             if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
                 return None
-        return _believed_rank(value)
+        return believed_rank(value)
 
     def _nested(self, node: ir.Node) -> list[Lengths] | None:
         """Visits a node's bodies, or the function that it calls, and returns its outputs' shapes if they follow."""
@@ -271,50 +211,19 @@ class Shapes:
             return None
         operands = list(map(self.get, node.inputs))
         if kind(node) == "If" and len(bodies) == 2:
-            results = list(map(_common, *(self._visit(body, []) for body in bodies)))
+            results = list(map(common, *(self._visit(body, []) for body in bodies)))
             if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
                 self._folded.update(node.outputs)
             return results
         self._nesting += 1
         try:
             if kind(node) in ("Loop", "Scan") and len(bodies) == 1:
-                return self._loop(node, bodies[0], operands)
+                return loop_shapes(node, bodies[0], operands, self._visit, self._nesting <= _DEEPEST_NESTING)
             for body in bodies:
-                self._visit(body, list(map(_believed_rank, body.inputs)))
+                self._visit(body, list(map(believed_rank, body.inputs)))
             if function is None or self._nesting > _DEEPEST_NESTING:
                 return None
             found = self._visit(function.graph, [*operands, *[None] * len(function.inputs)])
-            return [
-                x if x is not None else _believed_rank(value) for x, value in zip(found, node.outputs, strict=False)
-            ]
+            return [x if x is not None else believed_rank(value) for x, value in zip(found, node.outputs, strict=False)]
         finally:
             self._nesting -= 1
-
-    def _loop(self, node: ir.Node, body: ir.Graph, operands: Sequence[Lengths]) -> list[Lengths]:
-        """Guesses that what is carried keeps its shape, and gives up whatever one turn does not bear out."""
-        if kind(node) == "Loop":
-            first, carried, rows = 1, list(operands[2:]), []
-        else:
-            count = len(operands) - (node.attributes.get_int("num_scan_inputs") or 0)
-            first, carried = 0, list(operands[:count])
-            axes = node.attributes.get_ints("scan_input_axes") or [0] * len(operands)
-            rows = [dims and [*dims[:x], *dims[x:][1:]] for dims, x in zip(operands[count:], axes, strict=False)]
-        if self._nesting > _DEEPEST_NESTING:
-            carried = [None] * len(carried)
-        for attempt in range(4):
-            counters = list(map(_believed_rank, body.inputs[: 2 * first]))
-            results = self._visit(body, [*counters, *carried, *rows])[first:]
-            kept = list(map(_common, carried, results))
-            if kept == [dims if dims is None else list(dims) for dims in carried]:
-                break
-            carried = [dims if attempt == 0 else dims and [None] * len(dims) if attempt == 1 else None for dims in kept]
-        stacks_in_front = "scan_output_axes" not in node.attributes
-        # After no turns, ONNX Runtime makes up the lengths of what is stacked.
-        stacked = [
-            [None] * (len(x) + 1) if x is not None and stacks_in_front else None for x in results[len(carried) :]
-        ]
-        return [*carried, *stacked]
-
-
-def _believed_rank(value: ir.Value) -> Lengths:
-    return None if value.shape is None else [None] * len(value.shape)
