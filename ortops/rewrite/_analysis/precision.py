@@ -109,7 +109,11 @@ class CoordinateTracer(Tracer):
         is_integer = site.output.dtype is not None and site.output.dtype.is_integer()
         if operator in _PRODUCTS[1:] and size.data_terms > 1 and self._holds_field(result):
             raise Unsupported(_MAY_CANCEL)
-        if is_integer and size.data_terms and max(map(abs, result.terms.values())) > _LARGEST_INTEGER_FACTOR:
+        if (
+            is_integer
+            and size.data_terms
+            and any(each * each > _LARGEST_INTEGER_FACTOR**2 for each in result.terms.values())
+        ):
             raise Unsupported("its integers are large, and may cancel or wrap around")
         if operator in _SUMS:
             data = [formula for (_, formula), each in zip(site.read, sizes, strict=True) if each.data_terms]

@@ -85,5 +85,7 @@ def declare_proved(model: ir.Model, shapes: Shapes, dropped: dict[ir.Value, ir.S
                 # An output keeps its names, unless a Shape node that ONNX Runtime could fold reads it.
                 keeps_names = value.is_graph_output() and not shapes.is_measured(value)
                 pairs = zip(declared, proved, strict=True)
-                merged = [x if y is None or (keeps_names and getattr(x, "value", x)) else y for x, y in pairs]
+                merged = [
+                    x if y is None or (keeps_names and (x if isinstance(x, int) else x.value)) else y for x, y in pairs
+                ]
                 declare(value, ir.Shape(merged))
