@@ -9,14 +9,21 @@ ORTOPS_CUDA_ARCHITECTURES ?= 75
 ORTOPS_CUDA ?= AUTO
 # The runtime to install: cpu or gpu.
 RUNTIME ?= cpu
+# `make check` runs clang-tidy on the files that differ from this commit.
+SINCE ?= HEAD
 
 PIP := $(BIN)/pip install --quiet
-# Without isolation the build folder stays valid, so that only what changed is compiled again.
+# Without isolation the build folder stays valid, so that only what changed is compiled again. The install is
+# editable, so a change in Python needs none.
 INSTALL = ORTOPS_CUDA=$(1) ORTOPS_CUDA_ARCHITECTURES=$(ORTOPS_CUDA_ARCHITECTURES) $(PIP) --no-build-isolation \
-	".[$(RUNTIME)]" -C build-dir=build/native -C cmake.define.ORTOPS_TESTS=$(2)
+	--editable ".[$(RUNTIME)]" -C build-dir=build/native -C cmake.define.ORTOPS_TESTS=$(2)
+
+CTEST := $(BIN)/ctest --parallel 2 --output-on-failure --no-tests=error
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+HEADERS_DIR := $(CURDIR)/build/native/headers
 
 .DELETE_ON_ERROR:
-.PHONY: demo build test lint benchmark clean
+.PHONY: demo build headers test test-kernels test-cuda-provider check lint benchmark clean
 
 demo: .venv/build.stamp
 	@echo "Building ortops. The first time takes a few minutes."
@@ -28,8 +35,24 @@ build: .venv/build.stamp
 	$(call INSTALL,$(ORTOPS_CUDA),ON)
 
 test: build .venv/test.stamp
-	$(BIN)/ctest --test-dir build/native --parallel 2 --output-on-failure --no-tests=error
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(CTEST) --test-dir build/native
+	$(PYTEST)
+
+# The loop for a change to a CPU kernel: only this machine's best instruction set, lightly optimised.
+test-kernels: headers
+	$(BIN)/cmake -S . -B build/kernels -G Ninja --log-level WARNING -DORTOPS_TESTS=ON -DORTOPS_CUDA=OFF \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -march=native -DHWY_COMPILE_ONLY_STATIC" \
+		-DORTOPS_ONNXRUNTIME_INCLUDE_DIR=$(HEADERS_DIR)/onnxruntime -DORTOPS_HIGHWAY_INCLUDE_DIR=$(HEADERS_DIR)/highway
+	$(BIN)/cmake --build build/kernels --target native_tests
+	ORTOPS_TEST_EFFORT=25 $(CTEST) --test-dir build/kernels/tests/native
+
+test-cuda-provider: build .venv/test.stamp
+	tests/cuda/provider/run
+
+check: build .venv/test.stamp .venv/lint.stamp
+	.ci/lint $(SINCE)
+	ORTOPS_TEST_EFFORT=10 $(CTEST) --test-dir build/native
+	$(PYTEST) -o pythonpath=tests -p quick_tier
 
 lint: build .venv/lint.stamp
 	.ci/lint
@@ -40,6 +63,11 @@ benchmark: build .venv/test.stamp
 
 clean:
 	rm -rf build dist wheelhouse .venv .venv-*
+
+headers: .venv/build.stamp $(HEADERS_DIR)/onnxruntime $(HEADERS_DIR)/highway
+
+$(HEADERS_DIR)/%: | .venv/build.stamp
+	$(BIN)/python cmake/fetch_headers.py $* $@
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

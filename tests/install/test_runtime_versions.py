@@ -4,24 +4,31 @@ import importlib.metadata
 import os
 import subprocess
 import sys
+import sysconfig
+import venv
 
 import pytest
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime==1.20.1", "onnxruntime"], ids=["oldest", "newest"])
 def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
-    # The two packages go in front of this environment, which has PyTorch and the tests' other needs.
-    overlay = tmp_path / "overlay"
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", overlay, wheel, runtime]
-    subprocess.run(install, check=True)
-    settings = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(overlay)}, "text": True}
+    # The new environment borrows PyTorch and the tests' other needs from this one, but not its editable ortops.
+    venv.create(tmp_path / "venv", symlinks=True)
+    python = tmp_path / "venv" / "bin" / "python"
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    unlocked = {name: value for name, value in os.environ.items() if not name.endswith("_CONSTRAINT")}
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps", wheel, runtime]
+    subprocess.run(install, check=True, env=unlocked)
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    settings = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ""}, "text": True}
 
-    probe = "import onnxruntime, ortops; print(onnxruntime.__version__, ortops.get_library_path())"
-    version, library = subprocess.check_output([sys.executable, "-c", probe], **settings).split(maxsplit=1)
-    (installed,) = importlib.metadata.distributions(name="onnxruntime", path=[str(overlay)])
+    probe = "import onnxruntime as o, ortops; print(o.__version__, ortops.__file__, ortops.get_library_path(), sep='|')"
+    version, *files = subprocess.check_output([python, "-c", probe], **settings).split("|")
+    (installed,) = importlib.metadata.distributions(name="onnxruntime", path=[str(site)])
     assert version == installed.version
-    assert library.startswith(str(overlay))
+    assert all(file.startswith(str(site)) for file in files)
 
     folders = [checkout / "tests" / "kernels", checkout / "tests" / "graphs"]
-    options = ["--quiet", "--tb=short", "--numprocesses=2", "--dist=loadfile"]
-    subprocess.run([sys.executable, "-m", "pytest", *options, *folders], check=True, **settings)
+    # The runtime never learns the instruction set, and `make test` repeats these tests on the others.
+    options = ["--quiet", "--tb=short", "--numprocesses=2", "--dist=loadfile", "-k", "not on_another_instruction_set"]
+    subprocess.run([python, "-m", "pytest", *options, *folders], check=True, **settings)
