@@ -17,14 +17,13 @@
 namespace {
 
 constexpr size_t kCapacity = size_t{32} << 30U;
-constexpr size_t kAddresses = size_t{4} << 40U;  // none is handed out twice
 constexpr size_t kPage = 64 << 10;
 
 struct Device {
   std::mutex mutex;
-  void* memory = mmap(nullptr, kAddresses, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  size_t handed_out = 0;
-  std::map<void*, size_t> blocks;
+  char* memory =
+      static_cast<char*>(mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::map<char*, size_t> blocks;
   std::map<const void*, std::string_view> foreign_kernels;  // with their mangled names
 };
 
@@ -42,7 +41,10 @@ class DeviceAtWork {
 
  private:
   static void Protect(int access) {
-    if (mprotect(TheDevice().memory, TheDevice().handed_out, access) != 0) std::abort();
+    const Device& device = TheDevice();
+    if (device.blocks.empty()) return;
+    const auto [last, bytes] = *device.blocks.rbegin();
+    if (mprotect(device.memory, last + bytes - device.memory, access) != 0) std::abort();
   }
 
   std::lock_guard<std::mutex> lock_{TheDevice().mutex};
@@ -121,23 +123,28 @@ cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
   return cudaSuccess;
 }
 
+// Takes the first gap that fits, since protecting the memory costs as much as the span in use.
 cudaError_t cudaMalloc(void** address, size_t bytes) {
-  size_t available = 0;
-  size_t total = 0;
-  cudaMemGetInfo(&available, &total);
   *address = nullptr;
   if (bytes == 0) return cudaSuccess;
+  if (bytes > kCapacity) return cudaErrorMemoryAllocation;
+  bytes = ortops::DivideUp(bytes, kPage) * kPage;
   Device& device = TheDevice();
   const std::lock_guard lock(device.mutex);
-  if (bytes > std::min(available, kAddresses - device.handed_out)) return cudaErrorMemoryAllocation;
-  *address = static_cast<char*>(device.memory) + device.handed_out;
-  device.handed_out += device.blocks[*address] = ortops::DivideUp(bytes, kPage) * kPage;
+  char* gap = device.memory;
+  for (const auto& [block, length] : device.blocks) {
+    if (gap + bytes <= block) break;
+    gap = block + length;
+  }
+  if (gap + bytes > device.memory + kCapacity) return cudaErrorMemoryAllocation;
+  device.blocks[gap] = bytes;
+  *address = gap;
   return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* address) {
   const std::lock_guard lock(TheDevice().mutex);
-  const auto block = TheDevice().blocks.extract(address);
+  const auto block = TheDevice().blocks.extract(static_cast<char*>(address));
   if (block) madvise(address, block.mapped(), MADV_DONTNEED);
   return block || address == nullptr ? cudaSuccess : cudaErrorInvalidValue;
 }
