@@ -26,6 +26,7 @@ struct Extent {
 template <int kRank, int kTaps, class Real, class Index>
 struct Footprint {
   using Taps = AxisTaps<kTaps, Real, Index>;
+  static constexpr int kTapCount = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
 
   // The taps that share y and z.
   struct Row {
@@ -72,11 +73,23 @@ struct Footprint {
   ORTOPS_DEVICE bool IsInside(const Row& row, int i) const { return row.inside && axes[0].index[i] >= 0; }
   ORTOPS_DEVICE Index Offset(const Row& row, int i) const { return row.offset + axes[0].index[i]; }
 
-  // A tap outside the image is not read and gives zeros.
+  // For a tap outside the image this loads the first pixel. A conditional load would hold one of the seven predicate
+  // registers, which limits the loads in flight.
+  template <int kCount, class T>
+  ORTOPS_DEVICE Pack<T, kCount> ReadAnyway(const T* image, const Row& row, int i) const {
+    return LoadPack<kCount>(Advance(image, IsInside(row, i) ? Offset(row, i) : Index{0}));
+  }
+
+  // A tap outside the image gives zeros. Only a small footprint has the registers to load first and choose afterwards.
   template <int kCount, class T>
   ORTOPS_DEVICE Pack<T, kCount> Read(const T* image, const Row& row, int i) const {
     Pack<T, kCount> pack{};
-    if (IsInside(row, i)) pack = LoadPack<kCount>(Advance(image, Offset(row, i)));
+    if constexpr (kTaps == 2 && kCount == 1 && kIsNarrow<Index>) {
+      const auto loaded = ReadAnyway<kCount>(image, row, i);
+      if (IsInside(row, i)) pack = loaded;
+    } else {
+      if (IsInside(row, i)) pack = LoadPack<kCount>(Advance(image, Offset(row, i)));
+    }
     return pack;
   }
 
@@ -90,6 +103,17 @@ struct Footprint {
         const Real weight = factor * row.weight * axes[0].weight[i];
         ORTOPS_UNROLL
         for (int c = 0; c < kCount; ++c) sums[c] = std::fma(weight, Widen(tap.at[c]), sums[c]);
+      }
+    });
+  }
+
+  // Adds `value`, times each tap's weight, to the taps of the channel that begins at `channel`.
+  template <class Sums>
+  ORTOPS_DEVICE void Scatter(Real value, const Sums& sums, Index channel) const {
+    ForEachRow([&](const Row& row) {
+      ORTOPS_UNROLL
+      for (int i = 0; i < kTaps; ++i) {
+        if (IsInside(row, i)) sums.Add(channel + Offset(row, i), row.weight * axes[0].weight[i] * value);
       }
     });
   }

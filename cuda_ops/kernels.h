@@ -7,8 +7,9 @@ namespace ortops::cuda {
 
 void Sample(const SampleJob& job, Host& host);
 void SampleNearest(const SampleJob& job, Host& host);
-void SampleImageGrad(const SampleGradJob& job, Host& host);
-void SampleGridGrad(const SampleGradJob& job, Host& host);
+void SampleGrad(const SampleGradJob& job, Host& host);
+// Also adds the terms of dX to `image_sums`, if those are given, in the job's arithmetic.
+void SampleGridGrad(const SampleGradJob& job, void* image_sums, Host& host);
 void Attention(const AttentionJob& job, Host& host);
 void AffineGrid(const AffineGridJob& job, Host& host);
 void AffineGridGrad(const AffineGridGradJob& job, Host& host);

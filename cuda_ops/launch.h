@@ -1,5 +1,5 @@
-// How a kernel body is started. Bodies use no shared memory, barrier or shuffle, so a host compiler can build them
-// too, and the tests run them thread by thread. The three functions declared here are all that needs a GPU.
+// How a kernel body is started. Bodies use no shared memory or barrier, so a host compiler can build them too, and the
+// tests run them thread by thread. The two functions declared here are all that needs a GPU.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "cpp_ops/core/device.h"
 #include "cpp_ops/core/portable.h"
+#include "cuda_ops/tuning.h"
 
 #ifdef __CUDACC__
 #define ORTOPS_DEVICE __device__ __forceinline__
@@ -30,12 +31,6 @@ namespace ortops::cuda {
 inline constexpr int kBlockThreads = 256;     // few enough for any number of registers
 inline constexpr int64_t kMaxGroups = 65535;  // CUDA's limit on gridDim.y
 
-struct Limits {
-  int64_t max_blocks = INT32_MAX;    // CUDA's limit on gridDim.x
-  int64_t narrow_count = 1U << 30U;  // up to here indices are int32, with room for the sum of two
-  int64_t busy_threads = 1U << 18U;  // about what the largest GPUs run at once
-};
-
 // A kernel's address, its grid, and its only argument.
 struct LaunchRequest {
   const void* entry;
@@ -44,7 +39,6 @@ struct LaunchRequest {
   size_t argument_bytes;
 };
 
-const Limits& DeviceLimits();
 // Both only queue work on the host's stream, and throw if that fails.
 void Submit(const LaunchRequest& request, Host& host);
 void Clear(void* data, size_t bytes, Host& host);
@@ -54,7 +48,7 @@ inline constexpr bool kIsNarrow = std::is_same_v<Index, int32_t>;
 
 template <class... Counts>
 bool FitNarrow(Counts... counts) {
-  return ((counts <= DeviceLimits().narrow_count) && ...);
+  return ((counts <= CurrentTuning().narrow_count) && ...);
 }
 
 template <class Body>
@@ -75,6 +69,12 @@ template <class Body>
 __global__ void Entry(const __grid_constant__ Kernel<Body> kernel) {
   kernel.RunThread(blockIdx.x, blockIdx.y, threadIdx.x);
 }
+
+template <class Body, int kResidentBlocks>
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks)
+    BoundedEntry(const __grid_constant__ Kernel<Body> kernel) {
+  kernel.RunThread(blockIdx.x, blockIdx.y, threadIdx.x);
+}
 #else
 using HostEntry = void (*)(const void* argument, uint32_t block, uint32_t group, uint32_t thread);
 
@@ -84,17 +84,35 @@ void Entry(const void* argument, uint32_t block, uint32_t group, uint32_t thread
 }
 #endif
 
+// A body may say how many of its blocks must fit on a multiprocessor. nvcc then spends the registers that this leaves
+// on loads in flight; by itself it saves registers and waits for each load.
+template <class Body, class = void>
+inline constexpr int kResidentBlocksOf = 0;
+template <class Body>
+inline constexpr int kResidentBlocksOf<Body, std::void_t<decltype(Body::kResidentBlocks)>> = Body::kResidentBlocks;
+
+template <class Body>
+const void* EntryOf() {
+#ifdef __CUDACC__
+  if constexpr (kResidentBlocksOf<Body> > 0) {
+    return reinterpret_cast<const void*>(&BoundedEntry<Body, kResidentBlocksOf<Body>>);
+  } else {
+    return reinterpret_cast<const void*>(&Entry<Body>);
+  }
+#else
+  return reinterpret_cast<const void*>(&Entry<Body>);
+#endif
+}
+
 // Queues body(item, group) for every item and group. Neighbouring threads get neighbouring items.
 template <class Body>
 void Launch(const Body& body, int64_t items, int64_t groups, Host& host) {
   static_assert(std::is_trivially_copyable_v<Body> && sizeof(Kernel<Body>) <= 4096);
-  const int64_t most = DeviceLimits().max_blocks * kBlockThreads;
+  const int64_t most = CurrentTuning().max_blocks * kBlockThreads;
   for (int64_t begin = 0; begin < items; begin += most) {
     const Kernel<Body> kernel{body, begin, std::min(items, begin + most)};
     const auto blocks = static_cast<uint32_t>(DivideUp<int64_t>(kernel.end - begin, kBlockThreads));
-    Submit(
-        {reinterpret_cast<const void*>(&Entry<Body>), blocks, static_cast<uint32_t>(groups), &kernel, sizeof(kernel)},
-        host);
+    Submit({EntryOf<Body>(), blocks, static_cast<uint32_t>(groups), &kernel, sizeof(kernel)}, host);
   }
 }
 

@@ -8,12 +8,15 @@
 namespace ortops::cuda {
 namespace {
 
-template <class T, int kPack, class IndexType>
+// A pack is made of runs of channels, and each run is one pixel's.
+template <class T, int kPack, int kRun, class IndexType>
 struct ResizeBody {
   using Index = IndexType;
   using Real = RealFor<T>;
   using Taps = LinearTaps<Real, Index>;
   using Axis = RoundedAxis<Index>;
+  static constexpr int kPixels = kPack / kRun;
+  static constexpr int kResidentBlocks = kIsNarrow<Index> && kPixels == 1 ? 4 : 0;
 
   ResizePlan<kPack, Index> plan;
   Axis x_axis, y_axis, z_axis;
@@ -32,25 +35,28 @@ struct ResizeBody {
   }
 
   // `x` and `y` hold offsets.
-  static ORTOPS_DEVICE void ReadSlice(const T* slice, const Taps (&x)[kPack], const Taps (&y)[kPack],
+  static ORTOPS_DEVICE void ReadSlice(const T* slice, const Taps (&x)[kPixels], const Taps (&y)[kPixels],
                                       Real (&values)[kPack]) {
     ORTOPS_UNROLL
-    for (int i = 0; i < kPack; ++i) {
-      const auto row = [&](Index offset) {
-        return Blend(x[i], Widen(Load(Advance(slice, offset + x[i].low))),
-                     Widen(Load(Advance(slice, offset + x[i].high))));
-      };
-      values[i] = Blend(y[i], row(y[i].low), row(y[i].high));
+    for (int i = 0; i < kPixels; ++i) {
+      const auto read = [&](Index row, Index column) { return LoadPack<kRun>(Advance(slice, row + column)); };
+      const Pack<T, kRun> corners[2][2] = {{read(y[i].low, x[i].low), read(y[i].low, x[i].high)},
+                                           {read(y[i].high, x[i].low), read(y[i].high, x[i].high)}};
+      ORTOPS_UNROLL
+      for (int c = 0; c < kRun; ++c) {
+        const auto row = [&](int j) { return Blend(x[i], Widen(corners[j][0].at[c]), Widen(corners[j][1].at[c])); };
+        values[i * kRun + c] = Blend(y[i], row(0), row(1));
+      }
     }
   }
 
   ORTOPS_DEVICE void operator()(Index item, Index /*group*/) const {
     const auto run = plan.walk.FindRun(item);
-    Taps x[kPack];
-    Taps y[kPack];
+    Taps x[kPixels];
+    Taps y[kPixels];
     ORTOPS_UNROLL
-    for (int i = 0; i < kPack; ++i) {
-      const auto pixel = plan.Locate(run.place + i);
+    for (int i = 0; i < kPixels; ++i) {
+      const auto pixel = plan.Locate(run.place + i * kRun);
       const Taps columns = x_axis.template Taps<Real>(pixel.x);
       const Taps rows = y_axis.template Taps<Real>(pixel.y);
       x[i] = {plan.ColumnOffset(columns.low, pixel.channel), plan.ColumnOffset(columns.high, pixel.channel),
@@ -83,14 +89,13 @@ struct ResizeBody {
 
 template <class T>
 void RunResizeBody(const ResizeJob& job, Host& host) {
-  if constexpr (!std::is_same_v<T, double>) {
-    const int pack = PacksPay(job, static_cast<T*>(job.output)) ? kResizePack<T> : 1;
-    if (FloatResolves(job.axes) && IsNarrow(job, job.out, job.in, pack)) {
-      if (pack > 1) return ResizeBody<T, kResizePack<T>, int32_t>::Run(job, host);
-      return ResizeBody<T, 1, int32_t>::Run(job, host);
+  VisitPacking<T>(job, [&](auto pack, auto run) {
+    if constexpr (!std::is_same_v<T, double>) {
+      if (FloatResolves(job.axes) && IsNarrow(job, job.out, job.in, pack))
+        return ResizeBody<T, decltype(pack)::value, decltype(run)::value, int32_t>::Run(job, host);
     }
-  }
-  ResizeBody<T, 1, int64_t>::Run(job, host);
+    ResizeBody<T, 1, 1, int64_t>::Run(job, host);
+  });
 }
 
 }  // namespace

@@ -5,9 +5,10 @@
 namespace ortops::cuda {
 namespace {
 
-template <class T, int kPack, class IndexType>
+template <class T, int kPack, int kRun, class IndexType>
 struct NearestBody {
   using Index = IndexType;
+  static constexpr int kPixels = kPack / kRun;
 
   ResizePlan<kPack, Index> plan;
   NearestAxis axes[kMaxRank];
@@ -26,10 +27,10 @@ struct NearestBody {
 
   ORTOPS_DEVICE void operator()(Index item, Index /*group*/) const {
     const auto run = plan.walk.FindRun(item);
-    Index offsets[kPack];
+    Index offsets[kPixels];
     ORTOPS_UNROLL
-    for (int i = 0; i < kPack; ++i) {
-      const auto pixel = plan.Locate(run.place + i);
+    for (int i = 0; i < kPixels; ++i) {
+      const auto pixel = plan.Locate(run.place + i * kRun);
       offsets[i] = plan.RowOffset(Tap(1, pixel.y)) + plan.ColumnOffset(Tap(0, pixel.x), pixel.channel);
     }
     T* to = output + run.offset;
@@ -38,7 +39,11 @@ struct NearestBody {
       const T* slice = image + plan.SliceOffset(run.volume, Tap(2, z));
       Pack<T, kPack> pack;
       ORTOPS_UNROLL
-      for (int i = 0; i < kPack; ++i) pack.at[i] = Load(Advance(slice, offsets[i]));
+      for (int i = 0; i < kPixels; ++i) {
+        const Pack<T, kRun> pixel = LoadPack<kRun>(Advance(slice, offsets[i]));
+        ORTOPS_UNROLL
+        for (int c = 0; c < kRun; ++c) pack.at[i * kRun + c] = pixel.at[c];
+      }
       StorePack(pack, to);
     }
   }
@@ -49,10 +54,10 @@ struct NearestBody {
 void ResizeNearest(const ResizeNearestJob& job, Host& host) {
   VisitBits(job.type, [&](auto bits) {
     using T = decltype(bits);
-    const int pack = PacksPay(job, static_cast<T*>(job.output)) ? kResizePack<T> : 1;
-    if (!IsNarrow(job, job.out, job.in, pack)) return NearestBody<T, 1, int64_t>::Run(job, host);
-    if (pack > 1) return NearestBody<T, kResizePack<T>, int32_t>::Run(job, host);
-    NearestBody<T, 1, int32_t>::Run(job, host);
+    VisitPacking<T>(job, [&](auto pack, auto run) {
+      if (!IsNarrow(job, job.out, job.in, pack)) return NearestBody<T, 1, 1, int64_t>::Run(job, host);
+      NearestBody<T, decltype(pack)::value, decltype(run)::value, int32_t>::Run(job, host);
+    });
   });
 }
 

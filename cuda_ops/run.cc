@@ -18,10 +18,7 @@ struct Dispatch {
     if (job.sampling.mode == Mode::kNearest) return SampleNearest(job, host);
     Sample(job, host);
   }
-  void operator()(const SampleGradJob& job) const {
-    if (job.image_grad != nullptr) SampleImageGrad(job, host);
-    if (job.grid_grad != nullptr) SampleGridGrad(job, host);
-  }
+  void operator()(const SampleGradJob& job) const { SampleGrad(job, host); }
   void operator()(const AttentionJob& job) const { Attention(job, host); }
   void operator()(const AffineGridJob& job) const { AffineGrid(job, host); }
   void operator()(const AffineGridGradJob& job) const { AffineGridGrad(job, host); }

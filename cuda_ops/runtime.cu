@@ -19,11 +19,6 @@ cudaStream_t StreamOf(Host& host) { return static_cast<cudaStream_t>(host.Stream
 
 }  // namespace
 
-const Limits& DeviceLimits() {
-  static constexpr Limits kLimits;
-  return kLimits;
-}
-
 void Submit(const LaunchRequest& request, Host& host) {
   void* arguments[] = {const_cast<void*>(request.argument)};
   const dim3 grid(request.blocks, request.groups);

@@ -13,14 +13,19 @@ struct SampleBody {
   using Real = RealFor<T>;
   using Taps = Footprint<kRank, kTaps, Real, Index>;
   // One small point leaves too few loads in flight to fill the memory bus.
-  static constexpr int kPoints = !kIsNarrow<Index> || kPack > 1 || kTaps == 4 ? 1 : kRank * kTaps <= 4 ? 4 : 2;
+  static constexpr int kLoads = kTaps == 1 ? 4 : ORTOPS_SAMPLER_LOADS;
+  static constexpr int kPoints = !kIsNarrow<Index> || kPack > 1 ? 1 : std::max(kLoads / Taps::kTapCount, 1);
+  // 2-D cubic and the long packs of small types do well by themselves, and would spill.
+  static constexpr bool kBounded = kIsNarrow<Index> && kTaps > 1 && kPack <= 4 && !(kRank == 2 && kTaps == 4);
+  static constexpr bool kLarge = Taps::kTapCount * kPack > 16;
+  static constexpr int kResidentBlocks = kBounded ? std::min(ORTOPS_SAMPLER_BLOCKS, kLarge ? 3 : 4) : 0;
 
   SamplePlan<kRank, kPoints, kPack, Index> plan;
   const T* image;
   T* output;
 
   static void Run(const SampleJob& job, Host& host) {
-    const SampleBody body{{job, true}, static_cast<const T*>(job.image), static_cast<T*>(job.output)};
+    const SampleBody body{{job, SplitChannels}, static_cast<const T*>(job.image), static_cast<T*>(job.output)};
     body.plan.Launch(body, host);
   }
 

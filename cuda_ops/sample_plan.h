@@ -9,6 +9,7 @@
 #include "cuda_ops/divisor.h"
 #include "cuda_ops/footprint.h"
 #include "cuda_ops/point_source.h"
+#include "cuda_ops/team.h"
 
 namespace ortops::cuda {
 
@@ -44,17 +45,32 @@ struct ChannelSplit {
   int64_t lanes, per_group;
 };
 
-inline ChannelSplit KeepChannelsTogether(const Sampler& sampler) { return {1, sampler.channels}; }
+inline constexpr int64_t kFewestChannels = 4;  // for one thread, or finding the footprint outweighs using it
+
+inline int64_t CountLanes(const Sampler& sampler, int pack, int64_t most) {
+  int64_t lanes = 1;
+  while (lanes < most && 2 * lanes * std::max<int64_t>(pack, kFewestChannels) <= sampler.channels) lanes *= 2;
+  return lanes;
+}
+
+// A cache line of full packs, or a warp.
+inline int64_t LanesForChannelsLast(const Sampler& sampler, int pack) {
+  return sampler.channels_last ? CountLanes(sampler, pack, pack > 1 ? 8 : kWarpThreads) : 1;
+}
 
 inline ChannelSplit SplitChannels(const Sampler& sampler, int pack, int64_t point_threads) {
-  constexpr int64_t kFewestChannels = 4;  // for one thread, or finding the footprint outweighs using it
-  const int64_t least = std::max<int64_t>(pack, kFewestChannels);
-  const int64_t most_lanes = pack > 1 ? 8 : 32;  // a cache line of full packs, or a warp
-  int64_t lanes = 1;
-  while (sampler.channels_last && lanes < most_lanes && 2 * lanes * least <= sampler.channels) lanes *= 2;
-  const int64_t groups = std::min(DivideUp(DeviceLimits().busy_threads, point_threads * lanes), kMaxGroups);
-  const int64_t unit = least * lanes;
+  const int64_t lanes = LanesForChannelsLast(sampler, pack);
+  const int64_t groups = std::min(DivideUp(CurrentTuning().busy_threads, point_threads * lanes), kMaxGroups);
+  const int64_t unit = std::max<int64_t>(pack, kFewestChannels) * lanes;
   return {lanes, DivideUp(DivideUp(sampler.channels, groups), unit) * unit};
+}
+
+// For sums over a point's channels: one group, whose lanes are a team.
+inline ChannelSplit ShareChannelsInATeam(const Sampler& sampler, int pack, int64_t point_threads) {
+  constexpr int64_t kMostPlanarLanes = 4;  // leaves a warp eight neighbouring points, which fill a sector of dY
+  const int64_t to_fill = std::min(CurrentTuning().team_threads / point_threads, kMostPlanarLanes);
+  return {sampler.channels_last ? LanesForChannelsLast(sampler, pack) : CountLanes(sampler, pack, to_fill),
+          sampler.channels};
 }
 
 // A thread takes kPoints points of one image, `pitch` apart, and kPack channels at a time.
@@ -65,10 +81,10 @@ class SamplePlan {
     Index n;
     Index points[kPoints];  // past the image's end, the last point stands in
     bool real[kPoints];     // false for those
-    Index first_channel, end_channel;
+    Index lane, first_channel, end_channel;
   };
 
-  SamplePlan(const Sampler& sampler, bool split_channels)
+  SamplePlan(const Sampler& sampler, decltype(SplitChannels)& split)
       : source_(sampler),
         extent_(sampler.in.size, sampler.in.pixel_stride),
         sampling_(sampler.sampling),
@@ -80,7 +96,7 @@ class SamplePlan {
         pitch_(ChoosePitch(sampler.out)),
         bands_(DivideUp<int64_t>(points_, int64_t{pitch_.Value()} * kPoints)),
         point_threads_(sampler.batch * bands_.Value() * pitch_.Value()),
-        split_(split_channels ? SplitChannels(sampler, kPack, point_threads_) : KeepChannelsTogether(sampler)),
+        split_(split(sampler, kPack, point_threads_)),
         lanes_(split_.lanes) {}
 
   template <class Body>
@@ -93,7 +109,8 @@ class SamplePlan {
     share.n = item;
     const Index group_begin = group * static_cast<Index>(split_.per_group);
     const Index group_end = group_begin + static_cast<Index>(split_.per_group);
-    share.first_channel = group_begin + lanes_.Peel(share.n) * kPack;
+    share.lane = lanes_.Peel(share.n);
+    share.first_channel = group_begin + share.lane * kPack;
     share.end_channel = group_end < channels_ ? group_end : channels_;
     const Index column = pitch_.Peel(share.n);
     const Index band = bands_.Peel(share.n);
@@ -117,6 +134,7 @@ class SamplePlan {
     });
   }
 
+  ORTOPS_DEVICE Index Lanes() const { return lanes_.Value(); }
   ORTOPS_DEVICE Index ChannelStep() const { return lanes_.Value() * kPack; }
   ORTOPS_DEVICE Index InputOffset(Index n, Index channel) const { return in_.Offset(n, channel, 0); }
   ORTOPS_DEVICE Index OutputOffset(Index n, Index channel, Index point) const { return out_.Offset(n, channel, point); }

@@ -13,13 +13,12 @@ struct WalkShape {
   int64_t volumes, steps, slice;
 
   // Offsets between slices are always 64-bit, so even most tensors past 2^31 elements pass.
-  bool IsNarrow(int pack) const { return FitNarrow(steps, slice, Threads(pack)); }
+  bool IsNarrow(int pack, int64_t team = 1) const { return FitNarrow(steps, slice, Threads(pack) * team); }
   int64_t Threads(int pack) const { return volumes * DivideUp(steps, RunLength(pack)) * (slice / pack); }
 
   int64_t RunLength(int pack) const {
-    constexpr int64_t kLongest = 32;
-    const int64_t affordable = volumes * steps * (slice / pack) / DeviceLimits().busy_threads;
-    return DivideUp(steps, DivideUp(steps, std::clamp<int64_t>(affordable, 1, kLongest)));
+    const int64_t affordable = volumes * steps * (slice / pack) / CurrentTuning().busy_threads;
+    return DivideUp(steps, DivideUp(steps, std::clamp<int64_t>(affordable, 1, CurrentTuning().longest_walk)));
   }
 };
 
@@ -46,9 +45,10 @@ class Walk {
         runs_(DivideUp<int64_t>(steps_, length_)),
         threads_(shape.Threads(kPack)) {}
 
+  // With a team, that many neighbouring threads share a run.
   template <class Body>
-  void Launch(const Body& body, Host& host) const {
-    cuda::Launch(body, threads_, 1, host);
+  void Launch(const Body& body, Host& host, int64_t team = 1) const {
+    cuda::Launch(body, threads_ * team, 1, host);
   }
 
   ORTOPS_DEVICE Index Slice() const { return slice_; }

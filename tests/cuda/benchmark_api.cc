@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "cuda_ops/tuning.h"
 #include "tests/cuda/runtime_node.h"
 
 #define ORTOPS_BENCHMARK_API extern "C" __attribute__((visibility("default")))
@@ -47,7 +48,7 @@ ORTOPS_BENCHMARK_API const char* AddInput(const void* data, int type, const int6
   });
 }
 
-ORTOPS_BENCHMARK_API const char* Create(const char* name, void* output) {
+ORTOPS_BENCHMARK_API const char* Create(const char* name, void* const* outputs, int output_count) {
   return ErrorOf([&] {
     Node node = std::exchange(next_node, {});
     const ortops::Inputs inputs = next_inputs;
@@ -62,7 +63,26 @@ ORTOPS_BENCHMARK_API const char* Create(const char* name, void* output) {
     if (node.overload == nullptr) throw std::invalid_argument("no overload takes these types");
     current = std::make_unique<RuntimeNode>(node, nullptr);
     current->inputs = inputs;
-    current->outputs[0].data = output;
+    for (int i = 0; i < output_count; ++i) current->outputs.at(i).data = outputs[i];
+  });
+}
+
+// Sets one member of the kernels' tuning, and all others to their defaults. An empty name sets none.
+ORTOPS_BENCHMARK_API const char* Tune(const char* name, int64_t value) {
+  return ErrorOf([&] {
+    ortops::cuda::Tuning& tuning = ortops::cuda::CurrentTuning() = {};
+    const std::string member = name;
+    if (member == "busy_threads") {
+      tuning.busy_threads = value;
+    } else if (member == "team_threads") {
+      tuning.team_threads = value;
+    } else if (member == "longest_walk") {
+      tuning.longest_walk = value;
+    } else if (member == "fuse_gradients") {
+      tuning.fuse_gradients = value != 0;
+    } else if (!member.empty()) {
+      throw std::invalid_argument("the tuning has no " + member);
+    }
   });
 }
 

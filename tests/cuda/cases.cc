@@ -105,11 +105,31 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
       recipe.out.back() = 33;
       named(Build(recipe));
     }
+    // Each element of dX has enough readers for a team, and with the longer rows for several strips.
+    Recipe enlarged = SeededRecipe(FindOperator("ResizeTrilinearGrad"), seed, 300);
+    enlarged.batch = 1;
+    enlarged.channels = 2;
+    enlarged.in = {3, 2, 3};
+    enlarged.out = {4, 11, seed % 2 == 0 ? 13 : 290};
+    named(Build(enlarged));
   }
 }
 
 bool IsRepeatable(const Case& call) {
   return !call.Is("GridSampleGrad") || call.Flag("deterministic") || !call.wanted[0];
+}
+
+cuda::Tuning AsIfLarge(int64_t busy_threads) {
+  cuda::Tuning tuning;
+  tuning.busy_threads = busy_threads;
+  return tuning;
+}
+
+cuda::Tuning AsIfHuge() {
+  cuda::Tuning tuning = AsIfLarge(50);
+  tuning.max_blocks = 2;
+  tuning.narrow_count = 0;
+  return tuning;
 }
 
 Oracle::Oracle(const Case& call) : call_(call), reference_(Reference(call)), near_cpu_(reference_) {

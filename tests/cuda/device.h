@@ -7,7 +7,7 @@
 
 namespace ortops::testing::device {
 
-// All but the first throw std::runtime_error on failure.
+// All throw std::runtime_error on failure.
 const char* WhyMissing();  // null if the device is there
 void* Stream();            // not the default stream
 

@@ -13,34 +13,25 @@
 namespace ortops::testing {
 namespace {
 
-Results RunEmulated(const Case& call, const Emulation& emulation, Guard guard = Guard::kAfter) {
-  const struct Restore {
-    ~Restore() { CurrentEmulation() = {}; }
-  } restore;
-  CurrentEmulation() = emulation;
+Results RunEmulated(const Case& call, const cuda::Tuning& tuning, Guard guard = Guard::kAfter) {
+  const Tuned tuned(tuning);
   return Run(call, cuda::Run, {guard});
 }
 
-Emulation Reversed() {
-  Emulation emulation;
-  emulation.reversed = true;
-  return emulation;
+Results RunReversed(const Case& call, const cuda::Tuning& tuning) {
+  const struct Restore {
+    ~Restore() { CurrentEmulation() = {}; }
+  } restore;
+  CurrentEmulation().reversed = true;
+  return RunEmulated(call, tuning, Guard::kBefore);
 }
 
-// Small cases spread as thinly as they can. Large ones give a thread all channels and long walks.
 ORTOPS_TEST(GeometryOfLargeTensorsGivesTheSameBits) {
-  Emulation busy = Reversed();
+  size_t count = 0;
   ForEachCase([&](const Case& call) {
-    busy.limits.busy_threads = busy.limits.busy_threads == 1 ? 100 : 1;
-    const Results results = RunEmulated(call, busy, Guard::kBefore);
+    const Results results = RunReversed(call, AsIfLarge(++count % 2 == 0 ? 100 : 1));
     IsRepeatable(call) ? Report(CompareBits(RunEmulated(call, {}), results)) : Oracle(call).Check(results);
   });
-}
-
-ORTOPS_TEST(WideIndicesAndSplitLaunches) {
-  Emulation huge;
-  huge.limits = {2, 0, 50};
-  ForEachCase([&](const Case& call) { Oracle(call).Check(RunEmulated(call, huge)); });
 }
 
 ORTOPS_TEST(ChannelGroupsStayWithinTheLaunchLimit) {

@@ -89,10 +89,8 @@ std::function<void()> device::Capture(const std::function<void()>& queue) {
 
 namespace ortops::cuda {
 
-const Limits& DeviceLimits() { return testing::CurrentEmulation().limits; }
-
 void Submit(const LaunchRequest& request, Host& host) {
-  if (request.blocks < 1 || request.blocks > DeviceLimits().max_blocks || request.groups < 1 ||
+  if (request.blocks < 1 || request.blocks > CurrentTuning().max_blocks || request.groups < 1 ||
       request.groups > kMaxGroups) {
     throw std::runtime_error("CUDA would refuse the launch's grid");
   }

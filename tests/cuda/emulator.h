@@ -6,7 +6,6 @@
 namespace ortops::testing {
 
 struct Emulation {
-  cuda::Limits limits;    // lower ones send small cases down the paths of huge ones
   bool reversed = false;  // the order of threads
   bool launches_fail = false;
 };

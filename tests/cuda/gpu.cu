@@ -24,7 +24,10 @@ void Finish(cudaError_t queued) {
 const char* WhyMissing() {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
-  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+  if (error == cudaErrorNoDevice || error == cudaErrorInsufficientDriver || error == cudaErrorStubLibrary)
+    return cudaGetErrorString(error);
+  Check(error);
+  return nullptr;
 }
 
 // A blocking stream: during a capture, any use of the default stream is then an error.

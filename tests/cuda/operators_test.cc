@@ -92,6 +92,24 @@ ORTOPS_TEST(EveryCaseRunsAndReplaysFromAGraph) {
   });
 }
 
+// With the tuning as it is, no case is large enough for a walk of more than one step, or for 64-bit indices.
+ORTOPS_TEST(EveryCaseRunsOnThePathsOfLargeTensors) {
+  SkipWithoutDevice();
+  cuda::Tuning alone = AsIfLarge(1);
+  alone.team_threads = 0;
+  size_t count = 0;
+  ForEachCase([&](const Case& call) {
+    const Oracle oracle(call);
+    alone.fuse_gradients = ++count % 3 != 0;
+    for (const cuda::Tuning& tuning : {alone, AsIfHuge()}) {
+      const Tuned tuned(tuning);
+      DeviceCall run(call);
+      run.runtime.Compute();
+      oracle.Check(run.TakeResults());
+    }
+  });
+}
+
 ORTOPS_TEST(EmptyTensorsGiveTheCpuResults) {
   SkipWithoutDevice();
   for (const char* name : {"GridSample", "GridSampleGrad", "FieldWarp", "AffineGridGrad", "DeformableAttention"}) {

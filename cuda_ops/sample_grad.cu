@@ -1,4 +1,4 @@
-// dX of GridSampleGrad: every point adds into its taps.
+// GridSampleGrad. For dX every point adds into its taps, in the kernel of dgrid if that runs too.
 #include <type_traits>
 
 #include "cuda_ops/kernels.h"
@@ -23,20 +23,12 @@ struct ScatterBody {
     const auto share = plan.FindShare(item, group);
     Footprint<kRank, kTaps, Real, Index> footprints[1];
     plan.Place(share, footprints);
-    const auto& footprint = footprints[0];
     ORTOPS_ROLLED
     for (Index c = share.first_channel; c < share.end_channel; c += plan.ChannelStep()) {
       const Index at[] = {plan.OutputOffset(share.n, c, share.points[0])};
       Real upstream[1];
       Gather(output_grad, type, at, upstream);
-      const Index channel = plan.InputOffset(share.n, c);
-      footprint.ForEachRow([&](const auto& row) {
-        ORTOPS_UNROLL
-        for (int i = 0; i < kTaps; ++i) {
-          if (!footprint.IsInside(row, i)) continue;
-          sums.Add(channel + footprint.Offset(row, i), row.weight * footprint.axes[0].weight[i] * upstream[0]);
-        }
-      });
+      footprints[0].Scatter(upstream[0], sums, plan.InputOffset(share.n, c));
     }
   }
 };
@@ -55,23 +47,29 @@ struct TotalBody {
 };
 
 template <class Index, class Sums>
-void Scatter(const SampleGradJob& job, const Sums& sums, Host& host) {
+void RunScatterBody(const SampleGradJob& job, const Sums& sums, Host& host) {
   VisitSampling(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
     using Body = ScatterBody<Sums, decltype(rank)::value, decltype(taps)::value, Index>;
-    const Body body{{job, true}, job.output_grad, job.type, sums};
+    const Body body{{job, SplitChannels}, job.output_grad, job.type, sums};
     body.plan.Launch(body, host);
   });
 }
 
+template <class Sums>
+void Scatter(const SampleGradJob& job, const Sums& sums, Host& host) {
+  if constexpr (std::is_same_v<typename Sums::Real, float>) {
+    if (IsNarrow(job)) return RunScatterBody<int32_t>(job, sums, host);
+  }
+  RunScatterBody<int64_t>(job, sums, host);
+}
+
 template <class T>
-void SumAtomically(const SampleGradJob& job, int64_t count, Host& host) {
+void SumAtomically(const SampleGradJob& job, int64_t count, bool with_grid_grad, Host& host) {
   using Real = RealFor<T>;
-  using NarrowIndex = std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>;
   constexpr bool kInPlace = std::is_same_v<T, Real>;
   const AtomicSums<Real> sums{kInPlace ? static_cast<Real*>(job.image_grad) : ScratchArray<Real>(count, host)};
   Clear(sums.sums, static_cast<size_t>(count) * sizeof(Real), host);
-  const auto scatter = IsNarrow(job) ? Scatter<NarrowIndex, AtomicSums<Real>> : Scatter<int64_t, AtomicSums<Real>>;
-  scatter(job, sums, host);
+  with_grid_grad ? SampleGridGrad(job, sums.sums, host) : Scatter(job, sums, host);
   if constexpr (!kInPlace) Launch(TotalBody<AtomicSums<Real>>{sums, job.image_grad, job.type}, count, 1, host);
 }
 
@@ -83,20 +81,24 @@ void SumRepeatably(const SampleGradJob& job, int64_t count, Host& host) {
   void* memory = host.Scratch(Sums::Bytes(count));
   Clear(memory, Sums::Bytes(count), host);
   Sums sums(memory, count, most_terms);
-  Scatter<int64_t>(job, sums, host);
+  Scatter(job, sums, host);
   sums.StartSecondRound();
-  Scatter<int64_t>(job, sums, host);
+  Scatter(job, sums, host);
   Launch(TotalBody<Sums>{sums, job.image_grad, job.type}, count, 1, host);
 }
 
 }  // namespace
 
-void SampleImageGrad(const SampleGradJob& job, Host& host) {
+void SampleGrad(const SampleGradJob& job, Host& host) {
+  const bool fused = job.image_grad != nullptr && job.grid_grad != nullptr && !job.deterministic &&
+                     job.sampling.mode != Mode::kNearest && CurrentTuning().fuse_gradients;
+  if (job.grid_grad != nullptr && !fused) SampleGridGrad(job, nullptr, host);
+  if (job.image_grad == nullptr) return;
   const int64_t count = job.batch * job.in.batch_stride;
   VisitFloating(job.type, [&](auto element) {
     using T = decltype(element);
     if (job.deterministic) return SumRepeatably<RealFor<T>>(job, count, host);
-    SumAtomically<T>(job, count, host);
+    SumAtomically<T>(job, count, fused, host);
   });
 }
 
