@@ -89,13 +89,15 @@ struct ResizeBody {
 
 template <class T>
 void RunResizeBody(const ResizeJob& job, Host& host) {
-  VisitPacking<T>(job, [&](auto pack, auto run) {
-    if constexpr (!std::is_same_v<T, double>) {
-      if (FloatResolves(job.axes) && IsNarrow(job, job.out, job.in, pack))
-        return ResizeBody<T, decltype(pack)::value, decltype(run)::value, int32_t>::Run(job, host);
-    }
+  if constexpr (std::is_same_v<T, double>) {
     ResizeBody<T, 1, 1, int64_t>::Run(job, host);
-  });
+  } else {
+    VisitPacking<T>(job, [&](auto pack, auto run) {
+      if (!FloatResolves(job.axes) || !IsNarrow(job, job.out, job.in, pack))
+        return ResizeBody<T, 1, 1, int64_t>::Run(job, host);
+      ResizeBody<T, decltype(pack)::value, decltype(run)::value, int32_t>::Run(job, host);
+    });
+  }
 }
 
 }  // namespace
