@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._passes import annotate, declarations, hiding, placement, standard
+from ortops.rewrite._passes import annotate, declarations, frames, gathers, hiding, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
@@ -40,6 +40,8 @@ def _drop_unproved_declarations(rewrite: Rewrite) -> dict[ir.Value, ir.Shape]:
 def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False) -> Report:
     rewrite = _begin(model, must_be_standard=portable)
     dropped = _drop_unproved_declarations(rewrite)
+    if fuse:
+        gathers.replace(rewrite)
     rewrite.apply(STANDARD_RULES)
     if not any(map(is_ours, rewrite.nodes())):
         for value, shape in dropped.items():
@@ -47,6 +49,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
     else:
         if fuse:
             fusing.fuse(rewrite)
+            frames.fold(rewrite)
         declarations.declare_proved(model, rewrite.shapes, dropped)
         hiding.hide_from_wrong_inference(rewrite)
         if portable:
