@@ -58,8 +58,9 @@ lint: build .venv/lint.stamp
 	.ci/lint
 
 benchmark: build .venv/test.stamp
-	$(PIP) --no-deps openvino
+	$(PIP) --no-deps openvino ncnn opencv-python-headless
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/images.py
 
 clean:
 	rm -rf build dist wheelhouse .venv .venv-*

@@ -6,34 +6,37 @@ import argparse
 import statistics
 from collections.abc import Mapping
 
+import child_peers
 import harness
 import numpy as np
-import openvino_peer
 from report import Report, Row, describe_machine, select
 from workloads import Job, Workload
 
-PEERS = ("ONNX Runtime", "PyTorch", "OpenVINO")
+PEERS = ("ONNX Runtime", "PyTorch", "OpenVINO", "ncnn")
 _TIE_SHARE = 1e-3  # peers round the ties of nearest differently
 
 
 def make_row(name: str, seconds: Mapping[str, float], peers: tuple[str, ...]) -> Row:
-    """Lays out one race of "ortops", "copy" and those of `peers` that ran."""
+    """Lays out one race of "ortops", "copy", and those of `peers` and "baseline" that ran."""
     row: Row = {"workload": name}
     row |= {f"{who} ms": 1e3 * seconds[who] if who in seconds else None for who in (*peers, "ortops", "copy")}
     row["ortops ÷ copy"] = seconds["ortops"] / seconds["copy"]
+    if "baseline" in seconds:
+        row |= {"baseline ms": 1e3 * seconds["baseline"], "gain": seconds["baseline"] / seconds["ortops"]}
     if peers:
         row["speed-up"] = min(seconds[peer] for peer in peers if peer in seconds) / seconds["ortops"]
     return row
 
 
 def summarize(report: Report) -> None:
-    for column in ("ortops ms", "ortops ÷ copy", "speed-up"):
+    for column in ("ortops ms", "ortops ÷ copy", "gain", "speed-up"):
         if column in report.rows[0]:
             mean = statistics.geometric_mean(row[column] for row in report.rows)
             report.add_note(f"Geometric mean of {column}: {mean:.2f}.")
-    if "speed-up" in report.rows[0]:
-        worst = min(report.rows, key=lambda row: row["speed-up"])
-        report.add_note(f"The speed-up is over the fastest peer. Least: {worst['speed-up']:.2f}, {worst['workload']}.")
+    for column, rival in (("gain", "the baseline"), ("speed-up", "the fastest peer")):
+        if column in report.rows[0]:
+            least, name = min((row[column], row["workload"]) for row in report.rows)
+            report.add_note(f"The {column} is over {rival}. Least: {least:.2f}, {name}.")
     report.finish()
 
 
@@ -41,8 +44,8 @@ class _Peers:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._torch = harness.import_torch(threads)
-        self._openvino = openvino_peer.OpenVino() if openvino_peer.is_installed() else None
-        self.distributions = ["torch", "openvino"] if self._openvino else ["torch"]
+        self._children = child_peers.installed()
+        self.distributions = ["torch", *(child.distribution for child in self._children)]
         self.remarks: dict[str, list[str]] = {}
 
     def prepare(self, name: str, job: Job, ours: np.ndarray) -> dict[str, harness.Timer]:
@@ -56,12 +59,12 @@ class _Peers:
         timers = {"PyTorch": harness.timer(job.torch_call, *tensors)}
         timers["ONNX Runtime"] = harness.timer(stock.run, None, job.inputs)
         results = {"ONNX Runtime": stock.run(None, job.inputs)[0]}
-        if self._openvino:
+        for child in (child for child in self._children if child.takes(job)):
             try:
-                results["OpenVINO"] = self._openvino.load(job, self._threads)
-                timers["OpenVINO"] = self._openvino.time
-            except openvino_peer.OpenVinoError as error:
-                self.remark(f"OpenVINO {error}", name)
+                results[child.name] = child.load(job, self._threads)
+                timers[child.name] = child.time
+            except child_peers.PeerError as error:
+                self.remark(str(error), name)
         for peer, result in results.items():
             if harness.disagreement(result, expected, tolerance, _TIE_SHARE):
                 self.remark(f"{peer} disagrees with PyTorch, and its time still counts", name)
@@ -72,20 +75,17 @@ class _Peers:
 
 
 def _measure(name: str, job: Job, peers: _Peers | None, arguments: argparse.Namespace) -> dict[str, float]:
-    session = harness.make_session(harness.optimize(job.model), arguments.threads)
-    timers = {
-        "ortops": harness.timer(session.run, None, job.inputs),
-        "copy": harness.copy_timer(job.touched_bytes, arguments.threads),
-    }
+    session, timers = harness.our_timers(harness.optimize(job.model), job.inputs, arguments.threads, arguments.baseline)
+    timers["copy"] = harness.copy_timer(job.touched_bytes, arguments.threads)
     if peers is None:
         return harness.race(timers, arguments.seconds / 4)
     timers |= peers.prepare(name, job, session.run(None, job.inputs)[0])
-    try:
-        return harness.race(timers, arguments.seconds)
-    except openvino_peer.OpenVinoError as error:
-        peers.remark(f"OpenVINO {error}", name)
-        del timers["OpenVINO"]
-        return harness.race(timers, arguments.seconds)
+    while True:
+        try:
+            return harness.race(timers, arguments.seconds)
+        except child_peers.PeerError as error:
+            peers.remark(str(error), name)
+            del timers[error.peer]
 
 
 def compare(workloads: Mapping[str, Workload], arguments: argparse.Namespace) -> Report:

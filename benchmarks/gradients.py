@@ -53,13 +53,10 @@ def _measure(name: str, workload: Workload, arguments: argparse.Namespace) -> di
     job = workload.build()
     dy = random_image(job.output_shape, seed=2) - 0.5
     model, inputs = _gradient_model(workload, job, dy)
-    session = harness.make_session(model, arguments.threads)
+    session, timers = harness.our_timers(model, inputs, arguments.threads, arguments.baseline)
     ours = session.run(None, inputs)
     touched = sum(array.nbytes for array in (*inputs.values(), *ours))
-    timers = {
-        "ortops": harness.timer(session.run, None, inputs),
-        "copy": harness.copy_timer(touched, arguments.threads),
-    }
+    timers["copy"] = harness.copy_timer(touched, arguments.threads)
     if arguments.ours_only:
         return harness.race(timers, arguments.seconds / 4)
     timers["PyTorch"] = _torch_timer(name, job, dy, ours, arguments.threads)

@@ -9,6 +9,7 @@ import platform
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import ModuleType
 
 # Read when the libraries load. Idle threads must sleep, or they take time from the next in turn.
@@ -42,9 +43,16 @@ def import_torch(threads: int) -> ModuleType:
     return torch
 
 
-def make_session(model: onnx.ModelProto, threads: int, *, arena: bool = True) -> onnxruntime.InferenceSession:
-    """Returns a CPU session whose threads sleep when idle. Standard nodes run on the stock kernels."""
-    options = ortops.session_options()
+def make_session(
+    model: onnx.ModelProto, threads: int, *, arena: bool = True, library: Path | None = None
+) -> onnxruntime.InferenceSession:
+    """Returns a CPU session whose threads sleep when idle. Standard nodes run on the stock kernels.
+
+    Our nodes run on the installed library, or on another build of it.
+    """
+    options = onnxruntime.SessionOptions() if library else ortops.session_options()
+    if library:
+        options.register_custom_ops_library(str(library.resolve()))
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = arena
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -66,6 +74,16 @@ def timer(call: Callable[..., object], *arguments: object) -> Timer:
         return time.perf_counter() - start
 
     return run
+
+
+def our_timers(
+    model: onnx.ModelProto, inputs: Mapping[str, np.ndarray], threads: int, baseline: Path | None
+) -> tuple[onnxruntime.InferenceSession, dict[str, Timer]]:
+    """Returns our session, and the timers of "ortops" and, given another build of the library, "baseline"."""
+    sessions = {"ortops": make_session(model, threads)}
+    if baseline:
+        sessions["baseline"] = make_session(model, threads, library=baseline)
+    return sessions["ortops"], {who: timer(session.run, None, inputs) for who, session in sessions.items()}
 
 
 @functools.cache

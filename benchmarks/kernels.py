@@ -1,4 +1,4 @@
-"""Times the forward kernels beside stock ONNX Runtime, PyTorch, OpenVINO (if installed) and a plain copy."""
+"""Times the forward kernels beside stock ONNX Runtime, PyTorch, OpenVINO and ncnn (if installed), and a plain copy."""
 
 from pathlib import Path
 

@@ -31,6 +31,7 @@ def make_parser(description: str | None, seconds: float, *, peers: bool = True) 
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     if peers:
         parser.add_argument("--ours-only", action="store_true", help="for tuning: no peers and no check of results")
+        parser.add_argument("--baseline", type=Path, metavar="LIBRARY", help="also time this build of libortops")
     return parser
 
 
