@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from onnx import TensorProto
 
-from ortops import _shape_rules
+from ortops._shape_rules import resizes, samplers
 from ortops._signature import Attribute, Operator, Overload, Parameter
 
 DOMAIN = "ai.onnx.contrib"
@@ -46,6 +48,7 @@ def _flag(name: str) -> Attribute:
 
 _FLOAT_OVERLOADS = tuple(Overload({"T": data, **_FIXED_TYPES}) for data in FLOAT_TYPES)
 _SAMPLER_OVERLOADS = _sampler_overloads(IMAGE_TYPES + LABEL_TYPES)
+_BYTE_FIELD_OVERLOAD = Overload({"T": TensorProto.FLOAT, "G": TensorProto.UINT8, **_FIXED_TYPES})
 
 _ALIGN_CORNERS = _flag("align_corners")
 _CHANNELS_LAST = _flag("channels_last")
@@ -60,6 +63,8 @@ _TRANSFORMATION = Attribute(
     "coordinate_transformation_mode",
     ("half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"),
 )
+_REDUCED_AXIS = Attribute("axis", (1, 2))
+_ANY_NUMBER = (-math.inf, math.inf)
 
 _TABLE = (
     Operator(
@@ -69,7 +74,7 @@ _TABLE = (
         _parameters(Y="T"),
         (*_SAMPLING, _CHANNELS_LAST, _PLANAR_GRID),
         _SAMPLER_OVERLOADS,
-        _shape_rules.grid_sample,
+        samplers.grid_sample,
     ),
     Operator(
         "AffineGrid",
@@ -78,7 +83,7 @@ _TABLE = (
         _parameters(grid="T"),
         (_ALIGN_CORNERS,),
         _FLOAT_OVERLOADS,
-        _shape_rules.affine_grid,
+        samplers.affine_grid,
     ),
     Operator(
         "ResizeTrilinear",
@@ -87,7 +92,7 @@ _TABLE = (
         _parameters(Y="T"),
         (_TRANSFORMATION, _CHANNELS_LAST),
         _resize_overloads(IMAGE_TYPES, TensorProto.DOUBLE, TensorProto.FLOAT),
-        _shape_rules.resize,
+        resizes.resize,
     ),
     Operator(
         "ResizeNearest",
@@ -100,7 +105,55 @@ _TABLE = (
             _CHANNELS_LAST,
         ),
         _resize_overloads(IMAGE_TYPES + LABEL_TYPES, TensorProto.FLOAT),
-        _shape_rules.resize,
+        resizes.resize,
+    ),
+    Operator(
+        "Resize2D",
+        "Resizes an image by linear or cubic interpolation.",
+        _parameters(X="T", target="S"),
+        _parameters(Y="T"),
+        (
+            Attribute("mode", ("linear", "cubic")),
+            _TRANSFORMATION,
+            Attribute("cubic_coeff_a", (-0.75,), bounds=_ANY_NUMBER),
+            _flag("exclude_outside"),
+            _CHANNELS_LAST,
+        ),
+        _resize_overloads(IMAGE_TYPES, TensorProto.FLOAT),
+        resizes.resize_2d,
+    ),
+    Operator(
+        "ResizeArgMax",
+        "Resizes linearly, and gives the index of the largest value along an axis.",
+        _parameters(X="T", target="S"),
+        _parameters(Y="I"),
+        (_REDUCED_AXIS, _TRANSFORMATION, _flag("select_last_index")),
+        _resize_overloads(FLOAT_TYPES, TensorProto.FLOAT),
+        resizes.resize_arg_max,
+    ),
+    Operator(
+        "ResizeSoftmaxSum",
+        "Resizes linearly, and sums the softmax along an axis with weights.",
+        _parameters(X="T", target="S", weights="T"),
+        _parameters(Y="T"),
+        (_REDUCED_AXIS, _TRANSFORMATION),
+        _resize_overloads(FLOAT_TYPES, TensorProto.FLOAT),
+        resizes.resize_softmax_sum,
+    ),
+    Operator(
+        "RoiAlign",
+        "Averages linear samples over the bins of each region.",
+        _parameters(X="T", rois="T", batch_indices="I"),
+        _parameters(Y="T"),
+        (
+            Attribute("coordinate_transformation_mode", ("half_pixel", "output_half_pixel")),
+            Attribute("output_height", (1,), bounds=(1, math.inf)),
+            Attribute("output_width", (1,), bounds=(1, math.inf)),
+            Attribute("sampling_ratio", (0,), bounds=(0, 1024)),
+            Attribute("spatial_scale", (1.0,), bounds=_ANY_NUMBER),
+        ),
+        _FLOAT_OVERLOADS,
+        samplers.roi_align,
     ),
     Operator(
         "MatrixWarp",
@@ -111,10 +164,10 @@ _TABLE = (
             *_SAMPLING,
             Attribute("units", ("normalized", "pixels", "fraction")),
             _CHANNELS_LAST,
-            Attribute("divisor_guard", (0.0,)),
+            Attribute("divisor_guard", (0.0,), bounds=(0, math.inf)),
         ),
         _SAMPLER_OVERLOADS,
-        _shape_rules.matrix_warp,
+        samplers.matrix_warp,
     ),
     Operator(
         "FieldWarp",
@@ -129,8 +182,8 @@ _TABLE = (
             _CHANNELS_LAST,
             _PLANAR_GRID,
         ),
-        _SAMPLER_OVERLOADS,
-        _shape_rules.field_warp,
+        (*_SAMPLER_OVERLOADS, _BYTE_FIELD_OVERLOAD),
+        samplers.field_warp,
     ),
     Operator(
         "WindowSample",
@@ -139,16 +192,25 @@ _TABLE = (
         _parameters(Y="T"),
         (*_SAMPLING, _PIXEL_UNITS, _CHANNELS_LAST),
         _SAMPLER_OVERLOADS,
-        _shape_rules.window_sample,
+        samplers.window_sample,
     ),
     Operator(
         "DeformableAttention",
         "Samples several feature levels, weights the samples and sums them.",
-        _parameters(value="T", level_sizes="I", locations="G", weights="T"),
+        _parameters(value="T", level_sizes="I", locations="G", weights="T", level_points="I?"),
         _parameters(Y="T"),
         (*_SAMPLING, Attribute("units", ("fraction", "normalized", "pixels"))),
         _sampler_overloads(FLOAT_TYPES),
-        _shape_rules.deformable_attention,
+        samplers.deformable_attention,
+    ),
+    Operator(
+        "LocalCorrelation",
+        "Multiplies each sample with its query's features, and sums over the channels.",
+        _parameters(X="T", features="T", points="G", offsets="G?"),
+        _parameters(Y="T"),
+        (*_SAMPLING, _PIXEL_UNITS),
+        _sampler_overloads(FLOAT_TYPES),
+        samplers.local_correlation,
     ),
     Operator(
         "GridSampleGrad",
@@ -157,7 +219,7 @@ _TABLE = (
         _parameters(dX="T?", dgrid="G?"),
         (*_SAMPLING, _CHANNELS_LAST, _PLANAR_GRID, _flag("deterministic")),
         _sampler_overloads(FLOAT_TYPES),
-        _shape_rules.grid_sample_grad,
+        samplers.grid_sample_grad,
     ),
     Operator(
         "AffineGridGrad",
@@ -166,7 +228,7 @@ _TABLE = (
         _parameters(dtheta="T"),
         (_ALIGN_CORNERS,),
         _FLOAT_OVERLOADS,
-        _shape_rules.affine_grid_grad,
+        samplers.affine_grid_grad,
     ),
     Operator(
         "ResizeTrilinearGrad",
@@ -175,7 +237,7 @@ _TABLE = (
         _parameters(dX="T"),
         (_TRANSFORMATION, _CHANNELS_LAST),
         _resize_overloads(FLOAT_TYPES, TensorProto.DOUBLE, TensorProto.FLOAT),
-        _shape_rules.resize_grad,
+        resizes.resize_grad,
     ),
 )
 

@@ -15,6 +15,8 @@ from ortops._shape_rules import Known, Shapes
 
 AttributeValue = str | int | float
 
+_LOWER_LIMITS = {-math.inf: "", 0: " that is not negative", 1: " that is positive"}
+
 
 def type_name(elem_type: int) -> str:
     """Returns ONNX's name for an element type, such as `float` or `int64`."""
@@ -23,11 +25,12 @@ def type_name(elem_type: int) -> str:
 
 @dataclass(frozen=True)
 class Attribute:
-    """An attribute takes one of `values`, the default first. A float takes any finite value from 0 up."""
+    """An attribute takes one of `values`, the default first. With `bounds`, it takes any number within them."""
 
     name: str
     values: tuple[AttributeValue, ...]
     spellings: Mapping[str, str] = field(default_factory=dict)
+    bounds: tuple[float, float] | None = None
 
     @property
     def default(self) -> AttributeValue:
@@ -35,10 +38,8 @@ class Attribute:
 
     def canonical(self, value: Any) -> AttributeValue:
         """Returns `value` as the table spells it, or raises ValueError."""
-        if isinstance(self.default, float):
-            if isinstance(value, numbers.Real) and 0 <= float(value) < math.inf:
-                return float(value)
-            raise ValueError(f"{self.name} must be a finite number that is not negative, but is {value!r}")
+        if self.bounds is not None:
+            return self._number(value, *self.bounds)
         if isinstance(value, bytes):
             value = value.decode(errors="replace")
         if isinstance(value, str):
@@ -47,6 +48,16 @@ class Attribute:
             return self.values[self.values.index(value)]  # type: ignore[arg-type]
         allowed = ", ".join(map(str, (*self.values, *self.spellings)))
         raise ValueError(f"{self.name} must be one of {allowed}, but is {value!r}")
+
+    def _number(self, value: Any, low: float, high: float) -> int | float:
+        whole = isinstance(self.default, int)
+        largest = np.iinfo(np.int64).max if whole else float(np.finfo(np.float32).max)
+        if isinstance(value, numbers.Integral if whole else numbers.Real):
+            number = int(value) if whole else float(value)  # type: ignore[call-overload]
+            if low <= number <= high and abs(number) <= largest:
+                return number
+        limits = f" from {low} to {high}" if high < math.inf else _LOWER_LIMITS[low]
+        raise ValueError(f"{self.name} must be a {'whole' if whole else 'finite'} number{limits}, but is {value!r}")
 
 
 @dataclass(frozen=True)

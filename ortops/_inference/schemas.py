@@ -73,7 +73,7 @@ def _formal(parameter: Parameter) -> OpSchema.FormalParameter:
 def _schema(operator: Operator) -> OpSchema:
     constraints = [
         (variable, sorted({f"tensor({type_name(each.types[variable])})" for each in operator.overloads}), "")
-        for variable in dict.fromkeys(parameter.type_variable for parameter in operator.inputs)
+        for variable in dict.fromkeys(parameter.type_variable for parameter in (*operator.inputs, *operator.outputs))
     ]
     schema = OpSchema(
         operator.name,

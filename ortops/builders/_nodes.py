@@ -81,6 +81,67 @@ def resize_nearest(
     return _node("ResizeNearest", locals())
 
 
+def resize_2d(
+    X: str = "X",
+    target: str = "target",
+    Y: str = "Y",
+    *,
+    mode: Literal["linear", "cubic"] = "linear",
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    channels_last: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes the image `X` to `target`: two int64 sizes or two float scales."""
+    return _node("Resize2D", locals())
+
+
+def resize_arg_max(
+    X: str = "X",
+    target: str = "target",
+    Y: str = "Y",
+    *,
+    axis: Literal[1, 2] = 1,
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    select_last_index: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes `X` linearly to `target`, and gives the index of the largest value along `axis`."""
+    return _node("ResizeArgMax", locals())
+
+
+def resize_softmax_sum(
+    X: str = "X",
+    target: str = "target",
+    weights: str = "weights",
+    Y: str = "Y",
+    *,
+    axis: Literal[1, 2] = 1,
+    coordinate_transformation_mode: Transformation = "half_pixel",
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes `X` linearly to `target`, and sums its softmax along `axis` with `weights`."""
+    return _node("ResizeSoftmaxSum", locals())
+
+
+def roi_align(
+    X: str = "X",
+    rois: str = "rois",
+    batch_indices: str = "batch_indices",
+    Y: str = "Y",
+    *,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Averages `X` over the bins of each region, whose corners are (x1, y1, x2, y2)."""
+    return _node("RoiAlign", locals())
+
+
 def matrix_warp(
     X: str = "X",
     matrix: str = "matrix",
@@ -143,6 +204,7 @@ def deformable_attention(
     weights: str = "weights",
     Y: str = "Y",
     *,
+    level_points: str | None = None,
     mode: Mode = "linear",
     padding_mode: Padding = "zeros",
     align_corners: bool = False,
@@ -151,6 +213,23 @@ def deformable_attention(
 ) -> onnx.NodeProto:
     """Samples the levels of `value` at `locations`, and sums the samples with `weights`."""
     return _node("DeformableAttention", locals())
+
+
+def local_correlation(
+    X: str = "X",
+    features: str = "features",
+    points: str = "points",
+    Y: str = "Y",
+    *,
+    offsets: str | None = None,
+    mode: Mode = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
+    units: Units = "pixels",
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Samples the channels-last `X` at `points`, and sums each sample's products with its query's `features`."""
+    return _node("LocalCorrelation", locals())
 
 
 def grid_sample_grad(

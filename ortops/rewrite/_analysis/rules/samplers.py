@@ -45,6 +45,10 @@ def _operator_dims(site: Site) -> list[Expr | None]:
         raise Unsupported(str(error)) from None
     if shape is None:
         raise Unsupported("its rank is unknown")
+    if site.node.domain == "" and site.node.op_type == "GridSample":
+        # The standard operator needs equal batch sizes.
+        batches = [each.shape[0] for each in inputs if each and each.shape]
+        shape = (min(batches, key=lambda batch: not isinstance(batch, int)), *shape[1:])
     return [lift(each) if isinstance(each, int) else symbols.get(each) for each in shape]
 
 
