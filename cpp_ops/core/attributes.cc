@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpp_ops/core/error.h"
+#include "cpp_ops/core/regions.h"
 
 namespace ortops {
 namespace {
@@ -14,6 +15,18 @@ bool ReadFlag(const AttributeReader& node, const char* name, bool fallback = fal
   const int64_t value = node.Int(name).value_or(fallback ? 1 : 0);
   Require(value == 0 || value == 1, name, " is ", value, ", but must be 0 or 1");
   return value == 1;
+}
+
+int64_t ReadPositive(const AttributeReader& node, const char* name) {
+  const int64_t value = node.Int(name).value_or(1);
+  Require(value > 0, name, " is ", value, ", but must be positive");
+  return value;
+}
+
+float ReadFinite(const AttributeReader& node, const char* name, float fallback) {
+  const float value = node.Float(name).value_or(fallback);
+  Require(std::isfinite(value), name, " is ", value, ", but must be finite");
+  return value;
 }
 
 template <class Enum>
@@ -49,6 +62,17 @@ Attributes ReadSampler(const AttributeReader& node) {
 Units ReadUnits(const AttributeReader& node, Units fallback) {
   return ReadChoice(node, "units", fallback,
                     {{"normalized", Units::kNormalized}, {"pixels", Units::kPixels}, {"fraction", Units::kFraction}});
+}
+
+Attributes ReadResize(const AttributeReader& node) {
+  Attributes read;
+  read.transformation = ReadChoice(node, "coordinate_transformation_mode", Transformation::kHalfPixel,
+                                   {{"half_pixel", Transformation::kHalfPixel},
+                                    {"align_corners", Transformation::kAlignCorners},
+                                    {"pytorch_half_pixel", Transformation::kPytorchHalfPixel},
+                                    {"asymmetric", Transformation::kAsymmetric},
+                                    {"half_pixel_symmetric", Transformation::kHalfPixelSymmetric}});
+  return read;
 }
 
 }  // namespace
@@ -104,13 +128,7 @@ Attributes ReadAffineGrid(const AttributeReader& node) {
 }
 
 Attributes ReadResizeTrilinear(const AttributeReader& node) {
-  Attributes read;
-  read.transformation = ReadChoice(node, "coordinate_transformation_mode", Transformation::kHalfPixel,
-                                   {{"half_pixel", Transformation::kHalfPixel},
-                                    {"align_corners", Transformation::kAlignCorners},
-                                    {"pytorch_half_pixel", Transformation::kPytorchHalfPixel},
-                                    {"asymmetric", Transformation::kAsymmetric},
-                                    {"half_pixel_symmetric", Transformation::kHalfPixelSymmetric}});
+  Attributes read = ReadResize(node);
   read.channels_last = ReadFlag(node, "channels_last");
   return read;
 }
@@ -122,6 +140,45 @@ Attributes ReadResizeNearest(const AttributeReader& node) {
                               {"round_prefer_ceil", Rounding::kPreferCeil},
                               {"floor", Rounding::kFloor},
                               {"ceil", Rounding::kCeil}});
+  return read;
+}
+
+Attributes ReadResize2D(const AttributeReader& node) {
+  Attributes read = ReadResizeTrilinear(node);
+  read.sampling.mode = ReadChoice(node, "mode", Mode::kLinear, {{"linear", Mode::kLinear}, {"cubic", Mode::kCubic}});
+  read.cubic = {ReadFinite(node, "cubic_coeff_a", read.cubic.a), ReadFlag(node, "exclude_outside")};
+  return read;
+}
+
+Attributes ReadResizeSoftmaxSum(const AttributeReader& node) {
+  Attributes read = ReadResize(node);
+  read.axis = node.Int("axis").value_or(1);
+  Require(read.axis == 1 || read.axis == 2, "axis is ", read.axis, ", but must be 1 or 2");
+  return read;
+}
+
+Attributes ReadResizeArgMax(const AttributeReader& node) {
+  Attributes read = ReadResizeSoftmaxSum(node);
+  read.select_last_index = ReadFlag(node, "select_last_index");
+  return read;
+}
+
+Attributes ReadRoiAlign(const AttributeReader& node) {
+  Attributes read;
+  const int64_t ratio = node.Int("sampling_ratio").value_or(0);
+  Require(ratio >= 0 && ratio <= kMostSamplingRatio, "sampling_ratio is ", ratio, ", but must be from 0 to ",
+          kMostSamplingRatio);
+  read.region = {
+      ReadChoice(node, "coordinate_transformation_mode", true, {{"half_pixel", true}, {"output_half_pixel", false}}),
+      static_cast<int32_t>(ratio), ReadFinite(node, "spatial_scale", 1)};
+  read.output_height = ReadPositive(node, "output_height");
+  read.output_width = ReadPositive(node, "output_width");
+  return read;
+}
+
+Attributes ReadLocalCorrelation(const AttributeReader& node) {
+  Attributes read = ReadSampler(node);
+  read.units = ReadUnits(node, Units::kPixels);
   return read;
 }
 

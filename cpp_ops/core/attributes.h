@@ -19,6 +19,17 @@ struct Sampling {
   bool align_corners = false;
 };
 
+struct RegionSampling {
+  bool half_pixel = true;
+  int32_t ratio = 0;
+  float scale = 1;
+};
+
+struct CubicResizing {
+  float a = -0.75F;
+  bool exclude_outside = false;
+};
+
 // An operator reads those that it has; the others keep these values.
 struct Attributes {
   Sampling sampling;
@@ -31,6 +42,11 @@ struct Attributes {
   bool reverse_components = false;
   bool deterministic = false;
   float divisor_guard = 0;
+  CubicResizing cubic;
+  int64_t axis = 1;
+  bool select_last_index = false;
+  RegionSampling region;
+  int64_t output_height = 1, output_width = 1;
 };
 
 // A node's attributes. A getter returns nothing for an absent one, and refuses one of another type.
@@ -55,5 +71,10 @@ Attributes ReadDeformableAttention(const AttributeReader& node);
 Attributes ReadAffineGrid(const AttributeReader& node);
 Attributes ReadResizeTrilinear(const AttributeReader& node);
 Attributes ReadResizeNearest(const AttributeReader& node);
+Attributes ReadResize2D(const AttributeReader& node);
+Attributes ReadResizeArgMax(const AttributeReader& node);
+Attributes ReadResizeSoftmaxSum(const AttributeReader& node);
+Attributes ReadRoiAlign(const AttributeReader& node);
+Attributes ReadLocalCorrelation(const AttributeReader& node);
 
 }  // namespace ortops

@@ -47,7 +47,7 @@ struct Source {
   const void* data;
   const void* offsets;
   int64_t elements;      // of `data`
-  int64_t batch_stride;  // 0 for a matrix that the batch shares
+  int64_t batch_stride;  // 0 where the batch shares one item
   // Component k of point p is at p * point_stride + component_offset[k]. Matrices do not use these.
   int64_t point_stride;
   int64_t component_offset[kMaxRank];

@@ -129,12 +129,13 @@ ORTOPS_PORTABLE T Narrow(Real value) {
   }
 }
 
-// Reads or writes one element of a floating tensor whose type is known only at run time.
+// Reads or writes one element of a floating tensor whose type is known only at run time. A field may be uint8 too.
 template <class Real, class Index>
 ORTOPS_PORTABLE Real ReadFloating(const void* data, DataType type, Index index) {
   if (type == DataType::kFloat32) return static_cast<const float*>(data)[index];
   if (type == DataType::kFloat64) return static_cast<Real>(static_cast<const double*>(data)[index]);
   if (type == DataType::kFloat16) return Widen(static_cast<const Float16*>(data)[index]);
+  if (type == DataType::kUint8) return Widen(static_cast<const uint8_t*>(data)[index]);
   return Widen(static_cast<const BFloat16*>(data)[index]);
 }
 

@@ -34,8 +34,7 @@ struct CubicFilter {
   static constexpr double kA = -0.75;
 
   template <class Real>
-  static ORTOPS_PORTABLE void Weigh(Real t, Real (&weight)[4], Real (&slope)[4]) {
-    const auto a = static_cast<Real>(kA);
+  static ORTOPS_PORTABLE void Weigh(Real t, Real (&weight)[4], Real (&slope)[4], Real a = kA) {
     const Real u = 1 - t;
     weight[0] = a * t * u * u, slope[0] = a * u * (1 - 3 * t);
     weight[1] = ((a + 2) * t - (a + 3)) * t * t + 1, slope[1] = (3 * (a + 2) * t - 2 * (a + 3)) * t;

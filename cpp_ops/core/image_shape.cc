@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace ortops {
-namespace {
 
 Layout MakeLayout(const ImageShape& shape) {
   Layout layout{{1, 1, 1}, 1, 1, 1, 0};
@@ -14,8 +13,6 @@ Layout MakeLayout(const ImageShape& shape) {
   layout.batch_stride = layout.pixels * shape.channels;
   return layout;
 }
-
-}  // namespace
 
 Shape ImageShape::Full() const {
   Shape full;
@@ -41,7 +38,9 @@ ImageShape CheckImage(const Tensor& image, bool channels_last) {
 }
 
 ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out) {
-  return {type, in.batch, in.channels, in.channels_last && in.channels > 1, MakeLayout(in), MakeLayout(out)};
+  ImagePair pair{type, out.batch, in.channels, in.channels_last && in.channels > 1, MakeLayout(in), MakeLayout(out)};
+  if (in.batch != out.batch) pair.in.batch_stride = 0;
+  return pair;
 }
 
 Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count) {
@@ -56,6 +55,10 @@ void RequirePositive(const char* name, const Shape& sizes) {
           " gives the spatial size ", sizes, ", but every length must be positive");
 }
 
+void RequireRank(const char* name, const Shape& shape, size_t rank) {
+  Require(shape.size() == rank, name, " has shape ", shape, " of rank ", shape.size(), ", but must have rank ", rank);
+}
+
 void RequireShape(const char* name, const Shape& actual, const Shape& expected) {
   Require(actual == expected, name, " has shape ", actual, ", but must have shape ", expected);
 }
@@ -63,6 +66,12 @@ void RequireShape(const char* name, const Shape& actual, const Shape& expected) 
 void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch) {
   Require(batch == other_batch, name, " has batch size ", batch, " and ", other_name, " has ", other_batch,
           ", but the batch sizes must be equal");
+}
+
+int64_t CommonBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch) {
+  Require(batch == other_batch || batch == 1 || other_batch == 1, name, " has batch size ", batch, " and ", other_name,
+          " has ", other_batch, ", but the batch sizes must be equal, or one of them 1");
+  return batch == 1 ? other_batch : batch;
 }
 
 }  // namespace ortops

@@ -23,15 +23,20 @@ ImageShape SplitShape(const char* name, const Shape& shape, bool channels_last);
 // The same, with no empty spatial axis.
 ImageShape CheckImage(const Tensor& image, bool channels_last);
 
-// Neither shape may be empty.
+// No shape may be empty.
+Layout MakeLayout(const ImageShape& shape);
 ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out);
 
 // The elements of an int64 vector in host memory.
 Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count);
 
 void RequirePositive(const char* name, const Shape& sizes);
+void RequireRank(const char* name, const Shape& shape, size_t rank);
 void RequireShape(const char* name, const Shape& actual, const Shape& expected);
 void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch);
+
+// The batch size of the output, where a batch of 1 serves any other.
+int64_t CommonBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch);
 
 inline ZeroJob Zero(Buffer first = {}, Buffer second = {}) {
   return {{first.data, second.data}, {first.bytes, second.bytes}};

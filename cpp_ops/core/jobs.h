@@ -18,7 +18,8 @@ struct ZeroJob {
   size_t bytes[2];
 };
 
-// A batch of images and the batch made from it. With one channel both layouts are planar.
+// A batch of images and the batch made from it. With one channel both layouts are planar. Where one image serves the
+// whole batch, `in.batch_stride` is 0.
 struct ImagePair {
   DataType type;
   int64_t batch, channels;
@@ -44,17 +45,29 @@ struct SampleGradJob : Sampler {
   bool deterministic;
 };
 
+// The image is channels-last, and `out` has K columns and P rows. The output has one element for each point.
+struct CorrelationJob : Sampler {
+  const void* features;
+  int64_t features_batch_stride;
+  void* output;
+};
+
 struct AttentionJob {
   DataType type, location_type;
   int rank;
   Sampling sampling;
   Units units;
-  int64_t batch, pixels, heads, channels, queries, levels, points;
-  const int64_t* level_sizes;  // host memory, [levels, rank], each row ordered like a shape
+  int64_t batch, pixels, heads, channels, queries, levels;
+  int64_t points;                       // of all levels together
+  bool shared_value, shared_locations;  // one item serves the whole batch
+  const int64_t* level_points;          // host memory; null where all levels have equally many
+  const int64_t* level_sizes;           // host memory, [levels, rank], each row ordered like a shape
   const void* value;
   const void* locations;
   const void* weights;
   void* output;
+
+  int64_t PointsOf(int64_t level) const { return level_points != nullptr ? level_points[level] : points / levels; }
 };
 
 struct AffineGridShape {
@@ -80,6 +93,34 @@ struct ResizeJob : ImagePair {
   void* output;
 };
 
+struct ResizeCubicJob : ResizeJob {
+  CubicResizing cubic;
+};
+
+// `out` is the planar tensor that is never stored. The output lacks its channels, or else its depth.
+struct ReducingResize : ResizeJob {
+  bool over_depth;
+};
+
+struct ResizeArgMaxJob : ReducingResize {
+  bool select_last;
+};
+
+struct ResizeSoftmaxSumJob : ReducingResize {
+  const void* weights;
+};
+
+struct RoiAlignJob {
+  DataType type;
+  int64_t batch, channels, regions;
+  Layout in, out;
+  RegionSampling sampling;
+  const void* image;
+  const void* rois;
+  const int64_t* batch_indices;  // host memory
+  void* output;
+};
+
 struct ResizeGradJob : ImagePair {
   LinearAxis axes[kMaxRank];
   const void* output_grad;
@@ -93,11 +134,14 @@ struct ResizeNearestJob : ImagePair {
 };
 
 using Job = std::variant<ZeroJob, SampleJob, SampleGradJob, AttentionJob, AffineGridJob, AffineGridGradJob, ResizeJob,
-                         ResizeGradJob, ResizeNearestJob>;
+                         ResizeGradJob, ResizeNearestJob, ResizeCubicJob, ResizeArgMaxJob, ResizeSoftmaxSumJob,
+                         RoiAlignJob, CorrelationJob>;
 
-inline int64_t InputBytes(const ImagePair& job) {
-  return job.batch * job.in.batch_stride * static_cast<int64_t>(SizeOf(job.type));
+inline int64_t InputElements(const ImagePair& job) {
+  return (job.batch - 1) * job.in.batch_stride + job.channels * job.in.pixels;
 }
+
+inline int64_t InputBytes(const ImagePair& job) { return InputElements(job) * static_cast<int64_t>(SizeOf(job.type)); }
 
 // Nearest follows the coordinates' own precision, so that its ties are PyTorch's.
 constexpr bool NeedsDoubleCoordinates(DataType image, DataType coordinates, Mode mode) {

@@ -16,8 +16,14 @@ Types CoordinateTypes(DataType image) {
   return {kFloat32, kFloat64};
 }
 
+Types FieldTypes(DataType image) {
+  Types types = CoordinateTypes(image);
+  if (image == kFloat32) types.push_back(DataType::kUint8);
+  return types;
+}
+
 Types TargetTypes(DataType /*image*/) { return {kInt64, kFloat32, kFloat64}; }
-Types NearestTargetTypes(DataType /*image*/) { return {kInt64, kFloat32}; }
+Types RuntimeTargetTypes(DataType /*image*/) { return {kInt64, kFloat32}; }
 Types SameType(DataType image) { return {image}; }
 
 // One overload for each type x of `images` and each type c of partners(x).
@@ -51,13 +57,14 @@ std::vector<Operator> MakeTable() {
        Combine(all, CoordinateTypes, [](T x, T c) { return Overload{{x, c, kInt64}, {x}}; }),
        ReadMatrixWarp, PrepareMatrixWarp, true},
       {"FieldWarp", {{"X"}, {"field"}, optional("coefficients")}, false,
-       Combine(all, CoordinateTypes, [](T x, T c) { return Overload{{x, c, kFloat64}, {x}}; }),
+       Combine(all, FieldTypes, [](T x, T c) { return Overload{{x, c, kFloat64}, {x}}; }),
        ReadFieldWarp, PrepareFieldWarp, true},
       {"WindowSample", {{"X"}, {"centers"}, {"offsets"}}, false,
        Combine(all, CoordinateTypes, [](T x, T c) { return Overload{{x, c, c}, {x}}; }),
        ReadWindowSample, PrepareWindowSample, true},
-      {"DeformableAttention", {{"value"}, host("level_sizes"), {"locations"}, {"weights"}}, false,
-       Combine(floating, CoordinateTypes, [](T x, T c) { return Overload{{x, kInt64, c, x}, {x}}; }),
+      {"DeformableAttention", {{"value"}, host("level_sizes"), {"locations"}, {"weights"}, optional("level_points")},
+       false,
+       Combine(floating, CoordinateTypes, [](T x, T c) { return Overload{{x, kInt64, c, x, kInt64}, {x}}; }),
        ReadDeformableAttention, PrepareDeformableAttention, true},
       {"AffineGrid", {{"theta"}, host("size")}, false,
        Combine(floating, SameType, [](T x, T) { return Overload{{x, kInt64}, {x}}; }),
@@ -72,8 +79,23 @@ std::vector<Operator> MakeTable() {
        Combine(floating, TargetTypes, [](T x, T c) { return Overload{{x, kInt64, c, kFloat64}, {x}}; }),
        ReadResizeTrilinear, PrepareResizeTrilinearGrad},
       {"ResizeNearest", {{"X"}, host("target")}, false,
-       Combine(all, NearestTargetTypes, [](T x, T c) { return Overload{{x, c}, {x}}; }),
+       Combine(all, RuntimeTargetTypes, [](T x, T c) { return Overload{{x, c}, {x}}; }),
        ReadResizeNearest, PrepareResizeNearest},
+      {"Resize2D", {{"X"}, host("target")}, false,
+       Combine(interpolated, RuntimeTargetTypes, [](T x, T c) { return Overload{{x, c}, {x}}; }),
+       ReadResize2D, PrepareResize2D},
+      {"ResizeArgMax", {{"X"}, host("target")}, false,
+       Combine(floating, RuntimeTargetTypes, [](T x, T c) { return Overload{{x, c}, {kInt64}}; }),
+       ReadResizeArgMax, PrepareResizeArgMax},
+      {"ResizeSoftmaxSum", {{"X"}, host("target"), {"weights"}}, false,
+       Combine(floating, RuntimeTargetTypes, [](T x, T c) { return Overload{{x, c, x}, {x}}; }),
+       ReadResizeSoftmaxSum, PrepareResizeSoftmaxSum},
+      {"RoiAlign", {{"X"}, {"rois"}, host("batch_indices")}, false,
+       Combine(floating, SameType, [](T x, T) { return Overload{{x, x, kInt64}, {x}}; }),
+       ReadRoiAlign, PrepareRoiAlign},
+      {"LocalCorrelation", {{"X"}, {"features"}, {"points"}, {"offsets", false, true}}, false,
+       Combine(floating, CoordinateTypes, [](T x, T c) { return Overload{{x, x, c, c}, {x}}; }),
+       ReadLocalCorrelation, PrepareLocalCorrelation, true},
   };
   // clang-format on
 }

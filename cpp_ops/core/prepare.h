@@ -18,5 +18,10 @@ Job PrepareAffineGridGrad(const Attributes& attributes, const Inputs& inputs, Ou
 Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareResize2D(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareResizeArgMax(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareResizeSoftmaxSum(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareRoiAlign(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 
 }  // namespace ortops

@@ -13,10 +13,6 @@ struct Target {
   bool copied[kMaxRank] = {};
 };
 
-void RequireVolume(const char* name, const Shape& shape) {
-  Require(shape.size() == 5, name, " has shape ", shape, " of rank ", shape.size(), ", but must have rank 5");
-}
-
 int64_t ScaledLength(int64_t length, double scale, DataType precision) {
   Require(std::isfinite(scale) && scale > 0, "target holds the scale ", scale,
           ", but a scale must be positive and finite");
@@ -31,14 +27,15 @@ int64_t ScaledLength(int64_t length, double scale, DataType precision) {
 
 Target ReadTarget(const Shape& in, const Tensor& target, const Tensor& coordinate_scales) {
   Target read;
+  const auto rank = static_cast<int64_t>(in.size());
   if (target.type == DataType::kInt64) {
-    read.lengths = ReadSizes("target", target, kMaxRank);
+    read.lengths = ReadSizes("target", target, rank);
     RequirePositive("target", read.lengths);
   } else {
-    RequireShape("target", target.shape, {kMaxRank});
+    RequireShape("target", target.shape, {rank});
     Require(!coordinate_scales.given, "coordinate_scales is given beside a target of ", target.type,
             " scales, but must go with int64 sizes");
-    for (int k = 0; k < kMaxRank; ++k) {
+    for (int k = 0; k < rank; ++k) {
       read.scales[k] = ReadFloating<double>(target.data, target.type, k);
       read.lengths.push_back(ScaledLength(in[k], read.scales[k], target.type));
     }
@@ -51,7 +48,7 @@ Target ReadTarget(const Shape& in, const Tensor& target, const Tensor& coordinat
               ", but a scale must be positive and finite, or 0");
     }
   }
-  for (int k = 0; k < kMaxRank; ++k) {
+  for (int k = 0; k < rank; ++k) {
     const bool scale_applies = target.type == DataType::kFloat32 && read.scales[k] != 1 && read.lengths != in;
     read.copied[k] = read.lengths[k] == in[k] && !scale_applies;
   }
@@ -85,11 +82,59 @@ void MakeLinearAxes(const Shape& in, const Target& target, Transformation transf
   }
 }
 
+float RuntimeScale(const Shape& in, const Target& target, int k) {
+  if (target.copied[k]) return 1;
+  if (target.scales[k] > 0) return static_cast<float>(target.scales[k]);
+  return static_cast<float>(target.lengths[k]) / static_cast<float>(in[k]);
+}
+
+// A linear resize in 2-D or 3-D, with ONNX Runtime's coordinates.
+ResizeJob MakeRuntimeResize(const Attributes& attributes, const Tensor& image, const ImageShape& in,
+                            const Target& target, void* output) {
+  ResizeJob job{MakeImagePair(image.type, in, in.Resized(target.lengths)), {}, image.data, output};
+  job.axes[2] = MakeLinearAxis(1, 1, 0, true, attributes.transformation);
+  for (int k = 0; k < in.Rank(); ++k) {
+    LinearAxis& axis = job.axes[in.Rank() - 1 - k];
+    const float scale = RuntimeScale(in.spatial, target, k);
+    axis = MakeLinearAxis(in.spatial[k], target.lengths[k], scale, target.copied[k], attributes.transformation);
+    axis.runtime_scale = scale;
+    axis.transformation = attributes.transformation;
+  }
+  return job;
+}
+
+// What the two resizes that reduce ask for.
+struct Reduction {
+  ImageShape in;
+  Target target;
+  Shape output;
+  int64_t length;  // of the axis that is reduced
+};
+
+Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs) {
+  // No allocation would stop a size that is absurd, so these limits do.
+  constexpr int64_t kMostDepth = int64_t{1} << 22;
+  constexpr double kMostElements = 0x1p48;
+  const ImageShape in = CheckImage(inputs[0], false);
+  Require(attributes.axis == 1 || in.Rank() == 3, "X has shape ", inputs[0].shape,
+          ", but with axis 2 must have rank 5");
+  const Target target = ReadTarget(in.spatial, inputs[1], {});
+  Shape shape = in.Resized(target.lengths).Full();
+  const int64_t length = shape[attributes.axis];
+  double elements = 1;
+  for (const int64_t size : shape) elements *= static_cast<double>(size);
+  Require(elements < kMostElements, "the resized tensor ", shape, " is too large: it must stay under 2^48 elements");
+  Require(attributes.axis == 1 || length <= kMostDepth, "target gives the depth ", length,
+          ", which is too large: it must be at most 2^22");
+  shape.erase(shape.begin() + attributes.axis);
+  return {in, target, shape, length};
+}
+
 }  // namespace
 
 Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
-  RequireVolume("X", image.shape);
+  RequireRank("X", image.shape, 5);
   const ImageShape in = CheckImage(image, attributes.channels_last);
   const Target target = ReadTarget(in.spatial, inputs[1], inputs[2]);
   const ImageShape out = in.Resized(target.lengths);
@@ -102,7 +147,7 @@ Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, O
 
 Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& output_grad = inputs[0];
-  RequireVolume("the gradient dY", output_grad.shape);
+  RequireRank("the gradient dY", output_grad.shape, 5);
   const ImageShape out = SplitShape("the gradient dY", output_grad.shape, attributes.channels_last);
   const ImageShape in = out.Resized(ReadSizes("input_size", inputs[1], kMaxRank));
   RequirePositive("input_size", in.spatial);
@@ -117,7 +162,7 @@ Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& input
 
 Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
-  RequireVolume("X", image.shape);
+  RequireRank("X", image.shape, 5);
   const ImageShape in = CheckImage(image, attributes.channels_last);
   const Target target = ReadTarget(in.spatial, inputs[1], {});
   const ImageShape out = in.Resized(target.lengths);
@@ -125,12 +170,41 @@ Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Out
   if (output == nullptr) return Zero();
   ResizeNearestJob job{MakeImagePair(image.type, in, out), {}, image.data, output};
   for (int k = 0; k < kMaxRank; ++k) {
-    const float derived = static_cast<float>(out.spatial[k]) / static_cast<float>(in.spatial[k]);
-    const float scale = target.scales[k] > 0 ? static_cast<float>(target.scales[k]) : derived;
-    job.axes[kMaxRank - 1 - k] = {in.spatial[k], out.spatial[k], target.copied[k] ? 1 : scale,
-                                  attributes.transformation, attributes.rounding};
+    job.axes[kMaxRank - 1 - k] = {
+        {in.spatial[k], out.spatial[k], RuntimeScale(in.spatial, target, k), attributes.transformation},
+        attributes.rounding};
   }
   return job;
+}
+
+Job PrepareResize2D(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const Tensor& image = inputs[0];
+  RequireRank("X", image.shape, 4);
+  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const Target target = ReadTarget(in.spatial, inputs[1], {});
+  void* output = outputs.Make(0, image.type, in.Resized(target.lengths).Full()).data;
+  if (output == nullptr) return Zero();
+  const ResizeJob job = MakeRuntimeResize(attributes, image, in, target, output);
+  if (attributes.sampling.mode == Mode::kLinear || target.lengths == in.spatial) return job;
+  return ResizeCubicJob{job, attributes.cubic};
+}
+
+Job PrepareResizeArgMax(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const auto [in, target, shape, length] = CheckReduction(attributes, inputs);
+  Require(length > 0, "X has shape ", inputs[0].shape, ", but must have channels to choose from");
+  void* output = outputs.Make(0, DataType::kInt64, shape).data;
+  if (output == nullptr) return Zero();
+  return ResizeArgMaxJob{{MakeRuntimeResize(attributes, inputs[0], in, target, output), attributes.axis == 2},
+                         attributes.select_last_index};
+}
+
+Job PrepareResizeSoftmaxSum(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const auto [in, target, shape, length] = CheckReduction(attributes, inputs);
+  RequireShape("weights", inputs[2].shape, {length});
+  const Buffer output = outputs.Make(0, inputs[0].type, shape);
+  if (output.data == nullptr || length == 0) return Zero(output);
+  return ResizeSoftmaxSumJob{{MakeRuntimeResize(attributes, inputs[0], in, target, output.data), attributes.axis == 2},
+                             inputs[2].data};
 }
 
 }  // namespace ortops

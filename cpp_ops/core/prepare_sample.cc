@@ -6,15 +6,26 @@
 namespace ortops {
 namespace {
 
-// Returns the output's shape.
+ImageShape OutputShape(const ImageShape& in, const char* source_name, int64_t source_batch, Shape spatial) {
+  return {CommonBatch("X", in.batch, source_name, source_batch), in.channels, std::move(spatial), in.channels_last};
+}
+
+// These two return the output's shape.
 ImageShape CheckField(const char* name, const Tensor& field, const Tensor& image, const ImageShape& in, bool planar) {
   Require(field.shape.size() == image.shape.size(), name, " has shape ", field.shape, " of rank ", field.shape.size(),
           ", but must have the rank of X, ", image.shape.size());
   ImageShape shape = SplitShape(name, field.shape, !planar);
   Require(shape.channels == in.Rank(), name, " has shape ", field.shape, " with ", shape.channels,
           " coordinates per point, but its ", planar ? "second" : "last", " axis must be ", in.Rank());
-  RequireSameBatch("X", in.batch, name, shape.batch);
-  return in.Resized(std::move(shape.spatial));
+  return OutputShape(in, name, shape.batch, std::move(shape.spatial));
+}
+
+ImageShape CheckWindows(const char* name, const Tensor& centers, const Tensor& offsets, const ImageShape& in) {
+  Require(centers.shape.size() == 3 && centers.shape[2] == in.Rank(), name, " has shape ", centers.shape,
+          ", but must be [N, P, ", in.Rank(), "]");
+  Require(offsets.shape.size() == 2 && offsets.shape[1] == in.Rank(), "offsets has shape ", offsets.shape,
+          ", but must be [K, ", in.Rank(), "]");
+  return OutputShape(in, name, centers.shape[0], {centers.shape[1], offsets.shape[0]});
 }
 
 Sampler MakeSampler(const Attributes& attributes, const Tensor& image, const ImageShape& in, const ImageShape& out,
@@ -26,7 +37,7 @@ Sampler MakeSampler(const Attributes& attributes, const Tensor& image, const Ima
   source.data = coordinates.data;
   source.elements = 1;
   for (const int64_t length : coordinates.shape) source.elements *= length;
-  source.batch_stride = coordinates.shape[0] == 1 ? 0 : source.elements / in.batch;
+  source.batch_stride = coordinates.shape[0] == 1 ? 0 : source.elements / out.batch;
   source.point_stride = attributes.planar_grid ? 1 : sampler.rank;
   source.divisor_guard = attributes.divisor_guard;
   for (int k = 0; k < sampler.rank; ++k) {
@@ -62,6 +73,7 @@ Job PrepareGridSampleGrad(const Attributes& attributes, const Inputs& inputs, Ou
   const Tensor& grid = inputs[2];
   const ImageShape in = CheckImage(image, attributes.channels_last);
   const ImageShape out = CheckField("grid", grid, image, in, attributes.planar_grid);
+  RequireSameBatch("X", in.batch, "grid", grid.shape[0]);
   RequireShape("the gradient dY", output_grad.shape, out.Full());
   const Buffer image_grad = outputs.Make(0, image.type, image.shape);
   const Buffer grid_grad = outputs.Make(1, grid.type, grid.shape);
@@ -99,8 +111,7 @@ Job PrepareMatrixWarp(const Attributes& attributes, const Inputs& inputs, Output
   const Shape& shape = matrix.shape;
   Require(shape.size() == 3 && (shape[1] == rank || shape[1] == rank + 1) && shape[2] == rank + 1, "matrix has shape ",
           shape, ", but must be [N, ", rank, ", ", rank + 1, "] or [N, ", rank + 1, ", ", rank + 1, "]");
-  if (shape[0] != 1) RequireSameBatch("X", in.batch, "matrix", shape[0]);
-  const ImageShape out = in.Resized(ReadSizes("size", inputs[2], rank));
+  const ImageShape out = OutputShape(in, "matrix", shape[0], ReadSizes("size", inputs[2], rank));
   RequirePositive("size", out.spatial);
   void* output = outputs.Make(0, image.type, out.Full()).data;
   if (output == nullptr) return Zero();
@@ -113,15 +124,31 @@ Job PrepareWindowSample(const Attributes& attributes, const Inputs& inputs, Outp
   const Tensor& centers = inputs[1];
   const Tensor& offsets = inputs[2];
   const ImageShape in = CheckImage(image, attributes.channels_last);
-  Require(centers.shape.size() == 3 && centers.shape[2] == in.Rank(), "centers has shape ", centers.shape,
-          ", but must be [N, P, ", in.Rank(), "]");
-  Require(offsets.shape.size() == 2 && offsets.shape[1] == in.Rank(), "offsets has shape ", offsets.shape,
-          ", but must be [K, ", in.Rank(), "]");
-  RequireSameBatch("X", in.batch, "centers", centers.shape[0]);
-  const ImageShape out = in.Resized({centers.shape[1], offsets.shape[0]});
+  const ImageShape out = CheckWindows("centers", centers, offsets, in);
   void* output = outputs.Make(0, image.type, out.Full()).data;
   if (output == nullptr) return Zero();
   SampleJob job{MakeSampler(attributes, image, in, out, SourceKind::kWindow, centers), output};
+  job.source.offsets = offsets.data;
+  return job;
+}
+
+Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
+  const Tensor& image = inputs[0];
+  const Tensor& features = inputs[1];
+  const Tensor& points = inputs[2];
+  const Tensor& offsets = inputs[3];
+  const ImageShape in = CheckImage(image, true);
+  const Shape& shape = points.shape;
+  Require(offsets.given || (shape.size() == 4 && shape[3] == in.Rank()), "points has shape ", shape,
+          ", but without offsets must be [N, P, K, ", in.Rank(), "]");
+  const ImageShape out = offsets.given ? CheckWindows("points", points, offsets, in)
+                                       : OutputShape(in, "points", shape[0], {shape[1], shape[2]});
+  RequireShape("features", features.shape, {shape[0], shape[1], in.channels});
+  const Buffer output = outputs.Make(0, image.type, {out.batch, out.spatial[0], out.spatial[1]});
+  if (output.data == nullptr || in.channels == 0) return Zero(output);
+  const SourceKind kind = offsets.given ? SourceKind::kWindow : SourceKind::kGrid;
+  CorrelationJob job{MakeSampler(attributes, image, in, out, kind, points), features.data,
+                     shape[0] == 1 ? 0 : shape[1] * in.channels, output.data};
   job.source.offsets = offsets.data;
   return job;
 }

@@ -3,17 +3,57 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
-#include "cpp_ops/core/attributes.h"
-#include "cpp_ops/core/portable.h"
+#include "cpp_ops/core/filters.h"
 
 namespace ortops {
+
+// An axis as ONNX Runtime sees it.
+struct RuntimeAxis {
+  int64_t in, out;
+  float scale;  // 1 for an axis that is copied
+  Transformation transformation;
+};
+
+// In float32 and in ONNX Runtime's order of operations, which decides nearest ties and the last bits of weights.
+ORTOPS_PORTABLE float RuntimeSource(const RuntimeAxis& axis, float index) {
+  const auto in = static_cast<float>(axis.in);
+  const auto out = static_cast<float>(axis.out);
+  switch (axis.transformation) {
+    case Transformation::kAsymmetric:
+      return index / axis.scale;
+    case Transformation::kAlignCorners:
+      return axis.out == 1 ? 0 : index * (in - 1) / (out - 1);
+    case Transformation::kHalfPixelSymmetric: {
+      const float offset = in / 2 * (1 - out / (axis.scale * in));
+      return static_cast<float>(offset + (index + 0.5) / axis.scale - 0.5);
+    }
+    default:
+      if (axis.transformation == Transformation::kPytorchHalfPixel && axis.out == 1) return 0;
+      return (index + 0.5F) / axis.scale - 0.5F;
+  }
+}
 
 struct LinearAxis {
   int64_t in, out;
   double before, step, after;  // source = (index + before) * step + after
   bool copied;
+  // With a scale, the source is RuntimeSource, and the line above only comes near it.
+  float runtime_scale = 0;
+  Transformation transformation = Transformation::kHalfPixel;
 };
+
+// Axis is LinearAxis, or has its first six members in narrower types.
+template <class Coord, class Index, class Axis>
+ORTOPS_PORTABLE Coord SourceOf(const Axis& axis, Index index) {
+  if constexpr (std::is_same_v<Axis, LinearAxis>) {
+    const RuntimeAxis runtime{axis.in, axis.out, axis.runtime_scale, axis.transformation};
+    if (runtime.scale > 0) return RuntimeSource(runtime, static_cast<float>(index));
+  }
+  return (static_cast<Coord>(index) + static_cast<Coord>(axis.before)) * static_cast<Coord>(axis.step) +
+         static_cast<Coord>(axis.after);
+}
 
 template <class Real, class Index>
 struct LinearTaps {
@@ -21,16 +61,12 @@ struct LinearTaps {
   Real high_weight;
 };
 
-// Coord is the precision of the source coordinate; `low` never falls as `index` grows. Axis is LinearAxis,
-// or has its members in narrower types.
+// Coord is the precision of the source coordinate; `low` never falls as `index` grows.
 template <class Real, class Coord = double, class Index, class Axis>
 ORTOPS_PORTABLE LinearTaps<Real, Index> FindLinearTaps(const Axis& axis, Index index) {
   if (axis.copied) return {index, index, 0};
   const auto last = static_cast<Index>(axis.in - 1);
-  const Coord unclipped =
-      (static_cast<Coord>(index) + static_cast<Coord>(axis.before)) * static_cast<Coord>(axis.step) +
-      static_cast<Coord>(axis.after);
-  const auto source = Clamp<Coord>(unclipped, 0, static_cast<Coord>(last));
+  const auto source = Clamp<Coord>(SourceOf<Coord>(axis, index), 0, static_cast<Coord>(last));
   const auto low = static_cast<Index>(source);
   if (low >= last) return {last, last, 0};
   return {low, low + 1, static_cast<Real>(source - static_cast<Coord>(low))};
@@ -53,35 +89,37 @@ ORTOPS_PORTABLE Index FirstOutputFrom(const Axis& axis, Index input) {
   return begin;
 }
 
-struct NearestAxis {
-  int64_t in, out;
-  float scale;  // 1 for an axis that is copied
-  Transformation transformation;
+template <class Real>
+struct CubicTaps {
+  int64_t first;  // from -2 to the last pixel; taps past an edge read the edge
+  Real weight[4];
+};
+
+template <class Real>
+ORTOPS_PORTABLE CubicTaps<Real> FindCubicTaps(const LinearAxis& axis, int64_t index, CubicResizing cubic) {
+  if (axis.copied) return {index - 1, {0, 1, 0, 0}};
+  const double source = Clamp<double>(SourceOf<double>(axis, index), -1, static_cast<double>(axis.in));
+  const double whole = std::floor(source);
+  CubicTaps<Real> taps{static_cast<int64_t>(whole) - 1, {}};
+  Real slope[4];
+  CubicFilter::Weigh<Real>(static_cast<Real>(source - whole), taps.weight, slope, cubic.a);
+  if (!cubic.exclude_outside || (taps.first >= 0 && taps.first + 4 <= axis.in)) return taps;
+  Real sum = 0;
+  for (int k = 0; k < 4; ++k) {
+    if (taps.first + k < 0 || taps.first + k >= axis.in) taps.weight[k] = 0;
+    sum += taps.weight[k];
+  }
+  for (Real& weight : taps.weight) weight /= sum;
+  return taps;
+}
+
+struct NearestAxis : RuntimeAxis {
   Rounding rounding;
 };
 
-// In float32 and in ONNX Runtime's order of operations, because that decides the ties.
-ORTOPS_PORTABLE float NearestSource(const NearestAxis& axis, float index) {
-  const auto in = static_cast<float>(axis.in);
-  const auto out = static_cast<float>(axis.out);
-  switch (axis.transformation) {
-    case Transformation::kAsymmetric:
-      return index / axis.scale;
-    case Transformation::kAlignCorners:
-      return axis.out == 1 ? 0 : index * (in - 1) / (out - 1);
-    case Transformation::kHalfPixelSymmetric: {
-      const float offset = in / 2 * (1 - out / (axis.scale * in));
-      return static_cast<float>(offset + (index + 0.5) / axis.scale - 0.5);
-    }
-    default:
-      if (axis.transformation == Transformation::kPytorchHalfPixel && axis.out == 1) return 0;
-      return (index + 0.5F) / axis.scale - 0.5F;
-  }
-}
-
 ORTOPS_PORTABLE int64_t FindNearestTap(const NearestAxis& axis, int64_t index) {
   if (axis.scale == 1) return index < axis.in ? index : axis.in - 1;
-  const auto source = Clamp<float>(NearestSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
+  const auto source = Clamp<float>(RuntimeSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
   const float whole = std::floor(source);
   const float rest = source - whole;
   const bool tie = std::fabs(rest - 0.5F) <= 1e-6F;  // current ONNX Runtime's allowance; 1.20 had none

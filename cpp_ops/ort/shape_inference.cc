@@ -42,13 +42,17 @@ class Node {
     return input;
   }
 
-  bool Flag(const char* name) const {
+  int64_t Int(const char* name, int64_t fallback) const {
     const OrtOpAttr* attribute = nullptr;
     int64_t value = 0;
     size_t size = 0;
-    return Succeeded(Api().ShapeInferContext_GetAttribute(context_, name, &attribute)) && attribute != nullptr &&
-           Succeeded(Api().ReadOpAttr(attribute, ORT_OP_ATTR_INT, &value, sizeof(value), &size)) && value != 0;
+    const bool given = Succeeded(Api().ShapeInferContext_GetAttribute(context_, name, &attribute)) &&
+                       attribute != nullptr &&
+                       Succeeded(Api().ReadOpAttr(attribute, ORT_OP_ATTR_INT, &value, sizeof(value), &size));
+    return given ? value : fallback;
   }
+
+  bool Flag(const char* name) const { return Int(name, 0) != 0; }
 
   void WriteFirstOutput(ONNXTensorElementDataType type, Dims dims) const {
     // With empty or repeated names, the runtime reuses buffers of the wrong size.
@@ -81,10 +85,17 @@ Dim Better(const Dim& first, const Dim& second) {
   return second_says_more ? second : first;
 }
 
-Dims Respatialized(const Node& node, const Dims& image, Dims spatial, const Dim& other_batch = {}) {
+// Either batch may be 1 and serve the other, so a length that is unknown says nothing about the result.
+Dim CommonBatch(const Dim& first, const Dim& second) {
+  const bool same_name = !first.symbol.empty() && first.symbol == second.symbol;
+  if (first.length == 1 || (second.length >= 0 && second.length != 1)) return second;
+  return first.length >= 0 || second.length == 1 || same_name ? first : Dim{};
+}
+
+Dims Respatialized(const Node& node, const Dims& image, Dims spatial, const Dim& other_batch = {1, ""}) {
   const bool channels_last = node.Flag("channels_last");
   spatial.insert(channels_last ? spatial.end() : spatial.begin(), channels_last ? image.back() : image[1]);
-  spatial.insert(spatial.begin(), Better(image[0], other_batch));
+  spatial.insert(spatial.begin(), CommonBatch(image[0], other_batch));
   return spatial;
 }
 
@@ -106,8 +117,33 @@ Dims InferWindowSample(const Node& node, const Dims& image) {
 
 Dims InferAttention(const Node& node, const Dims& value) {
   const Dims locations = node.Read(2).dims;
-  if (value.size() != 4 || locations.size() != 6) return {};
-  return {Better(value[0], locations[0]), locations[1], Better(value[2], locations[2]), value[3]};
+  if (value.size() != 4 || (locations.size() != 5 && locations.size() != 6)) return {};
+  return {CommonBatch(value[0], locations[0]), locations[1], Better(value[2], locations[2]), value[3]};
+}
+
+Dims InferMatrixWarp(const Node& node, const Dims& image) {
+  const Dims matrix = node.Read(1).dims;
+  return Respatialized(node, image, Dims(image.size() - 2), matrix.empty() ? Dim{} : matrix[0]);
+}
+
+Dims InferCorrelation(const Node& node, const Dims& image) {
+  const Dims points = node.Read(2).dims;
+  if (points.size() != 3 && points.size() != 4) return {};
+  const Dims offsets = points.size() == 3 ? node.Read(3).dims : Dims{points[2]};
+  return {CommonBatch(image[0], points[0]), points[1], offsets.empty() ? Dim{} : offsets[0]};
+}
+
+Dims InferRoiAlign(const Node& node, const Dims& image) {
+  const Dims rois = node.Read(1).dims;
+  return {
+      rois.empty() ? Dim{} : rois[0], image[1], {node.Int("output_height", 1), ""}, {node.Int("output_width", 1), ""}};
+}
+
+Dims InferReduction(const Node& node, const Dims& image) {
+  Dims reduced(image.size() - 1);
+  reduced[0] = image[0];
+  if (node.Int("axis", 1) == 2) reduced[1] = image[1];
+  return reduced;
 }
 
 Dims InferAffineGrid(const Node& node, const Dims& theta) {
@@ -129,6 +165,10 @@ Dims Infer(std::string_view name, const Node& node, const Dims& first) {
   // Only dX: nothing here tells whether the node has a second output, and setting a missing one aborts 1.20.
   if (name == "GridSampleGrad") return node.Read(1).dims;
   if (!IsImage(first)) return {};
+  if (name == "MatrixWarp") return InferMatrixWarp(node, first);
+  if (name == "LocalCorrelation") return InferCorrelation(node, first);
+  if (name == "RoiAlign") return InferRoiAlign(node, first);
+  if (name == "ResizeArgMax" || name == "ResizeSoftmaxSum") return InferReduction(node, first);
   const auto rank = static_cast<int64_t>(first.size() - 2);
   if (name == "AffineGridGrad") return {first[0], {rank, ""}, {rank + 1, ""}};
   return Respatialized(node, first, Dims(rank));  // the sizes are values, which shape functions cannot read
@@ -140,7 +180,8 @@ void InferShapes(std::string_view op_name, OrtShapeInferContext* context) {
   const Node node(context);
   const Input first = node.Read(0);
   Dims output = Infer(op_name, node, first.dims);
-  if (!output.empty()) node.WriteFirstOutput(first.type, std::move(output));
+  const auto type = op_name == "ResizeArgMax" ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 : first.type;
+  if (!output.empty()) node.WriteFirstOutput(type, std::move(output));
 }
 
 }  // namespace ortops::ort
