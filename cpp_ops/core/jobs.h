@@ -137,6 +137,8 @@ using Job = std::variant<ZeroJob, SampleJob, SampleGradJob, AttentionJob, Affine
                          ResizeGradJob, ResizeNearestJob, ResizeCubicJob, ResizeArgMaxJob, ResizeSoftmaxSumJob,
                          RoiAlignJob, CorrelationJob>;
 
+inline bool SharesImage(const ImagePair& job) { return job.in.batch_stride == 0; }
+
 inline int64_t InputElements(const ImagePair& job) {
   return (job.batch - 1) * job.in.batch_stride + job.channels * job.in.pixels;
 }

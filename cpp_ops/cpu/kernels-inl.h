@@ -23,6 +23,11 @@ void Run(const AffineGridGradJob& job, Host& host);
 void Run(const ResizeJob& job, Host& host);
 void Run(const ResizeGradJob& job, Host& host);
 void Run(const ResizeNearestJob& job, Host& host);
+void Run(const ResizeCubicJob& job, Host& host);
+void Run(const ResizeArgMaxJob& job, Host& host);
+void Run(const ResizeSoftmaxSumJob& job, Host& host);
+void Run(const RoiAlignJob& job, Host& host);
+void Run(const CorrelationJob& job, Host& host);
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

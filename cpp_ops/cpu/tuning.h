@@ -63,12 +63,16 @@ inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the poin
 // Buffers that stay in the inner caches. Where a sum or a row is cut can change its last bits.
 inline constexpr int64_t kAttentionQueries = 64, kAttentionChannels = 64;  // summed at one time
 inline constexpr int64_t kAttentionPoints = 64;                            // planned at one time
-inline constexpr int64_t kGridPiece = 512;                                 // points of an affine grid's row
-inline constexpr int64_t kRowElements = 4096;                              // a resize's longer rows are done in pieces
-inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);          // two such rows, each padded by two vectors
+inline constexpr int64_t kCorrelationTaps = 1024;  // of one query, among which repeated pixels are found
+inline constexpr int64_t kRegionTaps = 256;        // along an axis of a region, kept for all its bins
+inline constexpr int64_t kReducedRows = 16, kReducedColumns = 128;  // a tile's running maxima and sums
+inline constexpr int64_t kGridPiece = 512;                          // points of an affine grid's row
+inline constexpr int64_t kRowElements = 4096;                       // a resize's longer rows are done in pieces
+inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);   // two such rows, each padded by two vectors
 
 // Resize.
 inline constexpr int64_t kFewestBandRows = 6, kWantedBandRows = 16;  // neighbours both stretch the rows between them
+inline constexpr int64_t kCubicBandRows = 128;                       // and cubic ones three
 inline constexpr int64_t kFewestStretchedRows = 8;                   // share the work on the tables
 inline constexpr double kSparseResizeStep = 64;                      // past it, most of an input row is never tapped
 

@@ -24,15 +24,17 @@ class HeadSum {
 
   void Compute(int64_t head, int64_t first_channel) {
     channels_ = std::min(kAttentionChannels, job_.channels - first_channel);
-    first_row_ = (n_ * job_.queries + first_query_) * job_.heads + head;
+    const auto row_in = [&](int64_t n) { return (n * job_.queries + first_query_) * job_.heads + head; };
+    first_point_ = row_in(job_.shared_locations ? 0 : n_) * job_.points;
     for (int64_t q = 0; q < queries_; ++q) std::fill_n(sums_[q], DivideUp(channels_, kLanes) * kLanes, Real{0});
-    int64_t start = (n_ * job_.pixels * job_.heads + head) * job_.channels + first_channel;
+    int64_t start = ((job_.shared_value ? 0 : n_) * job_.pixels * job_.heads + head) * job_.channels + first_channel;
     for (int64_t level = 0; level < job_.levels; ++level) {
       Sampler sampler = LevelSampler(job_, level);
       sampler.source.data = locations_;
-      for (int64_t first = 0; first < queries_ * job_.points; first += kAttentionPoints) {
-        const int64_t count = std::min(kAttentionPoints, queries_ * job_.points - first);
-        Collect(level, first, count);
+      const int64_t points = job_.PointsOf(level);
+      for (int64_t first = 0; first < queries_ * points; first += kAttentionPoints) {
+        const int64_t count = std::min(kAttentionPoints, queries_ * points - first);
+        Collect(points, first, count);
         sampler.source.elements = count * kRank;
         const Tile tile{0, 0, 1, count, count};
         plan_.Make(sampler, tile);
@@ -40,9 +42,10 @@ class HeadSum {
         Accumulate(sampler.in, static_cast<const T*>(job_.value) + start, count);
       }
       start += sampler.in.pixels * sampler.in.pixel_stride;
+      first_point_ += points;
     }
     for (int64_t q = 0; q < queries_; ++q) {
-      T* to = static_cast<T*>(job_.output) + (first_row_ + q * job_.heads) * job_.channels + first_channel;
+      T* to = static_cast<T*>(job_.output) + (row_in(n_) + q * job_.heads) * job_.channels + first_channel;
       ConvertRow(sums_[q], channels_, to);
     }
   }
@@ -53,12 +56,12 @@ class HeadSum {
   static_assert(PlanType::kCapacity >= kAttentionPoints);
 
   // Brings the scattered locations and weights of one level's points together.
-  void Collect(int64_t level, int64_t first, int64_t count) {
+  void Collect(int64_t points, int64_t first, int64_t count) {
     const size_t point_bytes = kRank * SizeOf(job_.location_type);
-    int64_t query = first / job_.points;
-    for (int64_t at = 0, point = first % job_.points; at < count; ++query, point = 0) {
-      const int64_t length = std::min(count - at, job_.points - point);
-      const int64_t from = ((first_row_ + query * job_.heads) * job_.levels + level) * job_.points + point;
+    int64_t query = first / points;
+    for (int64_t at = 0, point = first % points; at < count; ++query, point = 0) {
+      const int64_t length = std::min(count - at, points - point);
+      const int64_t from = first_point_ + query * job_.heads * job_.points + point;
       std::memcpy(reinterpret_cast<char*>(locations_) + at * point_bytes,
                   static_cast<const char*>(job_.locations) + from * point_bytes, length * point_bytes);
       for (int64_t i = 0; i < length; ++i, ++at) {
@@ -70,7 +73,8 @@ class HeadSum {
 
   HWY_NOINLINE void Accumulate(const Layout& level, const T* pixels, int64_t count) {
     const WindowSteps<kRank, kTaps> window(level, level.pixel_stride);
-    const T* end = static_cast<const T*>(job_.value) + job_.batch * job_.pixels * level.pixel_stride;
+    const T* end =
+        static_cast<const T*>(job_.value) + (job_.shared_value ? 1 : job_.batch) * job_.pixels * level.pixel_stride;
     for (int64_t point = 0; point < count; ++point) {
       const auto& block = plan_.blocks[point / kLanes];
       const bool masked = kTaps > 1 && plan_.coverage[point / kLanes] != kInside;
@@ -87,13 +91,13 @@ class HeadSum {
   Real* sum_of_[kAttentionPoints];
   const AttentionJob& job_;
   int64_t n_, first_query_, queries_;
-  int64_t channels_ = 0, first_row_ = 0;
+  int64_t channels_ = 0, first_point_ = 0;  // the first query's, in this level
 };
 
 template <class T, int kRank, int kTaps>
 void Attend(const AttentionJob& job, Host& host) {
   const int64_t groups = DivideUp(job.queries, kAttentionQueries);
-  const int64_t work = std::min(kAttentionQueries, job.queries) * job.levels * job.points * job.channels;
+  const int64_t work = std::min(kAttentionQueries, job.queries) * job.points * job.channels;
   ParallelEach(host, job.batch * groups * job.heads, kTaskElements / work, [&](int64_t item) HWY_ATTR {
     const int64_t group = item / job.heads;
     HeadSum<T, kRank, kTaps> sum(job, group / groups, group % groups * kAttentionQueries);

@@ -1,14 +1,20 @@
-// Cuts the output of ResizeTrilinear into bands: rectangles within a slice whose rows fit a buffer.
+// Cuts the output of a linear resize into bands: rectangles within a slice whose rows fit a buffer.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "cpp_ops/cpu/resize/volume_rows.h"
+#include "cpp_ops/cpu/scalar/scalar.h"
 
 namespace ortops::cpu {
 
 inline bool Grows(const LinearAxis& axis) { return !axis.copied && axis.step < 1; }
+
+// How much rounding can add to the distance between two sources.
+inline double RoundingOf(const LinearAxis& axis) {
+  return 0.01 + (axis.runtime_scale > 0 && !axis.copied ? static_cast<double>(axis.in) * 0x1p-21 : 0);
+}
 
 struct Band {
   int64_t volume, z, first_y, end_y, first_x, pixels;
@@ -21,7 +27,8 @@ class Bands {
   static int64_t PiecePixels(const ResizeJob& job, int64_t lanes) {
     const int64_t pixels = kRowElements / job.in.pixel_stride;
     const double step = job.axes[0].step;
-    if (pixels < 4 || step > kSparseResizeStep) return 0;
+    if (pixels < 4 || step > kSparseResizeStep || !HasShortAxes(job.out)) return 0;
+    if (RoundingOf(job.axes[0]) > 1) return 0;
     const double fitting = step > 0 ? static_cast<double>(pixels - 4) / step + 1 : static_cast<double>(pixels);
     const auto piece = static_cast<int64_t>(std::min(fitting, static_cast<double>(pixels)));
     return job.in.pixel_stride == 1 ? piece / lanes * lanes : piece;
@@ -76,10 +83,9 @@ class Bands {
   }
 
   // How many consecutive output rows never tap more than `held` input rows. Their sources must lie less than
-  // held - 2 apart, and the margin allows for the rounding of those.
+  // held - 2 apart.
   int64_t RowsServedBy(int64_t held) const {
-    constexpr double kMargin = 0.01;
-    const double span = static_cast<double>(held - 2) - kMargin;
+    const double span = static_cast<double>(held - 2) - RoundingOf(job_.axes[1]);
     const int64_t height = job_.out.size[1];
     if (held >= job_.in.size[1] || job_.axes[1].step * static_cast<double>(height) <= span) return height;
     return span < 0 ? 1 : static_cast<int64_t>(span / job_.axes[1].step) + 1;

@@ -16,7 +16,7 @@ PackSize SizeOfPack(const SampleJob& job, Strategy strategy, const Tile& tile) {
   if (strategy == Strategy::kPacked) return {job.in.pixels, sizeof(Vec<float>)};
   const auto pixel_bytes = static_cast<int64_t>(job.channels * SizeOf(job.type));
   if (tile.rows == 1) return {std::min(job.in.pixels, kSharedCacheBytes / pixel_bytes), pixel_bytes};  // it can move
-  return {job.in.pixels * (tile.stacked ? tile.rows : 1), pixel_bytes};
+  return {job.in.pixels * (tile.stacked && !SharesImage(job) ? tile.rows : 1), pixel_bytes};
 }
 
 template <class PlanType>

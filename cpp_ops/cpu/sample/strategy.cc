@@ -14,6 +14,9 @@ bool CanPack(const SampleJob& job, int64_t lanes) {
          job.in.pixels <= INT32_MAX / lanes;
 }
 
+// The points that read each image.
+int64_t PointsPerImage(const SampleJob& job) { return job.out.pixels * (SharesImage(job) ? job.batch : 1); }
+
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   return job.channels >= FewestPackedChannels(lanes) && job.in.pixels <= kPackedPixelsPerPoint * job.out.pixels &&
          job.out.pixels >= kFewestPackedBlocks * lanes &&
@@ -28,12 +31,12 @@ bool CanInterleave(const SampleJob& job, int64_t lanes) {
 }
 
 bool InterleavingPays(const SampleJob& job, int64_t lanes) {
-  const int64_t saving = job.channels * (job.out.pixels + kGatherStartBlocks * lanes);
+  const int64_t saving = job.channels * (PointsPerImage(job) + kGatherStartBlocks * lanes);
   if (job.batch * job.out.pixels < kFewestInterleavedPoints || kInterleavingCost * job.in.pixels > saving) return false;
   // The pack must stay in the cache. It can follow runs of points through a larger image, but not patches. For those,
   // windows of four rows save enough to bear a larger pack.
   const int64_t most = job.rank == 2 && TapCount(job.sampling.mode) == 2 ? kSharedCacheBytes : kStreamingBytes;
-  return InputBytes(job) <= job.batch * most || !SuitsPatches(job);
+  return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type)) <= most || !SuitsPatches(job);
 }
 
 }  // namespace

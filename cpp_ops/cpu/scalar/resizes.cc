@@ -1,16 +1,27 @@
-// ResizeTrilinear and its gradient in double, one pixel at a time. Each pixel of either gathers its own terms.
-#include "cpp_ops/cpu/parallel.h"
+// The resizes and their gradient in double, one pixel at a time. Each pixel gathers its own terms.
+#include <cmath>
+
+#include "cpp_ops/cpu/resize/volume_rows.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
 
 namespace ortops::cpu {
 namespace {
 
-// Each of these two gives, for one index of an axis, a function that sums read(index on the other side) by weights.
+// Each of these three gives, for one index of an axis, a function that sums read(index on the other side) by weights.
 
 auto MixTaps(const LinearAxis& axis, int64_t output) {
   return [taps = FindLinearTaps<double>(axis, output)](const auto& read) -> double {
     if (taps.low == taps.high) return read(taps.low);
     return (1 - taps.high_weight) * read(taps.low) + taps.high_weight * read(taps.high);
+  };
+}
+
+auto MixCubicTaps(const LinearAxis& axis, int64_t output, CubicResizing cubic) {
+  return [&axis, output, taps = FindCubicTaps<double>(axis, output, cubic)](const auto& read) -> double {
+    if (axis.copied) return read(output);
+    double sum = 0;
+    for (int k = 0; k < 4; ++k) sum += taps.weight[k] * read(std::clamp<int64_t>(taps.first + k, 0, axis.in - 1));
+    return sum;
   };
 }
 
@@ -46,6 +57,27 @@ void Resize(const AnyJob& job, const void* source, const Layout& from, void* tar
   });
 }
 
+// Calls reduce(the output's element, the length of the reduced axis, a function from an index on it to the value).
+template <class Reduce>
+void ForEachReduced(const ReducingResize& job, Host& host, const Reduce& reduce) {
+  const int64_t* size = job.out.size;
+  const int64_t length = job.over_depth ? size[2] : job.channels;
+  ParallelEach(host, job.batch * job.out.batch_stride / length, kTaskElements / length, [&](int64_t i) {
+    const auto along_x = MixTaps(job.axes[0], i % size[0]);
+    const auto along_y = MixTaps(job.axes[1], i / size[0] % size[1]);
+    const int64_t slice = i / size[0] / size[1];
+    reduce(i, length, [&](int64_t index) {
+      const int64_t volume = job.over_depth ? slice : slice / size[2] * job.channels + index;
+      return MixTaps(job.axes[2], job.over_depth ? index : slice % size[2])([&](int64_t z) {
+        return along_y([&](int64_t y) {
+          const int64_t row = RowStart(job.in, volume, z, y);
+          return along_x([&](int64_t x) { return ReadFloating<double>(job.image, job.type, row + x); });
+        });
+      });
+    });
+  });
+}
+
 }  // namespace
 
 void RunScalar(const ResizeJob& job, Host& host) {
@@ -56,6 +88,39 @@ void RunScalar(const ResizeJob& job, Host& host) {
 void RunScalar(const ResizeGradJob& job, Host& host) {
   VisitFloating(job.type, [&](auto zero) {
     Resize<decltype(zero)>(job, job.output_grad, job.out, job.image_grad, job.in, CollectOutputs, host);
+  });
+}
+
+void RunScalar(const ResizeCubicJob& job, Host& host) {
+  const auto along = [&](const LinearAxis& axis, int64_t output) { return MixCubicTaps(axis, output, job.cubic); };
+  VisitInterpolated(
+      job.type, [&](auto zero) { Resize<decltype(zero)>(job, job.image, job.in, job.output, job.out, along, host); });
+}
+
+void RunScalar(const ResizeArgMaxJob& job, Host& host) {
+  ForEachReduced(job, host, [&](int64_t element, int64_t length, const auto& value_at) {
+    int64_t chosen = 0;
+    double largest = value_at(0);
+    for (int64_t index = 1; index < length; ++index) {
+      const double value = value_at(index);
+      if (job.select_last ? value >= largest : value > largest) chosen = index, largest = value;
+    }
+    static_cast<int64_t*>(job.output)[element] = chosen;
+  });
+}
+
+void RunScalar(const ResizeSoftmaxSumJob& job, Host& host) {
+  ForEachReduced(job, host, [&](int64_t element, int64_t length, const auto& value_at) {
+    double largest = value_at(0);
+    for (int64_t index = 1; index < length; ++index) largest = std::fmax(largest, value_at(index));
+    double total = 0;
+    double weighted = 0;
+    for (int64_t index = 0; index < length; ++index) {
+      const double share = std::exp(value_at(index) - largest);
+      total += share;
+      weighted += share * ReadFloating<double>(job.weights, job.type, index);
+    }
+    WriteFloating(job.output, job.type, element, weighted / total);
   });
 }
 

@@ -1,4 +1,4 @@
-// The samplers, their gradient and attention in double. Each point lists its taps by the rules of core/taps.h.
+// The samplers, their gradient, attention and correlation in double. Each point lists its taps by core/taps.h.
 #include "cpp_ops/core/taps.h"
 #include "cpp_ops/core/visit.h"
 #include "cpp_ops/cpu/parallel.h"
@@ -106,14 +106,15 @@ template <class T>
 T Attend(const AttentionJob& job, int64_t element) {
   const int64_t row = element / job.channels;  // counts (n, query, head)
   const int64_t n = row / job.heads / job.queries;
-  const T* channel = static_cast<const T*>(job.value) + n * job.pixels * job.heads * job.channels +
+  const T* channel = static_cast<const T*>(job.value) +
+                     (job.shared_value ? 0 : n) * job.pixels * job.heads * job.channels +
                      element % (job.heads * job.channels);
   double sum = 0;
   PointTaps taps;
+  int64_t point = (job.shared_locations ? row % (job.heads * job.queries) : row) * job.points;
   for (int64_t level = 0; level < job.levels; ++level) {
     const Sampler sampler = LevelSampler(job, level);
-    for (int64_t p = 0; p < job.points; ++p) {
-      const int64_t point = (row * job.levels + level) * job.points + p;
+    for (int64_t p = 0; p < job.PointsOf(level); ++p, ++point) {
       FindPointTaps(sampler, 0, point, taps);
       sum += Widen(static_cast<const T*>(job.weights)[point]) * Interpolate(channel, taps);
     }
@@ -188,11 +189,27 @@ void RunScalar(const SampleGradJob& job, Host& host) {
     VisitFloating(job.type, [&](auto zero) { ScatterImageGrad<decltype(zero)>(job, host); });
 }
 
+void RunScalar(const CorrelationJob& job, Host& host) {
+  ForEachPoint(job, host, [&](int64_t n, int64_t point, const PointTaps& taps) {
+    const int64_t features = n * job.features_batch_stride + point / job.out.size[0] * job.channels;
+    double sum = 0;
+    for (int i = 0; i < taps.count; ++i) {
+      double product = 0;
+      for (int64_t c = 0; c < job.channels; ++c) {
+        product += ReadFloating<double>(job.features, job.type, features + c) *
+                   ReadFloating<double>(job.image, job.type, taps.element[i] + c);
+      }
+      sum += taps.weight[i] * product;
+    }
+    WriteFloating(job.output, job.type, n * job.out.pixels + point, sum);
+  });
+}
+
 void RunScalar(const AttentionJob& job, Host& host) {
   const int64_t elements = job.batch * job.queries * job.heads * job.channels;
   VisitFloating(job.type, [&](auto zero) {
     using T = decltype(zero);
-    ParallelEach(host, elements, kTaskElements / (job.levels * job.points),
+    ParallelEach(host, elements, kTaskElements / job.points,
                  [&](int64_t i) { static_cast<T*>(job.output)[i] = Attend<T>(job, i); });
   });
 }

@@ -20,5 +20,9 @@ void RunScalar(const SampleGradJob& job, Host& host);
 void RunScalar(const AttentionJob& job, Host& host);
 void RunScalar(const ResizeJob& job, Host& host);
 void RunScalar(const ResizeGradJob& job, Host& host);
+void RunScalar(const ResizeCubicJob& job, Host& host);
+void RunScalar(const ResizeArgMaxJob& job, Host& host);
+void RunScalar(const ResizeSoftmaxSumJob& job, Host& host);
+void RunScalar(const CorrelationJob& job, Host& host);
 
 }  // namespace ortops::cpu

@@ -134,11 +134,11 @@ HWY_INLINE void ConvertRow(const From* from, int64_t count, To* to) {
   }
 }
 
-// Converts `count` elements, from element `first` on, of a floating tensor whose type is known at run time.
+// Converts `count` elements, from element `first` on, of a tensor whose type is known at run time.
 template <class Real>
 void ReadRow(const void* tensor, DataType type, int64_t first, int64_t count, Real* to) {
-  VisitFloating(type,
-                [&](auto zero) HWY_ATTR { ConvertRow(static_cast<const decltype(zero)*>(tensor) + first, count, to); });
+  VisitInterpolated(
+      type, [&](auto zero) HWY_ATTR { ConvertRow(static_cast<const decltype(zero)*>(tensor) + first, count, to); });
 }
 
 template <class Real>

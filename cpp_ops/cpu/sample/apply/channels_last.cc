@@ -57,8 +57,8 @@ class ChannelsLastSampler {
   // Pixels of up to four channels share a vector, if four elements can be read at each of the tile's taps.
   bool HasSmallPixels(const Tile& tile, const PlanType& plan) const {
     if (!kBlendsSmallPixels || job_.channels > 4) return false;
-    const int64_t images_left = job_.batch - tile.RowImage(tile.rows - 1);
-    return plan.Reach(tile, 0).end * job_.channels + window_.last + 4 <= images_left * job_.in.batch_stride;
+    const int64_t left = InputElements(job_) - job_.in.At(tile.RowImage(tile.rows - 1), 0);
+    return plan.Reach(tile, 0).end * job_.channels + window_.last + 4 <= left;
   }
 
   // Neighbouring points share cache lines, and a later output row will read the rows just below the windows.
@@ -89,7 +89,7 @@ class ChannelsLastSampler {
                                  T* HWY_RESTRICT to) const {
     const WindowSteps<kRank, kTaps> window = window_;
     const int64_t channels = job_.channels;
-    const T* end = ChannelOf<T>(job_, job_.batch, 0);
+    const T* end = ChannelOf<T>(job_, 0, 0) + InputElements(job_);
     for (int64_t lane = 0; lane < std::min(left, kLanes); ++lane, to += channels) {
       const int64_t room = (left - lane) * channels;
       const T* first = image + block.offset[lane] * channels;

@@ -83,8 +83,8 @@ class Pass {
 
   // Where rows are shorter than a window, loading a window's row runs into the next, and at last past the tensor.
   bool Overruns(const SampleJob& job, const Item& item) const {
-    const T* last_channel = ChannelOf<T>(job, tile_.RowImage(tile_.rows - 1), item.end_channel - 1);
-    return plan_.Reach(tile_, window_.last + kTaps).end > ChannelOf<T>(job, job.batch, 0) - last_channel;
+    const int64_t last_channel = job.in.At(tile_.RowImage(tile_.rows - 1), item.end_channel - 1);
+    return plan_.Reach(tile_, window_.last + kTaps).end > InputElements(job) - last_channel;
   }
 
   template <Density kDensity>

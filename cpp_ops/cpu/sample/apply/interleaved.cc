@@ -45,8 +45,9 @@ HWY_INLINE bool FillPack(const SampleJob& job, const Item& item, const PlanType&
     Interleave<kChannels>(planes, job.in.pixels, range, pack.Pixels<Stored<T>>() + row * job.in.batch_stride);
   };
   const T* image = ChannelOf<T>(job, tile.n, 0);
-  for (int64_t row = 0; tile.stacked && row < tile.rows; ++row) fill({0, job.in.pixels}, row);
-  if (tile.stacked || pack.HoldsAll(image)) return true;
+  const bool several = tile.stacked && !SharesImage(job);
+  for (int64_t row = 0; several && row < tile.rows; ++row) fill({0, job.in.pixels}, row);
+  if (several || pack.HoldsAll(image)) return true;
   constexpr int64_t kUnit = kLanesOf<uint8_t>;  // whole vectors of any type
   const PixelRange reach = plan.Reach(tile, window_span);
   const int64_t end = std::min(DivideUp(reach.end, kUnit) * kUnit, job.in.pixels);

@@ -1,7 +1,7 @@
-// ResizeTrilinear, a band of rows at a time. Stretching along x costs most, so it is done on the fewest rows: y and z
+// Linear resizes, a band of rows at a time. Stretching along x costs most, so it is done on the fewest rows: y and z
 // are mixed before it where they shrink, and after it where they grow.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpp_ops/cpu/resize/trilinear.cc"
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/resize/linear.cc"
 #include <hwy/foreach_target.h>
 
 #include <utility>
@@ -199,7 +199,7 @@ void Copy(const ResizeJob& job, Host& host) {
 
 void Run(const ResizeJob& job, Host& host) {
   if (job.axes[0].copied && job.axes[1].copied && job.axes[2].copied) return Copy(job, host);
-  if (Bands::PiecePixels(job, kLanes) == 0 || !HasShortAxes(job.out)) return RunScalar(job, host);
+  if (Bands::PiecePixels(job, kLanes) == 0) return RunScalar(job, host);
   VisitInterpolated(job.type, [&](auto zero) { Resize<decltype(zero)>(job, host); });
 }
 

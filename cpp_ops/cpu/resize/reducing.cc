@@ -1,0 +1,210 @@
+// ResizeArgMax and ResizeSoftmaxSum. One tile of the output is resized plane by plane along the axis that is reduced,
+// and each vector goes to an epilogue that updates the tile's running results.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/resize/reducing.cc"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <limits>
+#include <utility>
+
+#include "cpp_ops/cpu/kernels-inl.h"
+#include "cpp_ops/cpu/resize/bands.h"
+#include "cpp_ops/cpu/resize/stretch-inl.h"
+#include "cpp_ops/cpu/scalar/scalar.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kTilePoints = kReducedRows * kReducedColumns;
+
+// A tile of one slice of the output. Its buffers have kReducedColumns elements in a row.
+template <class Real>
+class ResizedTile {
+ public:
+  ResizedTile(const ReducingResize& job, const Stretcher<Real>& stretcher, int64_t index)
+      : job_(job), stretcher_(stretcher) {
+    const int64_t across = DivideUp(job.out.size[0], kReducedColumns);
+    const int64_t down = DivideUp(job.out.size[1], kReducedRows);
+    slice_ = index / across / down;
+    x_ = index % across * kReducedColumns;
+    y_ = index / across % down * kReducedRows;
+    columns_ = std::min(kReducedColumns, job.out.size[0] - x_);
+    rows_ = std::min(kReducedRows, job.out.size[1] - y_);
+    for (int64_t row = 0; row < rows_; ++row) row_taps_[row] = FindLinearTaps<Real>(job.axes[1], y_ + row);
+    input_x_ = FindLinearTaps<Real>(job.axes[0], x_).low;
+    input_columns_ = FindLinearTaps<Real>(job.axes[0], x_ + columns_ - 1).high + 1 - input_x_;
+  }
+
+  // For each index along the reduced axis, calls epilogue_for(index), and its result with (position, vector).
+  template <class EpilogueFor>
+  HWY_INLINE void ForEachPlane(const EpilogueFor& epilogue_for) {
+    const int64_t depth = job_.out.size[2];
+    if (!job_.over_depth) {
+      const auto slices = FindLinearTaps<Real>(job_.axes[2], slice_ % depth);
+      for (int64_t c = 0; c < job_.channels; ++c) Resize(slice_ / depth * job_.channels + c, slices, epilogue_for(c));
+      return;
+    }
+    int64_t held[2] = {-1, -1};
+    for (int64_t z = 0; z < depth; ++z) {
+      const auto slices = FindLinearTaps<Real>(job_.axes[2], z);
+      for (const int64_t slice : {slices.low, slices.high}) {
+        if (std::exchange(held[slice % 2], slice) != slice) Keep(slice);
+      }
+      const auto epilogue = epilogue_for(z);
+      for (int64_t at = 0; at < rows_ * kReducedColumns; at += kReducedColumns) {
+        MixRow(planes_[slices.low % 2] + at, planes_[slices.high % 2] + at, slices.high_weight, at, epilogue);
+      }
+    }
+  }
+
+  // Calls write(position, the output's element, count) for each row.
+  template <class Write>
+  HWY_INLINE void ForEachRow(const Write& write) const {
+    for (int64_t row = 0; row < rows_; ++row) {
+      write(row * kReducedColumns, (slice_ * job_.out.size[1] + y_ + row) * job_.out.size[0] + x_, columns_);
+    }
+  }
+
+ private:
+  using Taps = LinearTaps<Real, int64_t>;
+  static constexpr Tag<Real> kTag{};
+
+  template <class Epilogue>
+  HWY_INLINE void MixRow(const Real* low, const Real* high, Real high_weight, int64_t at,
+                         const Epilogue& epilogue) const {
+    const int64_t columns = columns_;
+    const Vec<Real> weight = hn::Set(kTag, high_weight);
+    for (int64_t x = 0; x < columns; x += kLanesOf<Real>) {
+      const Vec<Real> first = hn::Load(kTag, low + x);
+      epilogue(at + x, low == high ? first : Mix(first, hn::Load(kTag, high + x), weight));
+    }
+  }
+
+  template <class Epilogue>
+  HWY_INLINE void Resize(int64_t volume, const Taps& slices, const Epilogue& epilogue) {
+    int64_t held[2] = {-1, -1};
+    for (int64_t row = 0; row < rows_; ++row) {
+      const Taps& taps = row_taps_[row];
+      for (const int64_t y : {taps.low, taps.high}) {
+        if (std::exchange(held[y % 2], y) != y) Stretch(volume, slices, y);
+      }
+      MixRow(stretched_[taps.low % 2], stretched_[taps.high % 2], taps.high_weight, row * kReducedColumns, epilogue);
+    }
+  }
+
+  HWY_NOINLINE void Keep(int64_t slice) {
+    Real* plane = planes_[slice % 2];
+    Resize(slice_, {slice, slice, 0},
+           [plane](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA { hn::Store(value, kTag, plane + at); });
+  }
+
+  HWY_NOINLINE void Stretch(int64_t volume, const Taps& slices, int64_t y) {
+    const auto read = [&](int64_t z, Real* to) HWY_ATTR {
+      ReadRow(job_.image, job_.type, RowStart(job_.in, volume, z, y) + input_x_, input_columns_, to);
+    };
+    read(slices.low, input_[0]);
+    if (slices.high != slices.low) {
+      read(slices.high, input_[1]);
+      const Vec<Real> weight = hn::Set(kTag, slices.high_weight);
+      for (int64_t x = 0; x < input_columns_; x += kLanesOf<Real>) {
+        hn::Store(Mix(hn::Load(kTag, input_[0] + x), hn::Load(kTag, input_[1] + x), weight), kTag, input_[0] + x);
+      }
+    }
+    if (job_.axes[0].copied) return ConvertRow(input_[0], columns_, stretched_[y % 2]);
+    stretcher_.Stretch({input_[0], 0}, 1, x_, columns_, {stretched_[y % 2], 0});
+  }
+
+  HWY_ALIGN Real input_[2][kRowElements + 2 * kLanes];
+  HWY_ALIGN Real stretched_[2][kReducedColumns];  // even and odd input rows
+  HWY_ALIGN Real planes_[2][kTilePoints];         // even and odd input slices
+  Taps row_taps_[kReducedRows];
+  const ReducingResize& job_;
+  const Stretcher<Real>& stretcher_;
+  int64_t slice_, x_, y_, columns_, rows_, input_x_, input_columns_;
+};
+
+template <class Real>
+void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile) {
+  const Tag<Real> d;
+  HWY_ALIGN Real largest[kTilePoints];
+  HWY_ALIGN Real chosen[kTilePoints];
+  tile.ForEachPlane([&, last = job.select_last](int64_t index) ORTOPS_INLINE_LAMBDA {
+    return [&, index, last](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA {
+      Vec<Real> winner = hn::Set(d, static_cast<Real>(index));
+      if (index > 0) {
+        const Vec<Real> before = hn::Load(d, largest + at);
+        const auto wins = last ? hn::Ge(value, before) : hn::Gt(value, before);
+        value = hn::IfThenElse(wins, value, before);
+        winner = hn::IfThenElse(wins, winner, hn::Load(d, chosen + at));
+      }
+      hn::Store(value, d, largest + at);
+      hn::Store(winner, d, chosen + at);
+    };
+  });
+  tile.ForEachRow([&](int64_t at, int64_t first, int64_t count) HWY_ATTR {
+    int64_t* to = static_cast<int64_t*>(job.output) + first;
+    for (int64_t x = 0; x < count; ++x) to[x] = static_cast<int32_t>(chosen[at + x]);
+  });
+}
+
+// Resizing twice costs less than rescaling the sums at each new maximum.
+template <class Real>
+void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile) {
+  const Tag<Real> d;
+  HWY_ALIGN Real largest[kTilePoints];
+  HWY_ALIGN Real total[kTilePoints] = {};
+  HWY_ALIGN Real weighted[kTilePoints] = {};
+  std::fill_n(largest, kTilePoints, -std::numeric_limits<Real>::infinity());
+  tile.ForEachPlane([&](int64_t /*index*/) ORTOPS_INLINE_LAMBDA {
+    return [&](int64_t at, Vec<Real> value)
+               ORTOPS_INLINE_LAMBDA { hn::Store(hn::Max(value, hn::Load(d, largest + at)), d, largest + at); };
+  });
+  tile.ForEachPlane([&](int64_t index) ORTOPS_INLINE_LAMBDA {
+    return [&, weight = ReadFloating<Real>(job.weights, job.type, index)](int64_t at, Vec<Real> value)
+               ORTOPS_INLINE_LAMBDA {
+                 const Vec<Real> below = hn::Sub(value, hn::Load(d, largest + at));
+                 // Denormal shares add nothing to a total of at least 1, and are slow.
+                 const auto counts = hn::Gt(below, hn::Set(d, sizeof(Real) == 4 ? -80 : -700));
+                 const Vec<Real> share = hn::IfThenElse(counts, hn::Exp(d, hn::IfThenElseZero(counts, below)),
+                                                        hn::IfThenElseZero(hn::IsNaN(below), below));
+                 hn::Store(hn::Add(share, hn::Load(d, total + at)), d, total + at);
+                 hn::Store(hn::MulAdd(share, hn::Set(d, weight), hn::Load(d, weighted + at)), d, weighted + at);
+               };
+  });
+  tile.ForEachRow([&](int64_t at, int64_t first, int64_t count) HWY_ATTR {
+    for (int64_t x = at; x < at + count; ++x) weighted[x] /= total[x];
+    WriteRow(weighted + at, count, job.output, job.type, first);
+  });
+}
+
+template <class Real, class AnyJob>
+void ReduceTiles(const AnyJob& job, Host& host) {
+  const Stretcher<Real> stretcher(job, host);
+  const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
+  const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * DivideUp(job.out.size[1], kReducedRows) *
+                        DivideUp(job.out.size[0], kReducedColumns);
+  ParallelEach(host, tiles, kTaskElements / kTilePoints / length, [&](int64_t index) HWY_ATTR {
+    ResizedTile<Real> tile(job, stretcher, index);
+    Reduce(job, tile);
+  });
+}
+
+template <class AnyJob>
+void RunReduction(const AnyJob& job, Host& host) {
+  constexpr int64_t kMostFloatIndices = int64_t{1} << 24;
+  if (Bands::PiecePixels(job, kLanes) < kReducedColumns || job.channels > kMostFloatIndices) {
+    return RunScalar(job, host);
+  }
+  job.type == DataType::kFloat64 ? ReduceTiles<double>(job, host) : ReduceTiles<float>(job, host);
+}
+
+}  // namespace
+
+void Run(const ResizeArgMaxJob& job, Host& host) { RunReduction(job, host); }
+void Run(const ResizeSoftmaxSumJob& job, Host& host) { RunReduction(job, host); }
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
