@@ -6,6 +6,7 @@
 
 #include "cpp_ops/cpu/targets.h"
 #include "cpp_ops/ort/kernel_call.h"
+#include "cpp_ops/ort/narrowed_scales.h"
 #include "cpp_ops/ort/node_attributes.h"
 #include "cpp_ops/ort/shape_inference.h"
 
@@ -18,6 +19,7 @@ struct Kernel {
   Attributes attributes;
   std::vector<bool> wanted_outputs;
   uint64_t max_output_bytes;
+  NarrowedScales scales;
 };
 
 const CustomOp& Self(const OrtCustomOp* op) { return *static_cast<const CustomOp*>(op); }
@@ -52,7 +54,8 @@ OrtStatus* ORT_API_CALL CreateKernel(const OrtCustomOp* op, const OrtApi* /*api*
   return Guarded(custom.op->name, [&] {
     cpu::ActiveTarget();  // refuses a bad ORTOPS_CPU_TARGET now rather than in the first run
     *kernel = new Kernel{&custom, CheckAttributes(*custom.op, *custom.overload, NodeAttributes(info)),
-                         ReadWantedOutputs(info), ReadOutputLimit()};
+                         ReadWantedOutputs(info), ReadOutputLimit(),
+                         NarrowedScales(FindScales(*custom.op, *custom.overload), info)};
   });
 }
 
@@ -61,7 +64,10 @@ OrtStatus* ORT_API_CALL Compute(void* state, OrtKernelContext* context) {
   const CustomOp& custom = *kernel.custom;
   return Guarded(custom.op->name, [&] {
     KernelCall call(context, kernel.wanted_outputs, kernel.max_output_bytes);
-    custom.device.run(Prepare(*custom.op, *custom.overload, kernel.attributes, call.ReadInputs(), call), call);
+    Inputs inputs = call.ReadInputs();
+    NarrowedScales::Storage scales{};
+    kernel.scales.Restore(inputs, scales);
+    custom.device.run(Prepare(*custom.op, *custom.overload, kernel.attributes, inputs, call), call);
   });
 }
 
@@ -78,7 +84,7 @@ OrtCustomOp MakeCallbacks() {
   table.GetExecutionProviderType = [](Op op) { return Self(op).device.provider; };
   table.GetInputTypeCount = [](Op op) { return Self(op).overload->inputs.size(); };
   table.GetOutputTypeCount = [](Op op) { return Self(op).overload->outputs.size(); };
-  table.GetInputType = [](Op op, size_t i) { return static_cast<ElementType>(Self(op).overload->inputs[i]); };
+  table.GetInputType = [](Op op, size_t i) { return static_cast<ElementType>(Self(op).input_types[i]); };
   table.GetOutputType = [](Op op, size_t i) { return static_cast<ElementType>(Self(op).overload->outputs[i]); };
   table.GetInputCharacteristic = [](Op op, size_t i) { return Presence(Self(op).op->inputs[i].optional); };
   table.GetOutputCharacteristic = [](Op op, size_t) { return Presence(Self(op).op->optional_outputs); };
@@ -112,7 +118,14 @@ std::vector<CustomOp> MakeCustomOps() {
       OrtCustomOp own = callbacks;
       // On its way to a shape function, ONNX Runtime 1.20 crashes on an input with an empty name. 1.32 does not.
       if (op.inputs.back().optional && !RuntimeIsAtLeast(32)) own.InferOutputShapeFn = nullptr;
-      for (const Overload& overload : op.overloads) all.push_back({own, &op, &overload, device});
+      for (const Overload& overload : op.overloads) {
+        CustomOp custom = {own, &op, &overload, device, overload.inputs};
+        all.push_back(custom);
+        if (const std::optional<size_t> scales = FindScales(op, overload)) {
+          custom.input_types[*scales] = DataType::kFloat16;
+          all.push_back(custom);
+        }
+      }
     }
   }
   return all;

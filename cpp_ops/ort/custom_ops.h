@@ -19,6 +19,7 @@ struct CustomOp : OrtCustomOp {
   const Operator* op;
   const Overload* overload;
   Device device;
+  std::vector<DataType> input_types;  // the overload's, or those with float16 scales
 };
 
 const std::vector<CustomOp>& CustomOps();

@@ -19,7 +19,7 @@ thread_local Registration next_registration = nullptr;
 OrtCustomOpDomain* MakeOurDomain() {
   std::vector<const OrtCustomOp*> ops;
   for (const CustomOp& op : CustomOps()) ops.push_back(&op);
-  return MakeDomain("ai.onnx.contrib", ops).release();
+  return MakeDomain(kDomain, ops).release();
 }
 
 std::string Quoted(const std::string& text) { return '"' + text + '"'; }

@@ -54,6 +54,19 @@ class Node {
 
   bool Flag(const char* name) const { return Int(name, 0) != 0; }
 
+  // Empty unless the node has this attribute, with this many numbers.
+  std::vector<float> Floats(const char* name, size_t count) const {
+    const OrtOpAttr* attribute = nullptr;
+    std::vector<float> values(count);
+    const size_t wanted = count * sizeof(float);
+    size_t size = 0;
+    const bool read = Succeeded(Api().ShapeInferContext_GetAttribute(context_, name, &attribute)) &&
+                      attribute != nullptr &&
+                      Succeeded(Api().ReadOpAttr(attribute, ORT_OP_ATTR_FLOATS, values.data(), wanted, &size));
+    if (!read || size != wanted) values.clear();
+    return values;
+  }
+
   void WriteFirstOutput(ONNXTensorElementDataType type, Dims dims) const {
     // With empty or repeated names, the runtime reuses buffers of the wrong size.
     static std::atomic<uint64_t> symbols_made{0};
@@ -174,6 +187,19 @@ Dims Infer(std::string_view name, const Node& node, const Dims& first) {
   return Respatialized(node, first, Dims(rank));  // the sizes are values, which shape functions cannot read
 }
 
+// `optimize` notes the lengths that follow from the first input's: for each output axis, an axis of it and a scale.
+void ApplyNotedLengths(const Node& node, const Dims& first, Dims& output) {
+  constexpr float kExactIntegers = 1 << 24;
+  const std::vector<float> notes = node.Floats("__lengths", 2 * output.size());
+  for (size_t i = 0; 2 * i < notes.size(); ++i) {
+    const float axis = notes[2 * i];
+    if (!(axis >= 0 && axis < static_cast<float>(first.size()))) continue;
+    const auto source = static_cast<float>(first[static_cast<size_t>(axis)].length);
+    const float length = source * notes[2 * i + 1];
+    if (source > 0 && length >= 1 && length < kExactIntegers) output[i] = {static_cast<int64_t>(length), ""};
+  }
+}
+
 }  // namespace
 
 void InferShapes(std::string_view op_name, OrtShapeInferContext* context) {
@@ -181,7 +207,9 @@ void InferShapes(std::string_view op_name, OrtShapeInferContext* context) {
   const Input first = node.Read(0);
   Dims output = Infer(op_name, node, first.dims);
   const auto type = op_name == "ResizeArgMax" ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 : first.type;
-  if (!output.empty()) node.WriteFirstOutput(type, std::move(output));
+  if (output.empty()) return;
+  ApplyNotedLengths(node, first.dims, output);
+  node.WriteFirstOutput(type, std::move(output));
 }
 
 }  // namespace ortops::ort

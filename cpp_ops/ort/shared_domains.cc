@@ -1,11 +1,15 @@
 #include "cpp_ops/ort/shared_domains.h"
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <mutex>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "cpp_ops/ort/custom_ops.h"
 
 namespace ortops::ort {
 namespace {
@@ -28,6 +32,18 @@ OrtCustomOpDomain* SharedDomain(const Listing& listing) {
   return shared.get();
 }
 
+// onnxruntime-extensions lists its Python operators first, and would then loop for ever on ours of the same name.
+void RefuseNamesake(const Listing& listing, const OrtCustomOp* op) {
+  const std::vector<CustomOp>& ours = CustomOps();
+  const bool is_ours = std::any_of(ours.begin(), ours.end(), [&](const CustomOp& each) { return &each == op; });
+  if (is_ours || listing.first != kDomain) return;
+  const std::string name = op->GetName(op);
+  if (std::any_of(Operators().begin(), Operators().end(), [&](const Operator& each) { return name == each.name; })) {
+    throw std::runtime_error("onnxruntime-extensions has a Python operator called " + name +
+                             ", as ortops has: give it another name, or a domain of its own");
+  }
+}
+
 OrtApi MakeNotingApi() {
   OrtApi api = Api();
   api.CreateCustomOpDomain = [](const char* name, OrtCustomOpDomain** domain) noexcept {
@@ -38,7 +54,10 @@ OrtApi MakeNotingApi() {
     });
   };
   api.CustomOpDomain_Add = [](OrtCustomOpDomain* domain, const OrtCustomOp* op) noexcept {
-    return Guarded("ortops", [&] { AsListing(domain).second.push_back(op); });
+    return Guarded("ortops", [&] {
+      RefuseNamesake(AsListing(domain), op);
+      AsListing(domain).second.push_back(op);
+    });
   };
   api.AddCustomOpDomain = [](OrtSessionOptions* options, OrtCustomOpDomain* domain) noexcept {
     return Guarded("ortops", [&] { Check(Api().AddCustomOpDomain(options, SharedDomain(AsListing(domain)))); });

@@ -7,6 +7,8 @@
 
 namespace ortops::ort {
 
+inline constexpr const char* kDomain = "ai.onnx.contrib";
+
 using Registration = OrtStatus*(ORT_API_CALL*)(OrtSessionOptions*, const OrtApiBase*);
 
 Owned<OrtCustomOpDomain> MakeDomain(const char* name, const std::vector<const OrtCustomOp*>& ops);
