@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "tests/native/check.h"
+#include "tests/native/harness/known_answers.h"
 
 namespace ortops::testing {
 namespace {
@@ -32,7 +33,13 @@ void CheckRow(const std::string& mode, const std::string& padding, double x, dou
   }
 }
 
-ORTOPS_TEST(KnownAnswers) {
+ORTOPS_TEST(KnownAnswersOfResizesRegionsAndCorrelation) {
+  for (const KnownAnswer& known : KnownAnswers()) {
+    ForEachTarget(known.call, [&](const cpu::Target& target) { Report(known.Compare(Run(known.call, target.run))); });
+  }
+}
+
+ORTOPS_TEST(KnownAnswersOfSamplers) {
   const double nan = std::nan("");
   const double tolerance = UnitTolerance(kFloat) * 4 * 80;
   for (const char* mode : {"nearest", "linear", "cubic"}) {

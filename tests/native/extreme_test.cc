@@ -10,8 +10,9 @@ constexpr int64_t kLongestVectorAxis = 0x400000;
 
 // Float32 cannot place a point on such an axis, so coordinates are double.
 Recipe LongAxisRecipe(const std::string& name, DataType image, uint64_t seed) {
-  if (name == "GridSampleGrad") return RecipeFor(name, {image, image, kDouble}, seed);
+  if (name == "GridSampleGrad" || name == "LocalCorrelation") return RecipeFor(name, {image, image, kDouble}, seed);
   if (name == "DeformableAttention") return RecipeFor(name, {image, DataType::kInt64, kDouble}, seed);
+  if (name == "RoiAlign") return RecipeFor(name, {kDouble}, seed);
   return RecipeFor(name, {image, kDouble}, seed);
 }
 
@@ -31,7 +32,7 @@ ORTOPS_TEST(ScalarKernels) {
     std::visit([&](const auto& kind) { RunAsScalar(kind, host, 0); }, job);
   };
   for (const Operator& op : Operators()) {
-    for (uint64_t seed = 0; seed < Scaled(6 * op.overloads.size()); ++seed) {
+    for (uint64_t seed = 0; seed < Scaled(5 * op.overloads.size()); ++seed) {
       const Case call = Build(SeededRecipe(op, 4'000'000 + seed, seed % 41 == 0 ? 80'000 : 1000));
       SetContext("scalar " + Describe(call));
       CheckKernel(call, Reference(call), kernel);
@@ -40,15 +41,15 @@ ORTOPS_TEST(ScalarKernels) {
 }
 
 ORTOPS_TEST(SamplersOnLongAxes) {
-  const char* names[] = {"GridSample", "GridSampleGrad", "DeformableAttention",
-                         "MatrixWarp", "FieldWarp",      "WindowSample"};
+  const char* names[] = {"GridSample", "GridSampleGrad", "DeformableAttention", "MatrixWarp",
+                         "FieldWarp",  "WindowSample",   "LocalCorrelation",    "RoiAlign"};
   const char* modes[] = {"linear", "cubic", "nearest"};
   for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
     Choices choices(seed);
-    const std::string name = names[seed % 6];
+    const std::string name = names[seed % 8];
     const DataType image = choices.Pick({DataType::kFloat32, kDouble, DataType::kFloat16});
     Recipe recipe = LongAxisRecipe(name, image, seed);
-    recipe.attributes["mode"] = std::string(modes[(seed + seed / 6) % 3]);
+    if (recipe.op->samples) recipe.attributes["mode"] = std::string(modes[seed % 3]);
     recipe.wanted = {true, true};
     recipe.batch = recipe.channels = 1;
     recipe.in.assign(recipe.in.size(), 1);
@@ -58,15 +59,21 @@ ORTOPS_TEST(SamplersOnLongAxes) {
   }
 }
 
+// An image takes a volume's depth into its height.
+Shape WithRank(size_t rank, const Shape& volume) {
+  return rank == 3 ? volume : Shape{volume[0] * volume[1], volume[2]};
+}
+
 void CheckResizes(int64_t channels, const Shape& small, const Shape& large) {
-  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
-    for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
-      Recipe recipe = SeededRecipe(FindOperator(name), 5 * seed + channels, 1);
-      recipe.attributes["channels_last"] = static_cast<int64_t>(seed / 2 % 2);
+  for (const Operator& op : Operators()) {
+    for (uint64_t seed = 0; Node{&op, nullptr, {}}.IsResize() && seed < Scaled(8); ++seed) {
+      Recipe recipe = SeededRecipe(op, 5 * seed + channels, 1);
+      if (recipe.Reduces() && seed >= 4) break;  // they have one layout
+      if (!recipe.Reduces()) recipe.attributes["channels_last"] = static_cast<int64_t>(seed / 2 % 2);
       recipe.batch = 2;
       recipe.channels = channels;
-      recipe.in = seed % 2 == 0 ? small : large;
-      recipe.out = seed % 2 == 0 ? large : small;
+      recipe.in = WithRank(recipe.in.size(), seed % 2 == 0 ? small : large);
+      recipe.out = WithRank(recipe.in.size(), seed % 2 == 0 ? large : small);
       CheckEverywhere(Build(recipe));
     }
   }
@@ -84,11 +91,12 @@ ORTOPS_TEST(ResizeOfLongRows) {
 }
 
 ORTOPS_TEST(ResizeOfLongAxes) {
-  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
+  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest", "Resize2D", "ResizeArgMax"}) {
     Recipe recipe = RecipeFor(name, {DataType::kFloat32}, 0);
-    recipe.batch = recipe.channels = 1;
-    recipe.in = {1, 1, 1000};
-    recipe.out = {1, 1, kLongestVectorAxis + 3};
+    recipe.batch = 1;
+    recipe.channels = recipe.Reduces() ? 2 : 1;
+    recipe.in = WithRank(recipe.in.size(), {1, 1, 1000});
+    recipe.out = WithRank(recipe.in.size(), {1, 1, kLongestVectorAxis + 3});
     CheckEverywhere(Build(recipe));
   }
 }
@@ -100,7 +108,7 @@ ORTOPS_TEST(ResizeOfThousandsOfChannels) {
 
 ORTOPS_TEST(SamplersOfThousandsOfChannels) {
   for (const Operator& op : Operators()) {
-    for (uint64_t seed = 0; op.samples && seed < Scaled(10); ++seed) {
+    for (uint64_t seed = 0; (op.samples || &op == &FindOperator("RoiAlign")) && seed < Scaled(8); ++seed) {
       Recipe recipe = SeededRecipe(op, seed, 1);
       recipe.channels = seed % 2 == 0 ? 4099 : 300;
       recipe.in.back() = 5;

@@ -67,8 +67,9 @@ void EditElement(Array& input, Choices& choices) {
 
 // The input whose bits the reference takes in any state, if there is one.
 Array* Coordinates(Case& call) {
-  if (!call.op->samples) return nullptr;
-  return &call.inputs[call.Is("GridSampleGrad") || call.Is("DeformableAttention") ? 2 : 1];
+  if (!call.op->samples && !call.Is("RoiAlign")) return nullptr;
+  const bool third = call.Is("GridSampleGrad") || call.Is("DeformableAttention") || call.Is("LocalCorrelation");
+  return &call.inputs[third ? 2 : 1];
 }
 
 // Returns whether the reference still applies.

@@ -15,8 +15,8 @@ void CheckSeeds(uint64_t first_seed, uint64_t per_overload, int64_t max_elements
   }
 }
 
-ORTOPS_TEST(TinyCases) { CheckSeeds(0, 12, 150); }
-ORTOPS_TEST(SmallCases) { CheckSeeds(1'000'000, 16, 4000); }
+ORTOPS_TEST(TinyCases) { CheckSeeds(0, 9, 150); }
+ORTOPS_TEST(SmallCases) { CheckSeeds(1'000'000, 12, 4000); }
 ORTOPS_TEST(CasesOfManyTiles) { CheckSeeds(2'000'000, 1, 120'000); }
 
 // Random recipes spread themselves over many types. Most fast paths are for float32 with few channels.

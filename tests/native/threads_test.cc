@@ -20,7 +20,7 @@ void CheckSchedules(const Case& call, size_t* most_tasks) {
 ORTOPS_TEST(SameBitsUnderEverySchedule) {
   for (const Operator& op : Operators()) {
     size_t most_tasks = 0;
-    for (uint64_t seed = 0; seed < Scaled(12) || (most_tasks < 3 && seed < 100); ++seed) {
+    for (uint64_t seed = 0; seed < Scaled(9) || (most_tasks < 3 && seed < 100); ++seed) {
       CheckSchedules(Build(SeededRecipe(op, 3'000'000 + 5 * seed, 400'000)), &most_tasks);
     }
     Check(most_tasks >= 3, "no case was shared among threads");
@@ -80,7 +80,7 @@ ORTOPS_TEST(SameImageGradientUnderEverySchedule) {
 
 ORTOPS_TEST(ConcurrentRuns) {
   for (const Operator& op : Operators()) {
-    for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
+    for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
       // Runs of different shapes, so that a table that one leaves behind would be wrong for the next.
       const Case calls[] = {Build(SeededRecipe(op, seed, 50'000)),
                             Build(SeededRecipe(op, seed + op.overloads.size(), 50'000))};

@@ -30,7 +30,8 @@ double Array::Get(int64_t index) const {
 }
 
 void Array::Set(int64_t index, double value) {
-  if (type == DataType::kUint8 || IsLabelType(type)) return SetBits(index, static_cast<int64_t>(value));
+  if (type == DataType::kUint8) return SetBits(index, Narrow<uint8_t>(value));
+  if (IsLabelType(type)) return SetBits(index, static_cast<int64_t>(value));
   WriteFloating(bytes.data(), type, index, value);
 }
 

@@ -29,6 +29,7 @@ Array Int64Vector(const Shape& values);
 struct ImageView {
   ImageView(const Shape& shape, bool channels_last);
   int64_t At(int64_t n, int64_t c, int64_t pixel) const {
+    if (batch == 1) n = 0;  // it serves any batch
     return channels_last ? (n * pixels + pixel) * channels + c : (n * channels + c) * pixels + pixel;
   }
   int Rank() const { return static_cast<int>(spatial.size()); }

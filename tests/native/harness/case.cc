@@ -27,7 +27,11 @@ class NodeReader final : public AttributeReader {
 
 }  // namespace
 
-bool Node::Flag(const std::string& name) const { return NodeReader(*this).Int(name.c_str()).value_or(0) != 0; }
+bool Node::Flag(const std::string& name) const { return Integer(name) != 0; }
+
+int64_t Node::Integer(const std::string& name) const { return NodeReader(*this).Int(name.c_str()).value_or(0); }
+
+double Node::Number(const std::string& name) const { return NodeReader(*this).Float(name.c_str()).value_or(0); }
 
 std::string Node::Text(const std::string& name) const { return NodeReader(*this).String(name.c_str()).value_or(""); }
 

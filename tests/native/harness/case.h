@@ -19,8 +19,12 @@ struct Node {
   std::array<bool, 2> wanted = {true, true};  // outputs
 
   bool Is(const std::string& name) const { return name == op->name; }
-  // An absent attribute reads as false or as empty, so generated nodes spell all theirs out.
+  bool IsResize() const { return std::string(op->name).rfind("Resize", 0) == 0; }
+  bool Reduces() const { return Is("ResizeArgMax") || Is("ResizeSoftmaxSum"); }
+  // An absent attribute reads as false, 0 or empty, so generated nodes spell all theirs out.
   bool Flag(const std::string& name) const;
+  int64_t Integer(const std::string& name) const;
+  double Number(const std::string& name) const;
   std::string Text(const std::string& name) const;
 };
 

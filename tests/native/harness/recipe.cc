@@ -6,18 +6,29 @@
 namespace ortops::testing {
 namespace {
 
-bool IsResize(const Node& node) { return std::string(node.op->name).rfind("Resize", 0) == 0; }
-
 void DrawAttributes(Node& node, Choices& choices) {
   const auto flag = [&](const char* name) { node.attributes[name] = choices.Below(2); };
   const auto text = [&](const char* name, std::initializer_list<const char*> options) {
     node.attributes[name] = std::string(choices.Pick(options));
   };
-  if (IsResize(node)) {
+  if (node.IsResize()) {
     text("coordinate_transformation_mode",
          {"half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"});
     if (node.Is("ResizeNearest")) text("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-    return flag("channels_last");
+    if (node.Is("Resize2D")) {
+      text("mode", {"linear", "cubic"});
+      node.attributes["cubic_coeff_a"] = choices.Pick({-0.75F, -0.5F, -1.3F});
+      flag("exclude_outside");
+    }
+    if (!node.Reduces()) return flag("channels_last");
+    node.attributes["axis"] = choices.Pick<int64_t>({1, 1, 2});
+    if (node.Is("ResizeArgMax")) flag("select_last_index");
+    return;
+  }
+  if (node.Is("RoiAlign")) {
+    node.attributes["sampling_ratio"] = choices.Pick<int64_t>({0, 0, 0, 1, 2, 2, 3, 7});
+    node.attributes["spatial_scale"] = choices.Pick({1.0F, 1.0F, 0.25F, 0.3F, -2.0F});
+    return text("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
   }
   flag("align_corners");
   if (!node.op->samples) return;
@@ -26,7 +37,7 @@ void DrawAttributes(Node& node, Choices& choices) {
   text("padding_mode", {"zeros", "border", "reflection"});
   const bool given_grid = node.Is("GridSample") || node.Is("GridSampleGrad");
   if (!given_grid) text("units", {"normalized", "pixels", "fraction"});
-  if (!node.Is("DeformableAttention")) flag("channels_last");
+  if (!node.Is("DeformableAttention") && !node.Is("LocalCorrelation")) flag("channels_last");
   if (given_grid || node.Is("FieldWarp")) flag("planar_grid");
   if (node.Is("MatrixWarp")) node.attributes["divisor_guard"] = choices.Pick({0.0F, 1e-8F, 0.75F});
   if (node.Is("FieldWarp")) {
@@ -37,6 +48,12 @@ void DrawAttributes(Node& node, Choices& choices) {
     flag("deterministic");
     if (choices.OneIn(2)) node.wanted[choices.Below(2)] = false;
   }
+}
+
+int64_t DrawRank(const Node& node, Choices& choices) {
+  if (node.Is("Resize2D") || node.Is("RoiAlign")) return 2;
+  const bool volume = node.Reduces() ? node.Integer("axis") == 2 : node.IsResize();
+  return volume ? 3 : choices.Between(2, 3);
 }
 
 int64_t DrawLength(Choices& choices) {
@@ -66,7 +83,7 @@ void Shrink(Recipe& recipe, int64_t max_elements, size_t turn) {
       halve(recipe.batch);
     }
     for (Shape* spatial : {&recipe.in, &recipe.out}) {
-      if (IsResize(recipe) || too_large(*spatial)) halve((*spatial)[turn % spatial->size()]);
+      if (recipe.IsResize() || too_large(*spatial)) halve((*spatial)[turn % spatial->size()]);
     }
   }
 }
@@ -81,14 +98,21 @@ Recipe DrawRecipe(const Operator& op, const Overload& overload, Choices& choices
   recipe.batch = choices.Pick({1, 1, 2, 3});
   recipe.channels = choices.OneIn(2) ? choices.Pick({1, 1, 2, 3, 4}) : choices.Between(1, 70);
   if (choices.OneIn(8)) recipe.channels = choices.Pick({8, 16, 32, 64});
-  const int64_t rank = IsResize(recipe) ? 3 : choices.Between(2, 3);
-  if (!op.samples && !IsResize(recipe)) recipe.channels = rank;
+  const int64_t rank = DrawRank(recipe, choices);
+  if (recipe.Is("AffineGrid") || recipe.Is("AffineGridGrad")) recipe.channels = rank;
+  if (op.samples && !recipe.Is("GridSampleGrad")) {
+    recipe.shared = choices.Pick({Shared::kNeither, Shared::kNeither, Shared::kImage, Shared::kCoordinates});
+  }
   const bool same_size = choices.OneIn(6);
   for (int64_t k = 0; k < rank; ++k) {
     recipe.in.push_back(DrawLength(choices));
     recipe.out.push_back(same_size ? recipe.in[k] : DrawRelatedLength(recipe.in[k], choices));
   }
-  if (recipe.Is("WindowSample")) recipe.out = {recipe.out[0], choices.Pick<int64_t>({recipe.out[1], 9, 25, 49, 81})};
+  if (recipe.Is("WindowSample") || recipe.Is("LocalCorrelation")) {
+    recipe.out = {recipe.out[0], choices.Pick<int64_t>({recipe.out[1], 9, 25, 49, 81})};
+  }
+  if (recipe.Is("RoiAlign") && !choices.OneIn(4))
+    recipe.out = {choices.Pick({1, 2, 7, 14}), choices.Pick({1, 3, 7, 14})};
   if (recipe.Is("DeformableAttention")) recipe.out = {recipe.out[0], choices.Pick({1, 2, 3, 4, 4, 8, 19})};
   Shrink(recipe, max_elements, choices.Below(6));
   recipe.pattern = static_cast<Pattern>(choices.Below(kPatternCount));

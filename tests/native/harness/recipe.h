@@ -23,17 +23,22 @@ enum class Pattern : uint8_t {
 };
 inline constexpr int kPatternCount = static_cast<int>(Pattern::kRawBits) + 1;
 
+// Which of a sampler's inputs has batch size 1.
+enum class Shared : uint8_t { kNeither, kImage, kCoordinates };
+
 struct Recipe : Node {
   int64_t batch = 1, channels = 1;
-  // Spatial sizes, ordered like a shape. `out` is (P, K) for WindowSample and (Q, P) for DeformableAttention,
-  // whose first level is `in`.
+  Shared shared = Shared::kNeither;
+  // Spatial sizes, ordered like a shape. `out` is (P, K) for WindowSample and LocalCorrelation, the bins of RoiAlign,
+  // and (Q, P) for DeformableAttention, whose first level is `in`. A resize's is that before it reduces.
   Shape in, out;
   Pattern pattern = Pattern::kSmooth;
   bool non_finite_pixels = false;
   uint64_t seed = 0;  // decides the rest
 };
 
-// No image of the recipe has more than `max_elements`, but DeformableAttention's levels and heads multiply it.
+// No image of the recipe has more than `max_elements`, but attention's levels and heads and RoiAlign's regions multiply
+// it.
 Recipe DrawRecipe(const Operator& op, const Overload& overload, Choices& choices, int64_t max_elements);
 
 Case Build(const Recipe& recipe);

@@ -5,10 +5,7 @@ namespace {
 
 constexpr double kA = -0.75;
 
-// Keys' cubic convolution kernel and its derivative, at a distance of at most 2.
-double Keys(double d) {
-  return d <= 1 ? (kA + 2) * d * d * d - (kA + 3) * d * d + 1 : kA * (d - 1) * (d - 2) * (d - 2);
-}
+// The derivative of Keys' kernel.
 double KeysSlope(double d) { return d <= 1 ? 3 * (kA + 2) * d * d - 2 * (kA + 3) * d : kA * (3 * d * d - 10 * d + 8); }
 
 }  // namespace
@@ -57,7 +54,7 @@ std::vector<SamplingRules::AxisTap> SamplingRules::AxisTaps(double x, int64_t le
   } else if (cubic_) {
     for (int k = -1; k <= 2; ++k) {
       const double distance = std::fabs(x - whole - k);
-      add(whole + k, Keys(distance), k <= 0 ? KeysSlope(distance) : -KeysSlope(distance));
+      add(whole + k, Keys(kA, distance), k <= 0 ? KeysSlope(distance) : -KeysSlope(distance));
     }
   } else {
     add(whole, 1 - (x - whole), -1);

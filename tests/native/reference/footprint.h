@@ -46,6 +46,11 @@ class SamplingRules {
   double value_tolerance_, position_tolerance_;
 };
 
+// Keys' cubic convolution kernel, at a distance of at most 2.
+inline double Keys(double a, double d) {
+  return d <= 1 ? (a + 2) * d * d * d - (a + 3) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
+}
+
 // No sum of weights, or of their magnitudes, is larger.
 inline constexpr double kLargestGain = 2.7;
 

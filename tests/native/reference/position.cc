@@ -62,11 +62,14 @@ Locator FieldLocator(const Case& call, const ImageView& in, const ImageView& out
   };
 }
 
-Locator WindowLocator(const Case& call, const ImageView& in, const ImageView& out) {
-  return [&call, &in, &out, units = UnitSystem(call)](int64_t n, int64_t point, int k) {
+// Without offsets, `points` holds each point.
+Locator WindowLocator(const Case& call, const Array& points, const Array& offsets, const ImageView& in,
+                      const ImageView& out) {
+  return [&points, &offsets, &in, &out, units = UnitSystem(call)](int64_t n, int64_t point, int k) {
+    const int64_t at = n % points.shape[0] * out.pixels + point;
     Sum sum;
-    sum.Add(call.inputs[1].Get((n * out.Length(1) + out.Index(point, 1)) * in.Rank() + k));
-    sum.Add(call.inputs[2].Get(out.Index(point, 0) * in.Rank() + k));
+    sum.Add(points.Get((offsets.given ? at / out.Length(0) : at) * in.Rank() + k));
+    if (offsets.given) sum.Add(offsets.Get(out.Index(point, 0) * in.Rank() + k));
     return PositionOf(units, sum.value, sum.magnitude, in.Length(k));
   };
 }
@@ -117,10 +120,11 @@ Position PositionOf(const UnitSystem& units, double coordinate, double magnitude
 }
 
 std::vector<Point> FindPoints(const Case& call, const ImageView& in, const ImageView& out) {
-  const Locator locate = call.Is("MatrixWarp")     ? MatrixLocator(call, in, out)
-                         : call.Is("FieldWarp")    ? FieldLocator(call, in, out)
-                         : call.Is("WindowSample") ? WindowLocator(call, in, out)
-                                                   : GridLocator(call, in);
+  const Locator locate = call.Is("MatrixWarp")         ? MatrixLocator(call, in, out)
+                         : call.Is("FieldWarp")        ? FieldLocator(call, in, out)
+                         : call.Is("WindowSample")     ? WindowLocator(call, call.inputs[1], call.inputs[2], in, out)
+                         : call.Is("LocalCorrelation") ? WindowLocator(call, call.inputs[2], call.inputs[3], in, out)
+                                                       : GridLocator(call, in);
   std::vector<Point> points(out.batch * out.pixels);
   for (int64_t i = 0; i < out.batch * out.pixels; ++i) {
     for (int k = 0; k < in.Rank(); ++k) points[i][k] = locate(i / out.pixels, i % out.pixels, k);

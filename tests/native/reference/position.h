@@ -23,7 +23,7 @@ bool HasDoubleCoordinates(const Node& node, DataType image, DataType coordinates
 // `magnitude` is that of the terms of `coordinate`.
 Position PositionOf(const UnitSystem& units, double coordinate, double magnitude, int64_t length);
 
-// All points of GridSample, its gradient, MatrixWarp, FieldWarp or WindowSample, in the output's order.
+// All points of any sampler but DeformableAttention, in the output's order.
 std::vector<Point> FindPoints(const Case& call, const ImageView& in, const ImageView& out);
 
 }  // namespace ortops::testing

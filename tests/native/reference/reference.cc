@@ -33,11 +33,14 @@ std::string CompareOutput(const ExpectedOutput& expected, DataType type, const A
     const auto allows = [value = values[i]](const Range& range) {
       return std::isfinite(value) ? range.low <= value && value <= range.high : range.non_finite;
     };
-    if (allows(expected.ranges[i])) continue;
+    const auto tie = expected.ties.find(i);
+    const bool loses = tie != expected.ties.end() && std::count(tie->second.begin(), tie->second.end(), values[i]) == 0;
+    if (!loses && allows(expected.ranges[i])) continue;
     const Range range = Rounded(expected.ranges[i], type);
-    if (allows(range) || wrong++ > 0) continue;
-    first = "element " + std::to_string(i) + " is " + ortops::ToText(values[i]) + ", outside [" +
-            ortops::ToText(range.low) + ", " + ortops::ToText(range.high) + "]";
+    if ((!loses && allows(range)) || wrong++ > 0) continue;
+    first = "element " + std::to_string(i) + " is " + ortops::ToText(values[i]) +
+            (loses ? ", none of the ties in [" : ", outside [") + ortops::ToText(range.low) + ", " +
+            ortops::ToText(range.high) + "]";
   }
   if (wrong == 0) return "";
   return "has " + std::to_string(wrong) + " of " + std::to_string(values.size()) + " wrong: " + first;
@@ -73,6 +76,10 @@ Expected Reference(const Case& call) {
   if (call.Is("AffineGrid")) return AffineGridReference(call);
   if (call.Is("AffineGridGrad")) return AffineGridGradReference(call);
   if (call.Is("ResizeTrilinearGrad")) return ResizeGradReference(call);
+  if (call.Is("LocalCorrelation")) return CorrelationReference(call);
+  if (call.Is("ResizeArgMax")) return ResizeArgMaxReference(call);
+  if (call.Is("ResizeSoftmaxSum")) return ResizeSoftmaxSumReference(call);
+  if (call.Is("RoiAlign")) return RoiAlignReference(call);
   return call.op->samples ? SampleReference(call) : ResizeReference(call);
 }
 

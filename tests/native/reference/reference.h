@@ -2,6 +2,7 @@
 // arithmetic with the library.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,8 @@ namespace ortops::testing {
 
 struct ExpectedOutput {
   Shape shape;
-  std::vector<Range> ranges;  // before the output's rounding
+  std::vector<Range> ranges;                        // before the output's rounding
+  std::map<size_t, std::vector<double>> ties = {};  // the few values that these elements may have within their ranges
 };
 using Expected = std::vector<ExpectedOutput>;
 
@@ -26,9 +28,13 @@ std::string CompareBits(const Results& first, const Results& second);  // all Na
 Expected SampleReference(const Case& call);
 Expected SampleGradReference(const Case& call);
 Expected AttentionReference(const Case& call);
+Expected CorrelationReference(const Case& call);
 Expected AffineGridReference(const Case& call);
 Expected AffineGridGradReference(const Case& call);
-Expected ResizeReference(const Case& call);
+Expected ResizeReference(const Case& call);  // for the resizes that reduce, the tensor before that
 Expected ResizeGradReference(const Case& call);
+Expected ResizeArgMaxReference(const Case& call);
+Expected ResizeSoftmaxSumReference(const Case& call);
+Expected RoiAlignReference(const Case& call);
 
 }  // namespace ortops::testing

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/native/reference/footprint.h"
 #include "tests/native/reference/reference.h"
 
@@ -19,6 +21,10 @@ struct Pixels {
   double largest;
   bool non_finite;
 };
+
+int64_t OutputBatch(const Array& image, const Array& coordinates) {
+  return image.shape[0] == 1 ? coordinates.shape[0] : image.shape[0];
+}
 
 Shape OutputSize(const Case& call) {
   if (call.Is("WindowSample")) return {call.inputs[1].shape[1], call.inputs[2].shape[0]};
@@ -48,7 +54,8 @@ void Scatter(const Footprint& footprint, bool nearest, double gradient, Range* p
 Expected SampleReference(const Case& call) {
   const Pixels image(call.inputs[0]);
   const ImageView in(call.inputs[0].shape, call.Flag("channels_last"));
-  const Shape shape = ImageShapeOf(in.batch, in.channels, OutputSize(call), in.channels_last);
+  const Shape shape =
+      ImageShapeOf(OutputBatch(call.inputs[0], call.inputs[1]), in.channels, OutputSize(call), in.channels_last);
   const ImageView out(shape, in.channels_last);
   const SamplingRules rules(call, call.inputs[0].type, call.inputs[1].type, image.non_finite);
   const std::vector<Point> points = FindPoints(call, in, out);
@@ -122,7 +129,7 @@ Expected SampleGradReference(const Case& call) {
 }
 
 Expected AttentionReference(const Case& call) {
-  const auto& [value, level_sizes, locations, weights] = call.inputs;
+  const auto& [value, level_sizes, locations, weights, level_points] = call.inputs;
   const Pixels image(value);
   const std::vector<double> sizes = Values(level_sizes);
   const UnitSystem units(call);
@@ -131,14 +138,17 @@ Expected AttentionReference(const Case& call) {
   const int64_t channels = value.shape[3];
   const int64_t queries = weights.shape[1];
   const int64_t rank = level_sizes.shape[1];
-  const Shape shape = {value.shape[0], queries, heads, channels};
+  const Shape shape = {OutputBatch(value, locations), queries, heads, channels};
   std::vector<Range> ranges(Product(shape));
   int64_t at = 0;  // in `weights`
   for (int64_t row = 0; row < shape[0] * queries * heads; ++row) {
-    int64_t first_pixel = row / (queries * heads) * value.shape[1];
+    at %= weights.Count();
+    int64_t first_pixel = row / (queries * heads) % value.shape[0] * value.shape[1];
     for (auto level = sizes.begin(); level != sizes.end(); level += rank) {
       const Shape spatial(level, level + rank);
-      for (int64_t p = 0; p < weights.shape[4]; ++p, ++at) {
+      const int64_t count = level_points.given ? static_cast<int64_t>(level_points.Get((level - sizes.begin()) / rank))
+                                               : weights.shape[4];
+      for (int64_t p = 0; p < count; ++p, ++at) {
         Point point;
         for (int64_t k = 0; k < rank; ++k) {
           const double location = locations.Get(at * rank + k);
@@ -154,6 +164,42 @@ Expected AttentionReference(const Case& call) {
       }
       first_pixel += Product(spatial);
     }
+  }
+  return {{shape, std::move(ranges)}};
+}
+
+Expected CorrelationReference(const Case& call) {
+  const Pixels image(call.inputs[0]);
+  const Pixels features(call.inputs[1]);
+  const Array& given_points = call.inputs[2];
+  const ImageView in(call.inputs[0].shape, true);
+  const int64_t per_query = call.inputs[3].given ? call.inputs[3].shape[0] : given_points.shape[2];
+  const Shape shape = {OutputBatch(call.inputs[0], given_points), given_points.shape[1], per_query};
+  const ImageView out({shape[0], 1, shape[1], shape[2]}, false);
+  const bool non_finite = image.non_finite || features.non_finite;
+  const SamplingRules rules(call, call.inputs[0].type, given_points.type, non_finite);
+  std::vector<Range> ranges;
+  for (const Point& point : FindPoints(call, in, out)) {
+    const auto at = static_cast<int64_t>(ranges.size());
+    const double* feature = &features.values[at / per_query * in.channels % features.values.size()];
+    double largest = 0;  // of a pixel's product with the feature
+    for (int64_t c = 0; c < in.channels; ++c) {
+      if (std::isfinite(feature[c])) largest += std::fabs(feature[c]) * image.largest;
+    }
+    const Footprint footprint = rules.Find(point, in.spatial);
+    Range allowed = Range::Nothing();
+    if (footprint.lost) allowed = {-kLargestGain * largest, kLargestGain * largest, non_finite};
+    for (const std::vector<Tap>& taps : footprint.readings) {
+      Range sum;
+      for (const Tap& tap : taps) {
+        const double* pixel = &image.values[in.At(at / out.pixels, 0, tap.pixel)];
+        sum.Add(tap.weight, Range::Of(std::inner_product(pixel, pixel + in.channels, feature, 0.0)),
+                footprint.tolerance);
+      }
+      sum.Widen((footprint.tolerance + (taps.empty() ? 0 : UnitTolerance(call.inputs[0].type))) * largest);
+      allowed.Include(sum);
+    }
+    ranges.push_back(allowed);
   }
   return {{shape, std::move(ranges)}};
 }
