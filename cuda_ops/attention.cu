@@ -14,7 +14,7 @@ constexpr int kInlineLevels = 8;
 
 template <int kRank, class Index>
 struct Level {
-  Index offset = 0;
+  Index offset = 0, points = 0;
   Extent<kRank, Index> extent;
   BothPrecisions<RoundedPixelMap> to_pixel[kRank];
 };
@@ -30,6 +30,7 @@ std::vector<Level<kRank, Index>> MakeLevels(const AttentionJob& job) {
     std::reverse_copy(shape, shape + kRank, size);
     shape += kRank;
     level.offset = static_cast<Index>(pixels * pixel_stride);
+    level.points = static_cast<Index>(job.PointsOf(&level - levels.data()));
     level.extent = {size, pixel_stride};
     for (int k = 0; k < kRank; ++k) {
       level.to_pixel[k] = BothPrecisions<RoundedPixelMap>(MakePixelMap(job.units, job.sampling.align_corners, size[k]));
@@ -81,16 +82,16 @@ class AttentionBody {
   ORTOPS_DEVICE void operator()(Index item, Index /*group*/) const {
     Index n = item;
     const Index channel = packs_.Peel(n) * kPack;
-    Index sample = n * levels_ * points_;
     const Index head = heads_.Peel(n);
-    queries_.Peel(n);
+    const Index query = queries_.Peel(n);
+    Index sample = n * batch_samples_ + (query * heads_.Value() + head) * points_;
     const T* image = value_ + (n * batch_stride_ + head * packs_.Value() * kPack + channel);
     Real sums[kPack] = {};
     for (Index l = 0; l < levels_; ++l) {
       const bool uploaded = !kIsNarrow<Index> && uploaded_levels_ != nullptr;
       const Level<kRank, Index>& level = uploaded ? uploaded_levels_[l] : inline_levels_[l];
       ORTOPS_ROLLED
-      for (Index p = 0; p < points_; ++p, ++sample) {
+      for (Index p = 0; p < level.points; ++p, ++sample) {
         const Real weight = Widen(Load(weights_ + sample));
         Place(level, sample).Accumulate(image + level.offset, weight, sums);
       }
@@ -114,7 +115,8 @@ class AttentionBody {
         queries_(job.queries),
         levels_(static_cast<Index>(job.levels)),
         points_(static_cast<Index>(job.points)),
-        batch_stride_(static_cast<Index>(job.pixels * job.heads * job.channels)) {}
+        batch_stride_(static_cast<Index>(job.shared_value ? 0 : job.pixels * job.heads * job.channels)),
+        batch_samples_(static_cast<Index>(job.shared_locations ? 0 : job.queries * job.heads * job.points)) {}
 
   ORTOPS_DEVICE Footprint<kRank, kTaps, Real, Index> Place(const Level<kRank, Index>& level, Index sample) const {
     Footprint<kRank, kTaps, Real, Index> footprint;
@@ -140,7 +142,7 @@ class AttentionBody {
   Sampling sampling_;
   bool double_coordinates_;
   Divisor<Index> packs_, heads_, queries_;
-  Index levels_, points_, batch_stride_;
+  Index levels_, points_, batch_stride_, batch_samples_;
   const Level<kRank, Index>* uploaded_levels_ = nullptr;
   Level<kRank, Index> inline_levels_[kInlineLevels];
 };
@@ -152,9 +154,8 @@ void RunAttentionBody(const AttentionJob& job, Host& host) {
     const int64_t heads = job.batch * job.heads;
     const int64_t rows = heads * job.queries;
     if (FitPacks<kPack>(job.channels, static_cast<const T*>(job.value), static_cast<T*>(job.output))) {
-      const bool narrow =
-          job.location_type != DataType::kFloat64 && job.levels <= kInlineLevels &&
-          FitNarrow(heads * job.pixels * job.channels, rows * job.channels, rows * job.levels * job.points * kRank);
+      const bool narrow = job.location_type != DataType::kFloat64 && job.levels <= kInlineLevels &&
+                          FitNarrow(heads * job.pixels * job.channels, rows * job.channels, rows * job.points * kRank);
       if (narrow) return AttentionBody<T, kRank, kTaps, kPack, int32_t>::Run(job, host);
       return AttentionBody<T, kRank, kTaps, kPack, int64_t>::Run(job, host);
     }

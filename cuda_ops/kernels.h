@@ -16,5 +16,11 @@ void AffineGridGrad(const AffineGridGradJob& job, Host& host);
 void Resize(const ResizeJob& job, Host& host);
 void ResizeGrad(const ResizeGradJob& job, Host& host);
 void ResizeNearest(const ResizeNearestJob& job, Host& host);
+void Resize2D(const ResizeJob& job, Host& host);
+void Resize2D(const ResizeCubicJob& job, Host& host);
+void ResizeReducing(const ResizeArgMaxJob& job, Host& host);
+void ResizeReducing(const ResizeSoftmaxSumJob& job, Host& host);
+void RoiAlign(const RoiAlignJob& job, Host& host);
+void Correlation(const CorrelationJob& job, Host& host);
 
 }  // namespace ortops::cuda

@@ -78,6 +78,7 @@ class PointSource {
     Index at[kPoints * kRank];
     ORTOPS_UNROLL
     for (int i = 0; i < kPoints * kRank; ++i) at[i] = GridOffset(n, points[i / kRank], i % kRank);
+    if (type_ == DataType::kUint8) return GatherAs<uint8_t>(data_, at, values);
     Gather(data_, type_, at, values);
   }
 

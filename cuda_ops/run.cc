@@ -22,9 +22,17 @@ struct Dispatch {
   void operator()(const AttentionJob& job) const { Attention(job, host); }
   void operator()(const AffineGridJob& job) const { AffineGrid(job, host); }
   void operator()(const AffineGridGradJob& job) const { AffineGridGrad(job, host); }
-  void operator()(const ResizeJob& job) const { Resize(job, host); }
+  void operator()(const ResizeJob& job) const {
+    if (job.axes[0].runtime_scale > 0) return Resize2D(job, host);
+    Resize(job, host);
+  }
   void operator()(const ResizeGradJob& job) const { ResizeGrad(job, host); }
   void operator()(const ResizeNearestJob& job) const { ResizeNearest(job, host); }
+  void operator()(const ResizeCubicJob& job) const { Resize2D(job, host); }
+  void operator()(const ResizeArgMaxJob& job) const { ResizeReducing(job, host); }
+  void operator()(const ResizeSoftmaxSumJob& job) const { ResizeReducing(job, host); }
+  void operator()(const RoiAlignJob& job) const { RoiAlign(job, host); }
+  void operator()(const CorrelationJob& job) const { Correlation(job, host); }
 };
 
 }  // namespace

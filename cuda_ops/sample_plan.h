@@ -1,4 +1,5 @@
-// What the sampler and its two gradients share: which points and channels a thread takes, and their footprints.
+// What the sampler, its two gradients and the correlation share: which points and channels a thread takes, and their
+// footprints.
 #pragma once
 
 #include <algorithm>
@@ -34,9 +35,8 @@ inline bool HasDoubleCoordinates(const Sampler& sampler) {
 
 // Narrow kernels have int32 indices and float coordinates. The others serve every job.
 inline bool IsNarrow(const Sampler& sampler) {
-  return !HasDoubleCoordinates(sampler) &&
-         FitNarrow(sampler.batch * sampler.in.batch_stride, sampler.batch * sampler.out.batch_stride,
-                   sampler.source.elements, sampler.out.size[0] * sampler.rank);
+  return !HasDoubleCoordinates(sampler) && FitNarrow(InputElements(sampler), sampler.batch * sampler.out.batch_stride,
+                                                     sampler.source.elements, sampler.out.size[0] * sampler.rank);
 }
 
 // How channels are dealt out, in packs. `lanes` neighbouring threads share a point and take neighbouring

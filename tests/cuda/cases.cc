@@ -45,33 +45,46 @@ Case WithManyLevels(Case call) {
   Tile(call.inputs[1], 0, kTimes);
   Tile(call.inputs[2], 3, kTimes);
   Tile(call.inputs[3], 3, kTimes);
+  if (call.inputs[4].given) Tile(call.inputs[4], 0, kTimes);
   for (Array* array : {&call.inputs[0], &call.inputs[3]}) {
     for (int64_t i = 0; i < array->Count(); ++i) array->Set(i, array->Get(i) * static_cast<double>(i % 11) / 16);
   }
   return call;
 }
 
+// Each of four variants: planar or packed, and an image or a volume. An operator without volumes gets narrow rows.
+void SetVariant(Recipe& recipe, bool packed, bool second_half) {
+  const bool only_images = recipe.Is("Resize2D") || recipe.Is("RoiAlign");
+  const bool only_volumes = recipe.IsResize() && !recipe.Reduces() && !only_images;
+  if (recipe.attributes.count("channels_last") > 0) recipe.attributes["channels_last"] = int64_t{packed};
+  if (recipe.Reduces()) recipe.attributes["axis"] = int64_t{packed && second_half ? 2 : 1};
+  recipe.wanted = {true, true};
+  recipe.batch = 2;
+  recipe.channels = packed ? 32 : 3;
+  recipe.in = {3, 5};
+  recipe.out = {3, only_images && second_half ? 7 : 8};
+  if (only_images || !(second_half || only_volumes)) return;
+  recipe.in.insert(recipe.in.begin(), 4);
+  if (!recipe.Is("DeformableAttention") && !recipe.Is("LocalCorrelation")) recipe.out.insert(recipe.out.begin(), 2);
+}
+
 // Kernels are compiled per type, rank, mode and layout, which chance alone would not cover.
 void ForEachVariant(const Operator& op, const Overload& overload, uint64_t& seed,
                     const std::function<void(const Case&)>& visit) {
-  const bool volume = std::string(op.name).rfind("Resize", 0) == 0;
-  for (const char* mode : {"nearest", "linear", "cubic"}) {
+  std::vector<std::string> modes = {"nearest", "linear", "cubic"};
+  if (&op == &FindOperator("Resize2D")) {
+    modes.erase(modes.begin());
+  } else if (IsLabelType(overload.inputs[0]) || !op.samples) {
+    modes.resize(1);
+  }
+  for (const std::string& mode : modes) {
     for (int variant = 0; variant < 4; ++variant) {
       Choices choices(++seed);
       Recipe recipe = DrawRecipe(op, overload, choices, 400);
-      const bool packed = variant % 2 == 1;
-      if (op.samples) recipe.attributes["mode"] = std::string(mode);
-      if (recipe.attributes.count("channels_last") > 0) recipe.attributes["channels_last"] = int64_t{packed};
-      recipe.wanted = {true, true};
-      recipe.batch = 2;
-      recipe.channels = packed ? 32 : 3;
-      recipe.in = {3, 5};
-      recipe.out = {3, 8};
-      if (variant >= 2 || volume) recipe.in.insert(recipe.in.begin(), 4);
-      if (recipe.in.size() == 3 && !recipe.Is("DeformableAttention")) recipe.out.insert(recipe.out.begin(), 2);
+      if (recipe.attributes.count("mode") > 0) recipe.attributes["mode"] = mode;
+      SetVariant(recipe, variant % 2 == 1, variant >= 2);
       visit(Build(recipe));
     }
-    if (IsLabelType(overload.inputs[0]) || !op.samples) break;
   }
 }
 
@@ -88,10 +101,9 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
       named(Build(SeededRecipe(op, 9'000'000 + seed, seed % 17 == 0 ? 20'000 : 1500)));
     }
   }
-  // The other operators run GridSample's kernels.
-  for (const char* name : {"GridSample", "GridSampleGrad", "DeformableAttention", "AffineGrid", "AffineGridGrad",
-                           "ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest"}) {
-    const Operator& op = FindOperator(name);
+  for (const Operator& op : Operators()) {
+    const std::string name = op.name;
+    if (name == "MatrixWarp" || name == "FieldWarp" || name == "WindowSample") continue;  // GridSample's kernels
     for (const Overload& overload : op.overloads) ForEachVariant(op, overload, variant_seed, named);
   }
   for (uint64_t seed = 0; seed < Scaled(12); ++seed) {
@@ -112,6 +124,15 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
     enlarged.in = {3, 2, 3};
     enlarged.out = {4, 11, seed % 2 == 0 ? 13 : 290};
     named(Build(enlarged));
+  }
+  // More regions than fit in a kernel's argument.
+  for (uint64_t seed = 0; seed < Scaled(4); ++seed) {
+    Recipe crowded = SeededRecipe(FindOperator("RoiAlign"), seed, 300);
+    crowded.batch = 1000;
+    crowded.channels = 2;
+    crowded.in = {2, 3};
+    crowded.out = {1, 2};
+    named(Build(crowded));
   }
 }
 

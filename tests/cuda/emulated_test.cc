@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "cpp_ops/ort/narrowed_scales.h"
 #include "cuda_ops/divisor.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/device.h"
@@ -113,16 +114,18 @@ ORTOPS_TEST(FailedLaunchBecomesAStatus) {
 ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
   // Per input: d on the device, h on the host.
   const std::map<std::string, std::string> memory = {
-      {"GridSample", "dd"},       {"GridSampleGrad", "ddd"},       {"MatrixWarp", "ddh"},
-      {"FieldWarp", "ddh"},       {"WindowSample", "ddd"},         {"DeformableAttention", "dhdd"},
-      {"AffineGrid", "dh"},       {"AffineGridGrad", "d"},         {"ResizeNearest", "dh"},
-      {"ResizeTrilinear", "dhh"}, {"ResizeTrilinearGrad", "dhhh"},
+      {"GridSample", "dd"},         {"GridSampleGrad", "ddd"},       {"MatrixWarp", "ddh"},
+      {"FieldWarp", "ddh"},         {"WindowSample", "ddd"},         {"DeformableAttention", "dhddh"},
+      {"AffineGrid", "dh"},         {"AffineGridGrad", "d"},         {"ResizeNearest", "dh"},
+      {"ResizeTrilinear", "dhh"},   {"ResizeTrilinearGrad", "dhhh"}, {"Resize2D", "dh"},
+      {"ResizeArgMax", "dh"},       {"ResizeSoftmaxSum", "dhd"},     {"RoiAlign", "ddh"},
+      {"LocalCorrelation", "dddd"},
   };
   size_t overloads = 0;
   for (const Operator& op : Operators()) {
     SetContext(op.name);
     for (const Overload& overload : op.overloads) {
-      ++overloads;
+      overloads += ort::FindScales(op, overload) ? 2 : 1;  // also with float16 scales
       const OrtCustomOp& custom = FindCudaOp({&op, &overload, {}});
       std::string places;
       for (size_t i = 0; i < custom.GetInputTypeCount(&custom); ++i) {

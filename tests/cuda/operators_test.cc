@@ -7,6 +7,7 @@
 #include "tests/cuda/cases.h"
 #include "tests/cuda/device.h"
 #include "tests/cuda/runtime_node.h"
+#include "tests/native/harness/known_answers.h"
 
 namespace ortops::testing {
 namespace {
@@ -110,9 +111,23 @@ ORTOPS_TEST(EveryCaseRunsOnThePathsOfLargeTensors) {
   });
 }
 
+ORTOPS_TEST(KnownAnswersOfResizesRegionsAndCorrelation) {
+  SkipWithoutDevice();
+  for (const KnownAnswer& known : KnownAnswers()) {
+    SetContext(Describe(known.call));
+    for (const cuda::Tuning& tuning : {cuda::Tuning{}, AsIfHuge()}) {
+      const Tuned tuned(tuning);
+      DeviceCall run(known.call);
+      run.runtime.Compute();
+      Report(known.Compare(run.TakeResults()));
+    }
+  }
+}
+
 ORTOPS_TEST(EmptyTensorsGiveTheCpuResults) {
   SkipWithoutDevice();
-  for (const char* name : {"GridSample", "GridSampleGrad", "FieldWarp", "AffineGridGrad", "DeformableAttention"}) {
+  for (const char* name :
+       {"GridSample", "GridSampleGrad", "FieldWarp", "AffineGridGrad", "DeformableAttention", "LocalCorrelation"}) {
     for (uint64_t seed = 0; seed < 12; ++seed) {
       Recipe recipe = SeededRecipe(FindOperator(name), seed, 100);
       (seed % 2 == 0 ? recipe.batch : recipe.out.back()) = 0;
