@@ -15,7 +15,8 @@ MODES = ["linear", "nearest", "cubic"]
 PADDINGS = ["zeros", "border", "reflection"]
 UNITS = ["normalized", "pixels", "fraction"]
 TRANSFORMATIONS = ["half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"]
-SAMPLERS = ["GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention"]
+SAMPLERS = ["GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "LocalCorrelation"]
+SUMMING = SAMPLERS[-2:]
 IMAGE_TYPES = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.uint8]
 LABEL_TYPES = [np.int16, np.int32, np.int64]
 # For values of magnitude 1 to 4: the arithmetic's error, or else one step of the output type.
@@ -27,6 +28,7 @@ class Calls:
 
     def __init__(self, seed=0):
         self.random = np.random.default_rng(seed)
+        self.has_offsets = False
         self.nodes, self.feeds, self.constants, self.outputs, self.tolerances = [], {}, {}, [], []
 
     def pick(self, options):
@@ -37,9 +39,9 @@ class Calls:
             return self.random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
         return self.random.uniform(-spread, spread, shape).astype(dtype)
 
-    def image(self, r, dtype, channels_last):
+    def image(self, r, dtype, channels_last, batch=2):
         spatial = self.random.integers(1, 6, r).tolist()
-        return self.values([2, *spatial, 3] if channels_last else [2, 3, *spatial], dtype)
+        return self.values([batch, *spatial, 3] if channels_last else [batch, 3, *spatial], dtype)
 
     def add(self, op_type, *arrays, constant=(), **attributes):
         """NumPy cannot pass bfloat16 to ONNX Runtime, so it travels as float32."""
@@ -52,52 +54,65 @@ class Calls:
                 (self.constants if index in constant else self.feeds)[name] = array
         output = f"y{len(self.outputs)}"
         self.nodes.append(builders.make_node(op_type, names, [output], **attributes))
-        if arrays[0].dtype == ml_dtypes.bfloat16:
+        if arrays[0].dtype == ml_dtypes.bfloat16 and op_type != "ResizeArgMax":
             self.nodes.append(onnx.helper.make_node("Cast", [output], [output := f"{output}_wide"], to=1))
         self.outputs.append(output)
-        exact = op_type == "ResizeNearest" or (attributes.get("mode") == "nearest" and op_type != "DeformableAttention")
+        copies = attributes.get("mode") == "nearest" and op_type not in SUMMING
+        exact = copies or op_type in ("ResizeNearest", "ResizeArgMax")
         tolerance = 0 if exact else TOLERANCES[arrays[0].dtype.type]
         self.tolerances.append((tolerance, f"{op_type} {attributes} {[(a.dtype, a.shape) for a in arrays]}"))
 
-    def add_sampler(self, op_type, r, dtype, coordinates, **attributes):
+    def add_sampler(self, op_type, r, dtype, coordinates, batches=None, **attributes):
+        images, n = batches or self.pick([(2, 2), (1, 2), (2, 1)])
         attributes = {"padding_mode": self.pick(PADDINGS), "align_corners": self.pick([0, 1]), **attributes}
         if op_type != "GridSample":
             attributes["units"] = self.pick(UNITS)
         spread = 7.0 if attributes.get("units") == "pixels" else 2.0
         if op_type == "DeformableAttention":
             sizes = np.array([[2, 3, 1], [1, 2, 4]])[:, :r]
-            value = self.values([2, sizes.prod(axis=1).sum(), 2, 3], dtype)
-            locations = self.values([2, 5, 2, 2, 3, r], coordinates, spread)
-            weights = self.values([2, 5, 2, 2, 3], dtype, 0.3)
-            return self.add(op_type, value, sizes, locations, weights, constant=self.pick([(), (1,)]), **attributes)
+            value = self.values([images, sizes.prod(axis=1).sum(), 2, 3], dtype)
+            points, counts = self.pick([((2, 3), ()), ((5,), (np.array([1, 4]),))])
+            locations = self.values([n, 5, 2, *points, r], coordinates, spread)
+            weights = self.values([n, 5, 2, *points], dtype, 0.3)
+            constant = self.pick([(), (1, 4)])
+            return self.add(op_type, value, sizes, locations, weights, *counts, constant=constant, **attributes)
+        if op_type == "LocalCorrelation":
+            shapes = [(n, 4, r), (3, r)] if self.has_offsets else [(n, 4, 3, r)]
+            points = [self.values(shape, coordinates, spread / len(shapes)) for shape in shapes]
+            features = self.values([n, 4, 3], dtype, 0.5)
+            return self.add(op_type, self.image(r, dtype, 1, images), features, *points, **attributes)
         attributes["channels_last"] = self.pick([0, 1])
-        image, size = self.image(r, dtype, attributes["channels_last"]), self.random.integers(1, 5, r)
+        image, size = self.image(r, dtype, attributes["channels_last"], images), self.random.integers(1, 5, r)
         if op_type == "WindowSample":
-            rest = [self.values([2, 4, r], coordinates, spread), self.values([3, r], coordinates)]
+            rest = [self.values([n, 4, r], coordinates, spread), self.values([3, r], coordinates)]
         elif op_type == "MatrixWarp":
-            matrix = self.values([self.pick([1, 2]), r + self.pick([0, 1]), r + 1], coordinates)
+            matrix = self.values([n, r + self.pick([0, 1]), r + 1], coordinates)
             matrix[:, r:] = matrix[:, r:] / 16 + np.eye(r + 1)[r]
             attributes["divisor_guard"] = self.pick([0.0, 1.01])
             rest = [matrix, size]
         else:
             attributes["planar_grid"] = self.pick([0, 1])
-            rest = [self.values([2, r, *size] if attributes["planar_grid"] else [2, *size, r], coordinates, spread)]
+            rest = [self.values([n, r, *size] if attributes["planar_grid"] else [n, *size, r], coordinates, spread)]
         if op_type == "FieldWarp":
             attributes.update(displacement=self.pick([0, 1]), reverse_components=self.pick([0, 1]))
             rest += [self.values([r, 3], np.float64)] * self.pick([0, 1])
         return self.add(op_type, image, *rest, **attributes)
 
+    def target(self, r, dtype):
+        values = self.random.integers(1, 8, r) if dtype == np.int64 else self.random.choice([1, 1.1, 1.7, 2], r)
+        return values.astype(dtype)
+
     def add_resize(self, op_type, dtype, target_type, *extra, **attributes):
         attributes["channels_last"] = self.pick([0, 1])
-        target = self.random.integers(1, 8, 3) if target_type == np.int64 else self.random.choice([1, 1.1, 1.7, 2], 3)
-        image = self.image(3, dtype, attributes["channels_last"])
-        self.add(op_type, image, target.astype(target_type), *extra, constant=self.pick([(), (1,)]), **attributes)
+        r = 2 if op_type == "Resize2D" else 3
+        target, image = self.target(r, target_type), self.image(r, dtype, attributes["channels_last"])
+        self.add(op_type, image, target, *extra, constant=self.pick([(), (1,)]), **attributes)
 
-    def model(self):
-        return builders.make_model(self.nodes, self.feeds, self.constants, self.outputs)
+    def model(self, declared=None):
+        return builders.make_model(self.nodes, declared or self.feeds, self.constants, self.outputs)
 
-    def assert_standard_forms_agree(self):
-        model = self.model()
+    def assert_standard_forms_agree(self, declared=None, kernel_tolerance=0):
+        model = self.model(declared)
         expected = run_ours(model, self.feeds)
         restored, portable = ortops.restore(model), ortops.optimize(model, fuse=False, portable=True)
         assert {node.domain for node in all_nodes(restored)} == {""}
@@ -113,7 +128,7 @@ class Calls:
                 else:
                     np.testing.assert_array_equal(got, wanted, err_msg=call)
         # With the library loaded, the very same kernels run.
-        assert_equal_outputs(run_ours(portable, self.feeds), expected, tolerance=0)
+        assert_equal_outputs(run_ours(portable, self.feeds), expected, kernel_tolerance)
 
 
 @pytest.mark.parametrize("op_type", SAMPLERS)
@@ -133,10 +148,61 @@ def test_samplers_in_every_mode_and_padding(op_type, r, mode):
 @pytest.mark.parametrize("op_type", SAMPLERS)
 def test_samplers_of_every_type(op_type):
     calls = Calls(SAMPLERS.index(op_type))
-    for dtype in IMAGE_TYPES[:4] if op_type == "DeformableAttention" else IMAGE_TYPES + LABEL_TYPES:
+    for dtype in IMAGE_TYPES[:4] if op_type in SUMMING else IMAGE_TYPES + LABEL_TYPES:
         for coordinates in dict.fromkeys([np.float32, np.float64, *[dtype] * (dtype in IMAGE_TYPES[:4])]):
             mode = "nearest" if dtype in LABEL_TYPES else "linear"
             calls.add_sampler(op_type, calls.pick([2, 3]), dtype, coordinates, mode=mode)
+    calls.assert_standard_forms_agree()
+
+
+@pytest.mark.parametrize("op_type", SAMPLERS)
+@pytest.mark.parametrize(("mode", "padding"), [("linear", "zeros"), ("nearest", "reflection")])
+def test_batches_that_are_known_only_at_run_time(op_type, mode, padding):
+    for batches in [(1, 3), (3, 1), (3, 3)]:
+        calls = Calls()
+        calls.add_sampler(op_type, 2, np.float32, np.float32, batches, mode=mode, padding_mode=padding)
+        declared = {
+            name: (array.dtype, (None, *array.shape[1:])) if array.ndim > 2 else array
+            for name, array in calls.feeds.items()
+        }
+        calls.assert_standard_forms_agree(declared)
+
+
+def test_one_image_of_unknown_rank_for_many_grids(rng):
+    model = parse("g (float[] x, float[] grid) => (float[] y) { y = ai.onnx.contrib.GridSample (x, grid) }")
+    feeds = {"x": rng.random((1, 2, 3, 4), np.float32), "grid": rng.random((3, 2, 2, 2), np.float32)}
+    assert_equal_outputs(run_stock(ortops.restore(model), feeds), run_ours(model, feeds))
+
+
+@pytest.mark.parametrize("r", [2, 3])
+def test_correlations_with_offsets(r):
+    calls = Calls(r)
+    calls.has_offsets = True
+    for mode in MODES[:2]:
+        calls.add_sampler("LocalCorrelation", r, np.float32, np.float32, mode=mode)
+    calls.assert_standard_forms_agree()
+    # One function cannot take both forms, so the offsets are added beforehand, which rounds once more.
+    calls.has_offsets = False
+    calls.add_sampler("LocalCorrelation", r, np.float32, np.float32)
+    calls.assert_standard_forms_agree(kernel_tolerance=TOLERANCES[np.float32])
+
+
+def test_a_field_of_bytes():
+    calls = Calls()
+    for r in (2, 3):
+        image, field = calls.image(r, np.float32, 0, batch=1), calls.values([2, *[3] * r, r], np.uint8)
+        calls.add("FieldWarp", image, field, np.array([[1 / 255, 0, 0]] * r), units="fraction", displacement=0)
+    calls.assert_standard_forms_agree()
+
+
+def test_roi_align():
+    calls = Calls()
+    transformations = ["half_pixel", "output_half_pixel"]
+    for dtype, transformation, ratio in itertools.product(IMAGE_TYPES[:4], transformations, [0, 2]):
+        rois = calls.random.uniform(-2, 6, (12, 4)).astype(dtype)  # most end before they start on some axis
+        attributes = {"sampling_ratio": ratio, "spatial_scale": calls.pick([1.0, 0.75, -0.5])}
+        attributes.update(output_height=2, output_width=3, coordinate_transformation_mode=transformation)
+        calls.add("RoiAlign", calls.image(2, dtype, 0), rois, np.arange(12) % 2, **attributes)
     calls.assert_standard_forms_agree()
 
 
@@ -195,15 +261,42 @@ def test_nearest_resize(transformation):
     calls.assert_standard_forms_agree()
 
 
+@pytest.mark.parametrize("transformation", TRANSFORMATIONS)
+def test_resize_in_2d(transformation):
+    calls = Calls(TRANSFORMATIONS.index(transformation))
+    for dtype, mode in itertools.product(IMAGE_TYPES, ["linear", "cubic"]):
+        attributes = {"cubic_coeff_a": calls.pick([-0.75, -0.5]), "exclude_outside": calls.pick([0, 1])}
+        attributes.update(mode=mode, coordinate_transformation_mode=transformation)
+        calls.add_resize("Resize2D", dtype, calls.pick([np.int64, np.float32]), **attributes)
+    calls.assert_standard_forms_agree()
+
+
+@pytest.mark.parametrize(("r", "axis"), [(2, 1), (3, 1), (3, 2)])
+def test_resizes_that_reduce(r, axis):
+    calls = Calls([r, axis])
+    for dtype in IMAGE_TYPES[:4]:
+        attributes = {"axis": axis, "coordinate_transformation_mode": calls.pick(TRANSFORMATIONS)}
+        image, sizes = calls.image(r, dtype, 0), calls.target(r, np.int64)
+        weights = calls.values([3 if axis == 1 else sizes[0]], dtype)
+        calls.add("ResizeSoftmaxSum", image, sizes, weights, constant=calls.pick([(), (1, 2)]), **attributes)
+        # Whole numbers and halves make every tie exact.
+        attributes.update(coordinate_transformation_mode="asymmetric", select_last_index=calls.pick([0, 1]))
+        image = np.round(image.astype(float) * 2).astype(dtype)
+        calls.add("ResizeArgMax", image, np.float32([2] * r), constant=calls.pick([(), (1,)]), **attributes)
+    calls.assert_standard_forms_agree()
+
+
 def test_lengths_that_depend_on_the_type_of_the_scales():
     calls = Calls()
     image, scales = calls.values([1, 1, 1, 90, 90], np.float32), np.array([1, 0.7, 1.3])
     calls.add("ResizeTrilinear", image, scales, constant=(1,))
     calls.add("ResizeTrilinear", image, scales.astype(np.float32), constant=(1,))
     calls.add("ResizeNearest", image, scales.astype(np.float32), constant=(1,))
+    calls.add("Resize2D", image[0], scales[1:].astype(np.float32), constant=(1,), mode="cubic")
+    calls.add("ResizeArgMax", image[0], scales[1:].astype(np.float32), constant=(1,))
     calls.assert_standard_forms_agree()
     outputs = run_stock(ortops.restore(calls.model()), calls.feeds)
-    assert [output.shape[3:] for output in outputs] == [(62, 117), (63, 116), (63, 116)]
+    assert [output.shape[-2:] for output in outputs] == [(62, 117), *[(63, 116)] * 4]
 
 
 def test_an_empty_batch_and_a_matrix_of_unknown_height():

@@ -22,10 +22,15 @@ _EXPANSIONS: dict[str, Callable[..., Tensor]] = {
     "AffineGrid": grids.affine_grid,
     "ResizeTrilinear": resize.trilinear,
     "ResizeNearest": resize.nearest,
+    "Resize2D": resize.resize_2d,
+    "ResizeArgMax": resize.arg_max,
+    "ResizeSoftmaxSum": resize.softmax_sum,
+    "RoiAlign": warps.roi_align,
     "MatrixWarp": warps.matrix_warp,
     "FieldWarp": warps.field_warp,
     "WindowSample": warps.window_sample,
     "DeformableAttention": attention.deformable_attention,
+    "LocalCorrelation": attention.local_correlation,
 }
 
 

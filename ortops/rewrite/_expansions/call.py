@@ -49,6 +49,24 @@ def arithmetic_type(*tensors: Tensor) -> ir.DataType:
     return DOUBLE if any(tensor.dtype == DOUBLE for tensor in tensors) else FLOAT
 
 
+def with_one_batch(
+    call: Call, image: Tensor, coordinates: Tensor, index: int, ranks: tuple[int | None, int | None]
+) -> tuple[Tensor, Tensor]:
+    """Copies whichever may have a batch of 1 up to the other's. The coordinates come from the node's input `index`."""
+    batches = call.length(0, 0), call.length(index, 0)
+
+    def expanded(tensor: Tensor, other: Tensor, side: int) -> Tensor:
+        if batches[side] not in (None, 1) or batches[1 - side] == 1:
+            return tensor
+        rank = ranks[side]
+        rest = [1] * (rank - 1) if rank else tensor.shape().op("Slice", [1], [np.iinfo(np.int64).max])
+        # ONNX Runtime does not expand bfloat16.
+        tensor = tensor.cast(FLOAT) if tensor.dtype == ir.DataType.BFLOAT16 else tensor
+        return tensor.op("Expand", other.shape().take([0]).concat(rest))
+
+    return expanded(image, coordinates, 0), expanded(coordinates, image, 1)
+
+
 def last_axis_second(tensor: Tensor, rank: int) -> Tensor:
     return tensor.transpose(0, rank - 1, *range(1, rank - 1))
 

@@ -9,29 +9,28 @@ import onnx_ir as ir
 
 from ortops._shape_rules import scaled_length
 from ortops.rewrite._expansions.call import DOUBLE, FLOAT, Call, arithmetic_type, channels_first, finished
+from ortops.rewrite._expansions.resize_taps import TRANSFORMATION, any_changes, output_lengths, resize_by_gather
 from ortops.rewrite._graph.builder import INT64, Tensor
 
-_RANK = 5
-_SPATIAL_AXES = [2, 3, 4]
-_TRANSFORMATION = "coordinate_transformation_mode"
+_MODE_ATTRIBUTES = {"linear": (), "nearest": ("nearest_mode",), "cubic": ("cubic_coeff_a", "exclude_outside")}
 
 
 def _standard(call: Call, image: Tensor, target: Tensor, mode: str) -> Tensor:
     """`target` covers every axis of `image`."""
-    if call[_TRANSFORMATION] == "half_pixel_symmetric":
+    if call[TRANSFORMATION] == "half_pixel_symmetric":
         image.builder.need(19)
-    given = {name: value for name, value in call.attributes.items() if name != "channels_last"}
+    given = {name: call[name] for name in (TRANSFORMATION, *_MODE_ATTRIBUTES[mode])}
     return image.op("Resize", None, *[None] * (target.dtype == INT64), target, mode=mode, **given)
 
 
-def _standard_volume(call: Call, volume: Tensor, target: Tensor, mode: str) -> Tensor:
+def _standard_spatial(call: Call, image: Tensor, target: Tensor, r: int, mode: str) -> Tensor:
     if target.dtype == INT64:
-        sizes = volume.shape().take([0, 1]).concat(target)
+        sizes = image.shape().take([0, 1]).concat(target)
         # ONNX Runtime's shape inference refuses sizes of unknown length.
-        return _standard(call, volume, sizes if call.length(1, 0) else sizes.op("Reshape", [_RANK]), mode)
+        return _standard(call, image, sizes if call.length(1, 0) else sizes.op("Reshape", [r + 2]), mode)
     scales = call.constant(1)
     whole = target.like([1, 1]).concat(target) if scales is None else target.builder.lift([1, 1, *scales], FLOAT)
-    return _standard(call, volume, whole, mode)
+    return _standard(call, image, whole, mode)
 
 
 def _onnx_infers_other_lengths(call: Call, target: Tensor) -> bool:
@@ -39,10 +38,10 @@ def _onnx_infers_other_lengths(call: Call, target: Tensor) -> bool:
     scales = call.constant(1)
     if scales is None or target.dtype != FLOAT:
         return False
-    lengths = [call.length(0, axis - call["channels_last"]) for axis in _SPATIAL_AXES]
+    first_axis = 1 if call.attributes.get("channels_last") else 2
     return any(
-        length and scaled_length(length, scale, in_float32=True) != math.floor(length * scale)
-        for length, scale in zip(lengths, scales.tolist(), strict=True)
+        (length := call.length(0, axis)) and scaled_length(length, scale, in_float32=True) != math.floor(length * scale)
+        for axis, scale in enumerate(scales.tolist(), start=first_axis)
     )
 
 
@@ -52,69 +51,60 @@ def _means_the_same_as_float(scales: np.ndarray | None) -> bool:
 
 
 def nearest(call: Call, image: Tensor, target: Tensor) -> Tensor:
-    volume = channels_first(call, image, _RANK)
+    volume = channels_first(call, image, 5)
     if image.dtype in (DOUBLE, INT64) or _onnx_infers_other_lengths(call, target):
-        return finished(call, _nearest_by_gather(call, volume, target), _RANK, image.dtype)
+        return finished(call, _nearest_by_gather(call, volume, target), 5, image.dtype)
     if image.dtype not in (ir.DataType.UINT8, ir.DataType.INT32):
         volume = volume.cast(FLOAT)
-    return finished(call, _standard_volume(call, volume, target, "nearest"), _RANK, image.dtype)
+    return finished(call, _standard_spatial(call, volume, target, 3, "nearest"), 5, image.dtype)
 
 
 def _nearest_by_gather(call: Call, volume: Tensor, target: Tensor) -> Tensor:
     """Resizes each axis's indices, which keeps ONNX Runtime's own rounding."""
-    lengths = volume.shape().take(_SPATIAL_AXES)
+    lengths = volume.shape().take([2, 3, 4])
     # Resize copies when no length changes. A second axis grows exactly when one of the volume's does.
-    rows = _any_changes(lengths, _output_lengths(lengths, target)).cast(target.dtype).unsqueeze(0) + 1
-    for index, axis in enumerate(_SPATIAL_AXES):
+    rows = any_changes(lengths, output_lengths(lengths, target)).cast(target.dtype).unsqueeze(0) + 1
+    for index in range(3):
         indices = lengths.take(index).arange().cast(ir.DataType.INT32).unsqueeze(0)
         picked = _standard(call, indices, rows.concat(target.take([index])).op("Reshape", [2]), "nearest").take(0)
-        volume = volume.take(picked, axis=axis)
+        volume = volume.take(picked, axis=2 + index)
     return volume
 
 
-def _output_lengths(lengths: Tensor, target: Tensor) -> Tensor:
-    return target if target.dtype == INT64 else (lengths.cast(target.dtype) * target).cast(INT64)
-
-
-def _any_changes(lengths: Tensor, outputs: Tensor) -> Tensor:
-    return (lengths - outputs).op("Abs").op("ReduceMax", keepdims=0) > 0
+def _interpolated(call: Call, image: Tensor, target: Tensor, r: int, coordinate_scales: Tensor | None = None) -> Tensor:
+    """Resizes a channels-first image of float32 or float64."""
+    fits_standard = target.dtype != DOUBLE or _means_the_same_as_float(call.constant(1))
+    fits_standard = fits_standard and image.dtype == FLOAT and coordinate_scales is None
+    if fits_standard and not _onnx_infers_other_lengths(call, target):
+        return _standard_spatial(call, image, target, r, call.attributes.get("mode", "linear"))
+    return resize_by_gather(call, image, target, r, coordinate_scales)
 
 
 def trilinear(call: Call, image: Tensor, target: Tensor, coordinate_scales: Tensor | None = None) -> Tensor:
-    volume = channels_first(call, image.cast(arithmetic_type(image)), _RANK)
-    fits_standard = target.dtype != DOUBLE or _means_the_same_as_float(call.constant(1))
-    fits_standard = fits_standard and volume.dtype == FLOAT and coordinate_scales is None
-    if fits_standard and not _onnx_infers_other_lengths(call, target):
-        return finished(call, _standard_volume(call, volume, target, "linear"), _RANK, image.dtype)
-    return finished(call, _linear_by_gather(call, volume, target, coordinate_scales), _RANK, image.dtype)
+    volume = channels_first(call, image.cast(arithmetic_type(image)), 5)
+    return finished(call, _interpolated(call, volume, target, 3, coordinate_scales), 5, image.dtype)
 
 
-def _linear_by_gather(call: Call, volume: Tensor, target: Tensor, coordinate_scales: Tensor | None) -> Tensor:
-    lengths = volume.shape().take(_SPATIAL_AXES)
-    outputs = _output_lengths(lengths, target)
-    scales = outputs.cast(DOUBLE) / lengths.cast(DOUBLE) if target.dtype == INT64 else target.cast(DOUBLE)
-    if coordinate_scales is not None:
-        scales = coordinate_scales.where(coordinate_scales > 0, scales)
-    for index, axis in enumerate(_SPATIAL_AXES):
-        length, output = lengths.take(index), outputs.take(index)
-        changes = _any_changes(lengths, outputs) if target.dtype == FLOAT else _any_changes(length, output)
-        length, output = length.cast(DOUBLE), output.cast(DOUBLE)
-        position = output.arange()
-        source = _source(call[_TRANSFORMATION], position, length, output, scales.take(index))
-        source = source.where(changes, position).clip(0, length - 1)
-        floor = source.op("Floor")
-        weight = (source - floor).cast(volume.dtype).unsqueeze(*range(1, _RANK - axis))
-        low, high = (volume.take(each.cast(INT64), axis=axis) for each in (floor, source.op("Ceil")))
-        volume = low * (1 - weight) + high * weight
-    return volume
+def resize_2d(call: Call, image: Tensor, target: Tensor) -> Tensor:
+    planes = channels_first(call, image.cast(arithmetic_type(image)), 4)
+    if call["mode"] == "cubic" and call["channels_last"]:
+        # ONNX Runtime moves the Transposes into a standard Resize, which then refuses to shrink.
+        return finished(call, resize_by_gather(call, planes, target, 2, None), 4, image.dtype)
+    return finished(call, _interpolated(call, planes, target, 2), 4, image.dtype)
 
 
-def _source(transformation: str, position: Tensor, length: Tensor, output: Tensor, scale: Tensor) -> Tensor:
-    if transformation == "align_corners":
-        return position * (length - 1) / (output - 1).at_least(1)
-    if transformation == "asymmetric":
-        return position / scale
-    source = (position + 0.5) / scale - 0.5
-    if transformation == "half_pixel_symmetric":
-        return source + (length - output / scale) / 2
-    return source.where(output > 1, 0) if transformation == "pytorch_half_pixel" else source
+def _before_reduction(call: Call, image: Tensor, target: Tensor) -> tuple[Tensor, int]:
+    r = call.spatial_rank(call.rank_beyond(0, 2), call.length(1, 0))
+    return _interpolated(call, image.cast(arithmetic_type(image)), target, r), r
+
+
+def arg_max(call: Call, image: Tensor, target: Tensor) -> Tensor:
+    resized, _ = _before_reduction(call, image, target)
+    return resized.op("ArgMax", dtype=INT64, axis=call["axis"], keepdims=0, select_last_index=call["select_last_index"])
+
+
+def softmax_sum(call: Call, image: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+    resized, r = _before_reduction(call, image, target)
+    along_axis = weights.cast(resized.dtype).unsqueeze(*range(1, r + 2 - call["axis"]))
+    weighted = resized.op("Softmax", axis=call["axis"]) * along_axis
+    return weighted.op("ReduceSum", [call["axis"]], keepdims=0).cast(image.dtype)

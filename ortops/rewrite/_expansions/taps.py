@@ -49,17 +49,18 @@ class _Axis(NamedTuple):
 
     def cubic_taps(self, pixel: Tensor) -> list[_Tap]:
         floor = pixel.op("Floor")
-        fraction = pixel - floor
-        weights = (_outer(fraction + 1), _inner(fraction), _inner(1 - fraction), _outer(2 - fraction))
+        weights = cubic_weights(pixel - floor, _CUBIC_A)
         return [self.tap(floor + step, weight) for step, weight in enumerate(weights, start=-1)]
 
 
-def _inner(distance: Tensor) -> Tensor:
-    return (distance * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * distance * distance + 1
+def cubic_weights(fraction: Tensor, a: float) -> list[Tensor]:
+    def inner(distance: Tensor) -> Tensor:
+        return (distance * (a + 2) - (a + 3)) * distance * distance + 1
 
+    def outer(distance: Tensor) -> Tensor:
+        return (((distance - 5) * distance + 8) * distance - 4) * a
 
-def _outer(distance: Tensor) -> Tensor:
-    return (((distance - 5) * distance + 8) * distance - 4) * _CUBIC_A
+    return [outer(fraction + 1), inner(fraction), inner(1 - fraction), outer(2 - fraction)]
 
 
 def sample_by_gather(image: Tensor, grid: Tensor, r: int, mode: str, padding: str, align_corners: int) -> Tensor:

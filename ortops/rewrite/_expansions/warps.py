@@ -11,6 +11,7 @@ from ortops.rewrite._expansions.call import (
     finished,
     second_axis_last,
     stored_as,
+    with_one_batch,
 )
 from ortops.rewrite._expansions.grids import base_grid, transformed
 from ortops.rewrite._expansions.sampler import image_lengths, sample
@@ -20,21 +21,25 @@ from ortops.rewrite._graph.builder import Tensor
 def grid_sample(call: Call, image: Tensor, grid: Tensor) -> Tensor:
     clues = (call.rank_beyond(0, 2), call.rank_beyond(1, 2))
     if clues == (None, None) and not call["channels_last"] and not call["planar_grid"]:
-        return stored_as(sample(call, image, grid, None), image.dtype)
+        return stored_as(sample(call, *with_one_batch(call, image, grid, 1, (None, None)), None), image.dtype)
     r = call.spatial_rank(*clues)
     points = second_axis_last(grid, r + 2) if call["planar_grid"] else grid
-    return finished(call, sample(call, channels_first(call, image, r + 2), points, r), r + 2, image.dtype)
+    return _warped(call, image, points, r, "normalized")
+
+
+def _warped(call: Call, image: Tensor, points: Tensor, r: int, units: str) -> Tensor:
+    source, points = with_one_batch(call, channels_first(call, image, r + 2), points, 1, (r + 2, r + 2))
+    return finished(call, sample(call, source, points, r, units), r + 2, image.dtype)
 
 
 def matrix_warp(call: Call, image: Tensor, matrix: Tensor, size: Tensor) -> Tensor:
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(2, 0))
-    source = channels_first(call, image, r + 2)
     matrix = matrix.cast(arithmetic_type(image, matrix))
-    matrix = matrix.op("Expand", image.shape().take([0]).concat([1, 1]))
+    source, matrix = with_one_batch(call, channels_first(call, image, r + 2), matrix, 1, (r + 2, 3))
     rows = call.length(1, 1)
     if rows is None:
         # An extra row (0, ..., 0, 1) is the divisor of an affine matrix, and is dropped from a perspective one.
-        last_row = matrix.like([[[0] * r + [1]]]).op("Expand", image.shape().take([0]).concat([1, 1]))
+        last_row = matrix.like([[[0] * r + [1]]]).op("Expand", matrix.shape().take([0]).concat([1, 1]))
         matrix = matrix.concat(last_row, axis=1).take(list(range(r + 1)), axis=1)
     points = transformed(matrix, base_grid(size, r, matrix.dtype, call["units"], call["align_corners"]), r)
     if rows != r:
@@ -71,8 +76,7 @@ def field_warp(call: Call, image: Tensor, field: Tensor, coefficients: Tensor | 
         size = points.shape().take(list(range(1, r + 1)))
         base = base_grid(size, r, points.dtype, call["units"], call["align_corners"])
         points = points + (base if coefficients is None else base * coefficients.take(1, axis=1))
-    result = sample(call, channels_first(call, image, r + 2), points, r, call["units"])
-    return finished(call, result, r + 2, image.dtype)
+    return _warped(call, image, points, r, call["units"])
 
 
 def sample_table(call: Call, image: Tensor, points: Tensor, r: int) -> Tensor:
@@ -82,8 +86,23 @@ def sample_table(call: Call, image: Tensor, points: Tensor, r: int) -> Tensor:
     return sample(call, image, points.unsqueeze(1), r, call["units"]).take(0, axis=2)
 
 
+def window_points(image: Tensor, centers: Tensor, offsets: Tensor) -> Tensor:
+    dtype = arithmetic_type(image, centers)
+    return centers.cast(dtype).unsqueeze(2) + offsets.cast(dtype)
+
+
 def window_sample(call: Call, image: Tensor, centers: Tensor, offsets: Tensor) -> Tensor:
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(1, -1), call.length(2, -1))
-    dtype = arithmetic_type(image, centers)
-    points = centers.cast(dtype).unsqueeze(2) + offsets.cast(dtype)
-    return finished(call, sample_table(call, channels_first(call, image, r + 2), points, r), 4, image.dtype)
+    points = window_points(image, centers, offsets)
+    source, points = with_one_batch(call, channels_first(call, image, r + 2), points, 1, (r + 2, 4))
+    return finished(call, sample_table(call, source, points, r), 4, image.dtype)
+
+
+def roi_align(call: Call, image: Tensor, rois: Tensor, batch_indices: Tensor) -> Tensor:
+    image.builder.need(16)
+    dtype = arithmetic_type(image)
+    rois = rois.cast(dtype)
+    if call["coordinate_transformation_mode"] == "half_pixel" and not call["sampling_ratio"]:
+        # A region that ends before it starts has no samples, like an empty one, but ONNX Runtime fails on it.
+        rois = rois.op("Max" if call["spatial_scale"] > 0 else "Min", rois.take([0, 1, 0, 1], axis=1))
+    return image.cast(dtype).op("RoiAlign", rois, batch_indices, **call.attributes).cast(image.dtype)

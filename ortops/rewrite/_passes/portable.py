@@ -13,16 +13,14 @@ import onnx_ir as ir
 from ortops._operators import DOMAIN, OPERATORS
 from ortops.rewrite._expansions import expand, input_types
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import is_ours, rank, required_input
-from ortops.rewrite._graph.nodes import input_at, nodes_of, root_graphs, subgraphs
-from ortops.rewrite._passes import hiding, standard
+from ortops.rewrite._graph.facts import is_ours
+from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs
+from ortops.rewrite._passes import hiding, optional_inputs, standard
 from ortops.rewrite._passes.rewrite import Rewrite
-from ortops.rewrite.report import node_label
 
 _VARIANT = "__variant"  # onnx's checker lets attributes with two underscores pass
 _FUNCTIONS_IR_VERSION = 8
 _BRANCHING_OPSET = 16  # CastLike, and control flow on bfloat16
-_OPTIONAL_INPUT = 2
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
@@ -43,7 +41,7 @@ def embed(rewrite: Rewrite) -> None:
     nodes = list(filter(is_ours, nodes))
     groups = [group for name in OPERATORS if (group := [node for node in nodes if node.op_type == name])]
     for group in groups:
-        _fill_optional_input(group, rewrite.opset)
+        optional_inputs.make_uniform(group, rewrite.opset)
     variants = [_variants(group, rewrite.opset) for group in groups]
     if any(len(each) > 1 for each in variants):
         standard.prepare(rewrite, _BRANCHING_OPSET)
@@ -52,32 +50,6 @@ def embed(rewrite: Rewrite) -> None:
         rewrite.model.functions[function.identifier()] = function
     rewrite.model.ir_version = max(rewrite.model.ir_version, _FUNCTIONS_IR_VERSION)
     rewrite.changed()
-
-
-def _fill_optional_input(nodes: list[ir.Node], opset: int) -> None:
-    """Gives all calls of a function the same inputs, by spelling out the default."""
-    wanted = any(input_at(node, _OPTIONAL_INPUT) is not None for node in nodes)
-    for node in nodes:
-        if not wanted:
-            node.resize_inputs(_OPTIONAL_INPUT)
-        elif input_at(node, _OPTIONAL_INPUT) is None:
-            builder = Builder(opset)
-            default = builder.lift(_default_of_optional_input(node), ir.DataType.DOUBLE).value
-            default.dtype = ir.DataType.DOUBLE
-            node.prepend(builder.nodes)
-            node.resize_inputs(_OPTIONAL_INPUT + 1)
-            node.replace_input_with(_OPTIONAL_INPUT, default)
-
-
-def _default_of_optional_input(node: ir.Node) -> list[list[int]] | list[int]:
-    if node.op_type == "FieldWarp":
-        return [[1, 1, 0]] * ((rank(required_input(node, 0)) or rank(required_input(node, 1)) or 0) - 2)
-    if input_types(node)[1] != INT64:
-        raise ValueError(
-            f"{node.op_type} '{node_label(node)}' takes scales and another node takes coordinate_scales, "
-            "which one local function cannot serve: use restore instead of portable"
-        )
-    return [0, 0, 0]
 
 
 def _parameters(node: ir.Node) -> list[ir.Value]:
@@ -131,7 +103,9 @@ def _choose(variant: Tensor, numbered: list[tuple[int, ir.Node]], inputs: list[i
             builder.add("", "Cast", [value], {"to": int(dtype or 0)})
             for value, dtype in zip(inputs, input_types(node), strict=True)
         ]
-        return builder.add("", "CastLike", [expand(node, builder, typed), inputs[0]], {})
+        result = expand(node, builder, typed)
+        has_image_type = OPERATORS[node.op_type].outputs[0].type_variable == "T"
+        return builder.add("", "CastLike", [result, inputs[0]], {}) if has_image_type else result
     middle = len(numbered) // 2
     branches = {}
     for name, half in (("then_branch", numbered[:middle]), ("else_branch", numbered[middle:])):
