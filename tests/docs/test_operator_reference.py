@@ -20,8 +20,9 @@ def rows(section, heading):
 
 
 def documented_values(cell):
-    """A colon starts the explanation of the last value."""
-    return [quoted or number for quoted, number in re.findall(r"`(\w+)`|(\d+(?:\.\d+)?)", re.split(":|; if", cell)[0])]
+    """A colon starts the explanation of the last value. An attribute that takes a range lists only its default."""
+    listed = re.split(":|; (?:if|any|or)", cell)[0]
+    return [quoted or number for quoted, number in re.findall(r"`(\w+)`|(-?\d+(?:\.\d+)?)", listed)]
 
 
 def types_of(operator, variable, nearest_only=False):
@@ -43,7 +44,7 @@ def test_signature(op_type):
 
 @each_operator
 def test_attributes_values_and_defaults(op_type):
-    samples = op_type in WARPS | {"DeformableAttention", "GridSampleGrad"}
+    samples = op_type in WARPS | {"DeformableAttention", "LocalCorrelation", "GridSampleGrad"}
     table = rows(op_type, "attribute") + (rows("Sampling rules", "attribute") if samples else [])
     documented = {name.strip("`"): documented_values(cell) for name, cell in table}
     assert documented == {

@@ -18,7 +18,7 @@ FEEDS = example_inputs("GridSample")
 
 
 def builder_of(op_type):
-    return getattr(builders, re.sub(r"(?<!^)(?=[A-Z])", "_", op_type).lower())
+    return getattr(builders, re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", op_type).lower())
 
 
 @each_operator
@@ -38,7 +38,7 @@ def test_signature_matches_the_table(op_type):
 def test_every_argument_reaches_the_node(op_type):
     operator = OPERATORS[op_type]
     names = {each.name: f"my_{each.name}" for each in operator.inputs + operator.outputs}
-    attributes = {each.name: each.values[1] if each.values[1:] else 0.5 for each in operator.attributes}
+    attributes = {each.name: each.values[1] if each.values[1:] else each.default + 2 for each in operator.attributes}
     node = builder_of(op_type)(**names, **attributes, name="mine")
     assert (node.domain, node.op_type, node.name) == ("ai.onnx.contrib", op_type, "mine")
     assert [*node.input, *node.output] == list(names.values())

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from op_examples import SIZE_INPUTS, declared_shape, each_operator, example_inputs, example_node
+from op_examples import declared_shape, each_operator, example_inputs, example_node
 from op_runner import run_model
 
 import ortops
@@ -27,15 +27,58 @@ def inferred(text):
 @each_operator
 def test_a_symbolic_batch_is_kept(op_type):
     inputs = example_inputs(op_type)
+    batched = [name for name, array in inputs.items() if array.ndim > 2]
+    batched = ["rois", "batch_indices"] if op_type == "RoiAlign" else batched
     declared = {
-        name: array if name in (*SIZE_INPUTS, "offsets") else (array.dtype, ["N", *array.shape[1:]])
-        for name, array in inputs.items()
+        name: (array.dtype, ["N", *array.shape[1:]]) if name in batched else array for name, array in inputs.items()
     }
     model = builders.make_model(example_node(op_type, inputs), declared)
     for output, result in zip(model.graph.output, run_model(model, inputs), strict=True):
         batch, *rest = declared_shape(output)
         assert batch == "N"
         assert all(dim in (None, length) for dim, length in zip(rest, result.shape[1:], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("image", "coordinates", "batch"),
+    [("1", "M", "M"), ("N", "1", "N"), ("N", "4", 4), ("4", "M", 4), ("1", "1", 1), ("N", "M", None)],
+)
+def test_a_batch_of_one_serves_any_other(image, coordinates, batch):
+    found = inferred(
+        """g (float[@,4,6,3] X, float[#,5,7,2] grid, float[#,2,3] matrix, float[#,5,2] centers, float[9,2] offsets,
+            float[#,5,3] features, float[@,24,2,3] value, float[#,5,2,4,2] locations, float[#,5,2,4] weights)
+        => (float[] A, float[] B, float[] C, float[] D, float[] E, float[] F)
+        <int64[2] size = {5, 7}, int64[2,2] levels = {4, 5, 2, 2}, int64[2] counts = {1, 3}> {
+            A = $GridSample <channels_last = 1> (X, grid)
+            B = $FieldWarp <channels_last = 1> (X, grid)
+            C = $MatrixWarp <channels_last = 1> (X, matrix, size)
+            D = $WindowSample <channels_last = 1> (X, centers, offsets)
+            E = $LocalCorrelation (X, features, centers, offsets)
+            F = $DeformableAttention (value, levels, locations, weights, counts)
+        }""".replace("@", image).replace("#", coordinates)
+    )
+    rest = {"A": (5, 7, 3), "B": (5, 7, 3), "C": (5, 7, 3), "D": (5, 9, 3), "E": (5, 9), "F": (5, 2, 3)}
+    assert found == {name: (batch, *shape) for name, shape in rest.items()}
+
+
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [
+        ("$Resize2D (image, two)", ("N", "C", 63, "W")),
+        ("$Resize2D <channels_last = 1> (image, sizes)", ("N", 5, 7, "W")),
+        ("$ResizeArgMax (image, two)", ("N", 63, "W")),
+        ("$ResizeArgMax (volume, three)", ("N", 8, None, 3)),
+        ("$ResizeArgMax <axis = 2> (volume, three)", ("N", "C", None, 3)),
+        ("$ResizeArgMax (anything, sizes)", (None, 5, 7)),
+        ("$ResizeSoftmaxSum <axis = 2> (volume, three, weights)", ("N", "C", None, 3)),
+        ("$RoiAlign <output_height = 2, output_width = 5> (image, rois, indices)", ("R", "C", 2, 5)),
+    ],
+)
+def test_resizes_and_regions_keep_what_they_can(node, shape):
+    text = f"""g (float[N,C,90,W] image, float[N,C,4,H,6] volume, float[] anything, float[8] weights, float[R,4] rois,
+            int64[R] indices) => ({"int64" if "ArgMax" in node else "float"}[] Y)
+        <float[2] two = {{0.7, 1}}, float[3] three = {{2, 2, 0.5}}, int64[2] sizes = {{5, 7}}> {{Y = {node}}}"""
+    assert inferred(text)["Y"] == shape
 
 
 @pytest.mark.parametrize(("scale_type", "lengths"), [("double", (62, 117)), ("float", (63, 116))])

@@ -7,12 +7,12 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper
-from op_examples import SIZE_INPUTS, declared_shape, each_operator, example_inputs, example_model, example_node
+from op_examples import declared_shape, each_operator, example_inputs, example_model, example_node
 from op_runner import make_session, run_model, run_op, run_session
 
 import ortops
 from ortops import builders
-from ortops._operators import OPERATORS
+from ortops._operators import OPERATORS, SIZE_INPUTS
 
 RUNTIME_VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 VARIANTS = [
@@ -55,7 +55,7 @@ def test_inferred_shapes_and_types_are_the_real_ones(provider, op_type):
 @each_operator
 def test_the_runtime_infers_shapes_for_every_overload(provider, op_type):
     """Overloads share one schema, and only the first one's shape function."""
-    if op_type in ("FieldWarp", "ResizeTrilinear", "ResizeTrilinearGrad") and RUNTIME_VERSION < (1, 32):
+    if any(each.optional for each in OPERATORS[op_type].inputs) and RUNTIME_VERSION < (1, 32):
         pytest.skip("older runtimes crash before the shape function of an operator with an optional input")
     for variant in VARIANTS:
         inputs = variant_inputs(op_type, variant)
@@ -65,7 +65,7 @@ def test_the_runtime_infers_shapes_for_every_overload(provider, op_type):
         assert len(inferred) == len(real)
         assert all(dim == length for dim, length in zip(inferred, real, strict=True) if isinstance(dim, int))
         # A shape function cannot read constants, so only what follows from shapes is known.
-        needs_values = op_type != "DeformableAttention" and any(name in SIZE_INPUTS for name in inputs)
+        needs_values = any(name in SIZE_INPUTS for name in inputs)
         assert all(isinstance(dim, int) for dim in inferred) != needs_values
 
 

@@ -4,18 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from op_examples import each_operator
+import pytest
 from op_runner import run_model
+
+from ortops._operators import OPERATORS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "version1"
 
 
-@each_operator
-def test_stored_model_gives_its_stored_results(provider, op_type):
-    model = onnx.load(FIXTURES / f"{op_type}.onnx")
+@pytest.mark.parametrize("name", sorted({*OPERATORS, *(path.stem for path in FIXTURES.iterdir())}))
+def test_stored_model_gives_its_stored_results(provider, name):
+    model = onnx.load(FIXTURES / f"{name}.onnx")
     onnx.checker.check_model(model, full_check=True)
-    assert {node.op_type for node in model.graph.node} == {op_type}
-    with np.load(FIXTURES / f"{op_type}.npz") as stored:
+    assert {node.op_type for node in model.graph.node} == {name.partition("-")[0]}
+    with np.load(FIXTURES / f"{name}.npz") as stored:
         results = run_model(model, {each.name: stored[each.name] for each in model.graph.input}, provider)
         for output, result in zip(model.graph.output, results, strict=True):
             expected = stored[output.name]
