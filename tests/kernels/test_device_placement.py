@@ -23,8 +23,9 @@ def test_io_binding_to_the_callers_buffers(provider, op_type):
     session = make_session(model, provider)
     expected = run_session(session, feeds)
     inputs = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array, device, 0) for name, array in feeds.items()}
-    # Filled with NaN, since a kernel must not count on what its output held before.
-    outputs = [onnxruntime.OrtValue.ortvalue_from_numpy(np.full_like(each, np.nan), device, 0) for each in expected]
+    # A kernel must not count on what its output held before.
+    stale = [np.full_like(each, np.nan if each.dtype.kind == "f" else -1) for each in expected]
+    outputs = [onnxruntime.OrtValue.ortvalue_from_numpy(each, device, 0) for each in stale]
     binding = session.io_binding()
     for name, value in inputs.items():
         binding.bind_ortvalue_input(name, value)

@@ -149,12 +149,32 @@ def test_non_finite_fields_and_centres(provider, rng, mode, padding_mode):
     check(actual, image, centers.astype(np.float64)[:, :, None] + offsets, "pixels", sampling)
 
 
-def check_attention(rng, levels, channels, queries, types, units, sampling, provider):
+@each_rank
+@each("mode", MODES)
+def test_a_field_of_bytes(provider, rng, r, mode):
+    sampling = {"mode": mode, "padding_mode": "border", "align_corners": 1}
+    coefficients = np.array([[1 / 255, 0, 0], [1 / 230, 0.1, -0.05], [-1 / 255, 0, 1]])[:r]
+    for channels, size, flag in [(3, (1, 23, 67), 0), (3, (2, 5, 19), 1), (1, (1, 1, 1), 0), (20, (2, 5, 19), 0)]:
+        table, field = random_image(rng, (1, channels, *SPATIAL[-r:])), random_image(rng, (2, *size[-r:], r), np.uint8)
+        base = reference.base_coordinates(size[-r:], "fraction", 1)
+        points = coefficients[:, 0] * field + flag * coefficients[:, 1] * base + coefficients[:, 2]
+        for channels_last, planar_grid in itertools.product((0, 1), repeat=2):
+            attributes = {"channels_last": channels_last, "planar_grid": planar_grid, **sampling}
+            attributes.update(units="fraction", displacement=flag, reverse_components=flag, provider=provider)
+            actual = run_in_layout("FieldWarp", table, field[..., :: 1 - 2 * flag], coefficients, **attributes)
+            for index in range(2):
+                check(actual[index : index + 1], table, points[index : index + 1], "fraction", sampling)
+
+
+def check_attention(rng, levels, channels, queries, types, units, sampling, provider, level_points=None):
+    """With `level_points`, each level keeps only that many of its points."""
     batch, heads, points, r = 2, 3, 4, len(levels[0])
     starts = np.cumsum([0, *map(np.prod, levels)])
     value = random_image(rng, (batch, starts[-1], heads, channels), types[0])
     weights = rng.random((batch, queries, heads, len(levels), points))
     weights = (weights / weights.sum((3, 4), keepdims=True)).astype(types[0])
+    kept = np.arange(points) < np.array(level_points or [points] * len(levels))[:, None]
+    weights[..., ~kept] = 0
     locations, expected = np.zeros((*weights.shape, r), types[1]), 0
     for index, spatial in enumerate(levels):
         grid = off_the_kinks(rng.uniform(-1.3, 1.3, locations[:, :, :, 0].shape), spatial, sampling["align_corners"])
@@ -166,6 +186,8 @@ def check_attention(rng, levels, channels, queries, types, units, sampling, prov
         samples = samples.reshape(batch, heads, channels, queries, points)
         expected += np.einsum("nhcqp,nqhp->nqhc", samples, weights[:, :, :, index].astype(np.float64))
     inputs = (value, np.array(levels), locations, weights)
+    if level_points:
+        inputs = (*inputs[:2], locations[:, :, :, kept], weights[..., kept], np.array(level_points))
     actual = run_op("DeformableAttention", *inputs, units=units, provider=provider, **sampling)
     assert actual.dtype == value.dtype
     reference.assert_equal_within(
@@ -185,3 +207,13 @@ def test_attention_modes_and_units(provider, rng, r, sampling):
 def test_attention_types_and_channels(provider, rng, types):
     for channels, queries in [(1, 301), (8, 1), (32, 45), (70, 5)]:
         check_attention(rng, [(12, 17), (6, 9)], channels, queries, types, "fraction", samplings()[0], provider)
+
+
+@each_rank
+@each("mode", MODES)
+def test_attention_with_unequal_points(provider, rng, r, mode):
+    levels, sampling = [(3, 6, 11)[-r:], (2, 3, 5)[-r:], (1, 2, 1)[-r:]], samplings([mode])[0]
+    for counts, channels, queries, dtype in zip(
+        [(1, 4, 2), (4, 1, 1), (3, 3, 3), (2, 3, 4)], (5, 32, 1, 70), (7, 45, 301, 1), FLOAT_TYPES, strict=True
+    ):
+        check_attention(rng, levels, channels, queries, (dtype, np.float64), "fraction", sampling, provider, counts)

@@ -43,6 +43,25 @@ BAD_INPUTS = [
     ("ResizeNearest", "X", (2, 3, 4, 6), "rank 4"),
     ("ResizeNearest", "target", [2, -5, 7], "-5"),
     ("ResizeNearest", "target", [2**21] * 3, "2^48"),
+    ("Resize2D", "X", (2, 3, 3, 4, 6), "rank 5"),
+    ("Resize2D", "X", (2, 3, 4, 0), "[2, 3, 4, 0]"),
+    ("Resize2D", "target", [2, 5, 7], "[3]"),
+    ("Resize2D", "target", [5, 0], "[5, 0]"),
+    ("Resize2D", "target", [2**62, 2**62], "2^48"),
+    ("ResizeArgMax", "X", (2, 3, 4), "rank 3"),
+    ("ResizeArgMax", "X", (2, 0, 4, 6), "[2, 0, 4, 6]"),
+    ("ResizeArgMax", "X", (2, 3, 0, 6), "[2, 3, 0, 6]"),
+    ("ResizeArgMax", "target", [2, 5, 7], "[3]"),
+    ("ResizeArgMax", "target", [-5, 7], "-5"),
+    ("ResizeArgMax", "target", [2**62, 2**62], "2^48"),
+    ("ResizeSoftmaxSum", "weights", (9,), "[9]"),
+    ("ResizeSoftmaxSum", "weights", (3, 1), "[3, 1]"),
+    ("ResizeSoftmaxSum", "target", [2**24, 2**24], "2^48"),
+    ("RoiAlign", "X", (2, 3, 3, 4, 6), "rank 5"),
+    ("RoiAlign", "X", (2, 3, 0, 6), "[2, 3, 0, 6]"),
+    ("RoiAlign", "rois", (6, 5), "[6, 5]"),
+    ("RoiAlign", "rois", (24,), "[24]"),
+    ("RoiAlign", "batch_indices", (9,), "[9]"),
     ("MatrixWarp", "matrix", (2, 4, 3), "[2, 4, 3]"),
     ("MatrixWarp", "matrix", (2, 3, 4), "[2, 3, 4]"),
     ("MatrixWarp", "matrix", (9, 2, 3), "9"),
@@ -61,6 +80,16 @@ BAD_INPUTS = [
     ("DeformableAttention", "level_sizes", [[2**32, 2**32], [1, 59]], "59"),
     ("DeformableAttention", "locations", (2, 5, 2, 9, 4, 2), "9"),
     ("DeformableAttention", "weights", (2, 5, 2, 2, 9), "9"),
+    ("DeformableAttention", "value", (9, 59, 2, 3), "9"),
+    ("DeformableAttention", "weights", (1, 5, 2, 2, 4), "[1, 5, 2, 2, 4]"),
+    ("LocalCorrelation", "X", (2, 4, 0, 3), "[2, 4, 0, 3]"),
+    ("LocalCorrelation", "X", (9, 4, 6, 3), "9"),
+    ("LocalCorrelation", "features", (2, 5, 9), "[2, 5, 9]"),
+    ("LocalCorrelation", "features", (2, 9, 3), "[2, 9, 3]"),
+    ("LocalCorrelation", "features", (1, 5, 3), "[1, 5, 3]"),
+    ("LocalCorrelation", "points", (2, 5, 2), "[2, 5, 2]"),
+    ("LocalCorrelation", "points", (2, 5, 9, 3), "[2, 5, 9, 3]"),
+    ("GridSampleGrad", "X", (1, 3, 4, 6), "1"),
     ("GridSampleGrad", "dY", (2, 3, 7, 5), "[2, 3, 7, 5]"),
     ("GridSampleGrad", "dY", (2, 9, 5, 7), "[2, 9, 5, 7]"),
     ("GridSampleGrad", "dY", (2, 3, 35), "[2, 3, 35]"),
@@ -114,6 +143,8 @@ def test_the_builders_refuse_the_same_inputs(op_type, name, bad):
     ("op_type", "extra", "quoted"),
     [
         ("FieldWarp", np.ones((3, 3)), r"coefficients.*\[3, 3\]"),
+        ("DeformableAttention", np.array([4, 4]), "locations.*beside level_points must have rank 5"),
+        ("LocalCorrelation", np.ones((9, 2), np.float32), r"points.*\[2, 5, 9, 2\]"),
         ("ResizeTrilinear", np.ones(3), "coordinate_scales.*int64 sizes"),
         ("ResizeTrilinearGrad", np.ones(2), r"coordinate_scales.*\[2\]"),
         ("ResizeTrilinearGrad", np.array([1, -2.0, 1]), "coordinate_scales.*-2"),
@@ -124,13 +155,58 @@ def test_bad_optional_input(provider, op_type, extra, quoted):
         run_op(op_type, *example_inputs(op_type).values(), extra, provider=provider)
 
 
+@pytest.mark.parametrize("counts", [[3, 4], [4, 5], [0, 8], [-1, 9], [8], [4, 3, 1], [2**63 - 1, 2**63 - 1]], ids=str)
+def test_level_points_that_do_not_fit(provider, counts):
+    inputs = example_inputs("DeformableAttention")
+    inputs.update(locations=inputs["locations"].reshape(2, 5, 2, 8, 2), weights=inputs["weights"].reshape(2, 5, 2, 8))
+    inputs["level_points"] = np.array(counts)
+    with pytest.raises(Exception, match=r"DeformableAttention: level_points .*must"):
+        run_op("DeformableAttention", *inputs.values(), provider=provider)
+    with pytest.raises(ValueError, match=r"DeformableAttention: .*level_points.*must"):
+        example_model("DeformableAttention", inputs)
+
+
+@pytest.mark.parametrize("index", [-1, 2, 2**40])
+def test_a_batch_index_outside_the_image(provider, index):
+    inputs = with_bad_input("RoiAlign", "batch_indices", [0, 0, 0, 1, 1, index])
+    with pytest.raises(Exception, match=f"RoiAlign: batch_indices holds {index}, .*must"):
+        run_op("RoiAlign", *inputs.values(), provider=provider)
+
+
+@pytest.mark.parametrize("op_type", ["Resize2D", "ResizeArgMax", "ResizeSoftmaxSum"])
+@pytest.mark.parametrize("scale", [0, -2, 0.125, NAN, INF, 1e30])
+def test_bad_float_scales(provider, op_type, scale):
+    inputs = {**example_inputs(op_type), "target": np.float32([2, scale])}
+    with pytest.raises(Exception, match=f"{op_type}: .*scale .*must"):
+        run_op(op_type, *inputs.values(), provider=provider)
+
+
+@pytest.mark.parametrize("op_type", ["ResizeArgMax", "ResizeSoftmaxSum"])
+def test_a_depth_that_is_missing_or_absurd(provider, op_type):
+    with pytest.raises(Exception, match=f"{op_type}: .*axis 2 must have rank 5"):
+        run_op(op_type, *example_inputs(op_type).values(), axis=2, provider=provider)
+    with pytest.raises(ValueError, match=f"{op_type}: axis 2"):
+        example_model(op_type, example_inputs(op_type), axis=2)
+    inputs = {**example_inputs(op_type, r=3), "target": np.array([2**40, 1, 1])}
+    with pytest.raises(Exception, match=f"{op_type}: .*depth {2**40}.*must"):
+        run_op(op_type, *inputs.values(), axis=2, provider=provider)
+
+
+def bad_values(attribute):
+    if attribute.bounds is None:
+        return ("wrap", 1) if isinstance(attribute.default, str) else (max(attribute.values) + 1, -1, "1")
+    low, high = attribute.bounds
+    outside = [type(attribute.default)(each) for each in (low - 1, high + 1) if abs(each) < INF]
+    return [*outside, "1", *((NAN, INF) if isinstance(attribute.default, float) else (1.5,))]
+
+
 @each_operator
 def test_attributes_are_checked_when_the_session_is_created(provider, op_type):
     types = example_types(op_type)
     for attribute in OPERATORS[op_type].attributes:
         for value in (*attribute.values, *attribute.spellings):
             make_session(unchecked_model(op_type, types, {attribute.name: value}), provider)
-        for value in {str: ("wrap", 1), int: (2, -1, "1"), float: (-1.0, NAN, "1")}[type(attribute.default)]:
+        for value in bad_values(attribute):
             with pytest.raises(Exception, match=f"{op_type}: .*{attribute.name}"):
                 make_session(unchecked_model(op_type, types, {attribute.name: value}), provider)
 
@@ -150,7 +226,7 @@ def test_sessions_accept_exactly_the_types_of_the_table(provider, op_type):
     parameters = [each for each in operator.inputs if not each.optional]
     candidates = {
         "T": (types.FLOAT, types.DOUBLE, types.FLOAT16, types.BFLOAT16, types.UINT8, types.INT8, types.INT32),
-        "G": (types.FLOAT, types.DOUBLE, types.BFLOAT16, types.INT64),
+        "G": (types.FLOAT, types.DOUBLE, types.BFLOAT16, types.INT64, types.UINT8),
         "S": (types.INT64, types.FLOAT, types.DOUBLE, types.INT32),
         "I": (types.INT64,),
     }
@@ -158,7 +234,7 @@ def test_sessions_accept_exactly_the_types_of_the_table(provider, op_type):
     for choice in itertools.product(*(candidates[each] for each in variables)):
         input_types = [choice[variables.index(each.type_variable)] for each in parameters]
         for mode in ("linear", "nearest") if types.INT32 in choice else ("linear",):
-            attributes = attributes_of(op_type, mode=mode)
+            attributes = attributes_of(op_type, mode=mode) if op_type != "Resize2D" else {}
             model = unchecked_model(op_type, input_types, attributes)
             if operator.accepts(input_types, attributes):
                 make_session(model, provider)
@@ -197,16 +273,18 @@ def test_the_output_limit_is_read_when_the_session_is_created(provider, monkeypa
     assert run_model(model, larger, provider)[0].shape == (2, 5, 8, 2)
 
 
-@each_operator
-@pytest.mark.parametrize("empty", [{"batch": 0}, {"channels": 0}], ids=["batch", "channels"])
-def test_empty_batches_and_channels(provider, op_type, empty):
+@pytest.mark.parametrize(
+    ("op_type", "axis"),
+    [each for each in itertools.product(OPERATORS, ("batch", "channels")) if each != ("ResizeArgMax", "channels")],
+)
+def test_empty_batches_and_channels(provider, op_type, axis):
     for r, channels_last in itertools.product((2, 3), (0, 1)):
-        inputs = example_inputs(op_type, r=r, channels_last=channels_last, **empty)
+        inputs = example_inputs(op_type, r=r, channels_last=channels_last, **{axis: 0})
         model, feeds = example_model(op_type, inputs, channels_last=channels_last)
         results = run_model(model, feeds, provider)
         assert [each.shape for each in results] == [declared_shape(each) for each in model.graph.output]
-        if op_type == "GridSampleGrad":
-            assert not results[1].any()
+        if not op_type.startswith("AffineGrid"):
+            assert not results[-1].any()  # a sum over no channels is 0
 
 
 @pytest.mark.parametrize("size", [(0, 7), (5, 0)])
@@ -223,6 +301,19 @@ def test_empty_grids(provider, size):
     assert_same_bits(dx, np.zeros_like(image))
     assert dgrid.shape == grid.shape
     assert_same_bits(run_op("AffineGridGrad", grid, provider=provider), np.zeros((2, 2, 3), np.float32))
+
+
+@pytest.mark.parametrize(("images", "queries", "window"), [(2, 0, 3), (2, 5, 0), (0, 5, 3)])
+def test_correlation_over_nothing(provider, images, queries, window):
+    image, features = np.ones((images, 4, 6, 3)), np.ones((1, queries, 3))
+    for shapes in ([(1, queries, window, 2)], [(1, queries, 2), (window, 2)]):
+        output = run_op("LocalCorrelation", image, features, *map(np.ones, shapes), provider=provider)
+        assert output.shape == (images, queries, window)
+
+
+def test_no_regions_in_an_image(provider):
+    output = run_op("RoiAlign", np.ones((2, 3, 4, 6)), np.ones((0, 4)), np.ones(0, np.int64), provider=provider)
+    assert output.shape == (0, 3, 1, 1)
 
 
 @pytest.mark.parametrize(("queries", "points"), [(0, 4), (5, 0)])

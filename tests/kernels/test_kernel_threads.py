@@ -56,3 +56,10 @@ def test_concurrent_runs_of_one_session(provider, op_type):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(serve, range(25)))
+
+
+@each("op_type", ["Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign"])
+def test_same_bits_with_other_attributes(provider, op_type):
+    inputs = example_inputs(op_type, channels=2, scale=30, r=3)
+    arguments = {"provider": provider, **attributes_of(op_type, mode="cubic", axis=2, output_height=7, output_width=7)}
+    assert_same_bits(*(run_op(op_type, *inputs.values(), threads=threads, **arguments) for threads in (1, 3)))

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernel_inputs import FLOAT_TYPES, LABEL_TYPES, each, each_layout, random_image, run_in_layout
 from op_runner import make_session, run_op
+from resize_reference import TRANSFORMATIONS
 
 from ortops import builders
 
-TRANSFORMATIONS = ("half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric")
 NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 # Input size, then int64 sizes or scales.
 CASES = [
