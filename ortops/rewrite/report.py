@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Literal
+import re
+from typing import Literal, get_args
 
 import onnx_ir as ir
 
 Outcome = Literal["replaced", "fused", "not fused", "left"]
+
+_QUOTED_NAME = re.compile(r"(?<!\w)'[^']*'")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +23,19 @@ class Entry:
     detail: str
 
     def __str__(self) -> str:
-        link = " ->" if self.outcome in ("replaced", "fused") else ":"
-        return f"{self.outcome} {self.op_type} '{self.node}'{link} {self.detail}"
+        return _line([self])
+
+    @property
+    def gist(self) -> tuple[str, str, str]:
+        """What the entry says, without the names of nodes and values."""
+        return self.outcome, self.op_type, _QUOTED_NAME.sub("", self.detail)
+
+
+def _line(alike: list[Entry]) -> str:
+    first = alike[0]
+    others = f" and {len(alike) - 1} more like it" if len(alike) > 1 else ""
+    link = " ->" if first.outcome in ("replaced", "fused") else ":"
+    return f"{first.outcome} {first.op_type} '{first.node}'{others}{link} {first.detail}"
 
 
 def node_label(node: ir.Node) -> str:
@@ -34,6 +48,7 @@ class Report:
     """Entries in the order in which they happened. Record a node before taking it out of its graph."""
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
+    note: str = ""  # what holds for the whole model, such as why it was not optimized
 
     def replaced(self, node: ir.Node, operator: str) -> None:
         self._add("replaced", node, operator)
@@ -52,8 +67,19 @@ class Report:
     def having(self, outcome: Outcome) -> list[Entry]:
         return [entry for entry in self.entries if entry.outcome == outcome]
 
+    @property
+    def has_changes(self) -> bool:
+        return any(entry.outcome in ("replaced", "fused") for entry in self.entries)
+
     def _add(self, outcome: Outcome, node: ir.Node, detail: str) -> None:
         self.entries.append(Entry(outcome, node.op_type, node_label(node), detail))
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.entries)) or "nothing to rewrite"
+        """Entries that differ only in names share a line."""
+        if not self.entries:
+            return self.note or "nothing to rewrite"
+        groups: dict[tuple[str, str, str], list[Entry]] = {}
+        for entry in self.entries:
+            groups.setdefault(entry.gist, []).append(entry)
+        totals = [f"{len(found)} {outcome}" for outcome in get_args(Outcome) if (found := self.having(outcome))]
+        return "\n".join(filter(None, [self.note, *map(_line, groups.values()), f"total: {', '.join(totals)}"]))

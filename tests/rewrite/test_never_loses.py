@@ -96,7 +96,7 @@ def test_the_report_names_only_what_is_in_the_result():
     model = parse("""g (float[1, 1, 4, 4] x, float[1, 2, 3] theta) => (float[1, 1, 4, 4] y) {
         size = Shape(x)  grid = AffineGrid(theta, size)  first = GridSample(x, grid)
         again = Shape(first)  second = AffineGrid(theta, again)  y = GridSample(x, second) }""")
-    assert str(optimize_with_report(model)[1]) == "fused GridSample 'y' -> MatrixWarp (affine)"
+    assert str(optimize_with_report(model)[1]) == "fused GridSample 'y' -> MatrixWarp (affine)\ntotal: 1 fused"
 
 
 def test_a_portable_sequence_map_loads():
