@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
+from ortops._cli import progress
 from ortops._cli.arguments import make_parser
 from ortops._cli.errors import CommandError, one_line
 
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success, 1 if `--check` finds that the results differ, and 2 on any other failure."""
     arguments = make_parser().parse_args(argv)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)
+    progress.start()
     try:
         status: int = arguments.command(arguments)
     except (CommandError, ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:

@@ -40,6 +40,18 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=_threads, default=0, metavar="N", help="default: one for each core")
 
 
+def _add_shape(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shape",
+        type=_shape,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=SIZES",
+        help="the shape of a generated input (image=1,3,64,64) or the length of a named axis (batch=2)",
+    )
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ortops", description="Fast samplers and resizing for ONNX Runtime.")
     parsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -51,21 +63,21 @@ def make_parser() -> argparse.ArgumentParser:
     optimize.add_argument("--portable", action="store_true", help="also make it run where ortops is not loaded")
     optimize.add_argument("--check", action="store_true", help="run both models, and write OUT only if they agree")
     _add_running(optimize)
-    optimize.add_argument(
-        "--shape",
-        type=_shape,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=SIZES",
-        help="the shape of a generated input (image=1,3,64,64) or the length of a named axis (batch=2)",
-    )
+    _add_shape(optimize)
     optimize.add_argument(
         "--tolerance",
         type=_tolerance,
         help="the difference allowed, as a share of a result's largest magnitude, outliers aside "
         "(default: what rounding explains)",
     )
+
+    profile = parsers.add_parser("profile", help="show where a model's time goes, and what optimize gains")
+    profile.set_defaults(command=commands.profile)
+    profile.add_argument("model", type=Path, metavar="MODEL", help="an ONNX model")
+    profile.add_argument("--no-fuse", dest="fuse", action="store_false", help="only swap nodes one for one")
+    profile.add_argument("--json", action="store_true", help="print the same for scripts")
+    _add_running(profile)
+    _add_shape(profile)
 
     restore = parsers.add_parser("restore", help="rewrite a model to use standard operators only")
     restore.set_defaults(command=commands.restore)

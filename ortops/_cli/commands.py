@@ -2,58 +2,111 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
+import shutil
 import sys
+import tempfile
 from argparse import Namespace
+from pathlib import Path
+
+import onnx_ir as ir
 
 from ortops import _runtime
-from ortops._cli import check, files, inputs
+from ortops._cli import check, inputs, signals
 from ortops._cli.errors import CommandError
+from ortops._cli.profile import measure, text
+from ortops._cli.progress import Step
 from ortops._cli.session import Runner
 from ortops._cli.staging import Staging
+from ortops._model_files import load_model
+from ortops.rewrite._graph.facts import is_ours
+from ortops.rewrite._graph.nodes import nodes_of, root_graphs
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 
 _RESULTS_DIFFER = 1
 
 
+def _read(path: Path) -> ir.Model:
+    with Step("reading the model"):
+        return load_model(path)
+
+
+def _check_input_options(arguments: Namespace) -> None:
+    if arguments.inputs and arguments.shape:
+        raise CommandError("--shape is for generated inputs, so it does not go with --inputs")
+
+
+def _how_to_load(model: ir.Model, path: Path) -> str:
+    name = repr(str(path))
+    if not any(map(is_ours, nodes_of(*root_graphs(model)))):
+        return f"it is standard ONNX: load it with onnxruntime.InferenceSession({name})"
+    return f"load it with ortops.InferenceSession({name}), or from C++ register the library that `ortops info` names"
+
+
 def optimize(arguments: Namespace) -> int:
     if not arguments.check and (arguments.inputs or arguments.shape or arguments.tolerance is not None):
         raise CommandError("--inputs, --shape and --tolerance go with --check")
-    if arguments.inputs and arguments.shape:
-        raise CommandError("--shape is for generated inputs, so it does not go with --inputs")
+    _check_input_options(arguments)
     runner = Runner(arguments.provider, arguments.threads)
-    model = files.load_model(arguments.model)
+    model = _read(arguments.model)
     with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
-        print(optimize_in_place(model, fuse=arguments.fuse, portable=arguments.portable), flush=True)
-        candidate = staging.write_model(model)
+        with Step("optimizing"):
+            report = optimize_in_place(model, fuse=arguments.fuse, portable=arguments.portable)
+        print(report, flush=True)
+        with Step("writing the model"):
+            candidate = staging.write_model(model)
+        advice = _how_to_load(model, arguments.output)
         del model
         if arguments.check and not check.agree(arguments, candidate, runner, staging.folder):
             print(f"ortops: the results differ, so {arguments.output} was not written", file=sys.stderr)
             return _RESULTS_DIFFER
         staging.publish()
+    print(advice)
+    if arguments.portable:
+        print("stock ONNX Runtime also loads it, without the speed-up; for other runtimes, use `ortops restore`")
+    return 0
+
+
+def profile(arguments: Namespace) -> int:
+    _check_input_options(arguments)
+    runner = Runner(arguments.provider, arguments.threads)
+    with (
+        tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True) as scratch,
+        signals.before_termination(lambda: shutil.rmtree(scratch, ignore_errors=True)),
+        contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout),
+    ):
+        facts = measure(arguments, runner, Path(scratch))
+    print(json.dumps(facts, indent=2) if arguments.json else "\n".join(text.lines(facts)))
     return 0
 
 
 def restore(arguments: Namespace) -> int:
-    model = files.load_model(arguments.model)
+    model = _read(arguments.model)
     with Staging(arguments.output, arguments.model, model) as staging:
         opset = model.opset_imports.get("")
-        print(restore_in_place(model))
+        with Step("restoring"):
+            report = restore_in_place(model)
+        print(report)
         if model.opset_imports.get("") != opset:
             print(f"raised the opset from {opset} to {model.opset_imports['']}")
-        staging.write_model(model)
+        with Step("writing the model"):
+            staging.write_model(model)
         staging.publish()
+    print(_how_to_load(model, arguments.output))
     return 0
 
 
 def run(arguments: Namespace) -> int:
     runner = Runner(arguments.provider, arguments.threads)
-    model = files.load_model(arguments.model)
+    model = _read(arguments.model)
     feeds = inputs.read(arguments.inputs, model.graph)
     with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
         if arguments.output.exists() and arguments.output.samefile(arguments.model):
             raise CommandError(f"{arguments.output} would overwrite the model with its outputs")
         del model
-        outputs = runner.load(arguments.model, str(arguments.model)).run(feeds)
+        with Step("running"):
+            outputs = runner.load(arguments.model, str(arguments.model)).run(feeds)
         staging.write_arrays(outputs)
         for name, array in outputs.items():
             print(f"{name}: {array.dtype} {list(array.shape)}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import statistics
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from ortops._numpy.bfloat16 import run_with_bfloat16
 Arrays = Mapping[str, np.ndarray]
 
 _ONLY_FATAL_MESSAGES = 4
+_MOST_TIMED_RUNS = 20
+_TIMING_SECONDS = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +63,21 @@ class Runner:
         if self.provider == "cuda":
             require_cuda()
 
-    def load(self, path: Path, title: str, *, sizes_first: bool = False) -> Session:
-        """With `sizes_first`, Shape and Size run as early as they can, and so keep no tensor alive."""
+    @property
+    def device(self) -> str:
+        return "CUDA" if self.provider == "cuda" else f"CPU, {_runtime.build_info()['cpu_target']}"
+
+    def load(self, path: Path, title: str, *, sizes_first: bool = False, profile: Path | None = None) -> Session:
+        """With `sizes_first`, Shape and Size run as early as they can, and so keep no tensor alive.
+
+        With `profile`, the session records its nodes' times in a file whose name starts so.
+        """
         runtime = _runtime.import_onnxruntime()
         options = _runtime.session_options()
         if sizes_first:
             options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
+        if profile is not None:
+            options.enable_profiling, options.profile_file_prefix = True, str(profile)
         options.intra_op_num_threads = self.threads
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         # The idle threads of one session would otherwise take the cores from the one that is being timed.
@@ -81,3 +94,15 @@ class Runner:
         if self.provider == "cuda":
             require_cuda(session)
         return Session(session, title)
+
+
+def median_seconds(sessions: Sequence[Session], feeds: Arrays) -> list[float]:
+    """The sessions take turns, so that a busy machine slows them alike."""
+    rounds: list[list[float]] = []
+    while len(rounds) < _MOST_TIMED_RUNS and sum(map(sum, rounds)) < _TIMING_SECONDS:
+        rounds.append([])
+        for session in sessions:
+            start = time.perf_counter()
+            session.run_in_this_thread(feeds)
+            rounds[-1].append(time.perf_counter() - start)
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]

@@ -15,25 +15,16 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ortops._cli import files, signals
+from ortops import _model_files as files
+from ortops._cli import signals
 from ortops._cli.errors import CommandError
 from ortops._numpy.bfloat16 import BFLOAT16
 from ortops.rewrite._graph import protos
 from ortops.rewrite._graph.nodes import values_of
 
-# Smaller tensors stay in the model, where shape inference can read them.
-_SMALLEST_EXTERNAL_BYTES = 1024
-_LARGEST_PROTOBUF_BYTES = 2**31 - 1
 # Ends each file of weights that we write, after the last tensor. No other file of weights is ever replaced.
 _OUR_MARK = b"\nweights written by ortops\n"
 _SAVED_AS: dict[np.dtype, type] = {np.dtype(object): str, BFLOAT16: np.float32}
-
-
-def copy_weights(model: ir.Model, path: Path) -> None:
-    """Gives the model a file of weights of its own, if it came with one or does not fit into one file."""
-    tensors = [value.const_value for value in values_of(model.graph) if value.const_value is not None]
-    if files.weight_files(model) or sum(tensor.nbytes for tensor in tensors) > _LARGEST_PROTOBUF_BYTES:
-        ir.external_data.unload_from_model(model, path.parent, path.name, size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES)
 
 
 def _is_same(one: Path, other: Path) -> bool:
@@ -109,7 +100,7 @@ class Staging:
             return False
         try:
             return path in files.weight_files(files.load_model(self._output))
-        except (CommandError, OSError, ValueError):
+        except (OSError, ValueError):
             return False
 
     def write_model(self, model: ir.Model) -> Path:
@@ -121,7 +112,7 @@ class Staging:
             suffixes = itertools.chain([""], (f".{number}" for number in itertools.count(1)))
             paths = (self._output.with_name(f"{self._output.name}{suffix}.data") for suffix in suffixes)
             weights = self.folder / next(filter(self._is_free, paths)).name
-            copy_weights(model, weights)
+            files.copy_weights(model, weights)
             if weights.exists() and weights.stat().st_size:
                 with weights.open("ab") as file:
                     file.write(_OUR_MARK)

@@ -78,7 +78,7 @@ def test_run_converts_other_float_types(cli):
     [
         (lambda feeds: feeds.update(image=feeds.pop("x")), "'image' that is no input and lacks the input 'x'"),
         (lambda feeds: feeds.update(x=feeds["x"][0]), "gives [2, 3, 6]"),
-        (lambda feeds: feeds.update(x=feeds["x"][:1]), "batch"),
+        (lambda feeds: feeds.update(x=feeds["x"][:2]), "batch"),
         (lambda feeds: feeds.update(x=feeds["x"].astype(np.float64) * 1e300), "cannot hold the float64 values"),
         (lambda feeds: feeds.update(x=feeds["x"].astype(object)), "cannot be read"),
     ],

@@ -9,14 +9,12 @@ from __future__ import annotations
 import functools
 import statistics
 import tempfile
-import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
 
-from ortops import _runtime
 from ortops._cli import inputs, signals
 from ortops._cli.check import generated
 from ortops._cli.check.bench import Bench
@@ -27,18 +25,17 @@ from ortops._cli.check.regions import Pair
 from ortops._cli.check.taps import Tap, Taps
 from ortops._cli.check.trials import Trials
 from ortops._cli.errors import CommandError, one_line
-from ortops._cli.session import Arrays, Runner, Session
-from ortops._cli.staging import copy_weights
+from ortops._cli.progress import Step
+from ortops._cli.session import Arrays, Runner, Session, median_seconds
+from ortops._model_files import copy_weights
 from ortops.rewrite._passes.pipeline import optimize_in_place
-
-_MOST_TIMED_RUNS = 20
-_TIMING_SECONDS = 2.0
 
 
 def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) -> bool:
     """Prints the comparison and the times, and tells whether the results agree. Files may be left in `scratch`."""
     rewrite = functools.partial(optimize_in_place, fuse=arguments.fuse, portable=arguments.portable)
-    pair = Pair(arguments.model, candidate, rewrite)
+    with Step("finding what was rewritten"):
+        pair = Pair(arguments.model, candidate, rewrite)
     graph = pair.original.model.graph
     given = inputs.read(arguments.inputs, graph) if arguments.inputs else None
     if pair.is_matched and not pair.regions:
@@ -48,13 +45,15 @@ def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) 
         return True
 
     bench = Bench(runner, Path(tempfile.mkdtemp(dir=scratch)))
-    copy_weights(pair.original.model, bench.folder / "original.data")
+    with Step("copying the weights"):
+        copy_weights(pair.original.model, bench.folder / "original.data")
     input_sets = iter([given]) if given is not None else _generate(graph, arguments.shape)
     feeds = next(input_sets)
     reference, expected = _run_original(arguments, pair, bench, feeds)
-    optimized = runner.load(candidate, pair.rewritten.title)
-    actual = optimized.run(feeds)
-    before, after = signals.interruptibly(functools.partial(_median_seconds, [reference, optimized], feeds))
+    with Step("timing"):
+        optimized = runner.load(candidate, pair.rewritten.title)
+        actual = optimized.run(feeds)
+        before, after = signals.interruptibly(functools.partial(median_seconds, [reference, optimized], feeds))
     del reference, optimized
 
     findings = [Finding(region) for region in pair.regions]
@@ -64,7 +63,8 @@ def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) 
         if not open_findings or not all(finding.agrees for finding in findings):
             break
         _examine(open_findings, pair, bench, further, arguments.tolerance, main_inputs=False)
-    comparisons = dict(Outputs(pair, findings, bench, feeds, arguments.tolerance).compare(expected, actual))
+    with Step("comparing the outputs"):
+        comparisons = dict(Outputs(pair, findings, bench, feeds, arguments.tolerance).compare(expected, actual))
 
     _print_comparisons(findings, comparisons)
     _print_times(before, after, runner)
@@ -81,12 +81,14 @@ def _generate(graph: ir.Graph, given: Sequence[tuple[str, generated.Shape]]) -> 
 
 def _run_original(arguments: Namespace, pair: Pair, bench: Bench, feeds: Arrays) -> tuple[Session, Arrays]:
     try:
-        session = bench.runner.load(arguments.model, pair.original.title)
-        return session, session.run(feeds)
+        with Step("running the original"):
+            session = bench.runner.load(arguments.model, pair.original.title)
+            return session, session.run(feeds)
     except CommandError as error:
         failure = error
     try:
-        outcome = bench.run_standard_form(pair.original.proto, pair.original.title, feeds)
+        with Step("running the standard form"):
+            outcome = bench.run_standard_form(pair.original.proto, pair.original.title, feeds)
     except CommandError as error:
         hint = "" if arguments.inputs else " (the inputs were generated: try --shape or --inputs)"
         raise CommandError(f"{failure}; and {error}{hint}") from None
@@ -105,21 +107,10 @@ def _examine(
     # Inference gets further in the rewritten model, which has no other library's samplers.
     afters = {before: after for after, before in pair.counterparts.items()}
     reader = Taps(pair.original, bench, feeds, lambda value: pair.rewritten.types.get(afters[value]))
-    for finding, values in zip(findings, reader.read(taps), strict=True):
-        trials = Trials(pair, finding.region, bench, tolerance)
-        finding.add(values if isinstance(values, str) else trials.run(values), main_inputs)
-
-
-def _median_seconds(sessions: Sequence[Session], feeds: Arrays) -> list[float]:
-    """The sessions take turns, so that a busy machine slows them alike."""
-    rounds: list[list[float]] = []
-    while len(rounds) < _MOST_TIMED_RUNS and sum(map(sum, rounds)) < _TIMING_SECONDS:
-        rounds.append([])
-        for session in sessions:
-            start = time.perf_counter()
-            session.run_in_this_thread(feeds)
-            rounds[-1].append(time.perf_counter() - start)
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    with Step("checking regions") as step:
+        for finding, values in step.count(zip(findings, reader.read(taps), strict=True), len(findings)):
+            trials = Trials(pair, finding.region, bench, tolerance)
+            finding.add(values if isinstance(values, str) else trials.run(values), main_inputs)
 
 
 def _print_comparisons(findings: Sequence[Finding], comparisons: dict[str, Comparison]) -> None:
@@ -133,8 +124,8 @@ def _print_comparisons(findings: Sequence[Finding], comparisons: dict[str, Compa
 
 
 def _print_times(before: float, after: float, runner: Runner) -> None:
-    device = "CUDA" if runner.provider == "cuda" else f"CPU, {_runtime.build_info()['cpu_target']}"
-    print(f"time: {before * 1e3:.3f} ms before, {after * 1e3:.3f} ms after, speed-up {before / after:.1f}x ({device})")
+    times = f"{before * 1e3:.3f} ms before, {after * 1e3:.3f} ms after"
+    print(f"time: {times}, speed-up {before / after:.1f}x ({runner.device})")
 
 
 def _conclude(findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> bool:

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._cli.check.graphs import Piece, Side, measures
-from ortops._cli.files import load_model
+from ortops._model_files import load_model
 from ortops._operators import DOMAIN, OPERATORS
 from ortops.rewrite._graph import protos
 from ortops.rewrite._graph.facts import is_ours

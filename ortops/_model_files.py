@@ -1,4 +1,4 @@
-"""Reads models, and says what a file is when it is not what was asked for."""
+"""Reads models and their weights, and says what a file is when it is not what was asked for."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from ortops._cli.errors import CommandError
 from ortops.rewrite._graph import protos
 from ortops.rewrite._graph.nodes import nodes_of, root_graphs, values_of
 
@@ -17,11 +16,14 @@ _AS_DECLARED = "ortops.as_declared"
 LFS_POINTER = b"version https://git-lfs."
 LFS_REMEDY = "is a Git LFS pointer, not the file itself: run `git lfs pull`"
 _ORT_IDENTIFIER = b"ORTM"
+# Smaller tensors stay in the model, where shape inference can read them.
+_SMALLEST_EXTERNAL_BYTES = 1024
+LARGEST_PROTOBUF_BYTES = 2**31 - 1
 
 
 def load_model(path: Path) -> ir.Model:
     """Reads a model. External initializers are checked, and stay on disk."""
-    proto = _parse(path)
+    proto = parse(path.read_bytes(), path)
     weights = _Weights(path)
     for sparse in proto.graph.sparse_initializer:
         for part in filter(onnx.external_data_helper.uses_external_data, (sparse.values, sparse.indices)):
@@ -50,18 +52,30 @@ def as_declared(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
     return declared
 
 
-def _parse(path: Path) -> onnx.ModelProto:
-    content = path.read_bytes()
+def needs_weight_file(model: ir.Model) -> bool:
+    """Tells whether the model came with a file of weights, or does not fit into one file."""
+    tensors = [value.const_value for value in values_of(model.graph) if value.const_value is not None]
+    return bool(weight_files(model)) or sum(tensor.nbytes for tensor in tensors) > LARGEST_PROTOBUF_BYTES
+
+
+def copy_weights(model: ir.Model, path: Path) -> None:
+    """Gives the model a file of weights of its own, if it needs one."""
+    if needs_weight_file(model):
+        ir.external_data.unload_from_model(model, path.parent, path.name, size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES)
+
+
+def parse(content: bytes, path: object) -> onnx.ModelProto:
+    """`path` names the content in errors."""
     if content.startswith(LFS_POINTER):
-        raise CommandError(f"{path} {LFS_REMEDY}")
+        raise ValueError(f"{path} {LFS_REMEDY}")
     if content[4:8] == _ORT_IDENTIFIER:
-        raise CommandError(f"{path} is in ORT format, which ortops does not read: use the ONNX model it was made from")
+        raise ValueError(f"{path} is in ORT format, which ortops does not read: use the ONNX model it was made from")
     try:
         proto = onnx.load_model_from_string(content)
     except DecodeError:
-        raise CommandError(f"{path} is not an ONNX model, or is truncated") from None
+        raise ValueError(f"{path} is not an ONNX model, or is truncated") from None
     if not proto.ir_version or not proto.graph.output or not proto.opset_import:
-        raise CommandError(f"{path} is not an ONNX model, or is truncated: it has no outputs or no opset")
+        raise ValueError(f"{path} is not an ONNX model, or is truncated: it has no outputs or no opset")
     return proto
 
 
@@ -74,8 +88,8 @@ class _Weights:
         self._folder = model.parent.resolve()
         self.files: dict[str, Path] = {}
 
-    def _refusal(self, location: str, reason: str) -> CommandError:
-        return CommandError(f"{self._model} keeps its weights in {self._model.parent / location}, which {reason}")
+    def _refusal(self, location: str, reason: str) -> ValueError:
+        return ValueError(f"{self._model} keeps its weights in {self._model.parent / location}, which {reason}")
 
     def _find(self, location: str) -> Path:
         if Path(location).anchor:

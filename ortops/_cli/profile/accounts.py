@@ -1,0 +1,96 @@
+"""Sorts the nodes' times into resampling and the rest, and finds why each cost was left."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import onnx_ir as ir
+
+from ortops._cli.profile.timings import Timed
+from ortops._operators import OPERATORS
+from ortops.rewrite._graph.facts import is_ours
+from ortops.rewrite._graph.nodes import nodes_of, root_graphs
+from ortops.rewrite.report import Report, node_label
+
+_RESAMPLERS = {"DeformConv", "MaxRoiPool", "Resize", "Upsample", *OPERATORS}
+_NOT_RESAMPLING = "it is not resampling"
+_NO_KERNEL = "ortops has no faster kernel for this kind of resampling"
+_LISTED_RESAMPLERS, _LISTED_OTHERS = 5, 3
+_BLOCKED_SUFFIX = "_nchwc"  # ONNX Runtime names a node in its blocked layout after the output
+
+Times = Mapping[Timed, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Nodes:
+    """A model's nodes at one moment, which the profile names."""
+
+    kinds: dict[str, tuple[str, str]]
+    ours: set[str]
+    producers: dict[str, str]
+
+    @staticmethod
+    def of(model: ir.Model) -> Nodes:
+        """Also names the nameless nodes, as the report would."""
+        nodes = nodes_of(*root_graphs(model))
+        taken = {node.name for node in nodes}
+        for node in nodes:
+            if not node.name:
+                name = node_label(node)
+                while name in taken:
+                    name += "_"
+                node.name = name
+                taken.add(name)
+        return Nodes(
+            {node_label(node): (node.domain, node.op_type) for node in nodes},
+            {node_label(node) for node in nodes if is_ours(node)},
+            {f"{value.name}{_BLOCKED_SUFFIX}": node_label(node) for node in nodes for value in node.outputs},
+        )
+
+    def origin(self, node: Timed) -> str:
+        """The name in the model, as far as ONNX Runtime's own name tells it."""
+        name = self.producers.get(node.name, node.name)
+        while name not in self.kinds and "/" in name:  # a fusion appends its name to a node's
+            name = name.rpartition("/")[0]
+        return name if name in self.kinds else node.name
+
+    def kind(self, node: Timed) -> str:
+        return f"ortops::{node.op_type}" if node.name in self.ours and node.op_type in OPERATORS else node.op_type
+
+
+def resampling_seconds(times: Times, before: Nodes, after: Nodes) -> float:
+    """The original's time in resampling operators, and in the nodes that went into ours."""
+    gone = {name for name, kind in before.kinds.items() if after.kinds.get(name) != kind}
+    return sum(time for node, time in times.items() if node.op_type in _RESAMPLERS or before.origin(node) in gone)
+
+
+def by_kind(times: Times, nodes: Nodes) -> dict[str, float]:
+    sums: dict[str, float] = defaultdict(float)
+    for node, time in times.items():
+        sums[nodes.kind(node)] += time
+    return sums
+
+
+def costs_left(times: Times, nodes: Nodes, report: Report) -> list[dict[str, Any]]:
+    """The largest costs of the optimized model that no fused kernel of ours took, those with equal reasons together."""
+    entries = {entry.node: entry for entry in (*report.having("not fused"), *report.having("left"))}
+    groups: dict[tuple[str, object], dict[str, Any]] = {}
+    for node, time in sorted(times.items(), key=lambda item: -item[1]):
+        name, resamples = nodes.origin(node), node.op_type in _RESAMPLERS
+        if entry := entries.get(name):
+            reason = entry.detail if entry.outcome == "left" else f"not fused: {entry.detail}"
+        elif name in nodes.ours:
+            continue
+        else:
+            reason = _NO_KERNEL if resamples else _NOT_RESAMPLING
+        cost = {"kind": nodes.kind(node), "ms": 0.0, "resampling": resamples, "reason": reason, "nodes": []}
+        group = groups.setdefault((nodes.kind(node), entry and entry.gist), cost)
+        group["ms"] += time * 1e3
+        group["nodes"].append(name)
+    ranked = sorted(groups.values(), key=lambda cost: -cost["ms"])
+    listed = [cost for cost in ranked if cost["resampling"]][:_LISTED_RESAMPLERS]
+    listed += [cost for cost in ranked if not cost["resampling"]][:_LISTED_OTHERS]
+    return sorted(listed, key=lambda cost: -cost["ms"])
