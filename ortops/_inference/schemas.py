@@ -51,6 +51,9 @@ def _infer(operator: Operator, context: Any) -> None:
         _read_input(context, index) if context.has_input(index) else None if parameter.optional else Known()
         for index, parameter in enumerate(operator.inputs)
     ]
+    for index, (parameter, known) in enumerate(zip(operator.inputs, inputs, strict=True)):
+        if parameter.name == "target" and known is not None and known.elem_type == onnx.TensorProto.FLOAT16:
+            inputs[index] = Known(onnx.TensorProto.FLOAT, known.shape)  # a float16 converter has rounded the scales
     given = {each.name: context.get_attribute(each.name) for each in operator.attributes}
     attributes = {name: onnx.helper.get_attribute_value(proto) for name, proto in given.items() if proto is not None}
     try:
@@ -70,9 +73,16 @@ def _formal(parameter: Parameter) -> OpSchema.FormalParameter:
     return OpSchema.FormalParameter(parameter.name, parameter.type_variable, param_option=option)
 
 
+def _types(operator: Operator, variable: str) -> list[str]:
+    types = {each.types[variable] for each in operator.overloads}
+    if any(each.name == "target" and each.type_variable == variable for each in operator.inputs):
+        types.add(onnx.TensorProto.FLOAT16)
+    return sorted(f"tensor({type_name(each)})" for each in types)
+
+
 def _schema(operator: Operator) -> OpSchema:
     constraints = [
-        (variable, sorted({f"tensor({type_name(each.types[variable])})" for each in operator.overloads}), "")
+        (variable, _types(operator, variable), "")
         for variable in dict.fromkeys(parameter.type_variable for parameter in (*operator.inputs, *operator.outputs))
     ]
     schema = OpSchema(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._passes import annotate, declarations, frames, gathers, hiding, placement, standard
+from ortops.rewrite._passes import annotate, declarations, frames, gathers, hiding, notes, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
@@ -16,6 +16,7 @@ from ortops.rewrite.report import Report
 def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
     portability.strip(model)
     rewrite = Rewrite(model)
+    notes.strip(rewrite)
     if any(rule.matches(node) for rule in OTHER_SPELLING_RULES for node in rewrite.nodes()):
         # Inference stops at the other spellings, so they go first.
         rewrite.apply(OTHER_SPELLING_RULES)
@@ -51,12 +52,14 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
             fusing.fuse(rewrite)
             frames.fold(rewrite)
         declarations.declare_proved(model, rewrite.shapes, dropped)
+        noted = notes.gather(model, rewrite.shapes)
         hiding.hide_from_wrong_inference(rewrite)
         if portable:
             hiding.hide_from_standard_forms(rewrite)
             rewrite.changed()
             portability.embed(rewrite)
         placement.keep_ours_on_device(model)
+        notes.attach(noted)
     rewrite.finish()
     return rewrite.report
 

@@ -18,7 +18,12 @@ Lengths = list[Expr | None]
 _NORMALIZATIONS = ("Batch", "Group", "Instance", "Layer", "RMS")
 
 
-@rule(SHAPE_RULES, "DynamicQuantizeLinear", *(f"{name}Normalization" for name in _NORMALIZATIONS))
+@rule(SHAPE_RULES, "DynamicQuantizeLinear")
+def _quantization_dims(site: Site) -> Dims:
+    return site.shape(0) if site.output is site.node.outputs[0] else ()  # the scale and the zero point
+
+
+@rule(SHAPE_RULES, *(f"{name}Normalization" for name in _NORMALIZATIONS))
 def _normalization_dims(site: Site) -> Dims:
     if site.output is not site.node.outputs[0]:
         raise Unsupported("it is a statistic")
