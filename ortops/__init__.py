@@ -1,4 +1,4 @@
-"""Fast GridSample, AffineGrid and trilinear Resize, with gradients, for ONNX Runtime."""
+"""Fast sampling, warping and resizing for ONNX Runtime."""
 
 import importlib.util
 
@@ -12,19 +12,25 @@ from ortops._numpy import (
     resize_trilinear,
     resize_trilinear_grad,
 )
+from ortops._numpy.images import field_warp, matrix_warp, resize
 from ortops._runtime import build_info, get_library_path, session_options
+from ortops._session import InferenceSession
 from ortops.rewrite import optimize, restore
 
 __all__ = [
+    "InferenceSession",
     "affine_grid",
     "affine_grid_grad",
     "build_info",
     "builders",
+    "field_warp",
     "get_library_path",
     "grid_sample",
     "grid_sample_grad",
     "infer_shapes",
+    "matrix_warp",
     "optimize",
+    "resize",
     "resize_trilinear",
     "resize_trilinear_grad",
     "restore",

@@ -1,4 +1,4 @@
-"""Loads the kernel library and registers its operators with onnxruntime-extensions."""
+"""Loads the kernel library and registers its operators, through onnxruntime-extensions where that is installed."""
 
 from __future__ import annotations
 
@@ -69,10 +69,12 @@ def build_info() -> dict[str, Any]:
     return info
 
 
-def _find_extensions_library() -> str:
-    # Importing onnxruntime_extensions takes seconds where it finds transformers and PyTorch, so try without.
+def _find_extensions_library() -> str | None:
     package = importlib.util.find_spec("onnxruntime_extensions")
-    folders = package.submodule_search_locations if package else None
+    if package is None:
+        return None
+    # Importing it takes seconds where it finds transformers and PyTorch, so try without.
+    folders = package.submodule_search_locations
     module = importlib.machinery.PathFinder.find_spec("_extensions_pydll", folders) if folders else None
     if module and module.origin:
         return module.origin
@@ -82,7 +84,7 @@ def _find_extensions_library() -> str:
 
 
 @functools.cache
-def _add_to_extensions() -> ctypes.CDLL:
+def _add_to_extensions() -> ctypes.CDLL | None:
     runtime = import_onnxruntime()
 
     # Python has no other way to hand the library ONNX Runtime's API table, which its shape functions need.
@@ -90,6 +92,8 @@ def _add_to_extensions() -> ctypes.CDLL:
     runtime.SessionOptions().register_custom_ops_library(get_library_path())
 
     extensions_path = _find_extensions_library()
+    if extensions_path is None:
+        return None
     extensions = ctypes.CDLL(extensions_path)
     # Its kernels keep the table of its first registration, which must not be a forwarded one.
     runtime.SessionOptions().register_custom_ops_library(extensions_path)
@@ -98,8 +102,8 @@ def _add_to_extensions() -> ctypes.CDLL:
     return extensions
 
 
-def register() -> ctypes.CDLL:
-    """Adds the operators to onnxruntime-extensions, once, and returns its library."""
+def register() -> ctypes.CDLL | None:
+    """Adds the operators to onnxruntime-extensions, once, and returns its library if it is installed."""
     with _registration_lock:
         return _add_to_extensions()
 
@@ -113,8 +117,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_lock_after_fork)
 
 
+def is_registered(options: onnxruntime.SessionOptions) -> bool:
+    """Tells whether the options have been through `session_options`."""
+    try:
+        return bool(options.get_session_config_entry(_REGISTERED_MARK))
+    except RuntimeError:
+        return False
+
+
 def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxruntime.SessionOptions:
-    """Returns `options`, or new options, with the operators of ortops and onnxruntime-extensions registered.
+    """Returns `options`, or new options, with the operators of ortops registered, and of onnxruntime-extensions.
 
     Calling it again on the same options is harmless. It replaces
     `register_custom_ops_library(onnxruntime_extensions.get_library_path())`: ONNX Runtime refuses both together.
@@ -122,11 +134,10 @@ def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxru
     extensions = register()
     if options is None:
         options = import_onnxruntime().SessionOptions()
-    try:
-        options.get_session_config_entry(_REGISTERED_MARK)
-    except RuntimeError:
-        # Registered directly, onnxruntime-extensions leaks memory for each options object.
-        _library().OrtopsForwardNextRegistration(extensions.RegisterCustomOps)
+    if not is_registered(options):
+        if extensions is not None:
+            # Registered directly, onnxruntime-extensions leaks memory for each options object.
+            _library().OrtopsForwardNextRegistration(extensions.RegisterCustomOps)
         options.register_custom_ops_library(get_library_path())
         options.add_session_config_entry(_REGISTERED_MARK, "1")
     return options

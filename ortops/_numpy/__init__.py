@@ -9,13 +9,7 @@ from numpy.typing import ArrayLike
 
 from ortops._numpy.layouts import GRID, IMAGE, dense
 from ortops._numpy.sessions import run
-
-
-def _sizes(name: str, sizes: int | Sequence[int], repeat: int | None = None) -> np.ndarray:
-    array = np.asarray(sizes)
-    if array.dtype.kind not in "iu":
-        raise TypeError(f"{name} must hold 64-bit integers, but is {sizes!r}")
-    return np.full(repeat, array, np.int64) if repeat and array.ndim == 0 else dense(array.astype(np.int64))
+from ortops._numpy.sizes import as_sizes
 
 
 def _scales(scale_factor: float | Sequence[float]) -> np.ndarray:
@@ -67,7 +61,7 @@ def affine_grid(
     threads: int | None = None,
 ) -> np.ndarray:
     """Returns the grid of `theta`, (N, 2, 3) or (N, 3, 4), for an output of `size`, (N, C, (D,) H, W)."""
-    inputs = {"theta": dense(theta), "size": _sizes("size", size)}
+    inputs = {"theta": dense(theta), "size": as_sizes("size", size)}
     return run("AffineGrid", inputs, {"align_corners": _corners(align_corners)}, ("grid",), device, threads)[0]
 
 
@@ -82,7 +76,7 @@ def resize_trilinear(
 ) -> np.ndarray:
     """Resizes `input`, (N, C, D, H, W), to `size` or by `scale_factor`. Each is one number or three."""
     if size is not None and scale_factor is None:
-        target = _sizes("size", size, repeat=3)
+        target = as_sizes("size", size, repeat=3)
     elif scale_factor is not None and size is None:
         target = _scales(scale_factor)
     else:
@@ -152,6 +146,6 @@ def resize_trilinear_grad(
     gradient, channels_last = IMAGE.stored(grad_output)
     output_size = gradient.shape[1:-1] if channels_last else gradient.shape[2:]
     target = np.array(output_size, np.int64) if scale_factor is None else _scales(scale_factor)
-    inputs = {"dY": gradient, "input_size": _sizes("input_size", input_size), "target": target}
+    inputs = {"dY": gradient, "input_size": as_sizes("input_size", input_size), "target": target}
     attributes = _resize_attributes(align_corners, channels_last)
     return IMAGE.logical(run("ResizeTrilinearGrad", inputs, attributes, ("dX",), device, threads)[0], channels_last)

@@ -108,6 +108,28 @@ def test_extensions_may_be_in_use_before_the_import(example, tmp_path):
     assert not process.stderr
 
 
+def test_without_extensions_the_library_registers_itself(example, tmp_path):
+    model, feeds, expected = example
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "feeds.npz", **feeds)
+    code = """
+        import sys
+        sys.modules["onnxruntime_extensions"] = None  # makes it unimportable
+        import numpy, onnxruntime, ortops
+        feeds = dict(numpy.load("feeds.npz"))
+        by_hand = onnxruntime.SessionOptions()
+        by_hand.register_custom_ops_library(ortops.get_library_path())
+        sessions = [
+            onnxruntime.InferenceSession("model.onnx", ortops.session_options(ortops.session_options())),
+            ortops.InferenceSession("model.onnx", by_hand),
+            ortops.InferenceSession("model.onnx"),
+        ]
+        numpy.save("results.npy", [ortops.grid_sample(*feeds.values()), *(s.run(None, feeds)[0] for s in sessions)])
+    """
+    run_python(code, tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "results.npy"), [expected] * 4)
+
+
 def test_without_a_runtime_graphs_work_and_running_says_what_to_install(tmp_path):
     code = """
         import sys
@@ -115,10 +137,11 @@ def test_without_a_runtime_graphs_work_and_running_says_what_to_install(tmp_path
         import numpy, ortops
         feeds = {"X": numpy.zeros((1, 1, 2, 2)), "grid": numpy.zeros((1, 2, 2, 2))}
         ortops.builders.make_model(ortops.builders.grid_sample(), feeds)
-        for call in (ortops.session_options, lambda: ortops.grid_sample(*feeds.values())):
+        calls = (lambda: ortops.InferenceSession(b""), lambda: ortops.grid_sample(*feeds.values()))
+        for call in (ortops.session_options, *calls):
             try:
                 call()
             except ImportError as error:
                 print(error)
     """
-    assert run_python(code, tmp_path).stdout.count("pip install onnxruntime`") == 2
+    assert run_python(code, tmp_path).stdout.count("pip install onnxruntime`") == 3

@@ -1,5 +1,7 @@
 """Options share their domains, and still get the Python operators of onnxruntime-extensions as they are by then."""
 
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -36,3 +38,21 @@ def add_operators_between_sessions():
 
 def test_python_operators_may_be_added_and_switched_off_between_sessions():
     assert call_in_child(add_operators_between_sessions) == [-3, 6, 9, 30, 6]
+
+
+def define_a_namesake():
+    sys.modules["torch"] = sys.modules["transformers"] = None  # they take seconds to import
+    from onnxruntime_extensions import PyOp, enable_py_op, onnx_op
+
+    onnx_op(op_type="own::GridSample", inputs=[PyOp.dt_float], outputs=[PyOp.dt_float])(lambda x: 2 * x)
+    results = [apply_to_samples("own.GridSample")]
+    onnx_op(op_type="FieldWarp", inputs=[PyOp.dt_float], outputs=[PyOp.dt_float])(lambda x: x)
+    for _ in range(2):
+        with pytest.raises(Exception, match="has a Python operator called FieldWarp"):
+            ortops.session_options()
+    enable_py_op(False)
+    return [*results, apply_to_samples("Neg")]
+
+
+def test_a_python_operator_with_one_of_our_names_is_an_error():
+    assert call_in_child(define_a_namesake) == [6, -3]

@@ -1,0 +1,186 @@
+"""Warps and resizing of NumPy images and volumes, with the operators' keywords and defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ortops._numpy import stand_ins
+from ortops._numpy.layouts import GRID, IMAGE, dense
+from ortops._numpy.sessions import run
+from ortops._numpy.sizes import as_sizes
+from ortops._operators import OPERATORS
+
+_RANKS = (2, 3)
+
+
+class _Image:
+    """An image as a kernel takes it. The caller may leave out its batch axis, or that and its channel axis."""
+
+    def __init__(self, image: ArrayLike, rank: int, channels_last: bool, mode: str) -> None:
+        array = np.asarray(image)
+        if not rank <= array.ndim <= rank + 2:
+            raise ValueError(
+                f"image must have {rank} spatial axes, and may have channels and a batch, but has shape {array.shape}"
+            )
+        self._has_batch, self._has_channels = array.ndim == rank + 2, array.ndim > rank
+        self._channel_axis = -1 if _flag("channels_last", channels_last) else 1
+        array = array if self._has_batch else array[None]
+        array = array if self._has_channels else np.expand_dims(array, self._channel_axis)
+        array, self._moved = (dense(array), False) if channels_last else IMAGE.stored(array)
+        self._dtype = array.dtype
+        self.channels_last = bool(channels_last) or self._moved
+        self.array = stand_ins.for_kernel(array, mode)
+
+    def result(self, output: np.ndarray, *, batched: bool = False) -> np.ndarray:
+        """Gives a kernel's result the caller's type and axes. `batched` says that the coordinates had a batch axis."""
+        output = IMAGE.logical(stand_ins.from_kernel(output, self._dtype), self._moved)
+        output = output if self._has_channels else output.squeeze(self._channel_axis)
+        return output if self._has_batch or batched else output[0]
+
+
+def _flag(name: str, value: bool) -> bool:
+    if value not in (False, True):
+        raise ValueError(f"{name} must be False or True, but is {value!r}")
+    return bool(value)
+
+
+def _spatial_size(size: Sequence[int]) -> np.ndarray:
+    sizes = as_sizes("size", size)
+    if sizes.ndim != 1 or len(sizes) not in _RANKS:
+        raise ValueError(f"size must be (height, width) or (depth, height, width), but is {size!r}")
+    return sizes
+
+
+def _coordinates(array: np.ndarray, image: _Image) -> np.ndarray:
+    """Widens integers, and 16-bit floats that no kernel takes beside this image."""
+    if array.dtype.kind in "iu":
+        return array.astype(np.promote_types(array.dtype, np.float32))
+    is_narrow = array.dtype.name in ("float16", "bfloat16") and array.dtype != image.array.dtype
+    return array.astype(np.float32) if is_narrow else array
+
+
+def _apply(
+    op_type: str, inputs: Mapping[str, np.ndarray], attributes: Mapping[str, Any], device: str, threads: int | None
+) -> np.ndarray:
+    return run(op_type, inputs, attributes, ("Y",), device, threads)[0]
+
+
+def matrix_warp(
+    image: ArrayLike,
+    matrix: ArrayLike,
+    size: Sequence[int],
+    *,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+    units: str = "normalized",
+    channels_last: bool = False,
+    divisor_guard: float = 0.0,
+    device: str = "cpu",
+    threads: int | None = None,
+) -> np.ndarray:
+    """Warps `image`, ((N,) (C,) (D,) H, W), to `size`, ((Do,) Ho, Wo).
+
+    `matrix` maps (x, y, (z,) 1) of the result to the image. It is affine, or perspective with one more row, and may
+    have a batch axis.
+    """
+    sizes = _spatial_size(size)
+    source = _Image(image, len(sizes), channels_last, mode)
+    matrices = dense(_coordinates(np.asarray(matrix), source))
+    attributes = {
+        "mode": mode,
+        "padding_mode": padding_mode,
+        "align_corners": align_corners,
+        "units": units,
+        "channels_last": source.channels_last,
+        "divisor_guard": divisor_guard,
+    }
+    inputs = {"X": source.array, "matrix": matrices[None] if matrices.ndim == 2 else matrices, "size": sizes}
+    return source.result(_apply("MatrixWarp", inputs, attributes, device, threads), batched=matrices.ndim > 2)
+
+
+def _field_rank(field: np.ndarray, planar: bool) -> int:
+    for rank in _RANKS:
+        if field.ndim - rank in (1, 2) and field.shape[-rank - 1 if planar else -1] == rank:
+            return rank
+    form = "((N,) 2, H, W) or ((N,) 3, D, H, W)" if planar else "((N,) H, W, 2) or ((N,) D, H, W, 3)"
+    raise ValueError(f"field must have shape {form}, but has {field.shape}")
+
+
+def field_warp(
+    image: ArrayLike,
+    field: ArrayLike,
+    *,
+    coefficients: ArrayLike | None = None,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+    units: str = "pixels",
+    displacement: bool = True,
+    reverse_components: bool = False,
+    channels_last: bool = False,
+    planar_grid: bool = False,
+    device: str = "cpu",
+    threads: int | None = None,
+) -> np.ndarray:
+    """Warps `image`, ((N,) (C,) (D,) H, W), by `field`, ((N,) (Do,) Ho, Wo, 2 or 3): displacements or positions."""
+    points = np.asarray(field)
+    rank = _field_rank(points, _flag("planar_grid", planar_grid))
+    source, batched = _Image(image, rank, channels_last, mode), points.ndim == rank + 2
+    points = _coordinates(points if batched else points[None], source)
+    points, planar = (dense(points), True) if planar_grid else GRID.stored(points)
+    inputs = {"X": source.array, "field": points}
+    if coefficients is not None:
+        inputs["coefficients"] = dense(np.asarray(coefficients, np.float64))
+    attributes = {
+        "mode": mode,
+        "padding_mode": padding_mode,
+        "align_corners": align_corners,
+        "units": units,
+        "displacement": displacement,
+        "reverse_components": reverse_components,
+        "channels_last": source.channels_last,
+        "planar_grid": planar,
+    }
+    return source.result(_apply("FieldWarp", inputs, attributes, device, threads), batched=batched)
+
+
+def resize(
+    image: ArrayLike,
+    size: Sequence[int],
+    *,
+    mode: str = "linear",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    channels_last: bool = False,
+    device: str = "cpu",
+    threads: int | None = None,
+) -> np.ndarray:
+    """Resizes `image`, ((N,) (C,) (D,) H, W), to `size`, ((Do,) Ho, Wo). `mode` is linear, nearest, or in 2-D cubic."""
+    sizes = _spatial_size(size)
+    is_flat = len(sizes) == 2
+    modes = ("linear", "nearest", "cubic") if is_flat else ("linear", "nearest")
+    if mode not in modes:
+        raise ValueError(f"mode must be one of {', '.join(modes)} in {len(sizes)}-D, but is {mode!r}")
+    source = _Image(image, len(sizes), channels_last, mode)
+    given = {
+        "mode": mode,
+        "coordinate_transformation_mode": coordinate_transformation_mode,
+        "nearest_mode": nearest_mode,
+        "cubic_coeff_a": cubic_coeff_a,
+        "exclude_outside": exclude_outside,
+        "channels_last": source.channels_last,
+    }
+    op_type = "ResizeNearest" if mode == "nearest" else "Resize2D" if is_flat else "ResizeTrilinear"
+    attributes = {each.name: given[each.name] for each in OPERATORS[op_type].attributes}
+    if mode == "nearest" and is_flat:  # as a volume of depth 1
+        depth = 1 if source.channels_last else 2
+        inputs = {"X": np.expand_dims(source.array, depth), "target": np.append(np.int64(1), sizes)}
+        return source.result(_apply(op_type, inputs, attributes, device, threads).squeeze(depth))
+    return source.result(_apply(op_type, {"X": source.array, "target": sizes}, attributes, device, threads))

@@ -1,0 +1,75 @@
+"""Learns what session options hold, which they do not tell, by loading tiny models with them."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from onnx import helper
+
+from ortops import _runtime
+from ortops._operators import DOMAIN, DOMAIN_VERSION
+
+_IR_VERSION, _OPSET = 10, 21
+_ABSENT = "OrtopsProbe"
+_lock = threading.RLock()
+
+
+def _load(graph: onnx.GraphProto, options: Any) -> Any:
+    opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(DOMAIN, DOMAIN_VERSION)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+    with _lock:
+        # A probe must write no file.
+        settings = options.enable_profiling, options.optimized_model_filepath
+        options.enable_profiling, options.optimized_model_filepath = False, ""
+        try:
+            return _runtime.import_onnxruntime().InferenceSession(model, options, enable_fallback=False)
+        finally:
+            options.enable_profiling, options.optimized_model_filepath = settings
+
+
+def _knows(options: Any, call: str) -> bool:
+    """The model never loads, so no provider is started. The error names the first operator that is unknown."""
+    text = f"probe (float[1, 1, 1, 2] x) => (float y) {{ {call.format(DOMAIN)}  y = {DOMAIN}.{_ABSENT} (known) }}"
+    try:
+        _load(onnx.parser.parse_graph(text), options)
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        return _ABSENT in str(error)
+    return False
+
+
+def register_once(options: Any) -> bool:
+    """Registers our operators unless their domain is taken, and tells whether the options have them now."""
+    with _lock:
+        if _runtime.is_registered(options) or _knows(options, "known = {}.GridSample (x, x)"):
+            return True
+        if _knows(options, "known, other = {}.NegPos (x)"):  # of onnxruntime-extensions
+            return False
+        _runtime.session_options(options)
+        return True
+
+
+def fix_overridden_lengths(graph: ir.Graph, options: Any) -> bool:
+    """Gives the inputs the lengths that the options set for their free dimensions. Tells whether there are any."""
+    dynamic = [
+        value
+        for value in graph.inputs
+        if isinstance(value.type, ir.TensorType) and value.shape is not None and value.shape.is_dynamic()
+    ]
+    if not dynamic:
+        return False
+    declared = [ir.serde.serialize_value(value) for value in dynamic]
+    try:
+        seen = _load(helper.make_graph([], "probe", declared, declared), options).get_inputs()
+    except Exception:  # these options serve only the model that they were made for, which still gets its lengths
+        return False
+    is_fixed = False
+    for value, argument in zip(dynamic, seen, strict=True):
+        assert value.shape is not None
+        value.shape = value.shape.copy()
+        for axis, (dim, length) in enumerate(zip(value.shape.dims, argument.shape, strict=True)):
+            if isinstance(length, int) and not isinstance(dim, int):
+                value.shape[axis], is_fixed = length, True
+    return is_fixed
