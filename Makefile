@@ -58,7 +58,7 @@ lint: build .venv/lint.stamp
 	.ci/lint
 
 benchmark: build .venv/test.stamp
-	$(PIP) --no-deps openvino ncnn opencv-python-headless
+	$(PIP) --no-deps ncnn
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/images.py
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import multiprocessing
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -33,6 +34,7 @@ class PeerError(Exception):
 
 
 def _load_openvino(model: onnx.ModelProto, inputs: Arrays, threads: int) -> tuple[harness.Timer, np.ndarray]:
+    sys.modules["openvino.tools.ovc"] = None  # its converter, which would send telemetry when it is imported
     import openvino
 
     core = openvino.Core()
