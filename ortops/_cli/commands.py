@@ -37,11 +37,13 @@ def _check_input_options(arguments: Namespace) -> None:
         raise CommandError("--shape is for generated inputs, so it does not go with --inputs")
 
 
-def _how_to_load(model: ir.Model, path: Path) -> str:
-    name = repr(str(path))
+def _how_to_load(model: ir.Model, path: Path, *, portable: bool = False) -> str:
     if not any(map(is_ours, nodes_of(*root_graphs(model)))):
-        return f"it is standard ONNX: load it with onnxruntime.InferenceSession({name})"
-    return f"load it with ortops.InferenceSession({name}), or from C++ register the library that `ortops info` names"
+        return "it is standard ONNX: load it like any other model"
+    advice = f"load it with ortops.InferenceSession({str(path)!r}), or register the library that `ortops info` names"
+    if portable:
+        advice += "\nstock ONNX Runtime also loads it, without the speed-up; for other runtimes, use `ortops restore`"
+    return advice
 
 
 def optimize(arguments: Namespace) -> int:
@@ -56,15 +58,13 @@ def optimize(arguments: Namespace) -> int:
         print(report, flush=True)
         with Step("writing the model"):
             candidate = staging.write_model(model)
-        advice = _how_to_load(model, arguments.output)
+        advice = _how_to_load(model, arguments.output, portable=arguments.portable)
         del model
         if arguments.check and not check.agree(arguments, candidate, runner, staging.folder):
             print(f"ortops: the results differ, so {arguments.output} was not written", file=sys.stderr)
             return _RESULTS_DIFFER
         staging.publish()
     print(advice)
-    if arguments.portable:
-        print("stock ONNX Runtime also loads it, without the speed-up; for other runtimes, use `ortops restore`")
     return 0
 
 

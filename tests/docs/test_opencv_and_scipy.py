@@ -54,7 +54,7 @@ def test_calls(theirs, ours, dtype, channels):
 @pytest.mark.parametrize(("theirs", "ours"), CALLS, ids=[theirs for theirs, _ in CALLS])
 def test_int16_gives_their_float_result_rounded(theirs, ours):
     as_float = theirs.replace("(image,", "(image.astype(np.float32),")
-    assert_agree(f"np.rint({as_float}).astype(np.int16)", ours, names(np.int16, ()))
+    assert_agree(f"np.rint({as_float}).clip(-peak - 1, peak).astype(np.int16)", ours, names(np.int16, ()))
 
 
 @pytest.mark.parametrize(("opencv", "scipy", "padding"), PADDINGS, ids=[each[0] for each in PADDINGS])

@@ -104,7 +104,7 @@ def test_the_first_run_and_the_bodies_of_a_loop_are_not_counted_twice():
 def test_the_command_says_how_to_load_what_it_wrote(cli):
     assert "load it with ortops.InferenceSession('out.onnx')" in cli("optimize", "in.onnx", "-o", "out.onnx")
     assert "use `ortops restore`" in cli("optimize", "in.onnx", "-o", "out.onnx", "--portable")
-    assert "onnxruntime.InferenceSession('back.onnx')" in cli("restore", "out.onnx", "-o", "back.onnx")
+    assert "it is standard ONNX" in cli("restore", "out.onnx", "-o", "back.onnx")
 
 
 class Terminal:
