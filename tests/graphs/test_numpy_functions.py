@@ -182,10 +182,14 @@ def test_bfloat16_results_own_their_memory(image, grid):
     ("call", "error", "message"),
     [
         (lambda x, g: ortops.grid_sample(x, g, "area"), ValueError, "mode must be one of"),
-        (lambda x, g: ortops.grid_sample(x, g[:1]), ValueError, "^GridSample: .*batch size"),
+        (lambda x, g: ortops.grid_sample(x, g[[0] * (len(x) + 1)]), ValueError, "^GridSample: .*batch size"),
         (lambda x, g: ortops.grid_sample(x[0], g), ValueError, "^GridSample: .*rank 3"),
         (lambda x, g: ortops.grid_sample(1.0, g), ValueError, "^GridSample: .*rank 0"),
-        (lambda x, g: ortops.grid_sample(x.astype(ml_dtypes.bfloat16), g[:1]), ValueError, "^GridSample: .*batch"),
+        (
+            lambda x, g: ortops.grid_sample(x.astype(ml_dtypes.bfloat16), g[[0] * (len(x) + 1)]),
+            ValueError,
+            "^GridSample: .*batch",
+        ),
         (lambda x, g: ortops.grid_sample(x.astype(np.int32), g), TypeError, "int32.*except with mode nearest"),
         (lambda x, g: ortops.grid_sample(x, g.astype(np.float16)), TypeError, "grid of type float16"),
         (lambda x, g: ortops.grid_sample(x.astype("m8[s]"), g), TypeError, "X of type timedelta64"),
