@@ -1,5 +1,6 @@
 """Exports PyTorch functions, and checks that fusing keeps a model's results."""
 
+import copy
 import io
 import warnings
 
@@ -32,6 +33,11 @@ def export(function, inputs, exporter="ts", dynamic=None):
     return onnx.load_from_string(file.getvalue())
 
 
+def all_of(functions):
+    """One export for several functions, because the dynamo exporter is slow to start."""
+    return lambda *inputs: tuple(function(*inputs) for function in functions)
+
+
 def noise(*shape, scale=1.0, seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).uniform(-scale, scale, shape), np.float32)
 
@@ -56,3 +62,11 @@ def node_of(model, op_type):
 
 def setting(node, name, default=0):
     return next((onnx.helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
+
+
+def batch_of(model, name, feeds):
+    """The length of a tensor's first axis in one run."""
+    probe = copy.deepcopy(model)
+    probe.graph.node.append(onnx.helper.make_node("Shape", [name], ["probed"]))
+    probe.graph.output.append(onnx.helper.make_tensor_value_info("probed", onnx.TensorProto.INT64, None))
+    return run_ours(probe, feeds)[-1][0]

@@ -4,6 +4,7 @@ import collections
 import math
 
 import pytest
+from differential import samplers
 from differential.comparison import FORMS, Finding, compare
 
 from ortops.rewrite._analysis import precision, shapes
@@ -20,6 +21,15 @@ def test_random_models_keep_their_results():
         counts.update(compare(seed, FORMS[seed % 4 :][:1]))
     assert counts["compared"] >= 180 and counts["fused"] >= 120, counts
     made = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "ResizeTrilinear")
+    assert min(counts[name] for name in made) >= 3, counts
+
+
+def test_repeats_reshaped_grids_and_sums_keep_their_results():
+    counts = collections.Counter()
+    for seed in range(48):
+        counts.update(compare(seed, FORMS[seed % 5 :][:1], samplers.draw))
+    assert counts["compared"] >= 40 and counts["fused"] >= 32, counts
+    made = ("MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "LocalCorrelation")
     assert min(counts[name] for name in made) >= 3, counts
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise, setting
+from fusion_support import IMAGE_AXES, all_of, assert_fuses, export, node_of, noise, setting
 
 torch = pytest.importorskip("torch")
 sample = torch.nn.functional.grid_sample
@@ -87,11 +87,6 @@ def test_flow_warps(function, dynamic):
     feeds = [flow_inputs(2, 9, 13), *([flow_inputs(1, 6, 21), flow_inputs(3, 12, 5)] if dynamic else [])]
     optimized, _ = assert_fuses(export(function, feeds[0], "ts", dynamic), ["FieldWarp"], *feeds, gone=["Transpose"])
     assert setting(node_of(optimized, "FieldWarp"), "displacement") == 1
-
-
-def all_of(functions):
-    """One export for several functions, because the dynamo exporter is slow to start."""
-    return lambda *inputs: tuple(function(*inputs) for function in functions)
 
 
 def test_flow_warps_from_dynamo():

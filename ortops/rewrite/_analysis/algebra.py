@@ -205,6 +205,17 @@ class Expr:
             for term, coefficient in self.terms.items()
         )
 
+    def reindexed(self, replacements: Mapping[Atom, Expr]) -> Expr:
+        """Replaces indices, also inside other atoms."""
+
+        def replaced(atom: Atom) -> Expr:
+            operands = tuple(each.reindexed(replacements) for each in atom.operands)
+            if isinstance(atom, Element):
+                return Element(atom.value, operands).expr
+            return Call(atom.function, operands).expr if isinstance(atom, Call) else replacements.get(atom, atom.expr)
+
+        return self.substitute({atom: replaced(atom) for atom in self.factors() if atom.indices})
+
 
 Position = tuple[Expr, ...]
 Dims = tuple[Expr, ...]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Sequence
 
 from ortops.rewrite._analysis.algebra import (
     ONE,
@@ -15,9 +16,49 @@ from ortops.rewrite._analysis.algebra import (
     Position,
     exact_quotient,
     lift,
+    names_of,
 )
 from ortops.rewrite._analysis.functions import is_integer, is_never_one, not_negative
 from ortops.rewrite._graph.facts import Unsupported
+
+_MOST_CUTS = 4
+
+
+class Cut(Unsupported):
+    """A refusal that would not come if `axis` were two axes, of which the second has the length `inner`."""
+
+    def __init__(self, reason: str, axis: Index, inner: Expr) -> None:
+        super().__init__(reason)
+        self.axis, self.inner = axis, inner
+
+
+@dataclasses.dataclass(frozen=True)
+class Axes:
+    """A tensor's axes, each as the run of indices that it has been cut into."""
+
+    runs: tuple[tuple[Index, ...], ...]
+
+    @classmethod
+    def whole(cls, prefix: str, dims: Dims) -> Axes:
+        return cls(tuple((axis,) for axis in axes_for(prefix, dims)))
+
+    @property
+    def flat(self) -> tuple[Index, ...]:
+        return tuple(axis for run in self.runs for axis in run)
+
+    @property
+    def position(self) -> Position:
+        return tuple(ravel(position_of(run), lengths(run)) for run in self.runs)
+
+    def after(self, cut: Cut | None) -> Axes | None:
+        """None if the cut is not of one of these axes, or they have been cut often enough."""
+        if cut is None or cut.axis not in self.flat or len(self.flat) - len(self.runs) >= _MOST_CUTS:
+            return None
+        outer = exact_quotient(cut.axis.length, cut.inner)
+        if outer is None or not is_integer(outer) or 1 in (outer, cut.inner):
+            return None
+        parts = {cut.axis: axes_for(f"{cut.axis.name}.", (outer, cut.inner))}
+        return Axes(tuple(tuple(part for axis in run for part in parts.get(axis, [axis])) for run in self.runs))
 
 
 def position_of(axes: Iterable[Index]) -> Position:
@@ -67,6 +108,8 @@ def wrapped(index: Expr, length: Expr) -> Expr:
     """Resolves an index that may count from the end."""
     if index.number is not None:
         return index + length if index.number < 0 else index
+    if length == 1:
+        return ZERO  # Any other is an error.
     if not (not_negative(index) or is_inside(index, length)):
         raise Unsupported("its indices are not known in advance")
     return index
@@ -83,8 +126,18 @@ def divide(index: Expr, length: Expr) -> tuple[Expr, Expr]:
             whole += times * factor
     rest = index - whole * length
     if rest != 0 and not is_inside(rest, length):
-        raise Unsupported("it cuts an axis of the grid apart")
+        raise _cut_at(rest, length)
     return whole, rest
+
+
+def _cut_at(index: Expr, length: Expr) -> Unsupported:
+    """Finds the axis along which an index passes multiples of `length`."""
+    reason = "it cuts an axis of the grid apart"
+    for axis, stride in strides(index)[0].items():
+        inner = exact_quotient(length, stride)
+        if inner is not None and is_integer(inner) and not not_negative(inner - axis.length):
+            return Cut(reason, axis, inner)
+    return Unsupported(reason)
 
 
 def ravel(position: Position, dims: Dims) -> Expr:
@@ -100,6 +153,14 @@ def unravel(flat: Expr, dims: Dims) -> Position:
     for axis in reversed(long_axes):
         flat, position[axis] = (ZERO, flat) if axis == long_axes[0] else divide(flat, dims[axis])
     return tuple(position)
+
+
+def joined(formulas: Sequence[Expr], outer: Index, inner: Index) -> tuple[Index, list[Expr]] | None:
+    """One axis in place of two, and the formulas along it, if they depend only on the place in both together."""
+    axis = Index(f"{outer.name}+{inner.name}", outer.length * inner.length)
+    found = [each.reindexed({outer: ZERO, inner: axis.expr}) for each in formulas]
+    apart = [each.reindexed({axis: outer.expr * inner.length + inner.expr}) for each in found]
+    return (axis, found) if apart == list(formulas) and names_of(found).isdisjoint([outer.name, inner.name]) else None
 
 
 def broadcast_position(position: Position, result: Dims, operand: Dims) -> Position:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from ortops.rewrite._analysis.algebra import Expr, Index, Position, indices_of, lift
-from ortops.rewrite._analysis.positions import static, strides
+from ortops.rewrite._analysis.positions import Cut, static, strides
 from ortops.rewrite._graph.facts import Unsupported
 
 # How far a regular table may be from its line, in epsilons of its range. linspace and a rescaling round this much.
@@ -75,5 +75,17 @@ def element(table: np.ndarray, position: Position) -> Expr:
         line += axis.expr * slope
         error -= np.arange(steps + 1).reshape([-1 if other is axis else 1 for other in axes]) * float(slope)
     if np.abs(error).max() > _ROUNDINGS * epsilon * spread:
-        raise Unsupported("it is a constant that is not evenly spaced")
+        raise _unevenness(values, axes, 4 * _ROUNDINGS * epsilon * spread)
     return line
+
+
+def _unevenness(values: np.ndarray, axes: Sequence[Index], tolerance: float) -> Unsupported:
+    """A regular grid that was flattened is evenly spaced within each of its rows."""
+    reason = "it is a constant that is not evenly spaced"
+    for number, axis in enumerate(axes):
+        line = values[tuple(slice(None) if other == number else 0 for other in range(len(axes)))]
+        steps = np.diff(line)
+        (jumps,) = np.nonzero(np.abs(steps - steps[:1]) > tolerance)
+        if jumps.size and line.size % (row := int(jumps[0]) + 1) == 0 and not np.any((jumps + 1) % row):
+            return Cut(reason, axis, lift(row))
+    return Unsupported(reason)

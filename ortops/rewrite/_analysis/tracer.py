@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx_ir as ir
 
 from ortops.rewrite._analysis import rules, tables
 from ortops.rewrite._analysis.algebra import Element, Expr, Position
-from ortops.rewrite._analysis.positions import check_block
+from ortops.rewrite._analysis.positions import Cut, check_block
 from ortops.rewrite._analysis.site import ARITHMETIC_RULES, MOVEMENT_RULES, Knowledge, Site
 from ortops.rewrite._graph.facts import Interrupted, Unsupported, as_refusal, element_type, kind
 from ortops.rewrite.report import node_label
@@ -49,8 +51,9 @@ class Tracer:
     def __init__(self, shapes: Knowledge) -> None:
         self.shapes = shapes
         self._known: dict[Element, Expr] = {}
-        self._tables: dict[Element, tuple[np.ndarray, Expr | str]] = {}
+        self._tables: dict[Element, tuple[np.ndarray, Expr | Unsupported]] = {}
         self._stops: dict[Element, Unsupported] = {}
+        self._cuts: dict[Element, Cut] = {}
 
     def enter(self, node: ir.Node, element: Element) -> None:
         """Called before looking into the node that makes `element`."""
@@ -72,6 +75,8 @@ class Tracer:
             except Exception as error:
                 self._known[element] = element.expr
                 self._stops[element] = as_refusal(error).with_traceback(None)
+                if isinstance(error, Cut):
+                    self._cuts.setdefault(element, error)
             finally:
                 effort.depth -= 1
         return self._known[element]
@@ -84,6 +89,10 @@ class Tracer:
 
     def was_interrupted(self, element: Element) -> bool:
         return isinstance(self._stops.get(element), Interrupted)
+
+    def cut_in(self, elements: Iterable[Element]) -> Cut | None:
+        """A cut with which the analysis of these elements would have gone further."""
+        return next((self._cuts[each] for each in elements if each in self._cuts), None)
 
     def _explain(self, element: Element) -> Expr:
         value, node = element.value, element.value.producer()
@@ -102,6 +111,9 @@ class Tracer:
             if (table := self.shapes.constant(value)) is None:
                 raise
             return self._read(table, element)
+        finally:
+            if self._cuts and (cut := self.cut_in(operand for operand, _ in site.read)):
+                self._cuts[element] = cut
         for atom in result.walk():
             check_block(atom)
         self.keep(site, element, result)
@@ -114,10 +126,10 @@ class Tracer:
             try:
                 known = table, tables.element(table, element.position)
             except Unsupported as refusal:
-                known = table, str(refusal)
+                known = table, refusal.with_traceback(None)
             self._tables[element] = known
-        if isinstance(known[1], str):
-            raise Unsupported(known[1])
+        if isinstance(known[1], Unsupported):
+            raise known[1]
         return known[1]
 
     def apply_rule(self, site: Site, element: Element) -> Expr:
@@ -137,6 +149,18 @@ class Tracer:
 class MovementTracer(Tracer):
     """Finds the tensor that an element was copied from."""
 
+    def __init__(self, shapes: Knowledge) -> None:
+        super().__init__(shapes)
+        self._copied_from: dict[Element, Element] = {}
+
+    def trail(self, value: ir.Value, position: Position) -> list[Element]:
+        """The element, and the same one in each tensor that it has passed through, the earliest last."""
+        self.element(value, position)
+        found = [Element(value, position)]
+        while found[-1] in self._copied_from and len(found) < _DEEPEST:
+            found.append(self._copied_from[found[-1]])
+        return found
+
     def enter(self, node: ir.Node, element: Element) -> None:
         if not is_movement(node):
             raise Unsupported("it computes")
@@ -144,3 +168,4 @@ class MovementTracer(Tracer):
     def keep(self, site: Site, element: Element, result: Expr) -> None:
         if not isinstance(result.atom, Element):
             raise Unsupported("it is a constant")
+        self._copied_from[element] = site.read[-1][0]

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -13,16 +14,17 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN
-from ortops.rewrite._analysis.algebra import Element, Expr, Index, Position, lift, names_of, product
+from ortops.rewrite._analysis.algebra import Expr, Index, Position, names_of, product
 from ortops.rewrite._analysis.functions import not_negative
-from ortops.rewrite._analysis.positions import axes_for, digits, lengths, position_of, ravel, unravel
+from ortops.rewrite._analysis.positions import axes_for, lengths, position_of, ravel
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._analysis.tracer import MovementTracer, is_movement
+from ortops.rewrite._analysis.tracer import MovementTracer
 from ortops.rewrite._fusions.assembly import assemble, listed_axis
 from ortops.rewrite._fusions.attention_inputs import LocationTracer, value_input
+from ortops.rewrite._fusions.delivery import deliver
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Fusion, Sampler, cheapest
-from ortops.rewrite._fusions.weighted_sum import Levels, SumTracer, candidate_sums, path_from
+from ortops.rewrite._fusions.weighted_sum import Levels, SumTracer, candidate_sums, weighting_path
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
 
@@ -45,16 +47,9 @@ class _Roles:
         return [self.batch, *self.queries, self.heads, self.channels]
 
 
-def _point(sampler: Sampler, sample: Element) -> tuple[Position, Expr]:
-    """Splits a sample's position into that in the grid, and its channel."""
-    position = list(sample.position)
-    channel = position.pop(-1 if sampler.channels_last else 1)
-    return tuple(position), channel
-
-
-def _possible_roles(axes: Sequence[Index], point: Position, channel: Expr) -> Iterator[_Roles]:
+def _possible_roles(axes: Sequence[Index], image: Expr, channel: Expr) -> Iterator[_Roles]:
     """A sampler's batch holds batch × heads. Every split of it is right, but only one needs no Transposes."""
-    outer = [axis for axis in axes if axis.name in names_of([point[0]])]
+    outer = [axis for axis in axes if axis.name in names_of([image])]
     inner = [axis for axis in axes if axis.name in names_of([channel])]
     queries = [axis for axis in axes if axis not in outer + inner and axis.length != 1]
     if len(outer) > 2 or len(inner) > 1 or set(outer) & set(inner):
@@ -80,6 +75,14 @@ class _Terms:
     weights: dict[tuple[int, int], Expr]
     locations: dict[tuple[int, int, int], Expr]
 
+    @property
+    def counts(self) -> list[int]:
+        """The number of points on each level."""
+        return list(collections.Counter(level for level, _ in self.weights).values())
+
+    def vary_along(self, axis: Index) -> bool:
+        return axis.name in names_of([*self.weights.values(), *self.locations.values()])
+
 
 class Attention:
     def __init__(self, shapes: Shapes, samplers: Sequence[Sampler]) -> None:
@@ -87,7 +90,7 @@ class Attention:
         self._samplers = {sampler.node.outputs[0]: sampler for sampler in samplers}
         self._paths: dict[ir.Node, dict[ir.Value, list[ir.Node]]] = {}
         for result in self._samplers:
-            path = list(path_from(result))
+            path = weighting_path(result)
             for end, node in enumerate(path):
                 self._paths.setdefault(node, {})[result] = path[: end + 1]
         self._moves, self._locations = MovementTracer(shapes), LocationTracer(shapes)
@@ -118,10 +121,12 @@ class Attention:
 
         def write(terms: _Terms, roles: _Roles, units: str, emitter: Emitter) -> Fusion:
             result = self._call(emitter, terms, roles, units)
-            return Fusion([x.node for x in samplers], self._deliver(emitter, result, node, roles), emitter, description)
+            replaced = deliver(emitter, result, roles.axes, node, roles.position)
+            return Fusion([x.node for x in samplers], replaced, emitter, description)
 
         def ways() -> Iterator[Callable[[Emitter], Fusion]]:
-            for roles in _possible_roles(axes, *_point(samplers[0], next(iter(levels.values()))[0][0])):
+            position = next(iter(levels.values()))[0][0].position
+            for roles in _possible_roles(axes, position[0], samplers[0].source(position)[1]):
                 with contextlib.suppress(Unsupported):
                     terms = self._require(node, tracer.levels(total, roles.position), roles)
                     for units in ("fraction", "normalized", "pixels"):
@@ -130,14 +135,14 @@ class Attention:
         return cheapest(self._shapes, ways())
 
     def _require(self, total: ir.Node, levels: Levels, roles: _Roles) -> _Terms:
-        """The sum has several terms, each a sample times a weight, and equally many from each sampler.
+        """The sum has several terms, each a sample times a weight.
 
         The samplers are alike, stand in the sum's graph, and each read one floating-point image for all queries.
         Weights and locations are the same for all channels. The images need no copy, or one that pays.
         """
         samplers, counts = [self._samplers[result] for result in levels], {len(points) for points in levels.values()}
-        if len(counts) > 1 or len(levels) * max(counts) == 1:
-            raise Unsupported("it sums nothing, or its levels have different numbers of points")
+        if len(levels) * max(counts) == 1:
+            raise Unsupported("it sums nothing")
         if len({each.settings for each in samplers}) > 1 or any(x.node.graph is not total.graph for x in samplers):
             raise Unsupported("its samplers differ, or are in another graph")
         if not element_type(samplers[0].image).is_floating_point():
@@ -146,8 +151,8 @@ class Attention:
         for level, (sampler, points) in enumerate(zip(samplers, levels.values(), strict=True)):
             sources = set()
             for number, (sample, weight) in enumerate(points):
-                point, channel = _point(sampler, sample)
-                sources.add((point[0], channel))
+                image, channel, point = sampler.source(sample.position)
+                sources.add((image, channel))
                 terms.weights[level, number] = self._moves.element(weight.value, weight.position)
                 positions = [sampler.grid_position(point, component) for component in range(sampler.rank)]
                 for component, coordinate in enumerate(self._locations.normalized(sampler.grid, positions)):
@@ -155,13 +160,13 @@ class Attention:
             if len(sources) > 1 or names_of(next(iter(sources))) & names_of(roles.queries):
                 raise Unsupported("its points are taken from different images")
             terms.images.append((sampler, *sources.pop()))
-        if roles.channels.name in names_of([*terms.weights.values(), *terms.locations.values()]):
+        if terms.vary_along(roles.channels):
             raise Unsupported("its weights differ between channels")
 
         # Copying the images only pays if they are sampled many times over. A blend of a few warps is not attention.
         trial = Emitter(self._shapes)
         try:
-            value = value_input(trial, self._moves, terms.images, roles.batch, roles.heads, roles.channels)
+            value = self._value(trial, terms, roles)
         finally:
             trial.builder.discard()
         surplus = product(lengths(roles.queries)) * len(terms.weights) - trial.dims(value)[1]
@@ -171,48 +176,34 @@ class Attention:
         return terms
 
     def _call(self, emitter: Emitter, terms: _Terms, roles: _Roles, units: str) -> Tensor:
-        samplers, weights = [sampler for sampler, _, _ in terms.images], terms.weights
-        first, count = samplers[0], len(weights) // len(samplers)
-        locations = {at: samplers[at[0]].in_units(x, at[2], units) for at, x in terms.locations.items()}
-        value = value_input(emitter, self._moves, terms.images, roles.batch, roles.heads, roles.channels)
+        samplers, counts = [sampler for sampler, _, _ in terms.images], terms.counts
+        first, is_even = samplers[0], len(set(counts)) == 1
+        levels, component = listed_axis("level", len(samplers)), listed_axis("component", first.rank)
+        listed = [levels, listed_axis("point", counts[0])] if is_even else [listed_axis("point", sum(counts))]
+        places = {at: at if is_even else (number,) for number, at in enumerate(terms.weights)}
+        weights = {places[at]: x for at, x in terms.weights.items()}
+        locations = {
+            (*places[level, point], i): samplers[level].in_units(x, i, units)
+            for (level, point, i), x in terms.locations.items()
+        }
+        value = self._value(emitter, terms, roles)
         sizes = emitter.vector([length for sampler in samplers for length in sampler.image_size])
-        listed = [
-            listed_axis("level", len(samplers)),
-            listed_axis("point", count),
-            listed_axis("component", first.rank),
-        ]
-        inputs = [
-            value,
-            emitter.reshape(emitter.sized(sizes, [lift(len(samplers) * first.rank)]), lengths(listed[::2])),
-        ]
-        outer = (roles.batch.length, product(lengths(roles.queries)), roles.heads.length)
-        for entries, own, dtype in ((locations, listed, element_type(first.grid)), (weights, listed[:2], value.dtype)):
-            tensor = assemble(emitter, entries, own, [*roles.axes[:-1], *own], dtype)
-            inputs.append(emitter.reshape(tensor, [*outer, *lengths(own)]))
+        inputs = [value, emitter.join(emitter.sized(sizes, [levels.length * first.rank]), [[levels], [component]])]
+        runs = [[roles.batch] * terms.vary_along(roles.batch), roles.queries, [roles.heads]]
+        for entries, own, dtype in (
+            (locations, [*listed, component], element_type(first.grid)),
+            (weights, listed, value.dtype),
+        ):
+            tensor = assemble(emitter, entries, own, [*itertools.chain(*runs), *own], dtype)
+            inputs.append(emitter.join(tensor, [*runs, *([axis] for axis in own)]))
+        if not is_even:
+            inputs.append(emitter.builder.lift(counts))
         result = emitter.builder.add(DOMAIN, "DeformableAttention", inputs, {"units": units})
         first.copy_attributes(emitter.builder.nodes[-1])
-        return emitter.sized(Tensor(emitter.builder, result, value.dtype), [*outer, roles.channels.length])
+        dims = [roles.batch.length, product(lengths(roles.queries)), roles.heads.length, roles.channels.length]
+        return emitter.sized(Tensor(emitter.builder, result, value.dtype), dims)
 
-    def _deliver(self, emitter: Emitter, result: Tensor, total: ir.Node, roles: _Roles) -> ir.Node:
-        """Shapes the result for the node that it replaces: a later one, if that has the elements in the same order."""
-        moves = [total]
-        for node in path_from(total.outputs[0]):
-            if not is_movement(node) or node.graph is not total.graph:
-                break
-            moves.append(node)
-        flat = ravel(position_of(roles.axes), lengths(roles.axes))
-        for node in reversed(moves):
-            try:
-                dims = self._shapes.of(node.outputs[0])
-                source = self._moves.element(node.outputs[0], unravel(flat, dims))
-            except Unsupported:
-                continue
-            if source.atom == Element(total.outputs[0], roles.position) and product(dims) == product(
-                lengths(roles.axes)
-            ):
-                emitter.finish(result, dims)
-                return node
-        order = [axis for index in roles.position for axis in digits(index)[0]]
-        present = [axis for axis in roles.axes if axis.length != 1]
-        emitter.finish(emitter.reorder(result, present, order), self._shapes.of(total.outputs[0]))
-        return total
+    def _value(self, emitter: Emitter, terms: _Terms, roles: _Roles) -> Tensor:
+        """One set of images serves the batch if the points give its size."""
+        may_share = terms.vary_along(roles.batch)
+        return value_input(emitter, self._moves, terms.images, roles.batch, [roles.heads, roles.channels], may_share)

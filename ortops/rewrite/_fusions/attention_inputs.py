@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, product, total
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, names_of, product, total
 from ortops.rewrite._analysis.positions import axes_for, check_block, lengths, position_of, ravel
 from ortops.rewrite._analysis.precision import CoordinateTracer
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import MovementTracer, is_movement
 from ortops.rewrite._fusions.assembly import assemble, scaled_element
@@ -55,27 +56,55 @@ def _whole_sequence(levels: Sequence[tuple[Expr, Sequence[Index]]], sequence: In
     return whole.expr
 
 
+def _is_view(shapes: Shapes, element: Expr, axes: Sequence[Index], dtype: ir.DataType) -> bool:
+    """Tells whether a Reshape is enough to give the element's tensor these axes."""
+    trial = Emitter(shapes, most_passes=0)
+    try:
+        if names_of([element]) <= names_of(axes):
+            assemble(trial, {(): element}, [], axes, dtype)
+            return True
+    except Unsupported:
+        pass
+    finally:
+        trial.builder.discard()
+    return False
+
+
 def value_input(
     emitter: Emitter,
     moves: MovementTracer,
     images: Sequence[tuple[Sampler, Expr, Expr]],
     batch: Index,
-    *inner: Index,
+    inner: Sequence[Index],
+    may_share: bool,
 ) -> Tensor:
-    """Returns [batch, all pixels, *inner] from each level's sampler, and the batch and channel that it is read at."""
-    levels = []
+    """Returns [batch, all pixels, *inner] from each level's sampler, and the batch and channel that it is read at.
+
+    With `may_share`, images that are the same for the whole batch get a batch of 1.
+    """
+    levels, trails = [], []
     for sampler, image, channel in images:
         pixels = axes_for("pixel", sampler.spatial_part(emitter.shapes.of(sampler.image)))
-        source = moves.element(sampler.image, sampler.laid_out(image, channel, position_of(pixels)))
+        position = sampler.laid_out(image, channel, position_of(pixels))
+        source = moves.element(sampler.image, position)
         for atom in source.walk():
             check_block(atom)
         levels.append((source, pixels))
-    dtype = element_type(images[0][0].image)
+        trails.append({each.value: each.expr for each in moves.trail(sampler.image, position)})
+    is_shared = may_share and batch.name not in names_of(source for source, _ in levels)
     sequence = Index("sequence", total(product(lengths(pixels)) for _, pixels in levels))
-    if (whole := _whole_sequence(levels, sequence)) is not None:
-        return assemble(emitter, {(): whole}, [], [batch, sequence, *inner], dtype)
+    axes = [Index("shared", ONE) if is_shared else batch, sequence, *inner]
+    dtype, whole = element_type(images[0][0].image), _whole_sequence(levels, sequence)
+    # The model may have joined planar levels into just this tensor, before it cut them apart again.
+    for value in reversed([value for value in trails[0] if all(value in trail for trail in trails)]):
+        on_the_way = _whole_sequence([(x[value], level[1]) for x, level in zip(trails, levels, strict=True)], sequence)
+        if on_the_way is not None and _is_view(emitter.shapes, on_the_way, axes, dtype):
+            whole = on_the_way
+            break
+    if whole is not None:
+        return assemble(emitter, {(): whole}, [], axes, dtype)
     parts = []
     for source, pixels in levels:
-        level = assemble(emitter, {(): source}, [], [batch, *pixels, *inner], dtype)
-        parts.append(emitter.reshape(level, [batch.length, product(lengths(pixels)), *lengths(inner)]))
+        level = assemble(emitter, {(): source}, [], [axes[0], *pixels, *inner], dtype)
+        parts.append(emitter.join(level, [axes[:1], pixels, *([axis] for axis in inner)]))
     return emitter.concat(parts, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -87,6 +87,10 @@ class Emitter:
         result = source.reshape(shape) if self.shapes.opset >= 14 else source.op("Reshape", shape)
         self._unreshaped[result.value] = source
         return self.sized(result, dims)
+
+    def join(self, tensor: Tensor, runs: Iterable[Sequence[Index]]) -> Tensor:
+        """Makes one axis of each run of the tensor's axes."""
+        return self.reshape(tensor, [product(lengths(run)) for run in runs])
 
     def finish(self, tensor: Tensor, dims: Sequence[Expr]) -> None:
         """Makes the last node's output this tensor with this shape."""

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, indices_of
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Dims, Element, Expr, indices_of, product
 from ortops.rewrite._analysis.functions import cancel_lengths
-from ortops.rewrite._analysis.positions import digits
+from ortops.rewrite._analysis.positions import digits, lengths
 from ortops.rewrite._fusions.assembly import WIDE_TYPES, Entries, assemble, common_element, listed_axis
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
@@ -31,7 +31,8 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
         if parts is None or len(fields) > 1:
             raise Unsupported(_NOT_A_FIELD)
         slopes, shift = sampler.linear_in_base(parts[1], units)
-        slope = slopes.pop(component)
+        # A grid with more axes than the image has no base coordinates.
+        slope = slopes.pop(component) if len(slopes) == sampler.rank else ZERO
         rows.append([cancel_lengths(parts[0].get(fields[0], ZERO)) if fields else ONE, slope, shift])
         if any(other != 0 for other in slopes) or indices_of(rows[-1]):
             raise Unsupported(_NOT_A_FIELD)
@@ -41,7 +42,7 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
     return elements, rows
 
 
-def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr]) -> tuple[Tensor, bool, bool]:
+def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr], size: Dims) -> tuple[Tensor, bool, bool]:
     """Returns the field, whether it is planar and whether its components are reversed, so as to copy least."""
     component = listed_axis("component", sampler.rank)
     entries: Entries = {(number,): part for number, part in enumerate(parts)}
@@ -50,22 +51,26 @@ def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr]) -> tuple[T
     reverse = source is not None
     source = source or common_element(entries, [component])
     planar = source is None or [axis for index in source.position for axis in digits(index)[0]][-1] != component
-    axes = [sampler.batch, component, *sampler.spatial] if planar else [*sampler.axes, component]
+    outer = sampler.outer_for(parts)
+    axes = [*outer, component, *sampler.spatial] if planar else [*outer, *sampler.spatial, component]
+    dims = [product(lengths(outer)), *((component.length, *size) if planar else (*size, component.length))]
     types = {part.atom.value.dtype for part in parts if isinstance(part.atom, Element)}
     usable = len(types) == 1 and types <= {*WIDE_TYPES, element_type(sampler.grid)}
     dtype = types.pop() if usable else element_type(sampler.grid)
-    return assemble(emitter, backwards if reverse else entries, [component], axes, dtype), planar, reverse
+    field = assemble(emitter, backwards if reverse else entries, [component], axes, dtype)
+    return emitter.reshape(field, dims), planar, reverse
 
 
-def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
+def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
     parts, rows = _require(sampler, coordinates, units)
-    field, planar, reverse = _field(emitter, sampler, parts)
+    size = lengths(sampler.spatial) if len(sampler.spatial) == sampler.rank else sampler.grid_size
+    field, planar, reverse = _field(emitter, sampler, parts, size)
     if all(isinstance(each.atom, Element) for each in coordinates):
         if emitter.passes or (planar == sampler.planar and not reverse):
             raise Unsupported("its grid is not computed from anything simpler")
         if not reverse:
-            sampler.call(emitter, "GridSample", [field], planar_grid=int(planar))
-            return f"GridSample (planar_grid={int(planar)})"
+            result = sampler.call(emitter, "GridSample", [field], size, planar_grid=int(planar))
+            return result, f"GridSample (planar_grid={int(planar)})"
 
     displacement = any(slope != 0 for _, slope, _ in rows)
     inputs = [field]
@@ -75,5 +80,5 @@ def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], 
         entries = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
         inputs.append(assemble(emitter, entries, listed, listed, ir.DataType.DOUBLE))
     flags = {"displacement": displacement, "reverse_components": reverse, "planar_grid": planar}
-    sampler.call(emitter, "FieldWarp", inputs, units=units, **{name: int(flag) for name, flag in flags.items()})
-    return f"FieldWarp ({'displacements' if displacement else 'positions'})"
+    result = sampler.call(emitter, "FieldWarp", inputs, size, units=units, **{k: int(v) for k, v in flags.items()})
+    return result, f"FieldWarp ({'displacements' if displacement else 'positions'})"

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Atom, Element, Expr, Index
-from ortops.rewrite._analysis.positions import position_of
+from ortops.rewrite._analysis.algebra import Atom, Element, Expr, Index, Position
+from ortops.rewrite._analysis.positions import Cut
 from ortops.rewrite._analysis.precision import CoordinateTracer
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._fusions.sampler import Sampler
 from ortops.rewrite._graph.facts import Unsupported
+
+
+def _positions(sampler: Sampler) -> list[Position]:
+    return [sampler.grid_position(sampler.point, component) for component in range(sampler.rank)]
 
 
 class GridTracer(CoordinateTracer):
@@ -21,8 +25,11 @@ class GridTracer(CoordinateTracer):
 
     def coordinates(self, sampler: Sampler) -> list[Expr]:
         """The grid's components, x first, for a sampler with the same output axes."""
-        point = position_of(sampler.axes)
-        return self.normalized(sampler.grid, [sampler.grid_position(point, each) for each in range(sampler.rank)])
+        return self.normalized(sampler.grid, _positions(sampler))
+
+    def cut(self, sampler: Sampler) -> Cut | None:
+        """A cut of the sampler's axes with which `coordinates` would have gone further."""
+        return self.cut_in(Element(sampler.grid, position) for position in _positions(sampler))
 
     def varies(self, item: Atom | Expr) -> bool:
         return self.sampler.varies(item)
@@ -56,3 +63,13 @@ class PositionTracer(GridTracer):
     def keep(self, site: Site, element: Element, result: Expr) -> None:
         if self.sampler.varies(result):
             self._check_one_field(result, most_indices=0)
+
+
+class GridTracers:
+    """One tracer of each kind for all samplers with the same axes."""
+
+    def __init__(self) -> None:
+        self._tracers: dict[tuple[object, ...], GridTracer] = {}
+
+    def get(self, policy: type[GridTracer], sampler: Sampler) -> GridTracer:
+        return self._tracers.setdefault((policy, sampler.outer, sampler.spatial), policy(sampler))

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ortops._operators import DOMAIN
 from ortops.rewrite._analysis.algebra import Length, product
+from ortops.rewrite._analysis.batches import has_equal_batches, note_equal_batches
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.facts import kind, required_input
 from ortops.rewrite._graph.nodes import input_at, replace_node
@@ -60,7 +61,8 @@ def require(node: ir.Node, shapes: Shapes) -> Transposes | None:
     return Transposes(before, after, reader if reader is not None and after else node) if pays else None
 
 
-def fold(node: ir.Node, transposes: Transposes) -> None:
+def fold(node: ir.Node, transposes: Transposes) -> ir.Node:
+    """Returns the operator's new node."""
     image, (rank_before, rank_after, last) = required_input(node, 0), transposes
     before = image.producer()
     nodes = [] if rank_before else [ir.node("Transpose", [image], {"perm": _TO_LAST[rank_after]})]
@@ -72,8 +74,12 @@ def fold(node: ir.Node, transposes: Transposes) -> None:
         nodes.append(ir.node("Transpose", folded.outputs, {"perm": _TO_FIRST[rank_before]}))
     for each in nodes:
         each.outputs[0].type = image.type
-    name, node.name = node_label(node), None
+    name, node.name, are_equal = node_label(node), None, has_equal_batches(node)
     replace_node(last, nodes)
-    (last if rank_after else folded).name = name
+    folded = last if rank_after else folded
+    folded.name = name
+    if are_equal:
+        note_equal_batches(folded)
     if last is not node and node.graph is not None:
         node.graph.remove(node, safe=True)
+    return folded

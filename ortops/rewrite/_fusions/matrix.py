@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ortops.rewrite._analysis.algebra import ZERO, Expr, indices_of
+from ortops.rewrite._analysis.algebra import ZERO, Expr
 from ortops.rewrite._analysis.functions import is_call
 from ortops.rewrite._analysis.positions import lengths
 from ortops.rewrite._fusions.assembly import Entries, assemble, listed_axis
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
+from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported
 
 
@@ -18,6 +19,8 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
 
     Returns the matrix and the guard.
     """
+    if len(sampler.spatial) != sampler.rank:
+        raise Unsupported("its grid has more axes than its image")
     rows, guard = [sampler.in_units(x, i, units) for i, x in enumerate(coordinates)], ZERO
     inverses = (atom for each in rows for atom in each.factors() if is_call(atom, "reciprocal"))
     if (inverse := next(filter(sampler.varies, inverses), None)) is not None:
@@ -38,11 +41,12 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
     return entries, float(guard.number or 0)
 
 
-def matrix_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
+def matrix_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
     entries, guard = _require(sampler, coordinates, units)
     rows = max(entries)[0] + 1
     listed = [listed_axis("row", rows), listed_axis("column", sampler.rank + 1)]
-    batch = sampler.batch if indices_of(entries.values()) else listed_axis("shared", 1)
-    inputs = [assemble(emitter, entries, listed, [batch, *listed]), emitter.vector(lengths(sampler.spatial))]
-    sampler.call(emitter, "MatrixWarp", inputs, units=units, **({"divisor_guard": guard} if guard else {}))
-    return f"MatrixWarp ({'affine' if rows == sampler.rank else 'perspective'})"
+    outer, size = sampler.outer_for(entries.values()), lengths(sampler.spatial)
+    matrix = emitter.join(assemble(emitter, entries, listed, [*outer, *listed]), [outer, listed[:1], listed[1:]])
+    settings = {"units": units, **({"divisor_guard": guard} if guard else {})}
+    result = sampler.call(emitter, "MatrixWarp", [matrix, emitter.vector(size)], size, **settings)
+    return result, f"MatrixWarp ({'affine' if rows == sampler.rank else 'perspective'})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -10,13 +11,15 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.axis_names import aliases_at
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._fusions.attention import Attention
+from ortops.rewrite._fusions.correlation import Correlation, path_to_sum
+from ortops.rewrite._fusions.grid_tracers import GridTracers
 from ortops.rewrite._fusions.sampler import Fusion, Sampler
 from ortops.rewrite._fusions.warps import Warps
 from ortops.rewrite._fusions.weighted_sum import candidate_sums
 from ortops.rewrite._graph.facts import as_refusal
 from ortops.rewrite._graph.nodes import nodes_of, upstream
 
-_LOWEST_OPSET = 11  # For the Range and Slice nodes that a fusion may write.
+LOWEST_OPSET = 11  # For the Range and Slice nodes that a fusion may write.
 
 
 @dataclasses.dataclass
@@ -29,10 +32,10 @@ class Plan:
 
 def plan(model: ir.Model, nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
     """Takes axes of one name to be equally long only for the fusions that gain by it."""
-    if shapes.opset < _LOWEST_OPSET:
-        return Plan({}, dict.fromkeys(nodes, f"fusing needs opset {_LOWEST_OPSET} or later"))
+    if shapes.opset < LOWEST_OPSET:
+        return Plan({}, dict.fromkeys(nodes, f"fusing needs opset {LOWEST_OPSET} or later"))
     chosen = _plan(nodes, shapes)
-    sums = {node: candidate_sums(node.outputs[0]) for node in nodes}
+    sums = {node: candidate_sums(node.outputs[0]) + path_to_sum(node.outputs[0])[-1:] for node in nodes}
     nodes = [node for node in nodes if _may_gain(chosen.fusions.get(node), bool(sums[node]))]
     ends = (end for node in nodes for end in (node, *sums[node]))
     involved = upstream(end.outputs[0] for end in ends)
@@ -59,7 +62,7 @@ def _may_gain(fusion: Fusion | None, is_summed: bool) -> bool:
         or fusion.description.startswith(("FieldWarp (positions)", "GridSample"))
     ):
         return True
-    return is_summed and not fusion.description.startswith("DeformableAttention")
+    return is_summed and not fusion.description.startswith(("DeformableAttention", "LocalCorrelation"))
 
 
 def _is_better(fusion: Fusion, rivals: Sequence[Fusion]) -> bool:
@@ -77,10 +80,12 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
         except Exception as error:
             found.refusals[node] = str(as_refusal(error))
 
-    attention, warps = Attention(shapes, samplers), Warps()
-    for sampler in samplers:
+    tracers = GridTracers()
+    sums: list[Attention | Correlation] = [Attention(shapes, samplers), Correlation(shapes, tracers)]
+    warps = Warps(tracers)
+    for kind, sampler in itertools.product(sums, samplers):
         try:
-            if sampler.node not in found.fusions and (fusion := attention.fuse(sampler)):
+            if sampler.node not in found.fusions and (fusion := kind.fuse(sampler)):
                 found.fusions.update(dict.fromkeys(fusion.samplers, fusion))
         except Exception as error:
             faults[sampler.node] = f"the sum of its samples: {as_refusal(error)}"

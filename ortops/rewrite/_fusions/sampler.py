@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,11 +13,11 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Index, Position, lift, names_of
+from ortops.rewrite._analysis.algebra import Atom, Dims, Expr, Index, Length, Position, lift, names_of, product
+from ortops.rewrite._analysis.batches import has_equal_batches, result_batch
 from ortops.rewrite._analysis.functions import base_spacing, cancel_lengths
-from ortops.rewrite._analysis.positions import axes_for, position_of
+from ortops.rewrite._analysis.positions import Axes, broadcast_position, lengths
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._analysis.tracer import MovementTracer
 from ortops.rewrite._fusions.emitter import Emitter, unstretched
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, attributes, check_understood, required_input
@@ -67,6 +68,8 @@ def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fus
 
 
 class Sampler:
+    """The grid is read at `point`, as the indices in `outer` run over the images and those in `spatial` over each."""
+
     def __init__(self, node: ir.Node, shapes: Shapes) -> None:
         self.node, self.shapes = node, shapes
         self.image, self.grid = required_input(node, 0), required_input(node, 1)
@@ -88,8 +91,42 @@ class Sampler:
         ):
             raise Unsupported("its grid is empty, or does not have two or three components")
         # Samplers of one size share their indices, and with them whatever was traced for another.
-        self.axes = axes_for("output", dims)
-        self.batch, self.spatial, self.rank = self.axes[0], self.axes[1:], len(dims) - 1
+        self.grid_axes, self.grid_size = Axes.whole("output", tuple(dims)), tuple(dims[1:])
+        self.point, self.rank = self.grid_axes.position, len(dims) - 1
+        self.outer, self.spatial = self.grid_axes.flat[:1], self.grid_axes.flat[1:]
+        self.image_batch, self.grid_batch = (shapes.get(self.image) or [Length(self.image, 0).expr])[0], dims[0]
+        self._has_equal_batches = has_equal_batches(node)
+        self.batch = dims[0] if self._has_equal_batches else result_batch(node, self.image_batch, dims[0])
+
+    def over(self, outer: Sequence[Index], spatial: Sequence[Index], point: Position) -> Sampler:
+        """The same sampler, with its grid seen along other axes."""
+        view = copy.copy(self)
+        view.outer, view.spatial, view.point = tuple(outer), tuple(spatial), point
+        return view
+
+    @property
+    def axes(self) -> tuple[Index, ...]:
+        return self.outer + self.spatial
+
+    @property
+    def is_stacked(self) -> bool:
+        """Tells whether several grids lie along a spatial axis, and are seen as a batch."""
+        return product(lengths(self.outer)) != self.grid_batch
+
+    def outer_for(self, formulas: Iterable[Expr]) -> tuple[Index, ...]:
+        """The batch axes of coordinates: none if one set serves all images, and the images give the batch size."""
+        is_covered = (self._has_equal_batches or self.batch == self.image_batch) and not self.is_stacked
+        return () if is_covered and names_of(formulas).isdisjoint(names_of(self.outer)) else self.outer
+
+    def source(self, position: Position) -> tuple[Expr, Expr, Position]:
+        """For an element of the result: the image that it is taken from, its channel, and its point in the grid."""
+        index, *point = position
+        channel = point.pop(-1 if self.channels_last else 0)
+        image, grid = (
+            index if self._has_equal_batches else broadcast_position((index,), (self.batch,), (own,))[0]
+            for own in (self.image_batch, self.grid_batch)
+        )
+        return image, channel, (grid, *point)
 
     @property
     def image_size(self) -> Dims:
@@ -137,7 +174,7 @@ class Sampler:
 
     def varies(self, item: Atom | Expr) -> bool:
         """Tells whether an atom or a formula changes from one output pixel to the next."""
-        return any(index.name != self.batch.name for index in item.indices)
+        return any(all(index.name != axis.name for axis in self.outer) for index in item.indices)
 
     def is_dense(self, item: Atom | Expr) -> bool:
         """Tells whether it changes along every axis of the output."""
@@ -155,19 +192,10 @@ class Sampler:
             if name in ("mode", "padding_mode", "align_corners", *more):
                 node.attributes.add(each)
 
-    def call(self, emitter: Emitter, op_type: str, inputs: Sequence[Tensor], **attributes: Any) -> Tensor:
-        """Applies a fused operator to this sampler's image."""
-        image = self._uncopied_image()
-        result = emitter.builder.add(DOMAIN, op_type, [image, *inputs], attributes)
+    def call(self, emitter: Emitter, op_type: str, inputs: Sequence[Tensor], size: Dims, **attributes: Any) -> Tensor:
+        """Applies a fused operator to this sampler's image. `size` has the result's spatial lengths."""
+        result = emitter.builder.add(DOMAIN, op_type, [self.image, *inputs], attributes)
         self.copy_attributes(emitter.builder.nodes[-1], "channels_last")
-        return Tensor(emitter.builder, result, image.dtype or ir.DataType.UNDEFINED)
-
-    def _uncopied_image(self) -> ir.Value:
-        """Looks past copies that change nothing, such as a Pad by zero, which cost as much as the sampling."""
-        if (dims := self.shapes.get(self.image)) is None:
-            return self.image
-        position = position_of(axes_for("image", dims))
-        source = MovementTracer(self.shapes).element(self.image, position).atom
-        if isinstance(source, Element) and source.position == position and self.shapes.get(source.value) == dims:
-            return source.value
-        return self.image
+        batch = product(lengths(self.outer)) if self.is_stacked else self.batch
+        tensor = Tensor(emitter.builder, result, self.image.dtype or ir.DataType.UNDEFINED)
+        return emitter.sized(tensor, self.laid_out(batch, self.channels, size))

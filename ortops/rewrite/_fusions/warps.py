@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import Element, Expr, Index
+from ortops.rewrite._analysis.positions import position_of
 from ortops.rewrite._analysis.tracer import is_movement
+from ortops.rewrite._fusions.delivery import deliver, readers
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.field import field_warp
-from ortops.rewrite._fusions.grid_tracers import GridTracer, PositionTracer
+from ortops.rewrite._fusions.grid_tracers import GridTracer, GridTracers, PositionTracer
 from ortops.rewrite._fusions.matrix import matrix_warp
 from ortops.rewrite._fusions.sampler import Fusion, Sampler, cheapest
+from ortops.rewrite._fusions.views import rejoined, views_of
 from ortops.rewrite._fusions.window import window_sample
+from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, kind
 from ortops.rewrite.report import node_label
 
-
-def readers(value: ir.Value) -> Iterator[ir.Node]:
-    """The nodes that read more of the value than its shape."""
-    return (node for node in value.consumers() if kind(node) != "Shape")
+# Transposing a result with more channels can cost more than building its grid did.
+_MOST_TRANSPOSED_CHANNELS = 4
 
 
 def _other_use(grid: ir.Value) -> str | None:
@@ -44,9 +48,26 @@ def _last_copy(node: ir.Node) -> ir.Node:
     return after[0] if kind(after[0]) == "Cast" and is_movement(after[0]) else node
 
 
+def _finish(emitter: Emitter, sampler: Sampler, result: Tensor) -> ir.Node:
+    """Shapes the result, and returns the node that it replaces."""
+    if not sampler.is_stacked:
+        emitter.finish(result, sampler.laid_out(sampler.batch, sampler.channels, sampler.grid_size))
+        return _last_copy(sampler.node)
+    channel, passes = Index("channel", sampler.channels), emitter.passes
+    axes = [*sampler.axes, channel] if sampler.channels_last else [*sampler.outer, channel, *sampler.spatial]
+    position = sampler.laid_out(sampler.point[0], position_of([channel])[0], sampler.point[1:])
+    replaced = deliver(emitter, result, axes, sampler.node, position)
+    if emitter.passes > passes and not (channel.length.number or math.inf) <= _MOST_TRANSPOSED_CHANNELS:
+        raise Unsupported("its result would have to be transposed")
+    return replaced
+
+
 def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
-    def write(operator: Callable[..., str], units: str, emitter: Emitter) -> Fusion:
-        return Fusion([sampler.node], _last_copy(sampler.node), emitter, operator(emitter, sampler, coordinates, units))
+    sampler, coordinates = rejoined(sampler, coordinates)
+
+    def write(operator: Callable[..., tuple[Tensor, str]], units: str, emitter: Emitter) -> Fusion:
+        result, description = operator(emitter, sampler, coordinates, units)
+        return Fusion([sampler.node], _finish(emitter, sampler, result), emitter, description)
 
     for operator in (window_sample, matrix_warp, field_warp):
         ways = [functools.partial(write, operator, units) for units in ("pixels", "normalized")]
@@ -56,8 +77,8 @@ def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
 
 
 class Warps:
-    def __init__(self) -> None:
-        self._tracers: dict[tuple[type[GridTracer], tuple[Index, ...]], GridTracer] = {}
+    def __init__(self, tracers: GridTracers) -> None:
+        self._tracers = tracers
         self._other_use = functools.cache(_other_use)
 
     def fuse(self, sampler: Sampler) -> Fusion:
@@ -65,17 +86,13 @@ class Warps:
         if reason := self._other_use(sampler.grid):
             raise Unsupported(reason)
         stops: list[str] = []
-        for policy in (GridTracer, PositionTracer):
-            tracer = self._tracers.setdefault((policy, sampler.axes), policy(sampler))
-            coordinates = tracer.coordinates(sampler)
+        for policy, view in itertools.product((GridTracer, PositionTracer), views_of(sampler, self._tracers)):
+            tracer = self._tracers.get(policy, view)
+            coordinates = tracer.coordinates(view)
             elements = [atom for each in coordinates for atom in each.walk() if isinstance(atom, Element)]
             interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
-            is_computed = not all(isinstance(x.atom, Element) and x.atom.value is sampler.grid for x in coordinates)
-            if (
-                is_computed
-                and any(axis.length != 1 for axis in sampler.spatial)
-                and (fusion := _match(sampler, coordinates))
-            ):
+            is_computed = not all(isinstance(x.atom, Element) and x.atom.value is view.grid for x in coordinates)
+            if is_computed and any(axis.length != 1 for axis in view.spatial) and (fusion := _match(view, coordinates)):
                 return dataclasses.replace(fusion, interruption=next(iter(interruptions), None))
-            stops += interruptions or map(tracer.why, list(filter(sampler.varies, elements)) or elements)
+            stops += interruptions or map(tracer.why, list(filter(view.varies, elements)) or elements)
         raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")

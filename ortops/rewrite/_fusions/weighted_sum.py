@@ -2,40 +2,30 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import Element, Expr, Position
 from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._analysis.tracer import Tracer, is_movement
-from ortops.rewrite._fusions.warps import readers
+from ortops.rewrite._analysis.tracer import Tracer
+from ortops.rewrite._fusions.delivery import path_from
 from ortops.rewrite._graph.facts import Unsupported, kind
 
-_LONGEST_PATH = 24
 _SUMS = ("Add", "Sum", *CONTRACTIONS)
 
 # For each sampler's result, the samples that the sum takes from it, each with its weight.
 Levels = dict[ir.Value, list[tuple[Element, Element]]]
 
 
-def path_from(value: ir.Value) -> Iterator[ir.Node]:
-    """Yields the nodes that a value passes through for as long as it has one reader, which moves, weights or sums."""
-    for _ in range(_LONGEST_PATH):
-        nodes = list(itertools.islice(readers(value), 2))
-        if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1:
-            return
-        if not (is_movement(nodes[0]) or kind(nodes[0]) in ("Mul", *_SUMS)):
-            return
-        yield nodes[0]
-        value = nodes[0].outputs[0]
+def weighting_path(result: ir.Value) -> list[ir.Node]:
+    return list(path_from(result, ("Mul", *_SUMS)))
 
 
 def candidate_sums(result: ir.Value) -> list[ir.Node]:
     """The nodes that might complete a weighted sum of this sampler's result, the most complete first."""
-    return [node for node in path_from(result) if kind(node) in _SUMS][::-1]
+    return [node for node in weighting_path(result) if kind(node) in _SUMS][::-1]
 
 
 class SumTracer(Tracer):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -12,6 +14,7 @@ from ortops.rewrite._analysis.positions import lengths
 from ortops.rewrite._fusions.assembly import Entries, assemble, listed_axis
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
+from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type
 
 # A larger regular window is cheaper as a matrix per centre, whose rows of points the kernel can walk.
@@ -35,46 +38,51 @@ def _separate(sampler: Sampler, formula: Expr, window: Sequence[Index]) -> tuple
     return Expr(centre), Expr(offset)
 
 
-def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Entries, Entries, int]:
+class Window(NamedTuple):
+    centres: Entries
+    offsets: Entries
+    points: Sequence[Index]  # the axes of the centres, after the batch
+    axes: Sequence[Index]  # those of the offsets
+
+    def inputs(self, emitter: Emitter, sampler: Sampler, outer: Sequence[Index]) -> list[Tensor]:
+        component, dtype = listed_axis("component", sampler.rank), element_type(sampler.grid)
+        inputs = []
+        for entries, runs in ((self.centres, [outer, self.points]), (self.offsets, [self.axes])):
+            # Several tensors may cancel in a centre.
+            may_cancel = any(sum(isinstance(x, Element) for x in each.factors()) > 1 for each in entries.values())
+            axes = [*itertools.chain(*runs), component]
+            tensor = assemble(emitter, entries, [component], axes, ir.DataType.DOUBLE if may_cancel else dtype)
+            inputs.append(emitter.join(emitter.cast(tensor, dtype), [*runs, [component]]))
+        return inputs
+
+
+def window_from(split: int, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> Window | None:
+    """Reads the coordinates as centres plus fixed offsets, which run over the spatial axes from `split` on."""
+    formulas = [cancel_lengths(sampler.in_units(x, i, units)) for i, x in enumerate(coordinates)]
+    parts = [part for formula in formulas if (part := _separate(sampler, formula, sampler.spatial[split:]))]
+    centres, offsets = ({(number,): part[side] for number, part in enumerate(parts)} for side in (0, 1))
+    window = Window(centres, offsets, sampler.spatial[:split], sampler.spatial[split:])
+    return window if len(parts) == sampler.rank else None
+
+
+def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> Window:
     """The coordinates are centres that come from data, plus fixed offsets that run over the output's last axes.
 
-    A regular window is small. Returns the centres, the offsets, and how many of the axes belong to the centres.
+    A regular window is small.
     """
-    formulas = [cancel_lengths(sampler.in_units(x, i, units)) for i, x in enumerate(coordinates)]
-    for split in range(sampler.rank):
-        window = sampler.spatial[split:]
-        parts = [part for formula in formulas if (part := _separate(sampler, formula, window))]
-        if len(parts) == sampler.rank:
-            break
-    else:
-        raise Unsupported("its coordinates are not centres plus offsets")
-    centres, offsets = ({(number,): part[side] for number, part in enumerate(parts)} for side in (0, 1))
-    size = product(lengths(window))
-    is_regular = not any(isinstance(atom, Element) and sampler.varies(atom) for x in formulas for atom in x.walk())
-    is_small = size.number is not None and size.number <= _LARGEST_REGULAR_WINDOW
-    has_centres = any(isinstance(atom, Element) for centre in centres.values() for atom in centre.factors())
-    if size == 1 or not has_centres or (is_regular and not is_small):
-        raise Unsupported("its coordinates are not centres plus offsets")
-    return centres, offsets, split
+    windows = (window_from(split, sampler, coordinates, units) for split in range(len(sampler.spatial)))
+    if window := next(filter(None, windows), None):
+        size, formulas = product(lengths(window.axes)), [*window.centres.values(), *window.offsets.values()]
+        is_regular = not any(isinstance(atom, Element) and sampler.varies(atom) for x in formulas for atom in x.walk())
+        is_small = size.number is not None and size.number <= _LARGEST_REGULAR_WINDOW
+        has_centres = any(isinstance(atom, Element) for centre in window.centres.values() for atom in centre.factors())
+        if size != 1 and has_centres and (is_small or not is_regular):
+            return window
+    raise Unsupported("its coordinates are not centres plus offsets")
 
 
-def window_sample(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> str:
-    centres, offsets, split = _require(sampler, coordinates, units)
-    points, window = sampler.spatial[:split], sampler.spatial[split:]
-    count, size = product(lengths(points)), product(lengths(window))
-    component, dtype = listed_axis("component", sampler.rank), element_type(sampler.grid)
-    inputs = []
-    for entries, axes, dims in (
-        (centres, (sampler.batch, *points), (sampler.batch.length, count)),
-        (offsets, window, (size,)),
-    ):
-        # Several tensors may cancel in a centre.
-        may_cancel = any(sum(isinstance(x, Element) for x in each.factors()) > 1 for each in entries.values())
-        tensor = assemble(
-            emitter, entries, [component], [*axes, component], ir.DataType.DOUBLE if may_cancel else dtype
-        )
-        inputs.append(emitter.reshape(emitter.cast(tensor, dtype), [*dims, component.length]))
-    result = sampler.call(emitter, "WindowSample", inputs, units=units)
-    emitter.sized(result, sampler.laid_out(sampler.batch.length, sampler.channels, (count, size)))
-    emitter.finish(result, sampler.laid_out(sampler.batch.length, sampler.channels, lengths(sampler.spatial)))
-    return "WindowSample"
+def window_sample(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
+    window = _require(sampler, coordinates, units)
+    inputs = window.inputs(emitter, sampler, sampler.outer_for(window.centres.values()))
+    size = product(lengths(window.points)), product(lengths(window.axes))
+    return sampler.call(emitter, "WindowSample", inputs, size, units=units), "WindowSample"

@@ -4,46 +4,80 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import onnx_ir as ir
+
 from ortops._operators import DOMAIN
-from ortops.rewrite._fusions import layout
-from ortops.rewrite._fusions.plan import plan
+from ortops.rewrite._analysis.batches import COORDINATES
+from ortops.rewrite._fusions import copies, layout
+from ortops.rewrite._fusions.plan import LOWEST_OPSET, plan
 from ortops.rewrite._fusions.sampler import Fusion
 from ortops.rewrite._fusions.shape_reads import release_shape_reads
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.equal_axes import zero_if_equal
-from ortops.rewrite._graph.facts import element_type, kind, required_input
+from ortops.rewrite._graph.facts import as_refusal, element_type, kind, required_input
 from ortops.rewrite._graph.nodes import replace_node, root_graphs, upstream
 from ortops.rewrite._passes.rewrite import Rewrite
 
 
 def fuse(rewrite: Rewrite) -> None:
-    _fold_layouts(rewrite)
+    shared = _skip_copies(rewrite)
+    folded = _fold_layouts(rewrite)
+    shared = {folded.get(node, node): side for node, side in shared.items()}
     samplers = [node for node in rewrite.nodes() if kind(node) == "ortops::GridSample"]
     found = plan(rewrite.model, samplers, rewrite.shapes)
     fusions = list(dict.fromkeys(found.fusions.values()))
+    for node, side in shared.items():
+        if node not in found.fusions:
+            rewrite.record("fused", node, f"{node.op_type} (one {side} for the batch)")
     for node in samplers:
         if fusion := found.fusions.get(node):
+            sharing = f", one {shared[node]} for the batch" if node in shared else ""
             stop = f", up to {fusion.interruption}" if fusion.interruption else ""
-            rewrite.record("fused", node, fusion.description + stop, becomes=fusion.replaced)
+            rewrite.record("fused", node, fusion.description + sharing + stop, becomes=fusion.replaced)
         else:
             rewrite.record("not fused", node, found.refusals[node])
     _check_axis_names(rewrite, [each for each in fusions if each.emitter.shapes.aliases])
     for fusion in fusions:
         replace_node(fusion.replaced, fusion.emitter.builder.nodes)
     if fusions:
-        for root in root_graphs(rewrite.model):
-            release_shape_reads(root, rewrite.shapes)
+        _release_shape_reads(rewrite)
 
 
-def _fold_layouts(rewrite: Rewrite) -> None:
+def _release_shape_reads(rewrite: Rewrite) -> None:
+    for root in root_graphs(rewrite.model):
+        release_shape_reads(root, rewrite.shapes)
+
+
+def _skip_copies(rewrite: Rewrite) -> dict[ir.Node, str]:
+    """Returns the samplers that have an input less to repeat, with its name."""
+    shared: dict[ir.Node, str] = {}
+    if rewrite.opset < LOWEST_OPSET:
+        return shared
     shapes, changed = rewrite.shapes, False
+    for node in rewrite.nodes():
+        if node.domain == DOMAIN and node.op_type in COORDINATES:
+            try:
+                if side := copies.skip_repeats(node, shapes):
+                    shared[node] = side
+                changed |= copies.skip_copies(node, shapes)
+            except Exception as error:
+                as_refusal(error)
+    if changed or shared:
+        _release_shape_reads(rewrite)
+        rewrite.changed()
+    return shared
+
+
+def _fold_layouts(rewrite: Rewrite) -> dict[ir.Node, ir.Node]:
+    """Returns the node that stands for each folded one."""
+    shapes, folded = rewrite.shapes, {}
     for node in rewrite.nodes():
         if node.domain == DOMAIN and (transposes := layout.require(node, shapes)):
             rewrite.record("fused", node, f"{node.op_type} (channels_last)", becomes=transposes.last)
-            layout.fold(node, transposes)
-            changed = True
-    if changed:
+            folded[node] = layout.fold(node, transposes)
+    if folded:
         rewrite.changed()
+    return folded
 
 
 def _check_axis_names(rewrite: Rewrite, fusions: Sequence[Fusion]) -> None:
@@ -61,7 +95,7 @@ def _check_axis_names(rewrite: Rewrite, fusions: Sequence[Fusion]) -> None:
     for fusion in fusions:
         nodes, builder = fusion.emitter.builder.nodes, Builder(rewrite.opset)
         (call,) = (node for node in nodes if node.domain == DOMAIN)
-        index = 1 if call.op_type == "DeformableAttention" else 2  # a few numbers, in each of the fused operators
+        index = 1 if call.op_type == "DeformableAttention" else len(call.inputs) - 1  # the smallest input
         settings = required_input(call, index)
         dtype = element_type(settings)
         call.replace_input_with(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.batches import note_equal_batches
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.facts import Unknown, Unsupported, check_understood, required_input
@@ -41,3 +42,4 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         emit(builder, "AffineGrid", [first, second], {"align_corners": _setting(node, 2)})
     else:
         emit_sampler(builder, first, second, from_numbers(*(_setting(node, index) for index in (2, 3, 4))), shapes)
+        note_equal_batches(node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.batches import note_equal_batches
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.facts import attributes, check_understood, element_type, required_input
@@ -28,3 +29,4 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         check_not_folded(node, shapes)
         check_lengths_are_agreed(node, shapes)
     emit_sampler(builder, image, grid, given, shapes)
+    note_equal_batches(node)

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from ortops.rewrite._analysis.batches import note_equal_batches
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.facts import Unsupported, attribute, attributes, check_understood, required_input
@@ -42,3 +43,4 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         check_understood(node, (*_NUMBERED_ATTRIBUTES, *_PLUGIN_ATTRIBUTES), inputs=2)
         given = from_numbers(*(attribute(node, name, 0) for name in _NUMBERED_ATTRIBUTES))
     emit_sampler(builder, required_input(node, 0), required_input(node, 1), given, shapes)
+    note_equal_batches(node)

@@ -81,7 +81,7 @@ def _check_report(optimized, report):
         raise Finding("a constant is computed at run time")
 
 
-def compare(seed, forms=FORMS):
+def compare(seed, forms=FORMS, draw=draw):
     """Returns what became of the model, or raises."""
     model, writer = draw(seed)
     try:

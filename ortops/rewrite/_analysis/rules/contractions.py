@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from ortops.rewrite._analysis.algebra import ONE, Expr, Position, lift, product, total
-from ortops.rewrite._analysis.functions import broadcast
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Expr, Index, Position, lift, product, total
+from ortops.rewrite._analysis.functions import broadcast, reciprocal
 from ortops.rewrite._analysis.positions import broadcast_position, static
 from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported
@@ -63,21 +63,33 @@ def _contraction_dims(site: Site) -> list[Expr]:
     return [lengths.get(name, ONE) for name in output]
 
 
+def _term(site: Site, labels: Labels, lengths: Mapping[Hashable, Expr], at: Mapping[Hashable, Expr]) -> Expr:
+    factors = []
+    for operand, names in enumerate(labels[0]):
+        # The inner axis of a MatMul is never broadcast, even where its length is unknown.
+        own = tuple(lengths[x] if x == "inner" else n for x, n in zip(names, site.shape(operand), strict=True))
+        where = broadcast_position(tuple(at[x] for x in names), tuple(lengths[x] for x in names), own)
+        factors.append(site.element(operand, where))
+    return product(factors)
+
+
 @rule(ARITHMETIC_RULES, *CONTRACTIONS)
 def _contraction(site: Site, position: Position) -> Expr:
-    (operands, output), lengths = _labels(site)
-    summed = {name: static(length) for name, length in lengths.items() if name not in output}
+    labels, lengths = _labels(site)
+    summed = {name: static(length) for name, length in lengths.items() if name not in labels[1]}
     if math.prod(summed.values()) > _LONGEST_SUM:
         raise Unsupported("it sums too many terms")
+    places = ((*position, *map(lift, numbers)) for numbers in itertools.product(*map(range, summed.values())))
+    return total(_term(site, labels, lengths, dict(zip((*labels[1], *summed), x, strict=True))) for x in places)
 
-    def term(numbers: tuple[int, ...]) -> Expr:
-        at = dict(zip((*output, *summed), (*position, *map(lift, numbers)), strict=True))
-        factors = []
-        for operand, names in enumerate(operands):
-            # The inner axis of a MatMul is never broadcast, even where its length is unknown.
-            own = tuple(lengths[x] if x == "inner" else n for x, n in zip(names, site.shape(operand), strict=True))
-            where = broadcast_position(tuple(at[x] for x in names), tuple(lengths[x] for x in names), own)
-            factors.append(site.element(operand, where))
-        return product(factors)
 
-    return total(map(term, itertools.product(*map(range, summed.values()))))
+def summand(site: Site, position: Position) -> tuple[Index, Expr]:
+    """Reads a contraction or a mean along one axis of any length: the index that it runs over, and its term."""
+    labels, lengths = _labels(site)
+    summed = [name for name, length in lengths.items() if name not in labels[1] and length != 1]
+    if len(summed) != 1:
+        raise Unsupported("it does not sum along one axis")
+    index = Index("summed", lengths[summed[0]])
+    at = {**dict.fromkeys(lengths, ZERO), **dict(zip(labels[1], position, strict=True)), summed[0]: index.expr}
+    term = _term(site, labels, lengths, at)
+    return index, term * reciprocal(index.length) if site.node.op_type == "ReduceMean" else term

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from ortops._operators import OPERATORS, SIZE_INPUTS
 from ortops._shape_rules import Dim, Known
 from ortops.rewrite._analysis.algebra import Expr, Position, lift, total
+from ortops.rewrite._analysis.batches import COORDINATES, result_batch
 from ortops.rewrite._analysis.functions import base_spacing, reciprocal
 from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
 from ortops.rewrite._graph.facts import Unsupported, attributes
@@ -49,7 +52,11 @@ def _operator_dims(site: Site) -> list[Expr | None]:
         # The standard operator needs equal batch sizes.
         batches = [each.shape[0] for each in inputs if each and each.shape]
         shape = (min(batches, key=lambda batch: not isinstance(batch, int)), *shape[1:])
-    return [lift(each) if isinstance(each, int) else symbols.get(each) for each in shape]
+    dims = [lift(each) if isinstance(each, int) else symbols.get(each) for each in shape]
+    if operator.name in COORDINATES:
+        with contextlib.suppress(Unsupported):
+            dims[0] = result_batch(site.node, site.shape(0)[0], site.shape(COORDINATES[operator.name])[0])
+    return dims
 
 
 @rule(ARITHMETIC_RULES, "AffineGrid", "ortops::AffineGrid")

@@ -102,7 +102,7 @@ def _concat(site: Site, position: Position) -> Expr:
     raise Unsupported("it joins different tensors along an axis of the grid")
 
 
-def _pads(site: Site) -> list[tuple[Expr, Expr]]:
+def pad_amounts(site: Site) -> list[tuple[Expr, Expr]]:
     rank, amounts = len(site.shape(0)), site.required_values(1, "pads")
     axes = site.axes(3, rank) or range(rank)
     given = dict(zip(axes, zip(amounts[: len(axes)], amounts[len(axes) :], strict=True), strict=True))
@@ -111,12 +111,12 @@ def _pads(site: Site) -> list[tuple[Expr, Expr]]:
 
 @rule(SHAPE_RULES, "Pad")
 def _pad_dims(site: Site) -> list[Expr]:
-    return [before + length + after for length, (before, after) in zip(site.shape(0), _pads(site), strict=True)]
+    return [before + length + after for length, (before, after) in zip(site.shape(0), pad_amounts(site), strict=True)]
 
 
 @rule(MOVEMENT_RULES, "Pad")
 def _pad(site: Site, position: Position) -> Expr:
-    pads = _pads(site)
+    pads = pad_amounts(site)
     source = [index - before for index, (before, _) in zip(position, pads, strict=True)]
     inside = [pad == (0, 0) or is_inside(*axis) for pad, *axis in zip(pads, source, site.shape(0), strict=True)]
     if all(inside):

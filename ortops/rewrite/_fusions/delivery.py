@@ -1,0 +1,59 @@
+"""Follows a result to the nodes that read it, and hands a fused operator's result to them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.algebra import Element, Index, Length, Position, product
+from ortops.rewrite._analysis.positions import digits, lengths, position_of, ravel, unravel
+from ortops.rewrite._analysis.tracer import MovementTracer, is_movement
+from ortops.rewrite._fusions.emitter import Emitter
+from ortops.rewrite._graph.builder import Tensor
+from ortops.rewrite._graph.facts import Unsupported, kind
+
+_LONGEST_PATH = 24
+
+
+def readers(value: ir.Value) -> Iterator[ir.Node]:
+    """The nodes that read more of the value than its shape."""
+    return (node for node in value.consumers() if kind(node) != "Shape")
+
+
+def path_from(value: ir.Value, kinds: Collection[str] = ()) -> Iterator[ir.Node]:
+    """Yields the nodes that a value passes through for as long as it has one reader, which moves or is of `kinds`."""
+    for _ in range(_LONGEST_PATH):
+        nodes = list(itertools.islice(readers(value), 2))
+        if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1:
+            return
+        if not (is_movement(nodes[0]) or kind(nodes[0]) in kinds):
+            return
+        yield nodes[0]
+        value = nodes[0].outputs[0]
+
+
+def deliver(emitter: Emitter, result: Tensor, axes: Sequence[Index], node: ir.Node, position: Position) -> ir.Node:
+    """Shapes a result that runs over `axes`, and holds the node's output at `position`.
+
+    Returns the node to replace: a later one, if that has the elements in the result's order.
+    """
+    shapes, tracer = emitter.shapes, MovementTracer(emitter.shapes)
+    if any(Length(node.outputs[0], axis).expr == length for axis, length in enumerate(shapes.of(node.outputs[0]))):
+        raise Unsupported("its shape is not known before it is computed")
+    moves = [node, *itertools.takewhile(lambda each: each.graph is node.graph, path_from(node.outputs[0]))]
+    flat = ravel(position_of(axes), lengths(axes))
+    for last in reversed(moves):
+        try:
+            dims = shapes.of(last.outputs[0])
+            source = tracer.element(last.outputs[0], unravel(flat, dims))
+        except Unsupported:
+            continue
+        if source.atom == Element(node.outputs[0], position) and product(dims) == product(lengths(axes)):
+            emitter.finish(result, dims)
+            return last
+    order = [axis for index in position for axis in digits(index)[0]]
+    present = [axis for axis in axes if axis.length != 1]
+    emitter.finish(emitter.reorder(result, present, order), shapes.of(node.outputs[0]))
+    return node
