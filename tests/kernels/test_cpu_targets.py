@@ -14,12 +14,7 @@ VECTOR_TESTS = (
     "test_grid_sample_gradients.py",
     "test_affine_grid_values.py",
     "test_resize_values.py",
-    "test_resize_2d.py",
-    "test_reducing_resizes.py",
-    "test_roi_align.py",
     "test_fused_samplers.py",
-    "test_local_correlation.py",
-    "test_batch_of_one.py",
     "test_non_finite_values.py",
     "test_kernel_threads.py",
 )

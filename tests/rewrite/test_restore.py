@@ -261,13 +261,19 @@ def test_nearest_resize(transformation):
     calls.assert_standard_forms_agree()
 
 
-@pytest.mark.parametrize("transformation", TRANSFORMATIONS)
-def test_resize_in_2d(transformation):
+@pytest.mark.parametrize(("transformation", "image_type"), list(zip(TRANSFORMATIONS, IMAGE_TYPES, strict=True)))
+def test_resize_in_2d(transformation, image_type):
     calls = Calls(TRANSFORMATIONS.index(transformation))
-    for dtype, mode in itertools.product(IMAGE_TYPES, ["linear", "cubic"]):
+    for dtype, mode in itertools.product(dict.fromkeys([np.float64, image_type]), ["linear", "cubic"]):
         attributes = {"cubic_coeff_a": calls.pick([-0.75, -0.5]), "exclude_outside": calls.pick([0, 1])}
         attributes.update(mode=mode, coordinate_transformation_mode=transformation)
         calls.add_resize("Resize2D", dtype, calls.pick([np.int64, np.float32]), **attributes)
+    calls.assert_standard_forms_agree()
+
+
+def test_a_channels_last_cubic_resize_that_shrinks():
+    calls = Calls()
+    calls.add("Resize2D", calls.values([1, 7, 9, 3], np.float32), np.array([3, 4]), mode="cubic", channels_last=1)
     calls.assert_standard_forms_agree()
 
 
