@@ -50,6 +50,10 @@ def is_coarse(dtype: np.dtype) -> bool:
     return dtype in _COARSE_ROUNDING
 
 
+def relative_rounding(dtype: np.dtype) -> float:
+    return _COARSE_ROUNDING.get(dtype, ROUNDING)
+
+
 def holds_labels(dtype: np.dtype) -> bool:
     return not is_float(dtype) and dtype != np.uint8
 
@@ -120,7 +124,7 @@ def rounding_of_values(expected: np.ndarray) -> Allowance:
     values = _distinct(expected)
     low, high = np.quantile(values, [0.25, 0.75])
     typical = float(min(high - low, np.quantile(np.abs(values), 0.25)))
-    own = _COARSE_ROUNDING.get(expected.dtype, ROUNDING) * magnitudes(expected)
+    own = relative_rounding(expected.dtype) * magnitudes(expected)
     return default_tolerance(expected.dtype) * typical + own
 
 

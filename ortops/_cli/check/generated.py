@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._cli import inputs
+from ortops._cli.check.graphs import measures
 from ortops._cli.errors import CommandError
 
 Shape = tuple[int, ...]
@@ -91,10 +92,40 @@ def _array(value: ir.Value, shape: Shape, recipe: _Recipe, largest: Shape, rando
     return np.asarray(random.integers(1, 256 if dtype == np.uint8 else _LABEL_COUNT, shape), dtype)
 
 
+def _region_inputs(graph: ir.Graph) -> set[ir.Value]:
+    """The values that RoiAlign's boxes and batch indices are computed from."""
+    pending = [value for node in graph.all_nodes() if node.op_type == "RoiAlign" for value in node.inputs[1:]]
+    found: set[ir.Value] = set()
+    while pending:
+        if (value := pending.pop()) is not None and value not in found:
+            found.add(value)
+            if (producer := value.producer()) is not None and not measures(producer):
+                pending += producer.inputs
+    return found
+
+
+def _regions(value: ir.Value, shape: Shape, largest: Shape, random: np.random.Generator) -> np.ndarray | None:
+    """Boxes must end after they start, and name an image that exists. They may have that index in front."""
+    dtype = inputs.element_type(value)
+    if len(shape) == 1 and dtype.kind in "iu":
+        return np.zeros(shape, dtype)
+    if len(shape) not in (2, 3) or shape[-1] not in (4, 5) or len(largest) < 2:
+        return None
+    corners = np.sort(random.uniform(-0.2, 1.2, (*shape[:-1], 2, 2)), axis=-2) * (largest[-1], largest[-2])
+    boxes = np.zeros(shape, dtype)
+    boxes[..., -4:] = corners.reshape(*shape[:-1], 4)
+    return boxes
+
+
 def candidates(graph: ir.Graph, input_shapes: dict[str, Shape]) -> Iterator[dict[str, np.ndarray]]:
     """Yields seeded sets of inputs, to be tried until each sampler has read both its image and its padding."""
     required = inputs.required(graph)
     largest = max(input_shapes.values(), key=lambda shape: int(np.prod(shape)), default=())
+    of_regions = _region_inputs(graph)
     for recipe in _RECIPES:
         random = np.random.default_rng(0)
-        yield {name: _array(required[name], shape, recipe, largest, random) for name, shape in input_shapes.items()}
+        arrays = {}
+        for name, shape in input_shapes.items():
+            regions = _regions(required[name], shape, largest, random) if required[name] in of_regions else None
+            arrays[name] = _array(required[name], shape, recipe, largest, random) if regions is None else regions
+        yield arrays

@@ -73,7 +73,7 @@ class Influence:
             return False
         if is_ours(node) or node.op_type == "GridSample":
             moves = node.graph is not self._side.model.graph or not self.smooth.isdisjoint(node.inputs[1:])
-            return is_nearest(node) and moves
+            return node.op_type == "ResizeArgMax" or (is_nearest(node) and moves)
         if not node.inputs or not node.inputs[0] or types.get(node.inputs[0], _FINE[0]) not in _FINE:
             return False
         given = [types.get(value) for value in node.outputs if value.name]

@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._cli.check.graphs import Piece, Side, measures
+from ortops._cli.check.heads import Head, reduces
 from ortops._model_files import load_model
 from ortops._operators import DOMAIN, OPERATORS
 from ortops.rewrite._graph import protos
@@ -31,6 +32,7 @@ class Region:
     after: ir.Value
     reference: Piece
     candidate: Piece
+    head: Head | None = None  # if the region became a resize that reduces
 
     @property
     def operators(self) -> list[str]:
@@ -74,7 +76,13 @@ class Pair:
 
     def _region(self, after: ir.Value) -> Region:
         before = self.counterparts[after]
-        return Region(before, after, self.cut(self.original, before), self.cut(self.rewritten, after))
+        reference, candidate = self.cut(self.original, before), self.cut(self.rewritten, after)
+        head = Head.ending_in(before, self.original.varies) if reduces(candidate) and not reduces(reference) else None
+        if head is not None:
+            # Both forms start before the resize, even where the models store what follows for other readers.
+            inner = head.values
+            reference = self.original.cut([before], lambda value: value in self._borders and value not in inner)
+        return Region(before, after, reference, candidate, head)
 
     def _take_names(self, model: ir.Model, twin: ir.Model) -> None:
         twin.graph.sort()

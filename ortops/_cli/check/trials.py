@@ -12,13 +12,14 @@ import onnx_ir as ir
 from ortops._cli.check import compare, samplers
 from ortops._cli.check.bench import Bench
 from ortops._cli.check.graphs import Piece, measures, result_name
+from ortops._cli.check.heads import Head
 from ortops._cli.check.regions import Pair, Region
 from ortops._cli.check.taps import Values
 from ortops._cli.errors import CommandError
 from ortops._cli.inputs import is_float
 from ortops._cli.session import Arrays, Session
 from ortops._operators import OPERATORS
-from ortops.rewrite._graph.facts import is_ours
+from ortops.rewrite._graph.facts import is_ours, required_input
 
 # The first takes a warp that is nearly the identity off the pixels' centres. The second is for reaching the padding.
 _SHAKES = (0.5, 4.0)
@@ -153,9 +154,32 @@ class Trials:
                 swing[moved(grids) > compare.rounding_of_values(expected)] = np.inf
         return swing
 
-    def _judge(self, values: Values, expected: np.ndarray, points: Sequence[samplers.Points]) -> Trial:
+    def _rounding_of_sums(self, values: Values) -> float:
+        """Each term of a regression rounds to a share of the largest weight, however small their sum is."""
+        piece = self.region.candidate
+        results = [("Identity", required_input(node, 2)) for node in piece.nodes if node.op_type == "ResizeSoftmaxSum"]
+        weights = self._run("weights", piece, values, results).values() if results else ()
+        return sum(each.size * compare.EPSILON * float(compare.magnitudes(each).max(initial=0)) for each in weights)
+
+    def _compare_labels(
+        self, head: Head, values: Values, expected: np.ndarray, actual: np.ndarray
+    ) -> compare.Comparison:
+        def evaluate(result: ir.Value, given: Values) -> np.ndarray:
+            piece = self.pair.original.cut([result], lambda value: value in given or value in self.region.reference.fed)
+            return self._run(f"head {result.name}", piece, values | given, [("Identity", result)])[_RESULT]
+
+        def swing(jump: float) -> compare.Allowance:
+            return head.ties(evaluate, expected, actual).astype(np.float32)
+
+        comparison = compare.compare(expected, actual, 0, self.tolerance or 0, swing)
+        if not comparison.agrees or not comparison.jumps or comparison.excess:
+            return comparison
+        return comparison.accepted("the original's scores for the two labels are within rounding of each other")
+
+    def _compare_values(
+        self, values: Values, expected: np.ndarray, actual: np.ndarray, points: Sequence[samplers.Points]
+    ) -> compare.Comparison:
         region, tolerance = self.region, self.tolerance
-        actual = self._run("candidate", region.candidate, values, [("Identity", region.after)])[_RESULT]
 
         def swing(jump: float) -> compare.Allowance:
             full = self._swing(values, expected, points)
@@ -165,15 +189,20 @@ class Trials:
         if tolerance is not None:
             allowed = compare.share_of_reach(expected, tolerance)
         elif is_float(expected.dtype) or not any(map(is_nearest, region.candidate.nodes)):
-            allowed = compare.rounding_of_values(expected)
-        if tolerance is None and any(node.op_type in ("ArgMax", "ArgMin") for node in region.reference.nodes):
-            label_share = compare.default_tolerance(expected.dtype)  # its ties are inside, where no nudge finds them
+            allowed = compare.rounding_of_values(expected) + self._rounding_of_sums(values)
+        return compare.compare(expected, actual, allowed, tolerance or 0, swing)
+
+    def _judge(self, values: Values, expected: np.ndarray, points: Sequence[samplers.Points]) -> Trial:
+        region = self.region
+        actual = self._run("candidate", region.candidate, values, [("Identity", region.after)])[_RESULT]
+        if region.head and region.head.gives_labels:
+            comparison = self._compare_labels(region.head, values, expected, actual)
         else:
-            label_share = tolerance or 0
+            comparison = self._compare_values(values, expected, actual, points)
         shares = [each.share_inside() for each in points if each.grid.size]
         can_move = any(map(self.pair.original.varies, self._grids))
         return Trial(
-            compare.compare(expected, actual, allowed, label_share, swing),
+            comparison,
             [expected.dtype, *(values[value].dtype for value in self._data_read(region.candidate))],
             _is_flat(expected),
             statistics.mean(shares) if shares else None,
