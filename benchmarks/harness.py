@@ -44,15 +44,22 @@ def import_torch(threads: int) -> ModuleType:
 
 
 def make_session(
-    model: onnx.ModelProto, threads: int, *, arena: bool = True, library: Path | None = None
+    model: onnx.ModelProto,
+    threads: int,
+    *,
+    arena: bool = True,
+    library: Path | None = None,
+    profile: Path | None = None,
 ) -> onnxruntime.InferenceSession:
     """Returns a CPU session whose threads sleep when idle. Standard nodes run on the stock kernels.
 
-    Our nodes run on the installed library, or on another build of it.
+    Our nodes run on the installed library, or on another build of it. `profile` is how a profile's name starts.
     """
     options = onnxruntime.SessionOptions() if library else ortops.session_options()
     if library:
         options.register_custom_ops_library(str(library.resolve()))
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = arena
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -144,25 +144,27 @@ class AffineSample:
 
 @dataclass(frozen=True)
 class Resize:
-    """Trilinear Resize to given sizes."""
+    """Resize of the spatial axes to given sizes."""
 
     x: Shape
     size: Shape
     corners: bool = False
+    mode: str = "linear"
 
     @property
     def attributes(self) -> dict[str, Any]:
         return {"coordinate_transformation_mode": "align_corners" if self.corners else "half_pixel"}
 
     def torch_call(self, x: torch.Tensor) -> torch.Tensor:
-        return _functional().interpolate(x, self.size, mode="trilinear", align_corners=self.corners)
+        mode = "trilinear" if len(self.size) == 3 else _TORCH_MODES[self.mode]
+        return _functional().interpolate(x, self.size, mode=mode, align_corners=self.corners)
 
     def build(self) -> Job:
         inputs = {"X": random_image(self.x)}
         output = (*self.x[:2], *self.size)
-        node = helper.make_node("Resize", ["X", "", "", "sizes"], ["Y"], mode="linear", **self.attributes)
+        node = helper.make_node("Resize", ["X", "", "", "sizes"], ["Y"], mode=self.mode, **self.attributes)
         model = make_model([node], inputs, {"Y": output}, {"sizes": np.array(output, np.int64)})
-        read = math.prod(min(n, _TAPS["linear"] * m) for n, m in zip(self.x, output, strict=True))
+        read = math.prod(min(n, _TAPS[self.mode] * m) for n, m in zip(self.x, output, strict=True))
         return Job(model, inputs, self.torch_call, output, FLOAT_BYTES * (read + math.prod(output)))
 
 
