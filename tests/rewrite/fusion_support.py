@@ -13,7 +13,7 @@ from ortops.rewrite import optimize_with_report
 IMAGE_AXES = {0: "n", 2: "h", 3: "w"}
 
 
-def export(function, inputs, exporter="ts", dynamic=None):
+def export(function, inputs, exporter="ts", dynamic=None, opset=20):
     """`inputs` are arrays by name, and `dynamic` gives some of them named axes."""
     import torch
 
@@ -22,7 +22,7 @@ def export(function, inputs, exporter="ts", dynamic=None):
             return function(*tensors)
 
     tensors, names = tuple(map(torch.from_numpy, inputs.values())), list(inputs)
-    settings = {"input_names": names, "opset_version": 20, "verbose": False}
+    settings = {"input_names": names, "opset_version": opset, "verbose": False}
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         if exporter == "dynamo":

@@ -2,8 +2,72 @@
 
 from __future__ import annotations
 
+import onnx_ir as ir
+
+from ortops._operators import DOMAIN
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._fusions.chains import FLOAT, UINT8, is_cast
+from ortops.rewrite._fusions.frames import Framed
+from ortops.rewrite._fusions.shape_reads import release_shape_reads
+from ortops.rewrite._graph.facts import as_refusal, is_ours, required_input
+from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.report import node_label
+
+_OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "Resize2D", "ResizeTrilinear", "ResizeNearest")
+_LOWEST_OPSET = 11
+
+
+def _type_of(value: ir.Value | None) -> ir.DataType | None:
+    return None if value is None else value.dtype
+
+
+def _samplers_of_floats(rewrite: Rewrite) -> list[ir.Node]:
+    nodes = filter(is_ours, nodes_of(rewrite.model.graph))
+    return [node for node in nodes if node.op_type in _OPERATORS and _type_of(input_at(node, 0)) == FLOAT]
+
+
+def _fold_conversions(rewrite: Rewrite, node: ir.Node, shapes: Shapes, replaced: set[ir.Node]) -> None:
+    try:
+        framed = Framed(node, shapes, replaced)
+        fusion, refusal = framed.fuse(), framed.refusal
+    except Exception as error:
+        fusion, refusal = None, str(as_refusal(error))
+    if refusal:
+        rewrite.record("not fused", node, f"it samples in float32, not in uint8: {refusal}")
+    if fusion:
+        nodes, last = fusion.emitter.builder.nodes, fusion.replaced
+        sampler = next(each for each in nodes if each.domain == DOMAIN)
+        rewrite.record("fused", node, fusion.description)
+        rewrite.hand_over(node, last)
+        name, node.name = node_label(node), None
+        replace_node(last, nodes)
+        (last if sampler is nodes[-1] else sampler).name = name
+        replaced.add(last)
+
+
+def _read_field_as_uint8(rewrite: Rewrite, node: ir.Node) -> None:
+    """The fusions have already moved the field's scaling into the coefficients."""
+    field = input_at(node, 1) if node.op_type == "FieldWarp" else None
+    cast = None if field is None else field.producer()
+    if cast is not None and is_cast(cast) and (_type_of(cast.inputs[0]), _type_of(field)) == (UINT8, FLOAT):
+        rewrite.record("fused", node, "FieldWarp (uint8 field)")
+        node.replace_input_with(1, required_input(cast, 0))
 
 
 def fold(rewrite: Rewrite) -> None:
-    pass
+    casts = filter(is_cast, nodes_of(rewrite.model.graph))
+    if rewrite.opset < _LOWEST_OPSET or not any(UINT8 in map(_type_of, (*x.inputs, *x.outputs)) for x in casts):
+        return
+    rewrite.changed()
+    shapes = rewrite.shapes
+    replaced: set[ir.Node] = set()
+    for node in _samplers_of_floats(rewrite):
+        _fold_conversions(rewrite, node, shapes, replaced)
+    if replaced:
+        release_shape_reads(rewrite.model.graph, shapes)
+        rewrite.changed()
+        rewrite.infer()
+    for node in _samplers_of_floats(rewrite):
+        _read_field_as_uint8(rewrite, node)
+    rewrite.changed()

@@ -1,9 +1,169 @@
-"""Replaces bilinear samplers that are written with gathers."""
+"""Replaces linear samplers that are written with Floor, clamps and gathers."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import functools
+
+import onnx_ir as ir
+
+from ortops.rewrite._analysis.axis_names import aliases_at
+from ortops.rewrite._analysis.bounds import CLAMPS
+from ortops.rewrite._analysis.corners import GATHERS, CornerTracer
+from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS
+from ortops.rewrite._analysis.rules.reshaping import RESHAPES
+from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._analysis.site import MOVEMENT_RULES
+from ortops.rewrite._analysis.tracer import is_movement
+from ortops.rewrite._fusions import gathered
+from ortops.rewrite._fusions.sampler import Fusion
+from ortops.rewrite._fusions.shape_reads import release_shape_reads
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.equal_axes import zero_if_equal
+from ortops.rewrite._graph.facts import Unsupported, as_refusal, is_ours, kind
+from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node, upstream
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.report import node_label
+
+_LOWEST_OPSET = 11
+_SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
+_OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
+_MOST_SUMS = 8  # in a row, between a corner and the sample
+_TAP_COUNTS = (1, 2, 4, 8)  # One gather may read several corners.
+_LONGEST_TAIL = 4
+
+
+@dataclasses.dataclass
+class Candidates:
+    """What looks like such samplers, by the kinds of the nodes alone."""
+
+    coordinates: list[ir.Value]
+    sums: dict[ir.Node, frozenset[ir.Node]]  # each with the gathers that it adds up
+
+
+def find(model: ir.Model) -> Candidates:
+    found = Candidates([], {})
+    corners: set[ir.Value | None] = set()
+    clamped: set[ir.Value | None] = set()
+    samples: dict[ir.Value | None, tuple[frozenset[ir.Node], int]] = {}  # the gathers, and the sums since
+    for node in nodes_of(model.graph):
+        operator, first = kind(node), input_at(node, 0)
+        is_step = operator in MOVEMENT_RULES or operator in _SUMS or operator in _OTHER_STEPS
+        earlier = [samples[value] for value in node.inputs if value in samples]
+        if first is not None and (
+            operator == "Floor" or (first in clamped and first not in corners and _truncates(node))
+        ):
+            found.coordinates.append(first)
+            corners.update(node.outputs)
+        elif operator in GATHERS and input_at(node, 1) in corners:
+            samples[node.outputs[0]] = frozenset([node]), 0
+        elif is_step and earlier:
+            taps = frozenset().union(*(taps for taps, _ in earlier))
+            sums = max(sums for _, sums in earlier) + (operator in _SUMS)
+            if len(taps) <= max(_TAP_COUNTS) and sums <= _MOST_SUMS:
+                samples.update(dict.fromkeys(node.outputs, (taps, sums)))
+                found.sums.update({node: taps} if operator in _SUMS else {})
+        if operator in CLAMPS or (is_step and not clamped.isdisjoint(node.inputs)):
+            clamped.update(node.outputs)
+        if is_step and not corners.isdisjoint(node.inputs) and node.outputs[0] not in samples:
+            corners.update(node.outputs)
+    return found
+
+
+def _truncates(node: ir.Node) -> bool:
+    """Below 0 that is no rounding down, which the analysis sees to."""
+    target = node.attributes.get("to")
+    return kind(node) == "Cast" and target is not None and target.value in (ir.DataType.INT32, ir.DataType.INT64)
+
+
+def _reshaped(node: ir.Node) -> list[ir.Node]:
+    """The node and the Reshapes after it, last first. These give flattened points their rows back."""
+    nodes = [node]
+    while len(nodes) <= _LONGEST_TAIL and not (result := nodes[0].outputs[0]).is_graph_output():
+        readers = result.consumers()
+        if len(readers) != 1 or readers[0].graph is not node.graph:
+            break
+        if kind(readers[0]) not in (*RESHAPES, "Transpose", "Cast") or not is_movement(readers[0]):
+            break
+        nodes.insert(0, readers[0])
+    return nodes
+
+
+class _Analysis:
+    """Takes the inputs' axes of one name to be equally long only where a sampler is not proved without that."""
+
+    def __init__(self, rewrite: Rewrite, candidates: Candidates) -> None:
+        self.fusions: dict[ir.Node, Fusion] = {}
+        self.check = Builder(rewrite.opset)
+        self._model, self._sums = rewrite.model, candidates.sums
+        self._coordinates = upstream(candidates.coordinates, stops=lambda node: not is_movement(node))
+        self._shapes = rewrite.shapes
+        self._tracer = CornerTracer(self._shapes, self._coordinates, self.fusions)
+
+    @functools.cached_property
+    def _with_equal_axes(self) -> tuple[Shapes, CornerTracer, ir.Value] | None:
+        involved = upstream(node.outputs[0] for node in self._sums)
+        # A gather does not need its image to be as large as its indices.
+        nodes = (
+            x for x in nodes_of(self._model.graph) if kind(x) not in GATHERS and not involved.isdisjoint(x.outputs)
+        )
+        if not (aliases := aliases_at(nodes, self._shapes)):
+            return None
+        shapes = Shapes(self._model, aliases)
+        zero = zero_if_equal(self.check, [((a.value, a.axis), (b.value, b.axis)) for a, b in aliases.items()])
+        for node in (node for node in self.check.nodes if node.name):
+            node.name = f"{node.name}, for the gathers"
+        return shapes, CornerTracer(shapes, self._coordinates, self.fusions), zero.value
+
+    def fuse(self, node: ir.Node) -> None:
+        if self._shapes.opset < _LOWEST_OPSET:
+            raise Unsupported(f"fusing needs opset {_LOWEST_OPSET} or later")
+        try:
+            fusion = _fuse(node, self._shapes, self._tracer, None)
+        except Unsupported:
+            if self._with_equal_axes is None:
+                raise
+            fusion = _fuse(node, *self._with_equal_axes)
+        self.fusions[fusion.replaced] = fusion
+
+
+def _fuse(node: ir.Node, shapes: Shapes, tracer: CornerTracer, check: ir.Value | None) -> Fusion:
+    for root in _reshaped(node)[:-1]:
+        with contextlib.suppress(Unsupported):
+            return gathered.fuse(shapes, tracer, root, check)
+    return gathered.fuse(shapes, tracer, node, check)
 
 
 def replace(rewrite: Rewrite) -> None:
-    pass
+    candidates = find(rewrite.model)
+    if not candidates.sums:
+        return
+    shapes, analysis = rewrite.shapes, _Analysis(rewrite, candidates)
+    used: set[ir.Node] = set()
+    refusals: dict[frozenset[ir.Node], tuple[ir.Node, str]] = {}
+    for node, taps in candidates.sums.items():
+        if taps <= used or len(taps) not in _TAP_COUNTS or shapes.is_fixed(node.outputs[0]):
+            continue
+        try:
+            analysis.fuse(node)
+        except Exception as error:
+            refusals.setdefault(taps, (node, str(as_refusal(error))))
+        else:
+            used |= taps
+    for taps, (node, reason) in refusals.items():
+        if len(taps) in (4, 8) and not taps <= used:
+            rewrite.record("left", node, reason)
+    if any(fusion.emitter.shapes.aliases for fusion in analysis.fusions.values()):
+        rewrite.model.graph[0].prepend(analysis.check.nodes)
+    else:
+        analysis.check.discard()
+    for root, fusion in analysis.fusions.items():
+        rewrite.record("fused", root, fusion.description)
+        *others, _ = nodes = fusion.emitter.builder.nodes
+        for sampler in filter(is_ours, others):
+            sampler.name, root.name = node_label(root), None
+        replace_node(root, nodes)
+    if analysis.fusions:
+        release_shape_reads(rewrite.model.graph, shapes)
+        rewrite.changed()

@@ -27,8 +27,10 @@ def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
 
 
 def _drop_unproved_declarations(rewrite: Rewrite) -> dict[ir.Value, ir.Shape]:
+    sums = gathers.find(rewrite.model).sums
+
     def may_change(node: ir.Node) -> bool:
-        return is_ours(node) or any(rule.matches(node) for rule in STANDARD_RULES)
+        return is_ours(node) or node in sums or any(rule.matches(node) for rule in STANDARD_RULES)
 
     if not any(map(may_change, rewrite.nodes())):
         return {}

@@ -25,6 +25,7 @@ class Rewrite:
         self.report = Report()
         self._swaps: dict[ir.Node, int] = {}
         self._subjects: list[ir.Node | None] = []  # for each entry, the node that it is about
+        self._heirs: dict[ir.Node | None, ir.Node] = {}
         annotate.remember(model)
         self._cleanup = Cleanup(model)
         self._inferred = False
@@ -60,7 +61,7 @@ class Rewrite:
         self.changed()
         annotate.forget(self.model)
         # What is said of a node that went into a fusion, or that nothing needs any more, is not true of the result.
-        entries = zip(self.report.entries, self._subjects, strict=True)
+        entries = zip(self.report.entries, (self._heirs.get(each, each) for each in self._subjects), strict=True)
         self.report.entries = [entry for entry, node in entries if node is not None and node.graph is not None]
 
     def record(self, outcome: Outcome, node: ir.Node, detail: str, becomes: ir.Node | None = None) -> None:
@@ -71,6 +72,10 @@ class Rewrite:
         if outcome in ("replaced", "left"):
             self._swaps[node] = len(self._subjects)
         self._subjects.append(becomes or node)
+
+    def hand_over(self, node: ir.Node, heir: ir.Node) -> None:
+        """Keeps what is said of a node that goes, because another does its work."""
+        self._heirs[node] = heir
 
     def inline(self, holds: Callable[[ir.Node], bool]) -> None:
         """Inlines the local functions that hold such a node, and then their callers if those still do."""

@@ -1,18 +1,22 @@
 """Compares one drawn model with what `optimize`, `restore` and `portable` make of it."""
 
+import copy
 import functools
 import re
 
 import numpy as np
+import onnx
 import onnxruntime
 from rewrite_support import all_nodes, ours
 
 import ortops
+from differential.frames import UNROUNDED
 from differential.models import draw
 from ortops.rewrite import optimize_with_report
 
 TOLERANCES = {np.dtype("f2"): 1e-2}
 TOLERANCE = 1e-3
+FRAME_TOLERANCE = 0.01  # of one step of uint8, before the rounding
 NAMES_DIFFER = "axes of one name must have one length"
 FORMS = ("restore", "portable")
 
@@ -46,6 +50,16 @@ def _at_ties(stock, feeds, expected):
     return jumps
 
 
+def _nudged_frame(model, feeds, nudge):
+    """The output frame if its values were a little larger before they are rounded."""
+    model = copy.deepcopy(model)
+    number, node = next(each for each in enumerate(model.graph.node) if UNROUNDED in each[1].output)
+    node.output[0] = "exact"
+    model.graph.node.insert(number + 1, onnx.helper.make_node("Add", ["exact", "nudge"], [UNROUNDED]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(nudge), "nudge"))
+    return _load(model, "stock").run(None, feeds)[0]
+
+
 def _compare(model, stock, feeds, actual, expected):
     last = model.graph.node[-1]
     is_nearest = last.op_type == "GridSample" and any(each.s == b"nearest" for each in last.attribute)
@@ -56,6 +70,9 @@ def _compare(model, stock, feeds, actual, expected):
         differs = ~(distance <= TOLERANCES.get(wanted.dtype, TOLERANCE))
         if differs.any() and number == 0 and is_nearest:
             differs &= ~_at_ties(stock, feeds, wanted)
+        if differs.any() and number == 0 and any(UNROUNDED in node.output for node in model.graph.node):
+            low, high = (_nudged_frame(model, feeds, sign * FRAME_TOLERANCE) for sign in (-1, 1))
+            differs &= (got < low) | (got > high)
         if differs.any():
             raise Finding(f"output {number} is off by {distance[differs].max():.3g}")
 
@@ -72,7 +89,9 @@ def _has_no_one_result(model, stock, feeds, expected):
 def _check_report(optimized, report):
     """What it says was made is there, and nothing of ours is computed from constants alone."""
     made = [entry for entry in report.entries if entry.outcome in ("replaced", "fused")]
-    said = {re.search(r"[A-Z]\w+", entry.detail)[0] for entry in made if "channels_last" not in entry.detail}
+    said = {
+        x for entry in made if "channels_last" not in entry.detail for x in re.findall(r"[A-Z]\w+", entry.detail)[:1]
+    }
     if not said <= set(ours(optimized)):
         raise Finding(f"the report names {said}, but the model has {ours(optimized)}")
     constants = {each.name for each in optimized.graph.initializer}

@@ -93,7 +93,7 @@ def _cast(site: Site, position: Position) -> Expr:
         return site.element(0, position)
     if source.is_integer() and target.is_integer():
         result = site.element(0, position)
-        if result.number is None and site.shapes.is_fixed(site.output):
+        if site.shapes.is_fixed(site.output) and target.min <= (result.number or 0) <= target.max:
             return result  # Indices and lengths, narrowed to int32.
     raise Unsupported("it rounds")
 
