@@ -23,7 +23,7 @@ from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Fusion
 from ortops.rewrite._fusions.warps import readers
 from ortops.rewrite._graph.builder import Tensor
-from ortops.rewrite._graph.facts import Unsupported, attributes, kind, required_input
+from ortops.rewrite._graph.facts import Unsupported, as_refusal, attributes, kind, required_input
 
 _WHITE = 255
 _UNNOTICED = 1e-4  # of one step of uint8: what rounded constants such as 1/255 leave of a scaling and its inverse
@@ -45,6 +45,21 @@ def _is_read_once(chain: Chain) -> bool:
 
 def _quantizes(conversion: Conversion) -> bool:
     return (conversion.rounding, conversion.low, conversion.high) == ("nearest", 0, _WHITE)
+
+
+def uint8_field(node: ir.Node, shapes: Shapes) -> Tensor | None:
+    """The frame that a FieldWarp's field is a cast of. The fusions have moved its scaling into the coefficients."""
+    field, emitter = required_input(node, 1), Emitter(shapes)
+    try:
+        chain = chains.from_frame(shapes, field, ())
+        axes = axes_for("field", shapes.of(field))
+        frame = emitter.expand(emitter.block(chain.source(position_of(axes)), axes), lengths(axes))
+        if chain.conversion == Conversion() and (not emitter.passes or _is_read_once(chain)):
+            return frame
+    except Exception as error:
+        as_refusal(error)
+    emitter.builder.discard()
+    return None
 
 
 class Framed:

@@ -7,9 +7,9 @@ import onnx_ir as ir
 from ortops._operators import DOMAIN
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._fusions.chains import FLOAT, UINT8, is_cast
-from ortops.rewrite._fusions.frames import Framed
+from ortops.rewrite._fusions.frames import Framed, uint8_field
 from ortops.rewrite._fusions.shape_reads import release_shape_reads
-from ortops.rewrite._graph.facts import as_refusal, is_ours, required_input
+from ortops.rewrite._graph.facts import as_refusal, is_ours
 from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
@@ -46,13 +46,13 @@ def _fold_conversions(rewrite: Rewrite, node: ir.Node, shapes: Shapes, replaced:
         replaced.add(last)
 
 
-def _read_field_as_uint8(rewrite: Rewrite, node: ir.Node) -> None:
-    """The fusions have already moved the field's scaling into the coefficients."""
-    field = input_at(node, 1) if node.op_type == "FieldWarp" else None
-    cast = None if field is None else field.producer()
-    if cast is not None and is_cast(cast) and (_type_of(cast.inputs[0]), _type_of(field)) == (UINT8, FLOAT):
-        rewrite.record("fused", node, "FieldWarp (uint8 field)")
-        node.replace_input_with(1, required_input(cast, 0))
+def _read_fields_as_uint8(rewrite: Rewrite) -> None:
+    for node in _samplers_of_floats(rewrite):
+        is_float_field = node.op_type == "FieldWarp" and _type_of(input_at(node, 1)) == FLOAT
+        if is_float_field and (frame := uint8_field(node, rewrite.shapes)):
+            rewrite.record("fused", node, "FieldWarp (uint8 field)")
+            node.prepend(frame.builder.nodes)
+            node.replace_input_with(1, frame.value)
 
 
 def fold(rewrite: Rewrite) -> None:
@@ -68,6 +68,6 @@ def fold(rewrite: Rewrite) -> None:
         release_shape_reads(rewrite.model.graph, shapes)
         rewrite.changed()
         rewrite.infer()
-    for node in _samplers_of_floats(rewrite):
-        _read_field_as_uint8(rewrite, node)
+    _read_fields_as_uint8(rewrite)
+    release_shape_reads(rewrite.model.graph, rewrite.shapes)
     rewrite.changed()
