@@ -30,7 +30,7 @@ def optimize_with_report(
 
 
 def optimize(model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False) -> onnx.ModelProto:
-    """Returns a copy of `model` that runs its samplers, affine grids and volume resizing on our kernels.
+    """Returns a copy of `model` that runs its resampling on our kernels.
 
     With `fuse`, the nodes that only build a sampler's grid go into the sampler. With `portable`, the model also
     carries our operators as local functions, so that it runs where the library is not loaded.

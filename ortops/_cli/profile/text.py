@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _ROWS = 12
+_NO_LIMIT = 1000  # the rest of such a model is too short to measure
 
 
 def _table(profile: dict[str, Any]) -> Iterator[str]:
@@ -27,7 +28,8 @@ def lines(profile: dict[str, Any]) -> Iterator[str]:
     yield from _table(profile)
     yield ""
     most = profile["max_speedup"]
-    limit = "nothing else limits the gain" if most is None else f"the most that could be gained is {most:.2f}x"
+    is_limited = most is not None and most < _NO_LIMIT
+    limit = f"the most that could be gained is {most:.2f}x" if is_limited else "hardly anything else limits the gain"
     yield f"speed-up: {profile['speedup']:.2f}x ({profile['device']})"
     yield f"resampling is {profile['resampling_share']:.0%} of the time before, so {limit}"
     if profile["left"]:
