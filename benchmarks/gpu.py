@@ -115,7 +115,12 @@ def _measure(row: Row, case: Case, variants: Mapping[str, Variant], machine: Gpu
     inputs = [_to_tensor(array, machine.device, getattr(torch, row["type"])) for array in case.inputs]
     data = [tensor for tensor in inputs if tensor.dtype != torch.int64]
     expected = case.bind_peer(*(tensor.double() for tensor in data))()
-    outputs = [data[0].new_empty(exact.shape) for exact in expected]
+    outputs = [
+        torch.empty(
+            exact.shape, dtype=exact.dtype if exact.dtype == torch.int64 else data[0].dtype, device=exact.device
+        )
+        for exact in expected
+    ]
     for name, variant in variants.items():
         with _noting_failure(row, name):
             for output in outputs:

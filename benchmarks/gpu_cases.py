@@ -14,11 +14,12 @@ import numpy as np
 import torch
 from grids import Shape
 from torch import Tensor
-from torch.nn.functional import grid_sample
+from torch.nn.functional import avg_pool2d, grid_sample, interpolate
 from workloads import FLOAT_BYTES, WORKLOADS, AffineGrid, AffineSample, Job, Resize, Sample, Workload, random_image
 
 TIE_SHARE = 1e-2  # float32 and float64 coordinates round to different neighbours near a tie
 KINK_SHARE = 1e-3  # dgrid jumps at whole pixels, and float32 puts a few points on the other side
+_WINDOW_RADIUS = 4
 _TORCH_MODES = {"linear": "bilinear", "nearest": "nearest", "cubic": "bicubic"}
 _PADDINGS = ("zeros", "border", "reflection")
 
@@ -30,7 +31,7 @@ Resized = Callable[[Shape], Shape]
 class Case:
     operator: str
     attributes: dict[str, Any]
-    inputs: list[np.ndarray]  # int64 ones are sizes, which stay in host memory
+    inputs: list[np.ndarray]  # int64 ones are sizes and indices, which stay in host memory
     bind_peer: Callable[..., Peer]  # takes the other inputs; only what it returns is timed
     outliers: tuple[float, ...] = (0,)  # for each output, the share that may differ
     touched_elements: int | None = None  # if not those of all inputs and outputs
@@ -130,17 +131,21 @@ def _field_warp(shape: Shape, resized: Resized) -> Case:
     return Case("FieldWarp", {"planar_grid": 1}, [random_image(shape), field], bind)
 
 
+def _window_offsets() -> np.ndarray:
+    steps = np.arange(-_WINDOW_RADIUS, _WINDOW_RADIUS + 1, dtype=np.float32)
+    return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+
+
 def _window_sample(resized: Resized) -> Case:
     workload, job = _workload("2d-correlation-lookup", resized)
-    size, steps = workload.x[2:], np.arange(-4, 5, dtype=np.float32)
+    size, offsets = workload.x[2:], _window_offsets()
     centers = random_image((workload.x[0], 1, 2), seed=1) * np.float32(size[::-1])
-    offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
 
     def bind(x: Tensor, middles: Tensor, window: Tensor) -> Peer:
         normalize = _normalizer(size, x)
         return lambda: [grid_sample(x, normalize(middles[:, :, None] + window), align_corners=True)]
 
-    touched = len(centers) * ((len(steps) + 1) ** 2 + len(offsets))
+    touched = len(centers) * ((2 * _WINDOW_RADIUS + 2) ** 2 + len(offsets))
     return Case("WindowSample", {}, [job.inputs["X"], centers, offsets], bind, touched_elements=touched)
 
 
@@ -167,6 +172,81 @@ def _attention(queries: int | None, resized: Resized) -> Case:
 
     value, weights = random_image((1, sum(counts), heads, channels)), random_image(shape, seed=2) / points
     return Case("DeformableAttention", {}, [value, np.array(levels), locations, weights], _peer(attend))
+
+
+def _correlation(resized: Resized) -> Case:
+    """Each pixel of one feature map looks at a window of the other, around the place that a smooth flow gives."""
+    channels, size, offsets = 128, resized((56, 128)), _window_offsets()
+    centers = np.stack(grids.smooth(np.random.default_rng(1), 1, size, size)[::-1], axis=-1).reshape(1, -1, 2)
+    image, features = random_image((1, *size, channels)), random_image((*centers.shape[:2], channels), seed=2)
+
+    def bind(x: Tensor, queries: Tensor, middles: Tensor, window: Tensor) -> Peer:
+        planar, normalize = x.movedim(-1, 1).contiguous(), _normalizer(size, x)
+
+        def correlate() -> list[Tensor]:
+            samples = grid_sample(planar, normalize(middles[:, :, None] + window), align_corners=True)
+            return [torch.einsum("ncpk,npc->npk", samples, queries)]
+
+        return correlate
+
+    return Case("LocalCorrelation", {}, [image, features, centers, offsets], bind)
+
+
+def _crops_of_one_image(resized: Resized) -> Case:
+    count, size, rng = 64, resized((112, 112)), np.random.default_rng(1)
+    square = np.stack(np.meshgrid(*(np.linspace(-0.1, 0.1, length) for length in size[::-1])), axis=-1)
+    grid = (square + rng.uniform(-0.9, 0.9, (count, 1, 1, 2))).astype(np.float32)
+    peer = _peer(lambda x, places: grid_sample(x.expand(count, -1, -1, -1), places, align_corners=False))
+    return Case("GridSample", {}, [random_image((1, 3, *resized((1080, 1920)))), grid], peer)
+
+
+def _roi_align(resized: Resized) -> Case:
+    """PyTorch has no such kernel, so it samples a grid that is made beforehand, and averages."""
+    shape, bins, ratio = resized((1, 256, 200, 304)), 7, 2
+    count, size = resized((1000,))[0], shape[2:]
+    rng = np.random.default_rng(1)
+    corner, extent = rng.uniform(0, 0.8, (count, 2)), rng.uniform(0.02, 0.2, (count, 2))
+    rois = (np.hstack([corner, corner + extent]) * np.tile(size[::-1], 2)).astype(np.float32)
+
+    def bind(x: Tensor, boxes: Tensor) -> Peer:
+        shares = (_pixel_grid((bins * ratio,) * 2, x) + 0.5) / (bins * ratio)
+        first, last = boxes[:, None, None].chunk(2, dim=-1)
+        grid = _normalizer(size, x)(first + shares * (last - first) - 0.5).flatten(0, 1)[None]
+
+        def pool() -> list[Tensor]:
+            means = avg_pool2d(grid_sample(x, grid, padding_mode="border", align_corners=True), ratio)
+            return [means[0].unflatten(1, (count, bins)).transpose(0, 1)]
+
+        return pool
+
+    attributes = {"output_height": bins, "output_width": bins, "sampling_ratio": ratio}
+    return Case("RoiAlign", attributes, [random_image(shape), rois, np.zeros(count, np.int64)], bind)
+
+
+def _enlarged(shape: Shape, factor: int) -> Shape:
+    return tuple(factor * length for length in shape[2:])
+
+
+def _resize_2d(mode: str, shape: Shape, factor: int, resized: Resized) -> Case:
+    shape = resized(shape)
+    size = _enlarged(shape, factor)
+    peer = _peer(lambda x: interpolate(x, size, mode=_TORCH_MODES[mode]))
+    return Case("Resize2D", {"mode": mode}, [random_image(shape), np.array(size)], peer)
+
+
+def _segmentation_head(resized: Resized) -> Case:
+    shape = resized((1, 19, 128, 256))
+    size = _enlarged(shape, 8)
+    peer = _peer(lambda x: interpolate(x, size, mode="bilinear").argmax(1))
+    return Case("ResizeArgMax", {}, [random_image(shape), np.array(size)], peer, (TIE_SHARE,))
+
+
+def _disparity_head(resized: Resized) -> Case:
+    shape = resized((1, 1, 48, 64, 128))
+    size = _enlarged(shape, 4)
+    peer = _peer(lambda x, steps: (interpolate(x, size, mode="trilinear").softmax(2) * steps[:, None, None]).sum(2))
+    inputs = [8 * random_image(shape), np.array(size), np.arange(size[0], dtype=np.float32)]
+    return Case("ResizeSoftmaxSum", {"axis": 2}, inputs, peer)
 
 
 @dataclass(frozen=True)
@@ -243,6 +323,15 @@ CASES: dict[str, dict[str, Callable[[Resized], Case]]] = {
         "window-lookup": _window_sample,
         "attention-decoder": functools.partial(_attention, 300),
         "attention-encoder": functools.partial(_attention, None),
+        "local-correlation": _correlation,
+        "crops-of-one-image": _crops_of_one_image,
+    },
+    "heads": {
+        "resize-bilinear-x2": functools.partial(_resize_2d, "linear", (1, 64, 128, 256), 2),
+        "resize-bicubic-x4": functools.partial(_resize_2d, "cubic", (1, 3, 270, 480), 4),
+        "segmentation-head": _segmentation_head,
+        "disparity-head": _disparity_head,
+        "roi-align": _roi_align,
     },
     "channels-last": {
         f"{name}{suffix}-last": functools.partial(_channels_last, make, name)

@@ -16,6 +16,7 @@ struct ImageResizeBody {
   using Real = RealFor<T>;
   using Taps = TapRun<kTaps, Real, Index>;
   static constexpr int kPixels = kPack / kRun;
+  static constexpr int kResidentBlocks = kTaps == 2 && kPixels > 1 ? 3 : 0;
 
   ResizePlan<kPack, Index> plan;
   FloatAxis<Index> x_axis, y_axis;

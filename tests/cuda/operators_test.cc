@@ -98,11 +98,13 @@ ORTOPS_TEST(EveryCaseRunsOnThePathsOfLargeTensors) {
   SkipWithoutDevice();
   cuda::Tuning alone = AsIfLarge(1);
   alone.team_threads = 0;
+  cuda::Tuning huge = AsIfHuge();
   size_t count = 0;
   ForEachCase([&](const Case& call) {
     const Oracle oracle(call);
     alone.fuse_gradients = ++count % 3 != 0;
-    for (const cuda::Tuning& tuning : {alone, AsIfHuge()}) {
+    huge.fuse_gradients = count % 2 != 0;
+    for (const cuda::Tuning& tuning : {alone, huge}) {
       const Tuned tuned(tuning);
       DeviceCall run(call);
       run.runtime.Compute();
