@@ -150,9 +150,9 @@ def test_what_is_not_proved_equal_is_left_with_the_reason(inputs, constants, bod
     assert reason in entry.detail
 
 
-def test_resizing_an_image_is_not_reported():
+def test_resizing_an_image_by_nearest_is_not_reported():
     model = parse(
-        f"g (float[1, 1, 2, 2] x) => (float[1, 1, 4, 4] y) <float[4] s = {{1, 1, 2, 2}}> {{ y = {LINEAR}> (x, , s) }}"
+        "g (float[1, 1, 2, 2] x) => (float[1, 1, 4, 4] y) <float[4] s = {1, 1, 2, 2}> { y = Resize (x, , s) }"
     )
     assert optimize_with_report(model)[1].entries == []
 

@@ -40,7 +40,8 @@ def test_lengths_on_which_onnx_and_onnx_runtime_disagree(body, length, batch):
     """With a static batch, stock answers Shape from ONNX's inference, and so must the optimized model."""
     model = warp_after(body, f"{batch}, 2, {length}, {length}")
     feeds = {"x": noise(1, 2, length, length), "theta": THETA}
-    optimized, _ = assert_fuses(model, ["MatrixWarp"], feeds)
+    resizes = ["Resize2D"] * ("linear" in body and batch == "n")
+    optimized, _ = assert_fuses(model, ["MatrixWarp", *resizes], feeds)
     for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
         assert_equal_outputs(run_stock(standard, feeds), run_stock(model, feeds), 1e-4)
 

@@ -55,9 +55,10 @@ class Chain:
             {out} = GridSample {self.sampling(["linear"])} ({source}, {grid})\n"""
 
     def resize(self, source, out):
-        self.replaceable += self.r == 3
         transformation = self.pick(["half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric"])
-        attributes = f'mode = "{self.pick(["linear", "nearest"])}", coordinate_transformation_mode = "{transformation}"'
+        mode = self.pick(["linear", "nearest"])
+        self.replaceable += self.r == 3 or mode == "linear"
+        attributes = f'mode = "{mode}", coordinate_transformation_mode = "{transformation}"'
         form = self.pick(["scales", "axes", "computed"])
         if form == "scales":
             scales, text = self.constant("float", np.array([1, 1, *self.random.choice([1, 1.25, 2], self.r)]))
@@ -116,7 +117,8 @@ def test_results_are_kept(seed):
     constant = [
         entry for entry in report.having("left") if entry.op_type == "AffineGrid" and "constant" in entry.detail
     ]
-    assert len(ours(plain)) + len(constant) == chain.replaceable
+    copies = [entry for entry in report.having("left") if "keeps the size" in entry.detail]
+    assert len(ours(plain)) + len(constant) + len(copies) == chain.replaceable
     portable, restored = ortops.optimize(model, portable=True), ortops.restore(plain)
     for result, run in [(plain, run_ours), (portable, run_ours), (portable, run_stock), (restored, run_stock)]:
         onnx.checker.check_model(result, full_check=True)

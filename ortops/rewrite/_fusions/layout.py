@@ -14,7 +14,7 @@ from ortops.rewrite._graph.facts import kind, required_input
 from ortops.rewrite._graph.nodes import input_at, replace_node
 from ortops.rewrite.report import node_label
 
-_OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "ResizeTrilinear", "ResizeNearest")
+_OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "Resize2D", "ResizeTrilinear", "ResizeNearest")
 _TO_FIRST = {4: [0, 3, 1, 2], 5: [0, 4, 1, 2, 3]}
 _TO_LAST = {4: [0, 2, 3, 1], 5: [0, 2, 3, 4, 1]}
 

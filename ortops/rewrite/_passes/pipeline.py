@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from ortops.rewrite._fusions import deform_conv
 from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._passes import annotate, declarations, frames, gathers, hiding, notes, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
-from ortops.rewrite._replacements import OTHER_SPELLING_RULES, STANDARD_RULES
+from ortops.rewrite._replacements import OTHER_SPELLING_RULES, STANDARD_RULES, Rule
 from ortops.rewrite.report import Report
+
+_RULES: tuple[Rule, ...] = (*STANDARD_RULES, deform_conv)
 
 
 def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
@@ -30,7 +33,7 @@ def _drop_unproved_declarations(rewrite: Rewrite) -> dict[ir.Value, ir.Shape]:
     sums = gathers.find(rewrite.model).sums
 
     def may_change(node: ir.Node) -> bool:
-        return is_ours(node) or node in sums or any(rule.matches(node) for rule in STANDARD_RULES)
+        return is_ours(node) or node in sums or any(rule.matches(node) for rule in _RULES)
 
     if not any(map(may_change, rewrite.nodes())):
         return {}
@@ -45,7 +48,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
     dropped = _drop_unproved_declarations(rewrite)
     if fuse:
         gathers.replace(rewrite)
-    rewrite.apply(STANDARD_RULES)
+    rewrite.apply(_RULES)
     if not any(map(is_ours, rewrite.nodes())):
         for value, shape in dropped.items():
             annotate.declare(value, shape)

@@ -9,7 +9,7 @@ from onnx_ir.passes.common import InlinePass
 
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal
+from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, is_ours
 from ortops.rewrite._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.cleanup import Cleanup
@@ -116,7 +116,8 @@ class Rewrite:
             builder.discard()
             return as_refusal(error)
         if keep:
-            self.record("replaced", node, f"{builder.nodes[-1].domain}::{builder.nodes[-1].op_type}")
+            (call,) = filter(is_ours, builder.nodes)
+            self.record("replaced", node, f"{call.domain}::{call.op_type}")
             replace_node(node, builder.nodes)
         else:
             builder.discard()

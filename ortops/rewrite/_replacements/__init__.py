@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._replacements import affine_grid, aten, grid_sample, plugin_sampler, resize
+from ortops.rewrite._replacements import affine_grid, aten, grid_sample, plugin_sampler, resize, roi_align
 
 
 class Rule(Protocol):
@@ -16,8 +16,8 @@ class Rule(Protocol):
         """Tells whether the node is of the kind that the rule is about."""
 
     def rewrite(self, node: ir.Node, builder: Builder, shapes: Shapes) -> None:
-        """Builds the replacement, our operator last, or raises Unsupported."""
+        """Builds the replacement, with one of our operators and the result last, or raises Unsupported."""
 
 
-STANDARD_RULES: tuple[Rule, ...] = (grid_sample, affine_grid, resize)
+STANDARD_RULES: tuple[Rule, ...] = (grid_sample, affine_grid, resize, roi_align)
 OTHER_SPELLING_RULES: tuple[Rule, ...] = (plugin_sampler, aten)

@@ -1,11 +1,15 @@
-"""Linear and nearest Resize of the three spatial axes of a volume."""
+"""Resize and Upsample of the spatial axes: linear and cubic for an image, linear and nearest for a volume."""
 
 from __future__ import annotations
+
+import operator
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import ONE, Dims, Element, Expr, Length, lift
+from ortops.rewrite._analysis.algebra import ONE, Element, Expr, Length, lift, product
+from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
@@ -18,19 +22,26 @@ from ortops.rewrite._graph.facts import (
     attributes,
     check_understood,
     element_type,
+    kind,
     length,
     rank,
     required_input,
 )
 from ortops.rewrite._graph.nodes import constant_of, input_at
 from ortops.rewrite._replacements.kernels import check_lengths_are_agreed, check_not_folded, emit
+from ortops.rewrite._replacements.runtime_layouts import cancels_transposes, stays_blocked
 
-_RANK = 5
-_SPATIAL_AXES = (2, 3, 4)
-_OPERATORS = {"linear": "ResizeTrilinear", "nearest": "ResizeNearest"}
+_IMAGE, _VOLUME = 4, 5  # ranks
+_OPERATORS = {
+    _IMAGE: {"linear": "Resize2D", "cubic": "Resize2D"},
+    _VOLUME: {"linear": "ResizeTrilinear", "nearest": "ResizeNearest"},
+}
 _ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
     keep_aspect_ratio_policy mode nearest_mode"""
+_MODE_ATTRIBUTES = {"linear": (), "nearest": ("nearest_mode",), "cubic": ("mode", "cubic_coeff_a", "exclude_outside")}
 _STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
+# Starting a plane costs our kernel as much as about this many pixels cost ONNX Runtime's.
+_FEWEST_PIXELS, _MANY_PLANES = 32, 64
 
 
 class _ScaleTracer(Tracer):
@@ -43,16 +54,19 @@ class _ScaleTracer(Tracer):
 
 
 def matches(node: ir.Node) -> bool:
-    """Resizing an image is none of our business, and would only clutter the report."""
-    if (node.domain, node.op_type) != ("", "Resize") or (image := input_at(node, 0)) is None:
+    """Other ranks, and nearest on an image, are none of our business and would only clutter the report."""
+    if kind(node) not in ("Resize", "Upsample") or (image := input_at(node, 0)) is None:
         return False
-    if rank(image) is None and "axes" not in node.attributes:
-        return not any(length(target, 0) in (1, 2, 3, 4) for target in node.inputs[2:] if target is not None)
-    return rank(image) in (None, _RANK)
+    found = rank(image)
+    if found is None and "axes" not in node.attributes:
+        targets = filter(None, node.inputs[2:] or node.inputs[1:])
+        found = next(filter(None, (length(target, 0) for target in targets)), None)
+    mode = node.attributes.get("mode")
+    return found in (None, _VOLUME) or (found == _IMAGE and mode is not None and mode.value != "nearest")
 
 
 def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
-    check_understood(node, _ATTRIBUTES.split(), inputs=4)
+    _check_form(node, builder.opset)
     image, mode = required_input(node, 0), attribute(node, "mode", "nearest")
     _check_arithmetic(node, image, mode, builder.opset)
     image.dtype = dtype = element_type(image, node.outputs[0])
@@ -60,38 +74,83 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         check_not_folded(node, shapes)
     check_lengths_are_agreed(node, shapes)
     target = _target(node, builder, shapes)
-    axes = _axes(node, image, target.value, shapes)
-    equal_by_name = _check_batch_and_channels_stay(image, target, axes, shapes)
+    found = _rank(node, image, target.value, shapes)
+    if mode not in _OPERATORS[found]:
+        raise Unsupported(f"its mode is {mode}, and the kernels of its rank are {' and '.join(_OPERATORS[found])}")
+    axes = _axes(node, found, target.value, shapes)
 
-    given = attributes(node, ("coordinate_transformation_mode", *["nearest_mode"] * (mode == "nearest")))
-    if builder.opset < 11:
-        given["coordinate_transformation_mode"] = "asymmetric"
-    spatial = _spatial_part(Tensor(builder, image, dtype), target, axes)
+    given = _settings(node, mode, builder.opset)
+    equal_by_name = _check_axis_stays(image, 0, "batch", target, axes, shapes)
+    channels = 1
+    try:
+        equal_by_name += _check_axis_stays(image, channels, "channel", target, axes, shapes)
+    except Unsupported:
+        if (found, mode) != (_IMAGE, "linear") or not _keeps_last_axis(image, target, axes, shapes):
+            raise
+        channels, given["channels_last"] = 3, 1
+    if (found, mode, channels) == (_IMAGE, "linear", 1):
+        _check_gains(node, shapes)
+    spatial_axes = [axis for axis in range(1, found) if axis != channels]
+    spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
     if equal_by_name:
         spatial += zero_if_equal(builder, equal_by_name)
-    emit(builder, _OPERATORS[mode], [image, spatial], given)
+    emit(builder, _OPERATORS[found][mode], [image, spatial], given)
 
 
 def _count(vector: ir.Value, shapes: Shapes) -> int | None:
+    if (data := constant_of(vector)) is not None:
+        return data.size
     dims = shapes.get(vector)
     return int(dims[0].number) if dims and dims[0].number is not None else None
 
 
+def _check_form(node: ir.Node, opset: int) -> None:
+    if node.op_type == "Upsample" and opset not in (7, 8, 9):
+        raise Unsupported("Upsample belongs to opsets 7 to 9")
+    if opset >= 11:
+        check_understood(node, _ATTRIBUTES.split(), inputs=4)
+    elif opset >= 9:
+        check_understood(node, ("mode",), inputs=2)
+    else:
+        check_understood(node, ("mode", "scales"), inputs=1)
+
+
 def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> None:
-    if mode not in _OPERATORS:
-        raise Unsupported(f"its mode is {mode}, and the kernels are linear and nearest")
     if attribute(node, "antialias", 0):
         raise Unsupported("it uses antialias")
-    if attribute(node, "exclude_outside", 0):
+    if attribute(node, "exclude_outside", 0) and mode != "cubic":
         raise Unsupported("it uses exclude_outside")
-    if mode == "nearest" and opset < 11:
-        raise Unsupported("nearest has no defined rounding before opset 11")
-    if mode == "linear" and element_type(image, node.outputs[0]).is_integer():
+    if mode == "nearest" and opset == 10:
+        raise Unsupported("nearest has no defined rounding in opset 10")
+    if mode == "cubic" and opset < 11:
+        raise Unsupported("there is no cubic mode before opset 11")
+    if mode != "nearest" and element_type(image, node.outputs[0]).is_integer():
         raise Unsupported("it interpolates integers, which ONNX Runtime truncates and the kernel rounds")
     producer = image.producer()
     consumers = {consumer.op_type for consumer in node.outputs[0].consumers()}
     if producer is not None and producer.op_type == "DequantizeLinear" and "QuantizeLinear" in consumers:
         raise Unsupported("it is quantised")
+
+
+def _check_gains(node: ir.Node, shapes: Shapes) -> None:
+    """For the linear resizes of planar images that ONNX Runtime does well."""
+    if stays_blocked(node, shapes):
+        raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
+    if cancels_transposes(node):
+        raise Unsupported("it lies between Transposes, which ONNX Runtime cancels through its own Resize")
+    if (dims := shapes.get(node.outputs[0])) is None:
+        return
+    if dims == shapes.get(node.inputs[0]):
+        raise Unsupported("it keeps the size, so ONNX Runtime only copies")
+    planes, pixels = estimate(product(dims[:2]), length=1), product(dims[2:]).number
+    if pixels is not None and pixels < _FEWEST_PIXELS and planes >= _MANY_PLANES:
+        raise Unsupported("it makes many tiny planes, where ONNX Runtime is faster")
+
+
+def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:
+    if opset >= 11:
+        return attributes(node, ("coordinate_transformation_mode", *_MODE_ATTRIBUTES[mode]))
+    return {"coordinate_transformation_mode": "asymmetric", **({"nearest_mode": "floor"} if mode == "nearest" else {})}
 
 
 def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
@@ -103,53 +162,73 @@ def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
         if scales is not None and _count(scales, shapes) != 0 and not _count(sizes, shapes):
             raise Unknown("it is given both scales and sizes, and either may be empty")
         return Tensor(builder, sizes, INT64)
+    if "scales" in node.attributes:
+        scales = builder.lift(attribute(node, "scales"), ir.DataType.FLOAT).value
     if scales is None:
         raise Unsupported("it has neither scales nor sizes")
+    if node.op_type == "Upsample" and (data := constant_of(scales)) is not None and (data < 1).any():
+        raise Unsupported("it has a scale below 1, which Upsample does not allow")
     return Tensor(builder, scales, ir.DataType.FLOAT)
 
 
-def _axes(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> list[int]:
-    axes = attribute(node, "axes")
-    found = len(shapes.get(image) or ()) or (None if axes else _count(target, shapes)) or rank(node.outputs[0])
+def _rank(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> int:
+    by_target = None if attribute(node, "axes") else _count(target, shapes)
+    found = len(shapes.get(image) or ()) or by_target or rank(node.outputs[0])
     if found is None:
         raise Unknown(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
-    if found != _RANK:
-        raise Unsupported(f"it has rank {found}, and the kernels take volumes")
-    given = list(axes or range(_RANK))
-    resolved = [axis % _RANK for axis in given if -_RANK <= axis < _RANK]
+    if found not in _OPERATORS:
+        raise Unsupported(f"it has rank {found}, and the kernels take images and volumes")
+    return found
+
+
+def _axes(node: ir.Node, count: int, target: ir.Value, shapes: Shapes) -> list[int]:
+    given = list(attribute(node, "axes") or range(count))
+    resolved = [axis % count for axis in given if -count <= axis < count]
     if len(set(resolved)) != len(given) or _count(target, shapes) not in (None, len(given)):
         raise Unsupported(f"'{target.name}' does not fit the axes {given}")
     return resolved
 
 
-def _check_batch_and_channels_stay(
-    image: ir.Value, target: Tensor, axes: list[int], shapes: Shapes
+def _asked_and_keeping(image: ir.Value, axis: int, target: Tensor, at: int, shapes: Shapes) -> tuple[Expr, Expr]:
+    """The target's element for an axis, and the one that would keep the axis as it is."""
+    if target.dtype == INT64:
+        dims = shapes.get(image)
+        return shapes.index(target.value, (lift(at),)), dims[axis] if dims else Length(image, axis).expr
+    if (data := constant_of(target.value)) is not None:
+        return lift(int(data.ravel()[at] == 1)), ONE
+    return _ScaleTracer(shapes).element(target.value, (lift(at),)), ONE
+
+
+def _keeps_last_axis(image: ir.Value, target: Tensor, axes: list[int], shapes: Shapes) -> bool:
+    return 3 not in axes or operator.eq(*_asked_and_keeping(image, 3, target, axes.index(3), shapes))
+
+
+def _check_axis_stays(
+    image: ir.Value, axis: int, name: str, target: Tensor, axes: list[int], shapes: Shapes
 ) -> list[tuple[Axis, Axis]]:
     """Returns the inputs' axes that must be as equal as their names say."""
-    dims: Dims = shapes.get(image) or tuple(Length(image, axis).expr for axis in range(_RANK))
-    pairs, trace = [], shapes.index if target.dtype == INT64 else _ScaleTracer(shapes).element
-    for axis, name in enumerate(("batch", "channel")):
-        wanted = dims[axis] if target.dtype == INT64 else ONE
-        if axis not in axes or (found := trace(target.value, (lift(axes.index(axis)),))) == wanted:
-            continue
-        if found.number is not None and wanted.number is not None:
-            raise Unsupported(f"it resizes the {name} axis")
-        ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
-        if not shapes.name_of(found.atom) or shapes.name_of(found.atom) != shapes.name_of(wanted.atom):
-            raise Unknown(f"'{target.value.name}' may resize the {name} axis")
-        pairs.append((ends[0], ends[1]))
-    return pairs
+    if axis not in axes:
+        return []
+    found, wanted = _asked_and_keeping(image, axis, target, axes.index(axis), shapes)
+    if found == wanted:
+        return []
+    if found.number is not None and wanted.number is not None:
+        raise Unsupported(f"it resizes the {name} axis")
+    ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
+    if not shapes.name_of(found.atom) or shapes.name_of(found.atom) != shapes.name_of(wanted.atom):
+        raise Unknown(f"'{target.value.name}' may resize the {name} axis")
+    return [(ends[0], ends[1])]
 
 
-def _spatial_part(image: Tensor, target: Tensor, axes: list[int]) -> Tensor:
-    """Returns the three spatial elements of the target. An axis that it leaves out keeps its length."""
-    positions = [axes.index(axis) if axis in axes else len(axes) + axis for axis in _SPATIAL_AXES]
+def _spatial_part(image: Tensor, target: Tensor, axes: list[int], spatial_axes: list[int]) -> Tensor:
+    """Returns the spatial elements of the target. An axis that it leaves out keeps its length."""
+    positions = [axes.index(axis) if axis in axes else len(axes) + axis for axis in spatial_axes]
     complete = max(positions) < len(axes)
     data = constant_of(target.value)
     if data is not None and (complete or target.dtype != INT64):
-        return target.like(np.append(data, [1] * _RANK)[positions])
+        return target.like(np.append(data, [1] * _VOLUME)[positions])
     if positions == list(range(len(axes))):
         return target
     if not complete:
-        target = target.concat(image.shape() if target.dtype == INT64 else [1] * _RANK)
+        target = target.concat(image.shape() if target.dtype == INT64 else [1] * _VOLUME)
     return target.take(positions)
