@@ -4,7 +4,7 @@ import collections
 import math
 
 import pytest
-from differential import samplers
+from differential import resizes, samplers
 from differential.comparison import FORMS, Finding, compare
 
 from ortops.rewrite._analysis import precision, shapes
@@ -31,6 +31,14 @@ def test_repeats_reshaped_grids_and_sums_keep_their_results():
     assert counts["compared"] >= 40 and counts["fused"] >= 32, counts
     made = ("MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "LocalCorrelation")
     assert min(counts[name] for name in made) >= 3, counts
+
+
+def test_resizes_heads_and_regions_keep_their_results():
+    counts = collections.Counter()
+    for seed in range(100):
+        counts.update(compare(seed, FORMS[seed % 6 :][:1], resizes.draw))
+    made = ("Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "FieldWarp")
+    assert counts["compared"] >= 90 and min(counts[name] for name in made) >= 3, counts
 
 
 def resize_lengths_from_onnx(patch):

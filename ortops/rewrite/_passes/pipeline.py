@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ortops.rewrite._fusions import deform_conv
 from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._passes import annotate, declarations, frames, gathers, hiding, notes, placement, standard
+from ortops.rewrite._passes import annotate, declarations, frames, gathers, heads, hiding, notes, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
@@ -54,6 +54,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
             annotate.declare(value, shape)
     else:
         if fuse:
+            heads.fuse(rewrite)
             fusing.fuse(rewrite)
             frames.fold(rewrite)
         declarations.declare_proved(model, rewrite.shapes, dropped)
