@@ -14,15 +14,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from model_zoo import MODELS
+from network_zoo import NETWORKS, TORCHSCRIPT_ONLY
 from report import select
 
 
 def export(name: str, exporter: str, folder: Path) -> None:
     torch.manual_seed(0)
-    module, inputs = MODELS[name]()  # Anew for each exporter, because some modules keep their grid.
+    module, inputs = (MODELS | NETWORKS)[name]()  # Anew for each exporter, because some modules keep their grid.
     feeds = {f"in{number}": tensor.numpy() for number, tensor in enumerate(inputs)}
     path = folder / f"{name}.{exporter}.onnx"
-    settings = {"opset_version": 20, "dynamo": exporter == "dynamo", "external_data": False, "verbose": False}
+    opset = TORCHSCRIPT_ONLY.get(name, 20)
+    settings = {"opset_version": opset, "dynamo": exporter == "dynamo", "external_data": False, "verbose": False}
     with torch.no_grad():
         torch.onnx.export(module.eval(), inputs, path, input_names=list(feeds), **settings)
     np.savez(folder / f"{name}.npz", **feeds)
@@ -33,13 +35,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="export only the models whose name contains one of these")
+    parser.add_argument("--exporter", choices=["ts", "dynamo"], help="use only this one")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in select(MODELS, arguments.names):
-        for exporter in ("ts", "dynamo"):
-            export(name, exporter, arguments.folder)
+    for name in select(MODELS | NETWORKS, arguments.names):
+        for exporter in [arguments.exporter] if arguments.exporter else ["ts", "dynamo"]:
+            if exporter == "ts" or name not in TORCHSCRIPT_ONLY:
+                export(name, exporter, arguments.folder)
 
 
 if __name__ == "__main__":

@@ -138,7 +138,7 @@ def raft_small() -> Case:
     return last_flow, (frame, torch.roll(frame, shifts=(3, 5), dims=(2, 3)))
 
 
-def _detector(network: nn.Module, image: Tensor) -> Case:
+def detector(network: nn.Module, image: Tensor) -> Case:
     def detect(pixels: Tensor) -> tuple[Tensor, Tensor]:
         result = network(pixel_values=pixels)
         return result.logits, result.pred_boxes
@@ -177,7 +177,7 @@ def rtdetr_r18() -> Case:
     )
     network, image = transformers.RTDetrForObjectDetection(config), blobs(3, (640, 640), width=8)
     _normalize_convolutions(network, image)
-    return _detector(network, image)
+    return detector(network, image)
 
 
 def deformable_detr() -> Case:
@@ -185,7 +185,7 @@ def deformable_detr() -> Case:
 
     backbone = transformers.ResNetConfig(out_indices=[2, 3, 4])
     config = transformers.DeformableDetrConfig(backbone_config=backbone, num_labels=91, disable_custom_kernels=True)
-    return _detector(transformers.DeformableDetrForObjectDetection(config), blobs(3, (640, 640), width=8))
+    return detector(transformers.DeformableDetrForObjectDetection(config), blobs(3, (640, 640), width=8))
 
 
 MODELS: dict[str, Callable[[], Case]] = {
