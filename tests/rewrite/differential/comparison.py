@@ -39,7 +39,7 @@ def _load(model, kind):
 
 
 def _at_ties(stock, feeds, expected):
-    """Where stock's own nearest sampler jumps when its matrix moves by a rounding error."""
+    """Where stock's own nearest sampler or ArgMax jumps when the inputs move by a rounding error."""
     jumps, random = np.zeros(expected.shape, bool), np.random.default_rng(0)
     for _ in range(16):
         moved = {
@@ -68,7 +68,7 @@ def _compare(model, stock, feeds, actual, expected):
             raise Finding(f"output {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
         distance = np.abs(got.astype(float) - wanted)
         differs = ~(distance <= TOLERANCES.get(wanted.dtype, TOLERANCE))
-        if differs.any() and number == 0 and is_nearest:
+        if differs.any() and number == 0 and (is_nearest or last.op_type in ("ArgMax", "ArgMin")):
             differs &= ~_at_ties(stock, feeds, wanted)
         if differs.any() and number == 0 and any(UNROUNDED in node.output for node in model.graph.node):
             low, high = (_nudged_frame(model, feeds, sign * FRAME_TOLERANCE) for sign in (-1, 1))
