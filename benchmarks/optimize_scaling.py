@@ -79,9 +79,37 @@ def strided(count: int) -> str:
     return _chain(count, f"{_IMAGE}, float[n, 2, 3] theta", step)
 
 
+def crops(count: int) -> str:
+    """All samplers read one repeated frame, each with a flattened grid."""
+    start = """times = Constant<value_ints = [4, 1, 1, 1]>()  frames = Tile(frame, times)
+        size = Constant<value_ints = [4, 2, 3, 5]>()  row = Constant<value_ints = [4, 1, 15, 2]>()  t0 = Neg(theta)"""
+    step = """t{j} = Tanh(t{i})  grid{i} = AffineGrid(t{i}, size)  flat{i} = Reshape(grid{i}, row)
+        s{i} = GridSample(frames, flat{i})  x{j} = Add(x{i}, s{i})"""
+    return _chain(count, "float[1, 2, h, w] frame, float[4, 2, 3] theta, float[4, 2, 1, 15] x0", step, start)
+
+
+def correlations(count: int) -> str:
+    """Each correlation moves the centres of the next one's windows."""
+    inputs = "float[n, 8, 4, 4] image, float[n, 8, 16, 1] features, float[n, 16, 1, 2] x0"
+    start = "second = Constant<value_ints = [1]>()  window = Constant<value = float[2, 2] {0, 0, 0.5, 0}>()"
+    step = """grid{i} = Add(x{i}, window)  s{i} = GridSample(image, grid{i})  t{i} = Mul(s{i}, features)
+        c{i} = ReduceSum(t{i}, second)  x{j} = Transpose<perm = [0, 2, 1, 3]>(c{i})"""
+    return _chain(count, inputs, step, start)
+
+
 MODELS: dict[str, Callable[[int], str]] = {
     each.__name__: each
-    for each in (warps, integration, drifting_grid, squared_constants, weighted_sum, own_inputs, strided)
+    for each in (
+        warps,
+        integration,
+        drifting_grid,
+        squared_constants,
+        weighted_sum,
+        own_inputs,
+        strided,
+        crops,
+        correlations,
+    )
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from fusion_support import IMAGE_AXES, all_of, assert_fuses, batch_of, export, node_of, noise
-from rewrite_support import ours
+from rewrite_support import ours, parse
 
 torch = pytest.importorskip("torch")
 
@@ -117,6 +117,19 @@ def test_a_correlation_in_a_warped_image_around_fixed_centres():
     inputs = pair_inputs(1, 6, 7)
     optimized, _ = assert_fuses(export(correlate, inputs), ["FieldWarp", "LocalCorrelation"], inputs, gone=SUMS)
     assert len(node_of(optimized, "LocalCorrelation").input) == 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "tolerance"), [("float", "nearest", 1e-6), ("double", "linear", 1e-12), ("float", "cubic", 1e-5)]
+)
+def test_a_mean_over_any_number_of_channels(kind, mode, tolerance):
+    model = parse(f"""g ({kind}[1,c,5,7] image, {kind}[1,c,9,1] features, {kind}[1,9,4,2] grid) => ({kind}[1,1,9,4] y)
+        <int64[1] channels = {{1}}> {{
+        samples = GridSample<mode = "{mode}">(image, grid)  products = Mul(features, samples)
+        y = ReduceMean(products, channels) }}""")
+    feeds = [{"image": noise(1, c, 5, 7), "features": noise(1, c, 9, 1), "grid": noise(1, 9, 4, 2)} for c in (1, 19)]
+    feeds = [{name: x.astype(kind[0]) for name, x in each.items()} for each in feeds]
+    assert_fuses(model, ["LocalCorrelation"], *feeds, tolerance=tolerance)
 
 
 def test_a_correlation_of_many_frames_with_one():

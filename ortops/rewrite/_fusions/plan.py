@@ -81,7 +81,7 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes) -> Plan:
             found.refusals[node] = str(as_refusal(error))
 
     tracers = GridTracers()
-    sums: list[Attention | Correlation] = [Attention(shapes, samplers), Correlation(shapes, tracers)]
+    sums: list[Attention | Correlation] = [Correlation(shapes, tracers), Attention(shapes, samplers)]
     warps = Warps(tracers)
     for kind, sampler in itertools.product(sums, samplers):
         try:
