@@ -193,9 +193,10 @@ def test_affine_grids_in_other_shapes():
     assert_fuses(export(all_of(warps), crop_inputs(1)), ["MatrixWarp"] * len(shapes), crop_inputs(1))
 
 
-def test_a_window_around_every_pixel():
+@pytest.mark.parametrize("order", [lambda x: x, lambda x: x.flip(1)], ids=["forwards", "backwards"])
+def test_a_window_around_every_pixel(order):
     def unfold(image, flow):
-        centres = (pixels(8, 12) + flow).view(2, -1, 1, 2)
+        centres = order((pixels(8, 12) + flow).view(2, -1, 1, 2))
         return sample(image, normalized(centres + pixels(3, 3).view(9, 2) - 1, image))
 
     assert_fuses(export(unfold, flow_inputs(2, 8, 12)), ["WindowSample"], flow_inputs(2, 8, 12))

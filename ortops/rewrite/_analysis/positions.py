@@ -134,8 +134,8 @@ def _cut_at(index: Expr, length: Expr) -> Unsupported:
     """Finds the axis along which an index passes multiples of `length`."""
     reason = "it cuts an axis of the grid apart"
     for axis, stride in strides(index)[0].items():
-        inner = exact_quotient(length, stride)
-        if inner is not None and is_integer(inner) and not not_negative(inner - axis.length):
+        inner = exact_quotient(length, stride if not_negative(stride) else stride * -1)
+        if inner is not None and is_integer(inner) and not_negative(inner) and not not_negative(inner - axis.length):
             return Cut(reason, axis, inner)
     return Unsupported(reason)
 
