@@ -12,7 +12,7 @@ from command_support import cli_fixture  # noqa: F401
 from rewrite_support import parse
 
 from ortops._cli import commands, profile, progress
-from ortops._cli.profile import timings
+from ortops._cli.profile import accounts, timings
 from ortops._cli.profile.timings import Timed
 
 MIXED = """g (float[n, 2, 8, 8] x, float[n, 8, 8, 2] flow) => (float[n, 2, 16, 16] y)
@@ -99,6 +99,12 @@ def test_the_first_run_and_the_bodies_of_a_loop_are_not_counted_twice():
     assert medians == pytest.approx(
         {Timed("first", "Abs"): 8e-6, Timed("inner", "Neg"): 1e-5, Timed("loop", "Loop"): 8e-6}
     )
+
+
+def test_changes_of_layout_that_go_away_count_as_resampling():
+    conv, resize, reorder = Timed("c", "Conv"), Timed("r", "Upsample"), Timed("ReorderOutput", "ReorderOutput")
+    nodes = accounts.Nodes({}, set(), {})
+    assert accounts.other_seconds({conv: 5, resize: 3, reorder: 4}, nodes, {conv: 6, reorder: 1}, nodes) == 6
 
 
 def test_the_command_says_how_to_load_what_it_wrote(cli):

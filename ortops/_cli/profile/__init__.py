@@ -57,7 +57,7 @@ def measure(arguments: Namespace, runner: Runner, scratch: Path) -> dict[str, An
         notes.append("the model is already optimized" if old.ours else "nothing to rewrite")
 
     total = sum(before.values())
-    rest = total - accounts.resampling_seconds(before, old, new)
+    rest = accounts.other_seconds(before, old, after, new)
     kinds_before, kinds_after = accounts.by_kind(before, old), accounts.by_kind(after, new)
     kinds = [
         {"kind": kind, "before_ms": kinds_before.get(kind, 0.0) * 1e3, "after_ms": kinds_after.get(kind, 0.0) * 1e3}

@@ -16,6 +16,7 @@ from ortops.rewrite._graph.nodes import nodes_of, root_graphs
 from ortops.rewrite.report import Report, node_label
 
 _RESAMPLERS = {"DeformConv", "MaxRoiPool", "Resize", "Upsample", *OPERATORS}
+_LAYOUT_CHANGES = {"ReorderInput", "ReorderOutput"}
 _NOT_RESAMPLING = "it is not resampling"
 _NO_KERNEL = "ortops has no faster kernel for this kind of resampling"
 _LISTED_RESAMPLERS, _LISTED_OTHERS = 5, 3
@@ -61,10 +62,17 @@ class Nodes:
         return f"ortops::{node.op_type}" if node.name in self.ours and node.op_type in OPERATORS else node.op_type
 
 
-def resampling_seconds(times: Times, before: Nodes, after: Nodes) -> float:
-    """The original's time in resampling operators, and in the nodes that went into ours."""
-    gone = {name for name, kind in before.kinds.items() if after.kinds.get(name) != kind}
-    return sum(time for node, time in times.items() if node.op_type in _RESAMPLERS or before.origin(node) in gone)
+def other_seconds(before: Times, old: Nodes, after: Times, new: Nodes) -> float:
+    """The original's time outside of resampling, of the nodes that went into ours, and of their changes of layout."""
+    gone = {name for name, kind in old.kinds.items() if new.kinds.get(name) != kind}
+    others = [
+        time
+        for node, time in before.items()
+        if node.op_type not in _RESAMPLERS | _LAYOUT_CHANGES and old.origin(node) not in gone
+    ]
+    # The runtime adds these itself, so no name tells which of them served the resampling.
+    layouts = (sum(t for node, t in times.items() if node.op_type in _LAYOUT_CHANGES) for times in (before, after))
+    return min(sum(others) + min(layouts), sum(after.values()))
 
 
 def by_kind(times: Times, nodes: Nodes) -> dict[str, float]:
