@@ -60,6 +60,16 @@ def test_the_float16_converter(order, keep_io_types):
     assert_equal_outputs(run_stock(ortops.restore(model), feeds), expected, 8 * np.finfo(np.float16).eps)
 
 
+def test_nodes_in_the_order_that_the_float16_converter_leaves_are_understood():
+    model = parse("""g (float[1, 2, 9, 9] x) => (int64[1, 1, 20, 20] y) <int64[4] size = {1, 2, 20, 20}>
+        { scores = Abs (x)  large = Resize <mode = "linear"> (scores, , , size)  y = ArgMax <axis = 1> (large) }""")
+    narrowed = convert_float_to_float16(model, keep_io_types=True)
+    assert narrowed.graph.node[-1].op_type == "Cast"
+    optimized = ortops.optimize(narrowed)
+    onnx.checker.check_model(optimized, full_check=True)
+    assert ours(optimized) == ["ResizeArgMax"]
+
+
 def test_narrowed_scales_pass_the_checker():
     onnx.checker.check_model(convert_float_to_float16(ortops.optimize(parse(NETWORK))), full_check=True)
 
@@ -151,6 +161,28 @@ def test_all_overridden_lengths_pass_through_our_session(body, is_optimized):
     session = ortops.InferenceSession(ortops.optimize(model) if is_optimized else model, with_lengths(**LENGTHS))
     assert session.report.has_changes != is_optimized
     assert_knows_its_output(session, model)
+
+
+HEADS = {
+    "Resize2D": 'float[n, 2, a, b] y) <@> { y = Resize <mode = "cubic"> (x, , s) }',
+    "ResizeArgMax": """int64[n, a, b] y) <@>
+        { r = Resize <mode = "linear"> (x, , s)  y = ArgMax <axis = 1, keepdims = 0> (r) }""",
+    "ResizeSoftmaxSum": """float[n, a, b] y) <@, float[1, 2, 1, 1] k = {0, 1}, int64[1] axes = {1}>
+        { r = Resize <mode = "linear"> (x, , s)  p = Softmax <axis = 1> (r)  q = Mul (p, k)
+          y = ReduceSum <keepdims = 0> (q, axes) }""",
+}
+
+
+@pytest.mark.parametrize("operator", HEADS)
+def test_the_resizes_of_images_keep_their_lengths_and_scales(operator):
+    model = parse("g (float[n, 2, h, w] x) => (" + HEADS[operator].replace("@", "float[4] s = {1, 1, 1.3000001, 4}"))
+    optimized, feeds = ortops.optimize(model), {"x": np.arange(240, dtype=np.float32).reshape(1, 2, 10, 12) % 7 / 8}
+    assert ours(optimized) == [operator]
+    expected = run_stock(model, feeds)
+    session = make_session(optimized, options=with_lengths(n=1, h=10, w=12))
+    assert session.get_outputs()[0].shape == list(expected[0].shape)
+    narrowed = convert_float_to_float16(optimized, keep_io_types=True)
+    assert_equal_outputs(run_ours(narrowed, feeds), expected, 8 * np.finfo(np.float16).eps)
 
 
 def test_openvino_runs_a_restored_model(tmp_path):

@@ -33,6 +33,7 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         if value.is_graph_output():  # onnx-ir gives it the output's shape, which ONNX Runtime would then enforce
             value.shape = ir.serde.deserialize_type_proto_for_shape(declared.type)
     for root in root_graphs(model):
+        root.sort()  # ONNX Runtime takes nodes in any order, and its float16 converter appends its Casts
         if "ai.onnx" in root.opset_imports:  # the default domain's other name
             root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))
     model.meta[_UNCONVERTED] = unconverted

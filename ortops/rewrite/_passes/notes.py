@@ -83,13 +83,13 @@ def _lengths(node: ir.Node, shapes: Shapes) -> list[tuple[float, float]]:
     scales = _float_scales(node, shapes)
     if scales is not None and not node.op_type.endswith("Grad"):
         first = 1 if node.attributes.get_int("channels_last") else 2
-        scaled = [(axis, 1.0) for axis in range(len(source))]
-        scaled[first : first + len(scales)] = enumerate(scales.tolist(), first)
+        pairs = [(axis, 1.0) for axis in range(len(source))]
+        pairs[first : first + len(scales)] = enumerate(scales.tolist(), first)
         if len(result) < len(source):
-            del scaled[node.attributes.get_int("axis") or 1]
-        pairs = [pair if length.number is None else _UNRELATED for pair, length in zip(scaled, result, strict=False)]
-    # The shape function passes the batch on by itself.
-    return pairs if any(pair != _UNRELATED for pair in pairs[1:]) else []
+            del pairs[node.attributes.get_int("axis") or 1]
+    # Fixed lengths are declared, and the shape function passes the batch on by itself.
+    is_needed = any(x.number is None and pair != _UNRELATED for x, pair in zip(result[1:], pairs[1:], strict=False))
+    return pairs if is_needed else []
 
 
 def gather(model: ir.Model, shapes: Shapes) -> list[tuple[ir.Node, ir.Attr]]:
