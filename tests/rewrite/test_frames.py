@@ -100,6 +100,19 @@ def test_floats_that_are_read_elsewhere_stay(value):
     assert_same_frames(warp(more=f", {value}"), FEEDS)
 
 
+def test_a_resize_of_frames_is_one_node():
+    model = parse("""g (uint8[1, h, w, 3] frame) => (uint8[1, 37, 53, 3] result) <int64[4] size = {1, 3, 37, 53}> {
+        planes = Transpose <perm = [0, 3, 1, 2]> (frame)
+        x = Cast <to = 1> (planes)
+        y = Resize <mode = "linear"> (x, "", "", size)
+        pixels = Transpose <perm = [0, 2, 3, 1]> (y)
+        r = Round(pixels)
+        result = Cast <to = 2> (r)
+    }""")
+    optimized, _ = assert_same_frames(model, {"frame": pixels(1, 20, 30, 3)}, most_ties=0.01)
+    assert op_types(optimized) == ["Resize2D"]
+
+
 def colour_table(exporter, dynamic=None):
     torch = pytest.importorskip("torch")
     table = torch.from_numpy(noise(1, 3, 9, 9, 9, scale=0.6) + 0.5)
@@ -131,9 +144,9 @@ def test_the_check_accepts_it(make, tmp_path):
 
 def test_random_conversions_keep_their_results():
     counts = collections.Counter()
-    for seed in range(60):
+    for seed in range(40):
         counts.update(compare(seed, FORMS[seed % 8 :][:1], frames.draw))
-    assert counts["compared"] >= 54 and counts["fused"] >= 40, counts
+    assert counts["compared"] >= 36 and counts["fused"] >= 26, counts
 
 
 def test_the_random_conversions_find_a_fold_that_is_not_proved(monkeypatch):

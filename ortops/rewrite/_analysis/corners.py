@@ -36,6 +36,7 @@ class Corner(Sampled):
     coordinate: Element
     low: Expr | None = None
     high: Expr | None = None
+    is_strict: bool = False  # It is the Ceil less 1, and so lower than the Floor of a whole number.
 
     def within(self, low: Expr | None = None, high: Expr | None = None) -> Corner:
         """Clamps it further. The upper bound comes last, and wins where they cross."""
@@ -46,7 +47,7 @@ class Corner(Sampled):
         if high is not None:
             most = high if most is None or _is_below(high, most) else most
             least = high if least is not None and not_negative(least - high) else least
-        return Corner(self.coordinate, least, most)
+        return Corner(self.coordinate, least, most, self.is_strict)
 
     def reaches(self, threshold: Expr) -> Expr:
         """1 if it is at least that, and otherwise 0."""
@@ -298,16 +299,20 @@ class CornerTracer(Tracer):
                 result = _clamped(result, site.broadcast(bound, position), is_low=bound == 1)
             return result
         is_cast = operator in ("Cast", "CastLike") and target != ir.DataType.BOOL
-        if operator == "Floor" or (is_cast and (target.is_integer() or site.dtype(0) == ir.DataType.BOOL)):
+        if operator in ("Floor", "Ceil") or (is_cast and (target.is_integer() or site.dtype(0) == ir.DataType.BOOL)):
             operand = site.element(0, position)
             if _is_whole(operand) or site.dtype(0) == ir.DataType.BOOL:
                 return operand
             for floor in (atom.floor for atom in operand.factors() if isinstance(atom, Remainder)):
                 # A Cast rounds towards 0.
                 if operand == floor.expr + Remainder(floor).expr and (not is_cast or floor.reaches(ZERO) == 1):
-                    return floor.expr
+                    return self._ceiling(floor) if operator == "Ceil" else floor.expr
             raise Unsupported("it does not round a coordinate down")
         return None
+
+    def _ceiling(self, floor: Corner) -> Expr:
+        high = self._last_cells.get(floor, floor).high
+        return Corner(floor.coordinate, floor.low and floor.low - 1, high, is_strict=True).expr + 1
 
     def _tap(self, site: Site, position: Position) -> Expr | None:
         operator, dims = kind(site.node), site.shape(1)

@@ -43,7 +43,9 @@ class _Axis:
         first, last = self.low - side, self.high - side
         corner = position_of([self.pixel])[0] + first
         inside: dict[Atom, Expr] = {self.floor: corner, Step(self.floor, first): ONE, Step(self.floor, last + 1): ZERO}
-        return {self.floor.within(first, last): corner, **(inside if is_masked else {})}
+        # A Ceil is the corner after the point wherever that has a weight.
+        ceiling: dict[Atom, Expr] = {Corner(self.floor.coordinate, first, last, is_strict=True): corner}
+        return {self.floor.within(first, last): corner, **(inside if is_masked else {}), **(ceiling if side else {})}
 
     def weight(self, side: int, is_masked: bool) -> Expr:
         share = Remainder(self.floor).expr if side else ONE - Remainder(self.floor).expr

@@ -52,7 +52,7 @@ def find(model: ir.Model) -> Candidates:
         is_step = operator in MOVEMENT_RULES or operator in _SUMS or operator in _OTHER_STEPS
         earlier = [samples[value] for value in node.inputs if value in samples]
         if first is not None and (
-            operator == "Floor" or (first in clamped and first not in corners and _truncates(node))
+            operator in ("Floor", "Ceil") or (first in clamped and first not in corners and _truncates(node))
         ):
             found.coordinates.append(first)
             corners.update(node.outputs)
@@ -77,14 +77,18 @@ def _truncates(node: ir.Node) -> bool:
     return kind(node) == "Cast" and target is not None and target.value in (ir.DataType.INT32, ir.DataType.INT64)
 
 
-def _reshaped(node: ir.Node) -> list[ir.Node]:
-    """The node and the Reshapes after it, last first. These give flattened points their rows back."""
+def _with_tail(node: ir.Node) -> list[ir.Node]:
+    """The node and those after it that may end the sampler, last first.
+
+    Reshapes give flattened points their rows back, and PyTorch's `lerp` chooses between two equal sums.
+    """
     nodes = [node]
     while len(nodes) <= _LONGEST_TAIL and not (result := nodes[0].outputs[0]).is_graph_output():
         readers = result.consumers()
         if len(readers) != 1 or readers[0].graph is not node.graph:
             break
-        if kind(readers[0]) not in (*RESHAPES, "Transpose", "Cast") or not is_movement(readers[0]):
+        is_copy = kind(readers[0]) in (*RESHAPES, "Transpose", "Cast") and is_movement(readers[0])
+        if not is_copy and kind(readers[0]) != "Where":
             break
         nodes.insert(0, readers[0])
     return nodes
@@ -119,20 +123,19 @@ class _Analysis:
     def fuse(self, node: ir.Node) -> None:
         if self._shapes.opset < _LOWEST_OPSET:
             raise Unsupported(f"fusing needs opset {_LOWEST_OPSET} or later")
+        for root in _with_tail(node)[:-1]:
+            with contextlib.suppress(Unsupported):
+                return self._fuse_at(root)
+        return self._fuse_at(node)
+
+    def _fuse_at(self, root: ir.Node) -> None:
         try:
-            fusion = _fuse(node, self._shapes, self._tracer, None)
+            self.fusions[root] = gathered.fuse(self._shapes, self._tracer, root, None)
         except Unsupported:
             if self._with_equal_axes is None:
                 raise
-            fusion = _fuse(node, *self._with_equal_axes)
-        self.fusions[fusion.replaced] = fusion
-
-
-def _fuse(node: ir.Node, shapes: Shapes, tracer: CornerTracer, check: ir.Value | None) -> Fusion:
-    for root in _reshaped(node)[:-1]:
-        with contextlib.suppress(Unsupported):
-            return gathered.fuse(shapes, tracer, root, check)
-    return gathered.fuse(shapes, tracer, node, check)
+            shapes, tracer, check = self._with_equal_axes
+            self.fusions[root] = gathered.fuse(shapes, tracer, root, check)
 
 
 def replace(rewrite: Rewrite) -> None:

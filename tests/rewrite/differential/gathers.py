@@ -12,6 +12,7 @@ from differential.writer import F32, F64, I32, I64, Writer
 BOOL = np.dtype(bool)
 TESTED = ("range tests", "unchanged by the clamp", "zeroed indices", "clamped flat index")
 EDGES = ("zero frame", "clamped corners", *TESTED, "clamped point", "last cell", "clamped grid")
+CEILED = ("zero frame", "clamped corners", "clamped point")
 # Each with the ways to treat the edges that it is a flaw of.
 FLAWS = {
     "weights from clamped corners": ("clamped corners",),
@@ -31,6 +32,7 @@ FLAWS = {
     "a grid that is clamped too little": ("clamped grid",),
     "a point past the last cell": ("last cell",),
     "a flat index that is clamped early": ("clamped flat index",),
+    "a weight from the Ceil": CEILED,
     "negative indices": ("clamped corners",),
 }
 
@@ -135,6 +137,8 @@ def _axis(w, point, length, edges, flaw):
         first = w.cast(floor, kind)
         floor = w.pick(floor, w.cast(first, point.dtype))
     free = [first, w.arithmetic("Add", first, 1)]
+    if edges in CEILED and (flaw == "a weight from the Ceil" or w.chance(0.2)):
+        free[1] = w.cast(w.op("Ceil", point), first.dtype)
     if edges == "zero frame":
         top = w.arithmetic("Add", length, int(flaw != "a frame on one side"))
         indices = [_clamp(w, w.arithmetic("Add", each, 1), 0, top) for each in free]
@@ -150,6 +154,8 @@ def _axis(w, point, length, edges, flaw):
     if flaw == "a corner twice":
         indices[1] = indices[0]
     weights = _shares(w, point, floor, flaw)
+    if flaw == "a weight from the Ceil":
+        weights[0] = w.arithmetic("Sub", w.cast(free[1], point.dtype), point)
     if flaw == "weights from clamped corners":
         low, high = (w.cast(each, point.dtype) for each in indices)
         weights = [w.arithmetic("Sub", high, point), w.arithmetic("Sub", point, low)]
@@ -301,4 +307,12 @@ def draw(seed):
     x = w.input(w.noise(shape), F32, "n." + "dhw"[-r:])
     x = w.pick(models.activate, models.activate, models.pool, models.resize)(w, x) if w.chance(0.3) else x
     flaw = w.pick(*FLAWS) if w.chance(0.35) else None
-    return w.model([sampler(w, x, w.pick(*FLAWS.get(flaw, EDGES)), flaw)]), w
+    edges = w.pick(*FLAWS.get(flaw, EDGES))
+    if w.chance(0.9):
+        return w.model([sampler(w, x, edges, flaw)]), w
+    bodies = {}
+    for name, how in (("else_branch", ("zero frame",)), ("then_branch", (edges, flaw))):
+        with w.body(name) as bodies[name]:
+            result = w.op("Flatten", sampler(w, x, *how), shape=(1, 1))
+            bodies[name].output.append(w.declaration(result))
+    return w.model([w.op("If", w.input(True, BOOL), shape=result.shape, dtype=F32, **bodies)]), w
