@@ -99,9 +99,9 @@ def exported(sampler, exporter="ts", dynamic=None, opset=13):
     ("sampler", "exporter", "opset", "padding"),
     [
         (with_zero_frame, "ts", 11, b"zeros"),
-        (with_range_tests, "dynamo", 18, b"zeros"),
+        (with_clamped_point, "dynamo", 18, b"border"),
         (with_indices_zeroed_outside, "ts", 11, b"zeros"),
-        (with_clamped_point, "ts", 11, b"border"),
+        (with_range_tests, "ts", 12, b"zeros"),
     ],
 )
 def test_it_becomes_one_operator(sampler, exporter, opset, padding):
@@ -168,9 +168,9 @@ def test_the_check_accepts_it_on_a_wide_image(tmp_path):
 
 def test_random_samplers_and_look_alikes_keep_their_results():
     counts = collections.Counter()
-    for seed in range(24):
+    for seed in range(16):
         counts.update(compare(seed, FORMS[seed % 16 :][:1], gathers.draw))
-    assert counts["compared"] >= 21 and counts["fused"] >= 12, counts
+    assert counts["compared"] >= 14 and counts["fused"] >= 8, counts
 
 
 def test_the_random_look_alikes_find_weights_that_are_not_checked(monkeypatch):

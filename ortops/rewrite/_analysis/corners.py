@@ -260,7 +260,7 @@ class CornerTracer(Tracer):
             return super().element(value, position)
         coordinate = self.sources.source(Element(value, position))
         bounds = bounds_of(self.shapes, self.sources.source, coordinate)
-        floor = Corner(coordinate, *map(_rounded_down, bounds))
+        floor = Corner(coordinate, _rounded_down(bounds.low), _rounded_down(bounds.high))
         if floor.high is not None and floor.high == bounds.high:
             self._last_cells[floor] = floor.within(high=floor.high - 1)
         return floor.expr + Remainder(floor).expr

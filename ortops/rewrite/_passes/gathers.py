@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Iterable
 
 import onnx_ir as ir
 
@@ -38,37 +39,55 @@ _LONGEST_TAIL = 4
 class Candidates:
     """What looks like such samplers, by the kinds of the nodes alone."""
 
-    coordinates: list[ir.Value]
+    coordinates: set[ir.Value]  # with the tensors that they are copied from
     sums: dict[ir.Node, frozenset[ir.Node]]  # each with the gathers that it adds up
 
 
 def find(model: ir.Model) -> Candidates:
-    found = Candidates([], {})
-    corners: set[ir.Value | None] = set()
-    clamped: set[ir.Value | None] = set()
+    nodes = nodes_of(model.graph)
+    rounded, gathers = _roundings_and_gathers(nodes)
+    found = Candidates(upstream(rounded, stops=lambda node: not is_movement(node)), {})
     samples: dict[ir.Value | None, tuple[frozenset[ir.Node], int]] = {}  # the gathers, and the sums since
-    for node in nodes_of(model.graph):
-        operator, first = kind(node), input_at(node, 0)
-        is_step = operator in MOVEMENT_RULES or operator in _SUMS or operator in _OTHER_STEPS
-        earlier = [samples[value] for value in node.inputs if value in samples]
-        if first is not None and (
-            operator in ("Floor", "Ceil") or (first in clamped and first not in corners and _truncates(node))
-        ):
-            found.coordinates.append(first)
-            corners.update(node.outputs)
-        elif operator in GATHERS and input_at(node, 1) in corners:
+    for node in nodes:
+        # One sampler's result may be another's coordinates.
+        earlier = [samples[value] for value in node.inputs if value in samples and value not in found.coordinates]
+        if node in gathers:
             samples[node.outputs[0]] = frozenset([node]), 0
-        elif is_step and earlier:
+        elif earlier and _is_step(node):
             taps = frozenset().union(*(taps for taps, _ in earlier))
-            sums = max(sums for _, sums in earlier) + (operator in _SUMS)
+            sums = max(sums for _, sums in earlier) + (kind(node) in _SUMS)
             if len(taps) <= max(_TAP_COUNTS) and sums <= _MOST_SUMS:
                 samples.update(dict.fromkeys(node.outputs, (taps, sums)))
-                found.sums.update({node: taps} if operator in _SUMS else {})
-        if operator in CLAMPS or (is_step and not clamped.isdisjoint(node.inputs)):
-            clamped.update(node.outputs)
-        if is_step and not corners.isdisjoint(node.inputs) and node.outputs[0] not in samples:
-            corners.update(node.outputs)
+                found.sums.update({node: taps} if kind(node) in _SUMS else {})
     return found
+
+
+def _is_step(node: ir.Node) -> bool:
+    return kind(node) in MOVEMENT_RULES or kind(node) in (*_SUMS, *_OTHER_STEPS)
+
+
+def _roundings_and_gathers(nodes: Iterable[ir.Node]) -> tuple[list[ir.Value | None], set[ir.Node]]:
+    """The values that are rounded to corners, and the gathers whose indices follow from those."""
+    rounded, gathers = [], set()
+    corners: set[ir.Value | None] = set()
+    clamped: set[ir.Value | None] = set()
+    data: set[ir.Value | None] = set()  # what follows from those gathers
+    for node in nodes:
+        operator, first = kind(node), input_at(node, 0)
+        if operator in ("Floor", "Ceil") or (first in clamped and first not in corners and _truncates(node)):
+            rounded.append(first)
+            corners.update(node.outputs)
+        elif operator in GATHERS and input_at(node, 1) in corners:
+            gathers.add(node)
+            data.update(node.outputs)
+        elif _is_step(node):
+            if operator in CLAMPS or not clamped.isdisjoint(node.inputs):
+                clamped.update(node.outputs)
+            if not data.isdisjoint(node.inputs):
+                data.update(node.outputs)
+            elif not corners.isdisjoint(node.inputs):
+                corners.update(node.outputs)
+    return rounded, gathers
 
 
 def _truncates(node: ir.Node) -> bool:
@@ -101,7 +120,7 @@ class _Analysis:
         self.fusions: dict[ir.Node, Fusion] = {}
         self.check = Builder(rewrite.opset)
         self._model, self._sums = rewrite.model, candidates.sums
-        self._coordinates = upstream(candidates.coordinates, stops=lambda node: not is_movement(node))
+        self._coordinates = candidates.coordinates
         self._shapes = rewrite.shapes
         self._tracer = CornerTracer(self._shapes, self._coordinates, self.fusions)
 
