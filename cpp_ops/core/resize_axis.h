@@ -98,7 +98,7 @@ struct CubicTaps {
 template <class Real>
 ORTOPS_PORTABLE CubicTaps<Real> FindCubicTaps(const LinearAxis& axis, int64_t index, CubicResizing cubic) {
   if (axis.copied) return {index - 1, {0, 1, 0, 0}};
-  const double source = Clamp<double>(SourceOf<double>(axis, index), -1, static_cast<double>(axis.in));
+  const auto source = Clamp<double>(SourceOf<double>(axis, index), -1, static_cast<double>(axis.in));
   const double whole = std::floor(source);
   CubicTaps<Real> taps{static_cast<int64_t>(whole) - 1, {}};
   Real slope[4];

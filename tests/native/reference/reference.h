@@ -13,8 +13,9 @@ namespace ortops::testing {
 
 struct ExpectedOutput {
   Shape shape;
-  std::vector<Range> ranges;                        // before the output's rounding
-  std::map<size_t, std::vector<double>> ties = {};  // the few values that these elements may have within their ranges
+  std::vector<Range> ranges;  // before the output's rounding
+  // The few values that these elements may have within their ranges.
+  std::map<size_t, std::vector<double>> ties = {};  // NOLINT(readability-redundant-member-init): GCC wants it
 };
 using Expected = std::vector<ExpectedOutput>;
 
