@@ -6,11 +6,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import test_frames as frames
+import test_fusion_batches as batches
 import test_fusion_libraries as libraries
+import test_fusion_sums as sums
 import test_fusion_variants as variants
+import test_regions_and_deform_conv as regions
 from fusion_support import IMAGE_AXES, assert_fuses, export, noise
 from op_runner import make_session
-from rewrite_support import ours, parse, run_ours
+from rewrite_support import ours, parse, random_feeds, run_ours
 
 import ortops
 from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
@@ -31,7 +35,7 @@ def sizes_of(names, placed, feeds):
 
 
 def assert_stays_on_the_device(model, feeds, folder, **settings):
-    """A graph input or output that the session wants in host memory counts as a copy."""
+    """A graph input or output that the session wants in host memory counts as a copy. Returns our operators."""
     optimized = ortops.optimize(model, **settings)
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(folder / "placed.onnx")
@@ -50,6 +54,7 @@ def assert_stays_on_the_device(model, feeds, folder, **settings):
     copied = [end.name for end, memory in ends if memory.name != "Cuda"]
     copied += [node.output[0] for node in placed.graph.node if node.op_type.startswith("Memcpy")]
     assert {name: size for name, size in sizes_of(copied, placed, feeds).items() if size > LARGEST_MATRIX} == {}
+    return ours(optimized.graph)
 
 
 def dynamic_axes(feeds, **others):
@@ -131,6 +136,73 @@ MODELS = {
 def test_exported_models(name, exporter, dynamic, tmp_path):
     function, feeds, axes = MODELS[name]()
     assert_stays_on_the_device(export(function, feeds, exporter, axes if dynamic else None), feeds, tmp_path)
+
+
+def correlations():
+    feeds = sums.pair_inputs(2, 6, 7)
+    return variants.all_of([sums.in_groups, sums.over_depth_planes]), feeds, dynamic_axes(feeds)
+
+
+def unequal_attention():
+    feeds = sums.attention_inputs(2, 7)
+    return sums.attention_joined, feeds, {name: {0: "n"} for name in feeds}
+
+
+def crops_of_one_image():
+    def crops(image, theta):
+        return batches.sample(image.expand(theta.shape[0], -1, -1, -1), batches.crop_grid(theta))
+
+    return crops, batches.crop_inputs(5), {"image": {2: "h", 3: "w"}, "theta": {0: "n"}}
+
+
+def resizes_and_heads():
+    def resized(x, mode="bilinear"):
+        return torch.nn.functional.interpolate(x, [4 * x.shape[2], 3 * x.shape[3]], mode=mode)
+
+    def heads(scores, costs):
+        depth = (resized(costs).softmax(1) * torch.arange(5.0).view(1, 5, 1, 1)).sum(1)
+        return resized(scores, "bicubic"), resized(scores).argmax(1), depth
+
+    feeds = {"scores": noise(2, 4, 6, 7), "costs": noise(2, 5, 6, 7)}
+    return heads, feeds, dynamic_axes(feeds)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("make", "operators"),
+    [
+        (correlations, {"LocalCorrelation"}),
+        (unequal_attention, {"DeformableAttention"}),
+        (crops_of_one_image, {"MatrixWarp"}),
+        (resizes_and_heads, {"Resize2D", "ResizeArgMax", "ResizeSoftmaxSum"}),
+    ],
+)
+def test_sums_crops_and_heads(make, operators, dynamic, tmp_path):
+    function, feeds, axes = make()
+    model = export(function, feeds, "ts", axes if dynamic else None)
+    assert set(assert_stays_on_the_device(model, feeds, tmp_path)) == operators
+
+
+@pytest.mark.cuda
+def test_regions(tmp_path):
+    feeds = {"x": noise(2, 3, 7, 9), **regions.REGION_FEEDS}
+    assert_stays_on_the_device(regions.roi_align(regions.BINS, 16), feeds, tmp_path)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("n", "h", "w"), [(2, 5, 6), ("n", "h", "w")])
+def test_deform_conv(n, h, w, tmp_path):
+    attributes = "pads = [1, 1, 1, 1], offset_group = 2"
+    model = regions.deform_conv(attributes, ["b", "m"], [n, 4, h, w], [3, 4, 3, 3], [h, w], 2)
+    feeds = random_feeds(model, x=noise(2, 4, 5, 6), o=noise(2, 36, 5, 6), m=noise(2, 18, 5, 6))
+    assert_stays_on_the_device(model, feeds, tmp_path)
+
+
+@pytest.mark.cuda
+def test_uint8_frames(tmp_path):
+    assert_stays_on_the_device(frames.warp(), frames.FEEDS, tmp_path)
+    assert_stays_on_the_device(frames.colour_table("ts"), {"frame": frames.pixels(1, 20, 30, 3)}, tmp_path)
 
 
 def crop_of_fixed_size(image, theta):
