@@ -92,6 +92,18 @@ bool Edit(Case& call, Choices& choices) {
   return false;
 }
 
+// The limit on the output does not bound these jobs' time.
+bool TakesLong(const Job& job) {
+  constexpr int64_t kMostSamples = 4'000'000;
+  const auto too_many = [](const ReducingResize* resize) {
+    return resize != nullptr && resize->batch * resize->out.batch_stride > kMostSamples;
+  };
+  if (const auto* pool = std::get_if<RoiAlignJob>(&job)) {
+    return pool->regions * pool->out.batch_stride * pool->sampling.ratio * pool->sampling.ratio > kMostSamples;
+  }
+  return too_many(std::get_if<ResizeArgMaxJob>(&job)) || too_many(std::get_if<ResizeSoftmaxSumJob>(&job));
+}
+
 void Fail(const Case& call, const cpu::Target& target, const std::string& problem) {
   if (problem.empty()) return;
   std::fprintf(stderr, "FAILED in %s %s\n  %s\n", target.name, Describe(call).c_str(), problem.c_str());
@@ -108,9 +120,13 @@ void Fuzz(Choices& choices) {
   bool valid = true;
   for (int64_t edits = choices.Below(8); edits > 0; --edits) valid = Edit(call, choices) && valid;
 
+  const auto unless_long = [&](const Job& job, Host& host) {
+    Require(valid || !TakesLong(job), "the edits ask for too much work");
+    target.run(job, host);
+  };
   try {
     TestHost host;
-    const Results results = Run(call, target.run, host, valid ? 0 : kMaxOutputBytes);
+    const Results results = Run(call, unless_long, host, valid ? 0 : kMaxOutputBytes);
     if (valid) Fail(call, target, Compare(call, Reference(call), results));
     Fail(call, target, CompareBits(results, Run(call, target.run, {Guard::kBefore, 1, true})));
   } catch (const InvalidArgument& refusal) {
