@@ -13,6 +13,7 @@ from rewrite_support import assert_equal_outputs, opset_of, ours, run_ours, run_
 
 import ortops
 from ortops._cli import main
+from ortops.rewrite import optimize_with_report
 from ortops.rewrite._fusions import gathered
 
 torch = pytest.importorskip("torch")
@@ -145,6 +146,19 @@ def test_a_look_alike_stays_and_the_report_says_why():
     assert optimized.graph.node == model.graph.node
     (entry,) = report.entries
     assert entry.outcome == "left" and "not those of linear interpolation" in entry.detail
+
+
+def test_a_sampler_of_a_crop_that_may_be_empty_stays():
+    def without_last_column(image, x, y):
+        h, w = image.shape[2:]
+        tests = (((i >= 0) & (i < w - 1) & (j >= 0) & (j < h), i, j, weight) for i, j, weight in corners(x, y))
+        return sum(taken(image, i * ok, j * ok) * (weight * ok)[:, None] for ok, i, j, weight in tests)
+
+    model = exported(without_last_column, dynamic={"image": {3: "w"}})
+    inputs = {**flow_inputs(2, 6, 9), "image": noise(2, 3, 6, 1)}
+    optimized, report = optimize_with_report(model)
+    assert "may be empty" in str(report)
+    assert_equal_outputs(run_ours(optimized, inputs), run_stock(model, inputs))
 
 
 def test_without_fusion_it_stays():

@@ -13,6 +13,7 @@ import onnx_ir as ir
 from ortops._operators import DOMAIN
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Atom, Element, Expr, Index, names_of, product
 from ortops.rewrite._analysis.corners import Corner, CornerTracer, Remainder, Sampled, Step, Tap
+from ortops.rewrite._analysis.functions import not_negative
 from ortops.rewrite._analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._fusions.emitter import Emitter
@@ -115,6 +116,9 @@ def _require(tracer: CornerTracer, formula: Expr) -> _Sampling:
     floors, taps = _taps(tracer, formula)
     axes = [_axis(number, floor, taps) for number, floor in enumerate(floors)]
     padding = _padding(axes, taps)
+    sizes = lengths(axis.pixel for axis in axes)
+    if not all(not_negative(size - 1) or (size.number is None and tracer.shapes.is_length(size)) for size in sizes):
+        raise Unsupported("it reads a part of the image that may be empty")
     images = set()
     for sides, (tap, _) in taps.items():
         position = tap.element.position
