@@ -15,18 +15,18 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
 void RunWith(Strategy strategy, const SampleJob& job, Host& host);
-void Run(const SampleJob& job, Host& host);
-void Run(const SampleGradJob& job, Host& host);
+void RunWith(Strategy strategy, const SampleGradJob& job, Host& host);
+void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host);
+void RunWith(Strategy strategy, const ResizeJob& job, Host& host);
+void RunPacked(const ResizeJob& job, Host& host);
 void Run(const AttentionJob& job, Host& host);
 void Run(const AffineGridJob& job, Host& host);
 void Run(const AffineGridGradJob& job, Host& host);
-void Run(const ResizeJob& job, Host& host);
 void Run(const ResizeGradJob& job, Host& host);
 void Run(const ResizeNearestJob& job, Host& host);
 void Run(const ResizeCubicJob& job, Host& host);
 void Run(const ResizeArgMaxJob& job, Host& host);
 void Run(const ResizeSoftmaxSumJob& job, Host& host);
-void Run(const RoiAlignJob& job, Host& host);
 void Run(const CorrelationJob& job, Host& host);
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

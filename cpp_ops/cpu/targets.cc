@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <string>
 
 #include "cpp_ops/core/error.h"
@@ -20,13 +21,26 @@ void Run(const ZeroJob& job, Host& /*host*/) {
   }
 }
 
+template <class AnyJob>
+void RunKind(std::optional<Strategy> forced, const AnyJob& job, Host& host) {
+  if constexpr (kHasStrategies<AnyJob>) {
+    RunWith(forced ? *forced : ChooseStrategy(job, HWY_LANES(float)), job, host);
+  } else {
+    Run(job, host);
+  }
+}
+
 void RunJob(const Job& job, Host& host) {
-  std::visit([&](const auto& kind) { Run(kind, host); }, job);
+  std::visit([&](const auto& kind) { RunKind(std::nullopt, kind, host); }, job);
+}
+
+void RunJobWith(Strategy strategy, const Job& job, Host& host) {
+  std::visit([&](const auto& kind) { RunKind(strategy, kind, host); }, job);
 }
 
 constexpr const char* kBaseline = HWY_ARCH_X86 ? "sse2" : HWY_ARCH_ARM ? "neon" : "baseline";
 constexpr const char* kName = HWY_TARGET == HWY_AVX3 ? "avx512" : HWY_TARGET == HWY_AVX2 ? "avx2" : kBaseline;
-constexpr Target kTarget{kName, HWY_LANES(float), RunJob, RunWith};
+constexpr Target kTarget{kName, HWY_LANES(float), RunJob, RunJobWith};
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

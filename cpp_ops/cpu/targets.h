@@ -12,7 +12,7 @@ struct Target {
   const char* name;
   int64_t lanes;  // floats in a vector
   void (*run)(const Job&, Host&);
-  void (*run_with)(Strategy, const SampleJob&, Host&);  // one that CanRun the job
+  void (*run_with)(Strategy, const Job&, Host&);  // one that CanRun the job
 };
 
 // Those that this machine can run, best first.

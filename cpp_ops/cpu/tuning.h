@@ -40,6 +40,31 @@ constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : l
 inline constexpr int64_t kInterleavingCost = 2;           // of a pixel, in what one channel saves on a point
 inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays for each image that it starts
 inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
+inline constexpr int64_t kFewestPackedGradients = 3;  // channels: a packed tap costs what one and a half scalar ones do
+inline constexpr int64_t kPackedPixelsPerBin = 8;     // what RoiAlign packs in the time that gathering a bin takes
+// Fixed point changes results. From such an axis on, its error takes a third of the tolerance, which grows with the
+// axis.
+constexpr int64_t ShortestFixedPointAxis(int taps) { return taps == 2 ? 256 : 512; }
+
+// Stencils.
+inline constexpr int32_t kLongestStencil = 16;                                 // pixels along an axis
+inline constexpr int64_t kFewestStencilPoints = 16, kMostStencilPoints = 256;  // fewer do not pay for their box
+inline constexpr int64_t kStencilLead = 4;                                     // are prefetched at one time
+// A point may miss its place by so many epsilons times the longest axis. That changes results, by at most half their
+// tolerance, and is more than rounding moves the points of a normalized grid.
+inline constexpr float kStencilEpsilons = 2;
+
+// Squares.
+inline constexpr double kBandCrossedRows =
+    64;  // by an output row, past which strips run down bands to keep their lines
+inline constexpr int64_t kBandStrips = 8;
+inline constexpr float kStripLead = 4;              // times three output rows: how far down they prefetch
+inline constexpr int64_t kStripColumns = 128;       // two plans stay in the first-level cache
+inline constexpr int64_t kFewestStripColumns = 48;  // to pay for starting a pass
+inline constexpr int32_t kMostTableSlices = 4;      // looking into more costs what gathering does
+inline constexpr double kSquareDepth = 1;  // slices that a square may cross, for most to read no more than that
+// Whether enough lanes hold a point, where strips pass the output's edges.
+constexpr bool FillsSquares(int64_t points, int64_t lanes) { return 4 * points >= 3 * lanes; }
 
 // Packs.
 inline constexpr int64_t kPackAllowance = 768 << 10;  // for small inputs: what a thread's MiB leaves beside its stack
@@ -53,6 +78,7 @@ constexpr bool PackPaidOff(int64_t points, int64_t pixels) { return 3 * points >
 inline constexpr int64_t kStreamLeadBytes = 16 * kCacheLine;  // covers the memory's latency in a straight loop
 inline constexpr int64_t kPackLeadPixels = 128;               // the same, where a vector of planes is read side by side
 inline constexpr int64_t kOutputLeadPoints = 192, kOutputLeadRows = 3;  // or written, in runs or patches
+inline constexpr int64_t kPatchLeadRows = 4;              // how far down its own plan a channels-last patch looks
 inline constexpr int64_t kSweepLeadBytes = 256 << 10;     // covers a warp's displacements; twice that in 3-D
 inline constexpr int64_t kInputPerSweepLead = 16;         // a sweep never covers its own lead, so that stays small
 inline constexpr int64_t kSweepLines = 4;                 // per block: more fill the queue of cache misses
@@ -65,15 +91,21 @@ inline constexpr int64_t kAttentionQueries = 64, kAttentionChannels = 64;  // su
 inline constexpr int64_t kAttentionPoints = 64;                            // planned at one time
 inline constexpr int64_t kCorrelationTaps = 1024;  // of one query, among which repeated pixels are found
 inline constexpr int64_t kRegionTaps = 256;        // along an axis of a region, kept for all its bins
+inline constexpr int64_t kRegionBins = 64;         // are turned into planes together
 inline constexpr int64_t kReducedRows = 16, kReducedColumns = 128;  // a tile's running maxima and sums
 inline constexpr int64_t kGridPiece = 512;                          // points of an affine grid's row
 inline constexpr int64_t kRowElements = 4096;                       // a resize's longer rows are done in pieces
 inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);   // two such rows, each padded by two vectors
 
 // Resize.
+inline constexpr int64_t kMostTinyPixels = 1024;  // of an input volume, for a pack on the stack
+inline constexpr int64_t kWidestTinyRow = 16;     // of the output: longer ones pay for the work on each row
+inline constexpr int64_t kTinyRunPixels = 128;    // are turned into planes together
 inline constexpr int64_t kFewestBandRows = 6, kWantedBandRows = 16;  // neighbours both stretch the rows between them
 inline constexpr int64_t kCubicBandRows = 128;                       // and cubic ones three
-inline constexpr int64_t kFewestStretchedRows = 8;                   // share the work on the tables
-inline constexpr double kSparseResizeStep = 64;                      // past it, most of an input row is never tapped
+inline constexpr int64_t kMostColumnTaps = 32;      // of a gradient's input pixel, for vectors to gather them
+inline constexpr int64_t kSummedRows = 16;          // of a gradient, that meet in a register
+inline constexpr int64_t kFewestStretchedRows = 8;  // share the work on the tables
+inline constexpr double kSparseResizeStep = 64;     // past it, most of an input row is never tapped
 
 }  // namespace ortops::cpu

@@ -10,6 +10,8 @@
 #include <map>
 #include <vector>
 
+#include "tests/native/strategies.h"
+
 namespace ortops::testing {
 namespace {
 
@@ -46,24 +48,18 @@ bool Passes(const std::string& name, void (*test)()) {
 }
 
 const std::map<cpu::Strategy, std::string>& Strategies() {
-  static const std::map<cpu::Strategy, std::string> kNames = {{cpu::Strategy::kScalar, "scalar"},
-                                                              {cpu::Strategy::kChannelsLast, "channels-last"},
-                                                              {cpu::Strategy::kGathered, "gathered"},
-                                                              {cpu::Strategy::kPacked, "packed"},
-                                                              {cpu::Strategy::kInterleaved, "interleaved"}};
+  static const std::map<cpu::Strategy, std::string> kNames = {
+      {cpu::Strategy::kScalar, "scalar"},          {cpu::Strategy::kChannelsLast, "channels-last"},
+      {cpu::Strategy::kFixedPoint, "fixed point"}, {cpu::Strategy::kStencils, "stencils"},
+      {cpu::Strategy::kSquares, "squares"},        {cpu::Strategy::kGathered, "gathered"},
+      {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"}};
   return kNames;
 }
 
-// Those that can run the job but are not chosen for it. The scalar one is the same code on every target.
-std::vector<cpu::Strategy> OtherStrategies(const Job& job, const cpu::Target& target) {
-  const auto* sample = std::get_if<SampleJob>(&job);
-  std::vector<cpu::Strategy> others;
-  for (const auto& [strategy, name] : Strategies()) {
-    if (sample == nullptr || strategy == cpu::ChooseStrategy(*sample, target.lanes)) continue;
-    if (strategy == cpu::Strategy::kScalar && &target != &cpu::SupportedTargets().front()) continue;
-    if (cpu::CanRun(strategy, *sample, target.lanes)) others.push_back(strategy);
-  }
-  return others;
+// The planar samplers from kGathered on add in one order, and so do RoiAlign's two.
+bool SharesBits(const Job& job, cpu::Strategy strategy) {
+  return std::holds_alternative<RoiAlignJob>(job) ||
+         (std::holds_alternative<SampleJob>(job) && strategy >= cpu::Strategy::kGathered);
 }
 
 }  // namespace
@@ -95,21 +91,33 @@ Results CheckKernel(const Case& call, const Expected& expected, const Kernel& ke
 void CheckEverywhere(const Case& call) {
   const Expected expected = Reference(call);
   ForEachTarget(call, [&](const cpu::Target& target) {
-    std::vector<cpu::Strategy> others;
+    std::vector<cpu::Strategy> strategies;
+    std::vector<bool> same_bits;
     const Results results = CheckKernel(call, expected, [&](const Job& job, Host& host) {
-      others = OtherStrategies(job, target);
+      strategies = StrategiesFor(job, target);
+      same_bits.clear();
+      for (const auto strategy : strategies)
+        same_bits.push_back(SharesBits(job, strategy) && SharesBits(job, strategies[0]));
       target.run(job, host);
     });
-    for (const cpu::Strategy strategy : others) {
-      SetContext(std::string(target.name) + ", forced " + NameOf(strategy) + ", " + Describe(call));
-      const Results forced = Run(call, Forced(target, strategy));
-      Report(strategy == cpu::Strategy::kScalar ? Compare(call, expected, forced) : CompareBits(results, forced));
+    for (size_t i = 1; i < strategies.size(); ++i) {
+      const bool scalar = strategies[i] == cpu::Strategy::kScalar;  // the same code on every target
+      if (scalar && &target != &cpu::SupportedTargets().front()) continue;
+      SetContext(std::string(target.name) + ", forced " + NameOf(strategies[i]) + ", " + Describe(call));
+      const Kernel forced = Forced(target, strategies[i]);
+      if (same_bits[i]) {
+        Report(CompareBits(results, Run(call, forced)));
+      } else if (scalar) {
+        Report(Compare(call, expected, Run(call, forced)));
+      } else {
+        CheckKernel(call, expected, forced);
+      }
     }
   });
 }
 
 Kernel Forced(const cpu::Target& target, cpu::Strategy strategy) {
-  return [&target, strategy](const Job& job, Host& host) { target.run_with(strategy, std::get<SampleJob>(job), host); };
+  return [&target, strategy](const Job& job, Host& host) { target.run_with(strategy, job, host); };
 }
 
 std::string NameOf(cpu::Strategy strategy) { return Strategies().at(strategy); }

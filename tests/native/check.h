@@ -41,7 +41,7 @@ void ForEachTarget(const Case& call, const Body& body) {
 // Wants the reference's result, and the same bits from another schedule. Returns that result.
 Results CheckKernel(const Case& call, const Expected& expected, const Kernel& kernel);
 
-// CheckKernel on each target. A sampler is also forced through every other strategy that can run it.
+// CheckKernel on each target. A job is also forced through every other strategy that can run it.
 void CheckEverywhere(const Case& call);
 
 Kernel Forced(const cpu::Target& target, cpu::Strategy strategy);

@@ -11,6 +11,7 @@
 #include "tests/native/harness/recipe.h"
 #include "tests/native/harness/run.h"
 #include "tests/native/reference/reference.h"
+#include "tests/native/strategies.h"
 
 namespace ortops::testing {
 namespace {
@@ -116,19 +117,30 @@ void Fuzz(Choices& choices) {
   const auto& targets = cpu::SupportedTargets();
   const cpu::Target& target = targets[choices.Below(static_cast<int64_t>(targets.size()))];
   const int64_t max_elements = choices.OneIn(64) ? kMaxElements : choices.Pick({60, 400});
-  Case call = Build(DrawRecipe(op, overload, choices, max_elements));
+  Recipe recipe = DrawRecipe(op, overload, choices, max_elements);
+  if (op.samples && recipe.in.size() == 2 && choices.OneIn(8)) {  // long enough for fixed point, and wide for squares
+    recipe.in = {choices.Between(2, 9), choices.Pick<int64_t>({8, 256, 512}) + choices.Below(8)};
+    recipe.batch = 1;
+    recipe.channels = choices.Between(1, 4);
+  }
+  Case call = Build(recipe);
+  const auto pick = static_cast<size_t>(choices.Below(12));
+  const Kernel kernel = [&](const Job& job, Host& host) {
+    const std::vector<cpu::Strategy> strategies = StrategiesFor(job, target);
+    strategies.empty() ? target.run(job, host) : target.run_with(strategies[pick % strategies.size()], job, host);
+  };
   bool valid = true;
   for (int64_t edits = choices.Below(8); edits > 0; --edits) valid = Edit(call, choices) && valid;
 
   const auto unless_long = [&](const Job& job, Host& host) {
     Require(valid || !TakesLong(job), "the edits ask for too much work");
-    target.run(job, host);
+    kernel(job, host);
   };
   try {
     TestHost host;
     const Results results = Run(call, unless_long, host, valid ? 0 : kMaxOutputBytes);
     if (valid) Fail(call, target, Compare(call, Reference(call), results));
-    Fail(call, target, CompareBits(results, Run(call, target.run, {Guard::kBefore, 1, true})));
+    Fail(call, target, CompareBits(results, Run(call, kernel, {Guard::kBefore, 1, true})));
   } catch (const InvalidArgument& refusal) {
     if (valid) Fail(call, target, std::string("refused: ") + refusal.what());
   }

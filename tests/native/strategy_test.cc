@@ -16,6 +16,8 @@ constexpr Strategy kLast = Strategy::kChannelsLast;
 constexpr Strategy kGathered = Strategy::kGathered;
 constexpr Strategy kPacked = Strategy::kPacked;
 constexpr Strategy kInterleaved = Strategy::kInterleaved;
+constexpr Strategy kSquares = Strategy::kSquares;
+constexpr Strategy kFixed = Strategy::kFixedPoint;
 constexpr std::array<int64_t, 3> kLanes = {4, 8, 16};
 
 // A MatrixWarp of one image.
@@ -65,11 +67,22 @@ std::vector<Warp> SmallWarps() {
   const std::array gathered = {kGathered, kGathered, kGathered};
   const std::array packed = {kPacked, kPacked, kPacked};
   const std::array interleaved = {kGathered, kInterleaved, kInterleaved};
+  const std::array squares = {kGathered, kInterleaved, kSquares};
+  const std::array last = {kLast, kLast, kLast};
+  const std::array fixed = {kLast, kFixed, kFixed};
   return {
-      {"one channel", 1, plane, plane, gathered},
-      {"two channels", 2, plane, plane, interleaved},
-      {"RGB", 3, plane, plane, interleaved},
-      {"RGB bytes", 3, plane, plane, interleaved, kByte},
+      {"one channel", 1, plane, plane, {kGathered, kGathered, kSquares}},
+      {"one channel that shrinks", 1, {100, 125}, plane, gathered},
+      {"one narrow channel", 1, {50, 40}, {50, 40}, gathered},
+      {"a volume", 1, {9, 12, 48}, {9, 12, 48}, {kGathered, kGathered, kSquares}},
+      {"two channels", 2, plane, plane, squares},
+      {"RGB", 3, plane, plane, squares},
+      {"RGB bytes", 3, plane, plane, squares, kByte},
+      {"narrow RGB", 3, {50, 40}, {50, 40}, interleaved},
+      {"a long channels-last frame", 3, {9, 256}, plane, fixed, kByte, "linear", true},
+      {"a shorter one", 3, {9, 255}, plane, last, kByte, "linear", true},
+      {"a long cubic frame", 4, {512, 9}, plane, fixed, kByte, "cubic", true},
+      {"a shorter cubic one", 4, {511, 9}, plane, last, kByte, "cubic", true},
       {"cubic RGB", 3, plane, plane, interleaved, kFloat, "cubic"},
       {"a field of vectors", 3, volume, volume, interleaved},
       {"a cubic field of vectors", 3, volume, volume, gathered, kFloat, "cubic"},
@@ -77,18 +90,19 @@ std::vector<Warp> SmallWarps() {
       {"RGB that shrinks", 3, plane, {20, 25}, gathered},
       {"a single column of RGB", 3, {300, 1}, plane, interleaved},
       {"RGB narrower than a window", 3, {300, 3}, plane, gathered, kFloat, "cubic"},
-      {"four channels", 4, plane, plane, {kPacked, kInterleaved, kInterleaved}},
-      {"five channels", 5, plane, plane, {kPacked, kPacked, kGathered}},
+      {"four channels", 4, plane, plane, {kPacked, kInterleaved, kSquares}},
+      {"five channels", 5, plane, plane, packed},
+      {"five cubic channels", 5, plane, plane, {kPacked, kPacked, kGathered}, kFloat, "cubic"},
       {"nine channels", 9, plane, plane, packed},
       {"features", 35, volume, volume, packed, DataType::kFloat16, "cubic"},
       {"features at half the size", 32, plane, {20, 25}, packed},
       {"features at less than that", 32, plane, {20, 24}, gathered},
       {"tiny features", 32, {6, 6}, {6, 6}, {kPacked, kPacked, kGathered}},
       {"features narrower than a window", 32, {300, 1}, plane, gathered},
-      {"bytes whose pack can outgrow them", 16, {100, 200}, {100, 200}, {kPacked, kPacked, kGathered}, kByte},
+      {"bytes whose pack can outgrow them", 16, {100, 200}, {100, 200}, {kPacked, kPacked, kSquares}, kByte},
       {"float64 features", 32, plane, plane, gathered, DataType::kFloat64},
       {"nearest features", 32, plane, plane, gathered, kFloat, "nearest"},
-      {"channels-last RGB", 3, plane, plane, {kLast, kLast, kLast}, kFloat, "linear", true},
+      {"channels-last RGB", 3, plane, plane, last, kFloat, "linear", true},
   };
 }
 
@@ -98,10 +112,9 @@ ORTOPS_TEST(ChoicesByChannelsSizeTypeAndFilter) {
 
 ORTOPS_TEST(ChoicesForLargeImages) {
   const Shape frame = {513, 512};  // of four floats, just past the shared cache
-  const std::array gathered = {kPacked, kGathered, kGathered};
   const std::array interleaved = {kPacked, kInterleaved, kInterleaved};
-  CheckChoice({"a frame", 4, frame, frame, interleaved});
-  CheckChoice({"a turned frame", 4, frame, frame, gathered, kFloat, "linear", false, true});
+  CheckChoice({"a frame", 4, frame, frame, {kPacked, kInterleaved, kSquares}});
+  CheckChoice({"a turned frame", 4, frame, frame, {kPacked, kGathered, kSquares}, kFloat, "linear", false, true});
   CheckChoice({"a turned cubic frame", 4, frame, frame, interleaved, kFloat, "cubic", false, true});
   CheckChoice({"the longest vector axis", 1, {1, 0x400000}, {1, 9}, {kGathered, kGathered, kGathered}, kByte});
   CheckChoice({"a longer one", 1, {1, 0x400001}, {1, 9}, {kScalar, kScalar, kScalar}, kByte});

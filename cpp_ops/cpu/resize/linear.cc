@@ -166,7 +166,7 @@ class BandResizer {
   }
 
   RowWriter<T, kRowElements> writer_;
-  HWY_ALIGN Real unstretched_[kRowElements + 2 * kLanes];
+  HWY_ALIGN Real unstretched_[kRowElements + kSpareVectors * kLanes];
   HWY_ALIGN Real slots_[2][kBandElements];  // for even and odd input slices
   const ResizeJob& job_;
   const Stretcher<Real>& stretcher_;
@@ -197,7 +197,8 @@ void Copy(const ResizeJob& job, Host& host) {
 
 }  // namespace
 
-void Run(const ResizeJob& job, Host& host) {
+void RunWith(Strategy strategy, const ResizeJob& job, Host& host) {
+  if (strategy == Strategy::kPacked) return RunPacked(job, host);
   if (job.axes[0].copied && job.axes[1].copied && job.axes[2].copied) return Copy(job, host);
   if (Bands::PiecePixels(job, kLanes) == 0) return RunScalar(job, host);
   VisitInterpolated(job.type, [&](auto zero) { Resize<decltype(zero)>(job, host); });

@@ -117,7 +117,7 @@ class ResizedTile {
     stretcher_.Stretch({input_[0], 0}, 1, x_, columns_, {stretched_[y % 2], 0});
   }
 
-  HWY_ALIGN Real input_[2][kRowElements + 2 * kLanes];
+  HWY_ALIGN Real input_[2][kRowElements + kSpareVectors * kLanes];
   HWY_ALIGN Real stretched_[2][kReducedColumns];  // even and odd input rows
   HWY_ALIGN Real planes_[2][kTilePoints];         // even and odd input slices
   Taps row_taps_[kReducedRows];

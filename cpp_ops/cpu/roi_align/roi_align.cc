@@ -1,13 +1,16 @@
 // RoiAlign. A lane is a channel, and a task keeps to one vector of channels, so that their planes stay in the cache
-// from region to region.
+// from region to region. With many regions, those planes are packed first, and a tap is one load.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/roi_align/roi_align.cc"
 #include <hwy/foreach_target.h>
+
+#include <utility>
 
 #include "cpp_ops/core/regions.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/resize/stretch-inl.h"
+#include "cpp_ops/cpu/simd/planes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -41,32 +44,41 @@ class KeptAxis : public RegionAxis<Real> {
   LinearTaps<Real, int64_t> taps_[kRegionTaps];
 };
 
-template <class T>
-HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_channel, int64_t channels) {
+// read(pixel, run) gives one or two neighbouring pixels of the region's image.
+template <class T, class Read>
+HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_channel, int64_t channels,
+                       const Read read) {
   using Real = RealFor<T>;
   using V = Vec<Real>;
   const Tag<Real> d;
   const KeptAxis<Real> columns(job, region, 0);
   const KeptAxis<Real> rows(job, region, 1);
-  int32_t planes[kLanesOf<Real>];
-  for (int64_t c = 0; c < kLanesOf<Real>; ++c)
-    planes[c] = static_cast<int32_t>(std::min(c, channels - 1) * job.in.pixels);
-  const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[region], first_channel);
   T* output = static_cast<T*>(job.output) + job.out.At(region, first_channel);
   const int64_t width = job.in.size[0];
   const int64_t bins = job.out.pixels;
   const V count = hn::Set(d, std::max<Real>(static_cast<Real>(rows.Samples()) * columns.Samples(), 1));
+  T means[kRegionBins][kLanesOf<Real>];
+  int64_t held = 0;
+  const auto write = [&]() ORTOPS_INLINE_LAMBDA {
+    if constexpr (std::is_same_v<T, float>) {
+      PixelsToPlanes<kLanes>(means[0], held, channels, bins, output);
+    } else {
+      for (int64_t c = 0; c < channels; ++c) {
+        for (int64_t i = 0; i < held; ++i) output[c * bins + i] = means[i][c];
+      }
+    }
+    output += std::exchange(held, 0);
+  };
   for (int64_t bin_y = 0; bin_y < job.out.size[1]; ++bin_y) {
-    for (int64_t bin_x = 0; bin_x < job.out.size[0]; ++bin_x, ++output) {
+    for (int64_t bin_x = 0; bin_x < job.out.size[0]; ++bin_x) {
       V sum = hn::Zero(d);
       rows.ForEachSample(bin_y, [&](const auto& y) ORTOPS_INLINE_LAMBDA {
         V row_sum = hn::Zero(d);  // short sums round less
         columns.ForEachSample(bin_x, [&](const auto& x) ORTOPS_INLINE_LAMBDA {
           const auto along_x = [&](int64_t row) ORTOPS_INLINE_LAMBDA {
+            if (V one[1]; HWY_UNLIKELY(x.low == x.high)) return read(row * width + x.low, one), one[0];
             V pair[2];
-            const T* first = image + row * width + x.low;
-            if (HWY_UNLIKELY(x.low == x.high)) return GatherRuns<1>(first, planes, pair), pair[0];
-            GatherRuns<2>(first, planes, pair);
+            read(row * width + x.low, pair);
             return Mix(pair[0], pair[1], hn::Set(d, x.high_weight));
           };
           const V upper = along_x(y.low);
@@ -74,28 +86,62 @@ HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_cha
         });
         sum = hn::Add(sum, row_sum);
       });
-      T means[kLanesOf<Real>];
-      StoreNarrow(hn::Div(sum, count), means);
-      for (int64_t c = 0; c < channels; ++c) output[c * bins] = means[c];
+      StoreNarrow(hn::Div(sum, count), means[held]);
+      if (++held == kRegionBins) write();
     }
   }
+  write();
 }
 
 template <class T>
-void Align(const RoiAlignJob& job, Host& host) {
+void AlignGathered(const RoiAlignJob& job, Host& host) {
   constexpr int64_t kStep = kLanesOf<RealFor<T>>;
   const int64_t group = job.in.pixels <= INT32_MAX / kStep ? kStep : 1;  // a gather's offsets are int32
   const int64_t items = DivideUp(job.channels, group) * job.regions;
   ParallelEach(host, items, kTaskElements / group / job.out.pixels, [&](int64_t item) HWY_ATTR {
+    const int64_t region = item % job.regions;
     const int64_t first = item / job.regions * group;
-    Pool<T>(job, item % job.regions, first, std::min(group, job.channels - first));
+    const int64_t channels = std::min(group, job.channels - first);
+    int32_t planes[kStep];
+    for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, channels - 1) * job.in.pixels);
+    const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[region], first);
+    Pool<T>(job, region, first, channels, [&planes, image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+      GatherRuns<std::extent_v<std::remove_reference_t<decltype(run)>>>(image + pixel, planes, run);
+    });
   });
+}
+
+template <class T>
+void AlignPacked(const RoiAlignJob& job, Host& host) {
+  auto* pack = ScratchArray<float>(host, job.batch * job.in.pixels * kLanes);
+  constexpr int64_t kPiece = kSampleTaskElements / kLanes;
+  const int64_t pieces = DivideUp(job.in.pixels, kPiece);
+  for (int64_t first = 0; first < job.channels; first += kLanes) {
+    const int64_t channels = std::min(kLanes, job.channels - first);
+    ParallelEach(host, job.batch * pieces, kPiece / job.in.pixels, [&](int64_t item) HWY_ATTR {
+      const int64_t n = item / pieces;
+      const int64_t pixel = item % pieces * kPiece;
+      PlanesToPixels<kLanes>(static_cast<const T*>(job.image) + job.in.At(n, first, pixel), channels, job.in.pixels,
+                             std::min(kPiece, job.in.pixels - pixel), pack + (n * job.in.pixels + pixel) * kLanes);
+    });
+    ParallelEach(host, job.regions, kTaskElements / kLanes / job.out.pixels, [&](int64_t region) HWY_ATTR {
+      const float* image = pack + job.batch_indices[region] * job.in.pixels * kLanes;
+      Pool<T>(job, region, first, channels, [image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+        for (Vec<float>& value : run) value = hn::LoadU(Tag<float>(), image + pixel++ * kLanes);
+      });
+    });
+  }
 }
 
 }  // namespace
 
-void Run(const RoiAlignJob& job, Host& host) {
-  VisitFloating(job.type, [&](auto zero) { Align<decltype(zero)>(job, host); });
+void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host) {
+  VisitFloating(job.type, [&](auto zero) {
+    if constexpr (sizeof(zero) <= 4) {
+      if (strategy == Strategy::kPacked) return AlignPacked<decltype(zero)>(job, host);
+    }
+    AlignGathered<decltype(zero)>(job, host);
+  });
 }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

@@ -13,7 +13,9 @@ namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
 PackSize SizeOfPack(const SampleJob& job, Strategy strategy, const Tile& tile) {
-  if (strategy == Strategy::kPacked) return {job.in.pixels, sizeof(Vec<float>)};
+  if (strategy == Strategy::kPacked) {
+    return {job.in.pixels, PackedWidth(job.channels, TapCount(job.sampling.mode), kLanes) * int64_t{sizeof(float)}};
+  }
   const auto pixel_bytes = static_cast<int64_t>(job.channels * SizeOf(job.type));
   if (tile.rows == 1) return {std::min(job.in.pixels, kSharedCacheBytes / pixel_bytes), pixel_bytes};  // it can move
   return {job.in.pixels * (tile.stacked && !SharesImage(job) ? tile.rows : 1), pixel_bytes};
@@ -54,12 +56,17 @@ void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
 void RunWith(Strategy strategy, const SampleJob& job, Host& host) {
   if (strategy == Strategy::kScalar) return RunScalar(job, host);
   if (strategy == Strategy::kChannelsLast) return RunChannelsLast(job, host);
+  if (strategy == Strategy::kStencils) return RunStencils(job, host);
+#if HWY_TARGET <= HWY_AVX2
+  if (strategy == Strategy::kFixedPoint) return RunFixedPoint(job, host);
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if (strategy == Strategy::kSquares) return RunSquares(job, host);
+#endif
   VisitSampler(job, [&](auto zero, auto rank, auto taps) {
     RunPlanar<PlanFor<decltype(zero), rank(), taps()>>(job, strategy, host);
   });
 }
-
-void Run(const SampleJob& job, Host& host) { RunWith(ChooseStrategy(job, kLanes), job, host); }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,6 +2,8 @@
 
 #include "cpp_ops/core/filters.h"
 #include "cpp_ops/cpu/sample/apply/packs.h"
+#include "cpp_ops/cpu/sample/squares/strips.h"
+#include "cpp_ops/cpu/sample/stencils/stencil.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
 
 namespace ortops::cpu {
@@ -18,9 +20,10 @@ bool CanPack(const SampleJob& job, int64_t lanes) {
 int64_t PointsPerImage(const SampleJob& job) { return job.out.pixels * (SharesImage(job) ? job.batch : 1); }
 
 bool PackingPays(const SampleJob& job, int64_t lanes) {
-  return job.channels >= FewestPackedChannels(lanes) && job.in.pixels <= kPackedPixelsPerPoint * job.out.pixels &&
+  const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
+  return job.channels >= FewestPackedChannels(width) && job.in.pixels <= kPackedPixelsPerPoint * job.out.pixels &&
          job.out.pixels >= kFewestPackedBlocks * lanes &&
-         job.in.pixels * lanes * int64_t{sizeof(float)} <= PackBudget(job);
+         job.in.pixels * width * int64_t{sizeof(float)} <= PackBudget(job);
 }
 
 // A window that is wider than the image reads past the pack, which BlendColumns makes harmless for a single column.
@@ -39,21 +42,85 @@ bool InterleavingPays(const SampleJob& job, int64_t lanes) {
   return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type)) <= most || !SuitsPatches(job);
 }
 
+// Squares hold a pixel's column, row and slice in 16 bits each.
+bool CanSquare(const SampleJob& job, int64_t lanes) {
+  const int64_t* size = job.in.size;
+  return lanes == kSquareSide * kSquareSide && job.sampling.mode == Mode::kLinear && SizeOf(job.type) <= 4 &&
+         job.source.type != DataType::kFloat64 && std::min(size[0], size[1]) >= kTableSide &&
+         std::max({size[0], size[1], size[2]}) <= INT16_MAX && (job.rank == 2 || size[2] >= 2) &&
+         (job.rank == 2 || job.source.kind != SourceKind::kWindow);
+}
+
+bool CanUseFixedPoint(const SampleJob& job, int64_t lanes) {
+  const int taps = TapCount(job.sampling.mode);
+  const auto [shorter, longer] = std::minmax(job.in.size[0], job.in.size[1]);
+  return lanes > 4 && job.type == DataType::kUint8 && job.rank == 2 && taps > 1 &&
+         (job.channels == 3 || job.channels == 4) && shorter >= taps && longer >= ShortestFixedPointAxis(taps);
+}
+
+bool CanUseStencils(const SampleJob& job) {
+  return job.rank == 2 && job.sampling.mode == Mode::kLinear && job.sampling.padding == Padding::kZeros &&
+         job.type != DataType::kFloat64 && job.type != DataType::kUint8 && FindStencil(job).has_value();
+}
+
 }  // namespace
 
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kScalar) return true;
-  if (!FitsVectorKernels(job) || job.channels_last != (strategy == Strategy::kChannelsLast)) return false;
+  if (!FitsVectorKernels(job) || job.channels_last != (strategy < Strategy::kStencils)) return false;
+  if (strategy == Strategy::kFixedPoint) return CanUseFixedPoint(job, lanes);
+  if (strategy == Strategy::kStencils) return CanUseStencils(job);
+  if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
   if (strategy == Strategy::kPacked) return CanPack(job, lanes);
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
 }
 
 Strategy ChooseStrategy(const SampleJob& job, int64_t lanes) {
   if (!FitsVectorKernels(job)) return Strategy::kScalar;
-  if (job.channels_last) return Strategy::kChannelsLast;
+  if (job.channels_last) return CanUseFixedPoint(job, lanes) ? Strategy::kFixedPoint : Strategy::kChannelsLast;
   if (CanPack(job, lanes) && PackingPays(job, lanes)) return Strategy::kPacked;
+  if (CanUseStencils(job)) return Strategy::kStencils;
+  if (CanSquare(job, lanes) && SuitsSquares(job)) return Strategy::kSquares;
   if (CanInterleave(job, lanes) && InterleavingPays(job, lanes)) return Strategy::kInterleaved;
   return Strategy::kGathered;
+}
+
+bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t /*lanes*/) {
+  if (strategy == Strategy::kScalar) return true;
+  if (!FitsVectorKernels(job)) return false;
+  if (strategy != Strategy::kPacked) return strategy == Strategy::kGathered;
+  return HasPacked(job.type == DataType::kFloat64, TapCount(job.sampling.mode)) && !job.channels_last &&
+         job.image_grad != nullptr;
+}
+
+Strategy ChooseStrategy(const SampleGradJob& job, int64_t lanes) {
+  if (!FitsVectorKernels(job)) return Strategy::kScalar;
+  const bool pays = job.channels >= kFewestPackedGradients && job.in.pixels <= kPackedPixelsPerPoint * job.out.pixels &&
+                    job.out.pixels >= kFewestPackedBlocks * lanes;
+  return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
+}
+
+bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t /*lanes*/) {
+  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && job.type != DataType::kFloat64);
+}
+
+Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes) {
+  // The pack takes no more room than the input does in float.
+  const bool pays =
+      job.channels >= lanes && job.batch * job.in.pixels / kPackedPixelsPerBin <= job.regions * job.out.pixels;
+  return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
+}
+
+bool CanRun(Strategy strategy, const ResizeJob& job, int64_t /*lanes*/) {
+  if (strategy != Strategy::kPacked) return strategy == Strategy::kGathered;
+  const bool copies = job.axes[0].copied && job.axes[1].copied && job.axes[2].copied;
+  return !copies && !job.channels_last && job.type != DataType::kFloat64 && job.in.pixels <= kMostTinyPixels &&
+         HasShortAxes(job.out);
+}
+
+Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes) {
+  const bool pays = job.batch * job.channels >= FewestPackedChannels(lanes) && job.out.size[0] <= kWidestTinyRow;
+  return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 
 }  // namespace ortops::cpu

@@ -1,23 +1,48 @@
 // The ways to run a sampler, and the choice among them. The kernels only obey it, and tests can force each way.
 #pragma once
 
+#include <type_traits>
+
 #include "cpp_ops/core/jobs.h"
 
 namespace ortops::cpu {
 
-// Each but the first has a file of its name in apply/. The last three are for planar images, and give the same bits.
-enum class Strategy : uint8_t { kScalar, kChannelsLast, kGathered, kPacked, kInterleaved };
+// Each but the first has a file of its name. From kStencils on they are for planar images, and from kGathered on they
+// give a sampler the same bits.
+enum class Strategy : uint8_t {
+  kScalar,
+  kChannelsLast,
+  kFixedPoint,
+  kStencils,
+  kGathered,
+  kPacked,
+  kInterleaved,
+  kSquares
+};
 
 // Which kernels are compiled, for an instruction set with `lanes` floats in a vector.
 constexpr bool HasPacked(bool float64, int taps) { return taps > 1 && !float64; }
 constexpr bool HasInterleaved(bool float64, int taps, int rank, int64_t lanes) {
   return HasPacked(float64, taps) && (taps == 2 || rank == 2) && lanes > 4;
 }
+constexpr int64_t PackedWidth(int64_t channels, int taps, int64_t lanes) {
+  return lanes == 16 && taps == 2 && channels <= lanes / 2 ? lanes / 2 : lanes;
+}
 
-// Whether the strategy gives the right result, however slowly.
+// Whether the strategy gives the right result, however slowly. Gradients, regions and resizes are gathered or packed.
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes);
+bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t lanes);
+bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t lanes);
+bool CanRun(Strategy strategy, const ResizeJob& job, int64_t lanes);
 
 // The fastest of those. It depends on nothing but its arguments, and on no pixel.
 Strategy ChooseStrategy(const SampleJob& job, int64_t lanes);
+Strategy ChooseStrategy(const SampleGradJob& job, int64_t lanes);
+Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes);
+Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes);
+
+template <class AnyJob>
+inline constexpr bool kHasStrategies = std::is_same_v<AnyJob, SampleJob> || std::is_same_v<AnyJob, SampleGradJob> ||
+                                       std::is_same_v<AnyJob, RoiAlignJob> || std::is_same_v<AnyJob, ResizeJob>;
 
 }  // namespace ortops::cpu

@@ -9,10 +9,8 @@ namespace {
 
 constexpr int64_t kWidestVector = 16;
 
-// How many of the image's rows one step along an output row crosses, as in a rotation. It is 0 if neighbouring
-// output rows do not stay close, because patches do not help then.
 template <int kRank>
-double RowsPerStep(const Sampler& sampler) {
+double ProbeRows(const Sampler& sampler) {
   const int64_t* size = sampler.out.size;
   const auto probe = [&](int64_t x, int64_t y, double (&pixel)[kRank]) {
     const int64_t z = size[2] / 2;
@@ -35,12 +33,15 @@ double RowsPerStep(const Sampler& sampler) {
 
 }  // namespace
 
+double RowsPerStep(const Sampler& sampler) { return sampler.rank == 2 ? ProbeRows<2>(sampler) : ProbeRows<3>(sampler); }
+
 bool SuitsPatches(const Sampler& sampler) {
-  // With a single tap, streaming the grid and the output in whole rows gains more than patches do.
-  if (sampler.sampling.mode == Mode::kNearest || sampler.out.size[1] < kFewestPatchRows) return false;
+  // With a single tap, streaming a grid and the output in whole rows gains more than patches do.
+  if (sampler.sampling.mode == Mode::kNearest && sampler.source.kind != SourceKind::kAffine) return false;
+  if (sampler.out.size[1] < kFewestPatchRows) return false;
   const int64_t width = sampler.out.size[0];
   if (width < kPatchColumns || (width <= 2 * kPatchColumns && width % kWidestVector != 0)) return false;
-  return (sampler.rank == 2 ? RowsPerStep<2>(sampler) : RowsPerStep<3>(sampler)) > kPatchSlope;
+  return RowsPerStep(sampler) > kPatchSlope;
 }
 
 Tiling::Tiling(const Sampler& sampler, int64_t run_points, int64_t capacity)

@@ -25,9 +25,18 @@ struct PixelRange {
   int64_t begin, end;
 
   int64_t Size() const { return end - begin; }
+
+  // Widened to multiples of `unit`, within an image of `pixels`.
+  PixelRange InUnits(int64_t unit, int64_t pixels) const {
+    return {begin / unit * unit, std::min(DivideUp(end, unit) * unit, pixels)};
+  }
 };
 
-// Whether the sampler rotates its image, going by three of its points.
+// How many of the image's rows one step along an output row crosses, going by three points. It is 0 if neighbouring
+// output rows do not stay close, because no order of the points helps then. The output must have four rows.
+double RowsPerStep(const Sampler& sampler);
+
+// Whether the sampler rotates its image.
 bool SuitsPatches(const Sampler& sampler);
 
 class Tiling {

@@ -71,6 +71,9 @@ class GridGradient {
 
   HWY_NOINLINE void AddPlane(const PlanType& plan, int64_t first_block, int64_t points, const T* channel, const T* dy) {
     const WindowSteps<kRank, kTaps> window = window_;
+    // The next pass reads the next channel, or else further on in this one.
+    const int64_t ahead =
+        (window.last + (job_.channels > 1 ? job_.in.channel_stride : window.last)) * int64_t{sizeof(T)};
     for (int64_t point = 0; point < points; point += kStep) {
       const int64_t b = first_block + point / kLanes;
       const auto& block = plan.blocks[b];
@@ -86,6 +89,8 @@ class GridGradient {
       } else {
         Differentiate<true, kRank - 1>(view, block, slopes_[b], 0, parts);
       }
+      Prefetch(dy + point, job_.channels > 1 ? job_.out.channel_stride * int64_t{sizeof(T)} : kStreamLeadBytes);
+      PrefetchFar(AddressOf(channel + block.offset[0]) + ahead);
       const V grad = LoadWide(dy + point, points - point);
       for (int k = 0; k < kRank; ++k) {
         Real* sum = sums_[k] + first_block * kLanes + point;

@@ -8,6 +8,7 @@
 #endif
 
 #include "cpp_ops/cpu/sample/plan/plan-inl.h"
+#include "cpp_ops/cpu/simd/planes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -48,6 +49,43 @@ class ImageGradient {
             AddPixels(plan.blocks[b], count, dy + point * job_.channels, slab, sums);
           } else {
             AddPlane(plan.blocks[b], count, dy + point, contained && plan.coverage[b] == kInside, slab, sums);
+          }
+        }
+      }
+    }
+  }
+
+  // The same for `channels` planes from `first_channel` on, into the image's pack with pixels of kWidth sums.
+  template <int64_t kWidth>
+  HWY_NOINLINE void ScatterPacked(const PlanType& plan, const Tile& tile, Slab slab, bool contained,
+                                  int64_t first_channel, int64_t channels, float* HWY_RESTRICT pack) const {
+    const hn::FixedTag<float, kWidth> d;
+    int64_t steps[kWindow];
+    for (int tap = 0; tap < kWindow; ++tap) steps[tap] = steps_[tap] * kWidth;
+    int64_t b = 0;
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      const T* dy = static_cast<const T*>(job_.output_grad) + job_.out.At(tile.n, first_channel, tile.RowStart(row));
+      for (int64_t point = 0; point < tile.columns; point += kLanes, ++b) {
+        if (plan.coverage[b] == kOutside) continue;
+        const BlockType& block = plan.blocks[b];
+        const int64_t count = std::min(kLanes, tile.columns - point);
+        const bool all_own = contained && plan.coverage[b] == kInside;
+        HWY_ALIGN float pixels[kLanes * kWidth];
+        PlanesToPixels<kWidth>(dy + point, channels, job_.out.pixels, count, pixels);
+        HWY_ALIGN Terms weights;
+        Spread(block, 0, hn::Set(kTag, 1), weights);
+        for (int64_t lane = 0; lane < count; ++lane) {
+          const auto value = hn::Load(d, pixels + lane * kWidth);
+          const auto add = [&](int tap, float* sum) ORTOPS_INLINE_LAMBDA {
+            hn::StoreU(hn::MulAdd(hn::Set(d, weights[tap][lane]), value, hn::LoadU(d, sum)), d, sum);
+          };
+          if (HWY_LIKELY(all_own)) {
+            float* first = pack + block.offset[lane] * kWidth;
+            HWY_UNROLL(8)
+            for (int tap = 0; tap < kWindow; ++tap) add(tap, first + steps[tap]);
+          } else {
+            ForOwnTaps(block, lane, slab,
+                       [&](int tap, int64_t pixel) ORTOPS_INLINE_LAMBDA { add(tap, pack + pixel * kWidth); });
           }
         }
       }

@@ -1,5 +1,6 @@
 // GridSampleGrad: a pass over the tiles for dgrid, then a pass over slabs of the image for dX. Each task owns its slab,
-// and plans again the tiles that the first pass saw reach it, so no sum is shared between threads.
+// and plans again the tiles that the first pass saw reach it, so no sum is shared between threads. Packed, it sums a
+// few planes at a time in a channels-last pack, where a tap is one addition for all of them.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample_grad/sample_grad.cc"
 #include <hwy/foreach_target.h>
@@ -35,14 +36,16 @@ class WorkerCount {
 template <class T, int kRank, int kTaps>
 class SampleGradient {
  public:
-  SampleGradient(const SampleGradJob& job, Host& host)
+  SampleGradient(Strategy strategy, const SampleGradJob& job, Host& host)
       : job_(job),
         host_(host),
         tiling_(job, kGradientPoints, PlanType::kCapacity),
         tiles_(job.batch * tiling_.PerImage()),
         reach_(host, job.image_grad != nullptr ? tiles_ : 0),
-        sums_(kNative || job.image_grad == nullptr ? static_cast<Real*>(job.image_grad)
-                                                   : ScratchArray<Real>(host, job.batch * job.in.batch_stride)),
+        pack_width_(strategy != Strategy::kPacked                 ? 0
+                    : job.channels < FewestPackedChannels(kLanes) ? 4
+                                                                  : kLanes),
+        sums_(MakeSums()),
         scatter_(job, sums_) {}
 
   void Compute() {
@@ -60,6 +63,12 @@ class SampleGradient {
   using Real = RealFor<T>;
   using PlanType = PlanFor<T, kRank, kTaps>;
   static constexpr bool kNative = std::is_same_v<T, Real>;
+
+  Real* MakeSums() const {
+    if (pack_width_ > 0) return ScratchArray<Real>(host_, job_.batch * job_.in.pixels * pack_width_);
+    if (kNative || job_.image_grad == nullptr) return static_cast<Real*>(job_.image_grad);
+    return ScratchArray<Real>(host_, job_.batch * job_.in.batch_stride);
+  }
 
   void VisitTiles(int64_t begin, int64_t end) {
     workers_.Enter();
@@ -90,8 +99,9 @@ class SampleGradient {
     }
   }
 
-  void FillSlab(int64_t n, Slab slab) const {
-    ForEachPart(n, slab, [&](int64_t first, int64_t count) { std::fill_n(sums_ + first, count, Real{0}); });
+  // Calls scatter(plan, tile, whether its reach lies within the slab).
+  template <class Scatter>
+  void ForEachTile(int64_t n, Slab slab, const Scatter& scatter) const {
     PlanType plan;
     for (int64_t index = n * tiling_.PerImage(); index < (n + 1) * tiling_.PerImage(); ++index) {
       const Slab reach = reach_[index];
@@ -99,8 +109,32 @@ class SampleGradient {
       const Tile tile = tiling_.At(index);
       plan.Make(job_, tile);
       plan.FindCoverage(tile);
-      scatter_.Scatter(plan, tile, slab, reach.begin >= slab.begin && reach.end <= slab.end);
+      scatter(plan, tile, reach.begin >= slab.begin && reach.end <= slab.end);
     }
+  }
+
+  template <int64_t kWidth>
+  void FillThroughPack(int64_t n, Slab slab) const {
+    float* pack = sums_ + n * job_.in.pixels * kWidth;
+    for (int64_t first = 0; first < job_.channels; first += kWidth) {
+      const int64_t channels = std::min(kWidth, job_.channels - first);
+      std::fill_n(pack + slab.begin * kWidth, slab.Size() * kWidth, 0.0F);
+      ForEachTile(n, slab, [&](const PlanType& plan, const Tile& tile, bool contained) {
+        scatter_.template ScatterPacked<kWidth>(plan, tile, slab, contained, first, channels, pack);
+      });
+      PixelsToPlanes<kWidth>(pack + slab.begin * kWidth, slab.Size(), channels, job_.in.pixels,
+                             static_cast<T*>(job_.image_grad) + job_.in.At(n, first, slab.begin));
+    }
+  }
+
+  void FillSlab(int64_t n, Slab slab) const {
+    if constexpr (HasPacked(std::is_same_v<T, double>, kTaps)) {
+      if (pack_width_ > 0) return pack_width_ == 4 ? FillThroughPack<4>(n, slab) : FillThroughPack<kLanes>(n, slab);
+    }
+    ForEachPart(n, slab, [&](int64_t first, int64_t count) { std::fill_n(sums_ + first, count, Real{0}); });
+    ForEachTile(n, slab, [&](const PlanType& plan, const Tile& tile, bool contained) {
+      scatter_.Scatter(plan, tile, slab, contained);
+    });
     if constexpr (!kNative) {
       ForEachPart(n, slab, [&](int64_t first, int64_t count) HWY_ATTR {
         ConvertRow(sums_ + first, count, static_cast<T*>(job_.image_grad) + first);
@@ -113,6 +147,7 @@ class SampleGradient {
   Tiling tiling_;
   int64_t tiles_;
   Table<Slab> reach_;
+  int64_t pack_width_;  // or 0
   Real* sums_;
   ImageGradient<T, kRank, kTaps> scatter_;
   WorkerCount workers_;
@@ -120,15 +155,15 @@ class SampleGradient {
 
 }  // namespace
 
-void Run(const SampleGradJob& job, Host& host) {
-  if (!FitsVectorKernels(job)) return RunScalar(job, host);
+void RunWith(Strategy strategy, const SampleGradJob& job, Host& host) {
+  if (strategy == Strategy::kScalar) return RunScalar(job, host);
   if (job.sampling.mode == Mode::kNearest) {
     if (job.grid_grad != nullptr) std::memset(job.grid_grad, 0, job.source.elements * SizeOf(job.source.type));
     if (job.image_grad == nullptr) return;
   }
   VisitWindow(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
     VisitFloating(job.type, [&](auto zero) {
-      SampleGradient<decltype(zero), decltype(rank)::value, decltype(taps)::value>(job, host).Compute();
+      SampleGradient<decltype(zero), decltype(rank)::value, decltype(taps)::value>(strategy, job, host).Compute();
     });
   });
 }

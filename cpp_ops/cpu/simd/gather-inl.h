@@ -93,21 +93,26 @@ HWY_INLINE void Transpose(const Vec<float> (&rows)[4], Vec<float>* columns) {
   columns[3] = hn::InterleaveUpper(d, high02, high13);
 }
 
+// The even (or odd) groups of four lanes of `low`, then those of `high`. Highway has no name for this either.
+template <bool kOdd>
+HWY_INLINE Vec<float> UnzipFours(Vec<float> low, Vec<float> high) {
+#if HWY_TARGET == HWY_AVX3
+  return Vec<float>{_mm512_shuffle_f32x4(low.raw, high.raw, kOdd ? 0xDD : 0x88)};
+#else
+  return kOdd ? hn::ConcatUpperUpper(Tag<float>(), high, low) : hn::ConcatLowerLower(Tag<float>(), high, low);
+#endif
+}
+
 // Swaps rows and columns of a matrix whose entries are groups of four lanes.
 template <size_t kRows>
 HWY_INLINE void TransposeFours(Vec<float> (&rows)[kRows]) {
-  if constexpr (kRows > 1) {
-    const Tag<float> d;
-    for (size_t i = 0; kRows == 4 && i < kRows; i += 2) {
-      const Vec<float> even = hn::InterleaveEvenBlocks(d, rows[i], rows[i + 1]);
-      rows[i + 1] = hn::InterleaveOddBlocks(d, rows[i], rows[i + 1]);
-      rows[i] = even;
-    }
+  for (size_t round = 1; round < kRows; round *= 2) {
+    Vec<float> unzipped[kRows];
     for (size_t i = 0; i < kRows / 2; ++i) {
-      const Vec<float> lower = hn::ConcatLowerLower(d, rows[i + kRows / 2], rows[i]);
-      rows[i + kRows / 2] = hn::ConcatUpperUpper(d, rows[i + kRows / 2], rows[i]);
-      rows[i] = lower;
+      unzipped[i] = UnzipFours<false>(rows[2 * i], rows[2 * i + 1]);
+      unzipped[i + kRows / 2] = UnzipFours<true>(rows[2 * i], rows[2 * i + 1]);
     }
+    for (size_t i = 0; i < kRows; ++i) rows[i] = unzipped[i];
   }
 }
 
@@ -193,6 +198,21 @@ HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>
   }
 }
 
+// Lane i is base[offsets[i]], for elements so small that x86 cannot broadcast them without a shuffle.
+template <class D>
+HWY_INLINE hn::Vec<D> GatherSmall(D d, const hn::TFromD<D>* base, const int32_t* offsets) {
+  constexpr size_t kCount = hn::MaxLanes(D());
+  if constexpr (kCount * sizeof(*base) > 16) {
+    const hn::Half<D> half;
+    return hn::Combine(d, GatherSmall(half, base, offsets + kCount / 2), GatherSmall(half, base, offsets));
+  } else {
+    hn::Vec<D> value = hn::Zero(d);
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < kCount; ++i) value = hn::InsertLane(value, i, base[offsets[i]]);
+    return value;
+  }
+}
+
 // to[i] = base[offsets[i]] & masks[i] for one block of unsigned T. Masks have all bits or none, and may be left out.
 template <class T, class Masks = std::nullptr_t>
 HWY_INLINE void CopyGathered(const T* base, const int32_t* offsets, T* to, Masks masks = nullptr) {
@@ -200,6 +220,13 @@ HWY_INLINE void CopyGathered(const T* base, const int32_t* offsets, T* to, Masks
   const Tag<Word> words;
   const hn::Rebind<int32_t, Tag<Word>> ints;
   const hn::Rebind<T, Tag<Word>> d;
+  if constexpr (sizeof(T) < 4 && kLanes > 4) {
+    auto value = GatherSmall(d, base, offsets);
+    if constexpr (!std::is_null_pointer_v<Masks>) {
+      value = hn::And(value, hn::TruncateTo(d, hn::BitCast(words, hn::LoadU(ints, masks))));
+    }
+    return hn::StoreU(value, d, to);
+  }
   for (int64_t i = 0; i < kLanes; i += kLanesOf<Word>) {
     Vec<Word> value = hn::BitCast(words, GatherSlots<sizeof(T), 1>(base, offsets + i));
     if constexpr (!std::is_null_pointer_v<Masks> && sizeof(T) == 8) {

@@ -45,11 +45,16 @@ using Stored = std::conditional_t<std::is_class_v<T>, uint16_t, T>;
 template <class T, class Real>
 using StoredTag = hn::Rebind<Stored<T>, Tag<Real>>;
 
-// AVX2's own rounding, which gives the lowest int32 for NaN and for what does not fit. Highway's takes three
+// AVX's own rounding, which gives the lowest int32 for NaN and for what does not fit. Highway's takes three
 // instructions, to saturate.
 template <class V>
 HWY_INLINE auto RoundOrLowest(V value) {
-  return hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>{_mm256_cvtps_epi32(value.raw)};
+  using Ints = hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>;
+  if constexpr (sizeof(V) == 64) {
+    return Ints{_mm512_cvtps_epi32(value.raw)};
+  } else {
+    return Ints{_mm256_cvtps_epi32(value.raw)};
+  }
 }
 
 template <class T, class Real>
@@ -79,6 +84,8 @@ HWY_INLINE hn::Vec<StoredTag<T, Real>> NarrowLanes(Vec<Real> value) {
     const hn::Rebind<int16_t, Tag<Real>> shorts;
     const auto whole = RoundOrLowest(value);
     return hn::DemoteTo(d, hn::OrderedDemote2To(shorts, hn::LowerHalf(half, whole), hn::UpperHalf(half, whole)));
+  } else if constexpr (std::is_same_v<T, uint8_t> && HWY_TARGET == HWY_AVX3) {
+    return hn::DemoteTo(d, RoundOrLowest(value));
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     return hn::DemoteTo(d, hn::NearestInt(value));
   } else {

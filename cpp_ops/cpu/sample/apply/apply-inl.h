@@ -26,6 +26,9 @@ GatheredKernel FindGatheredKernel(const SampleJob& job);
 PackKernel FindPackedKernel(const SampleJob& job);
 PackKernel FindInterleavedKernel(const SampleJob& job);
 void RunChannelsLast(const SampleJob& job, Host& host);
+void RunFixedPoint(const SampleJob& job, Host& host);
+void RunStencils(const SampleJob& job, Host& host);
+void RunSquares(const SampleJob& job, Host& host);
 
 // Calls visit(an element, rank, taps per axis). Nearest only copies, so its elements are unsigned integers.
 template <class Visitor>

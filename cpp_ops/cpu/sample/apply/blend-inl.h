@@ -47,8 +47,9 @@ struct AcrossChannels {
 
   HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::Set(Tag<Real>(), lanes[lane]); }
 
-  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
-    for (int k = 0; k < kTaps; ++k) {
+  template <size_t kColumns>
+  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kColumns]) const {
+    for (int k = 0; k < int{kColumns}; ++k) {
       const T* pixel = first + at + window.Step(0, k);
       row[k] = kPartial ? LoadWide(pixel, channels) : LoadWide(pixel);
     }

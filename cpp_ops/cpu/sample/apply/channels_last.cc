@@ -1,5 +1,5 @@
 // Samples a channels-last image where it lies. A lane is a channel, so a tap is a plain load. Pixels of up to four
-// channels share a vector, except in blocks at the image's edge.
+// channels share a vector.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/apply/channels_last.cc"
 #include <hwy/foreach_target.h>
@@ -32,9 +32,9 @@ class ChannelsLastSampler {
 
   HWY_NOINLINE void Apply(const Tile& tile, PlanType& plan) const {
     plan.Make(job_, tile);
-    if constexpr (kTaps > 1) plan.FindCoverage(tile);
     const int64_t row_blocks = DivideUp(tile.columns, kLanes);
     const bool small_pixels = HasSmallPixels(tile, plan);
+    if (kTaps > 1 && !small_pixels) plan.FindCoverage(tile);
     for (int64_t row = 0; row < tile.rows; ++row) {
       const T* image = ChannelOf<T>(job_, tile.RowImage(row), 0);
       T* output = static_cast<T*>(job_.output) + job_.out.At(tile.RowImage(row), 0, tile.RowStart(row));
@@ -42,14 +42,13 @@ class ChannelsLastSampler {
         T* to = output + point * job_.channels;
         const int64_t b = row * row_blocks + point / kLanes;
         const BlockType& block = plan.blocks[b];
-        const bool masked = kTaps > 1 && plan.coverage[b] != kInside;
         const int64_t left = tile.columns - point;
-        if (job_.channels * sizeof(T) <= 16) Fetch(block, image, to);
-        if (small_pixels && !masked && (left - kLanes + 1) * job_.channels >= 4) {
-          ApplyToSmallPixels(block, image, to);
-        } else {
-          ApplyByPoint(block, masked, left, image, to);
+        if (job_.channels * sizeof(T) <= 16) {
+          Fetch(block, tile.IsPatch() && row + kPatchLeadRows < tile.rows ? kPatchLeadRows * row_blocks : 0, image, to,
+                tile);
         }
+        if (small_pixels && left >= kLanes && ApplyToSmallPixels(block, image, to)) continue;
+        ApplyByPoint(block, kTaps > 1 && (small_pixels || plan.coverage[b] != kInside), left, image, to);
       }
     }
   }
@@ -61,27 +60,36 @@ class ChannelsLastSampler {
     return plan.Reach(tile, 0).end * job_.channels + window_.last + 4 <= left;
   }
 
-  // Neighbouring points share cache lines, and a later output row will read the rows just below the windows.
-  HWY_INLINE void Fetch(const BlockType& block, const T* image, const T* to) const {
+  // Neighbouring points share cache lines. A later output row will read what the block `ahead` of this one does, or
+  // without one the rows just below the windows.
+  HWY_INLINE void Fetch(const BlockType& block, int64_t ahead, const T* image, const T* to, const Tile& tile) const {
     constexpr int64_t kSize = sizeof(T);
-    const int64_t below = window_.last + 2 * job_.in.size[0] * job_.channels;
-    for (const int64_t lane : {kLanes / 4, kLanes * 3 / 4}) {
-      Prefetch(image, (block.offset[lane] * job_.channels + below) * kSize);
-      Prefetch(to, kStreamLeadBytes + lane * job_.channels * kSize);
+    const int64_t below = window_.last + (ahead > 0 ? 0 : 2 * job_.in.size[0] * job_.channels);
+    const int64_t lead = tile.IsPatch() ? kOutputLeadRows * tile.pitch * job_.channels * kSize : kStreamLeadBytes;
+    for (int64_t lane = 0; lane < kLanes; lane += 4 * std::max<int64_t>(4 / kSize, 1)) {  // a line of four channels
+      PrefetchFar(AddressOf(image) + ((&block)[ahead].offset[lane] * job_.channels + below) * kSize);
+      Prefetch(to, lead + lane * job_.channels * kSize);
     }
   }
 
-  // Each point stores four elements, and the next overwrites those that are too many.
-  HWY_INLINE void ApplyToSmallPixels(const BlockType& block, const T* image, T* to) const {
+  // Each point but the last stores four elements, and the next overwrites those that are too many. Returns false if
+  // the block must be done again with masks.
+  HWY_INLINE bool ApplyToSmallPixels(const BlockType& block, const T* image, T* to) const {
     if constexpr (kBlendsSmallPixels) {
       const int64_t channels = job_.channels;
       HWY_ALIGN T values[4][kLanes];
+      NaNWatch<T> watch;
       ForEachOfFour([&](auto point) ORTOPS_INLINE_LAMBDA {
         const AcrossPixels<T, kRank, kTaps, decltype(point)::value> view(window_, image, block.offset, channels);
-        StoreNarrow(Blend<false>(view, block), values[point]);
+        StoreNarrow(watch(Blend<false>(view, block)), values[point]);
       });
-      for (int64_t i = 0; i < kLanes; ++i) std::memcpy(to + i * channels, values[i % 4] + i / 4 * 4, 4 * sizeof(T));
+      for (int64_t i = 0; i + 1 < kLanes; ++i) std::memcpy(to + i * channels, values[i % 4] + i / 4 * 4, 4 * sizeof(T));
+      for (int64_t c = 0; c < 4; ++c) {
+        if (c < channels) to[(kLanes - 1) * channels + c] = values[3][kLanes - 4 + c];
+      }
+      return !watch.SawNaN();
     }
+    return false;
   }
 
   // A point's last vector may spill into the `left` points of the row that remain, which overwrite it.

@@ -20,7 +20,10 @@ struct StorePixel {
   T* to;
   int64_t room;  // the last vector may spill this far, into points that are stored later
 
-  HWY_INLINE void operator()(int64_t c, Vec<RealFor<T>> value) const { StoreNarrow(value, to + c, room - c); }
+  HWY_INLINE void operator()(int64_t c, Vec<RealFor<T>> value) const {
+    Prefetch(to + c, 2 * kStreamLeadBytes);
+    StoreNarrow(value, to + c, room - c);
+  }
 };
 
 template <class Real>

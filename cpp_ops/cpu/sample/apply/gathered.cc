@@ -37,6 +37,11 @@ HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* cha
   }
 }
 
+template <class BlockType>
+HWY_INLINE bool HasNoTap(const BlockType& block) {
+  return hn::AllFalse(Tag<int32_t>(), hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap)));
+}
+
 // One channel of one item.
 template <class T, int kRank, int kTaps>
 class Pass {
@@ -108,7 +113,10 @@ class Pass {
       const auto apply = [&](const BlockType& block, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
         if constexpr (kDensity != Density::kNone) FetchForBlock<kDensity>(hints, block, channel, epilogue.to);
         if constexpr (kTaps == 1) {
-          if (points == kLanes) return CopyGathered(channel, block.offset, epilogue.to, block.is_tap);
+          if (points == kLanes) {
+            if (HasNoTap(block)) return static_cast<void>(std::memset(epilogue.to, 0, kLanes * sizeof(T)));
+            return CopyGathered(channel, block.offset, epilogue.to, block.is_tap);
+          }
           for (int64_t i = 0; i < points; ++i) epilogue.to[i] = block.is_tap[i] != 0 ? channel[block.offset[i]] : T{0};
         } else {
           for (int64_t lane = 0; lane < kLanes && lane < points; lane += kLanesOf<Real>) {

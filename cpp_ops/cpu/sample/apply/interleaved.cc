@@ -49,9 +49,7 @@ HWY_INLINE bool FillPack(const SampleJob& job, const Item& item, const PlanType&
   for (int64_t row = 0; several && row < tile.rows; ++row) fill({0, job.in.pixels}, row);
   if (several || pack.HoldsAll(image)) return true;
   constexpr int64_t kUnit = kLanesOf<uint8_t>;  // whole vectors of any type
-  const PixelRange reach = plan.Reach(tile, window_span);
-  const int64_t end = std::min(DivideUp(reach.end, kUnit) * kUnit, job.in.pixels);
-  return pack.Extend(item, image, {reach.begin / kUnit * kUnit, end}, fill);
+  return pack.Extend(item, image, plan.Reach(tile, window_span).InUnits(kUnit, job.in.pixels), fill);
 }
 
 // In the first plane: the rest of the image, or else the next one.

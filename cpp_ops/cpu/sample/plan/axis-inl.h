@@ -31,6 +31,11 @@ class AxisRules {
     V slope[kTaps];
   };
 
+  struct LinearWindow {
+    hn::Vec<hn::Rebind<int32_t, Tag<Coord>>> start;
+    V weight[2];
+  };
+
   AxisRules() = default;
   AxisRules(int64_t length, Sampling sampling)
       : last_(static_cast<Coord>(length - 1)),
@@ -56,7 +61,7 @@ class AxisRules {
   // The nearest pixel. Under zeros padding it may be outside, and then it is any number that is.
   template <Padding kPadding>
   HWY_INLINE auto Nearest(V x) const {
-    if constexpr (std::is_same_v<Coord, float> && HWY_TARGET == HWY_AVX2) {
+    if constexpr (std::is_same_v<Coord, float> && kLanes > 4) {
       return RoundOrLowest(Pad<kPadding>(x));
     } else {
       return ToInts(hn::Round(kPadding == Padding::kZeros ? Limit(x, Splat(-1), Splat(last_ + 1)) : Pad<kPadding>(x)));
@@ -75,20 +80,33 @@ class AxisRules {
   // The linear window of any coordinate, without slopes. It takes no branch, because scattered points would
   // mispredict one that asks whether all of them are inside.
   template <Padding kPadding>
-  HWY_INLINE Window Linear(V x) const {
+  HWY_INLINE LinearWindow Linear(V x) const {
     const V last_start = Splat(std::max<Coord>(last_start_, 0));
     if constexpr (kPadding == Padding::kZeros) {
       x = AtLeast(x, Splat(-2));
       const V start = hn::Floor(hn::Min(hn::Max(x, Splat(0)), last_start));
       const V t = hn::Sub(x, start);
       const V second = hn::Min(t, Before(second_end_, t));
-      return {start, {NoTapIfNegative(hn::Min(hn::Add(t, Splat(1)), Before(1, t))), NoTapIfNegative(second)}, {}};
+      return {ToInts(start), {NoTapIfNegative(hn::Min(hn::Add(t, Splat(1)), Before(1, t))), NoTapIfNegative(second)}};
     } else {
       x = Pad<kPadding>(x);
       const V start = hn::Min(hn::Floor(x), last_start);
       const V t = hn::Sub(x, start);
-      return {start, {Before(1, t), hn::Or(t, Splat(missing_second_))}, {}};
+      return {ToInts(start), {Before(1, t), hn::Or(t, Splat(missing_second_))}};
     }
+  }
+
+  // From +0.0 up to, but not at, the last pixel. As unsigned bits, negative numbers and NaN lie beyond.
+  HWY_INLINE Mask Within(V x) const {
+    const hn::RebindToUnsigned<Tag<Coord>> bits;
+    return hn::RebindMask(Tag<Coord>(), hn::Lt(hn::BitCast(bits, x), hn::BitCast(bits, Splat(last_))));
+  }
+
+  // What Linear gives for those, unless it reflects.
+  static HWY_INLINE LinearWindow LinearWithin(V x) {
+    const auto start = ToInts(x);
+    const V t = hn::Sub(x, hn::ConvertTo(Tag<Coord>(), start));
+    return {start, {hn::Sub(Splat(1), t), t}};
   }
 
   HWY_INLINE Position Clip(const Position& at) const { return Split(Limit(at.x, Splat(low_), Splat(high_)), at.gain); }

@@ -72,18 +72,17 @@ class Planner {
   HWY_INLINE void PlanNearest(const V (&pixel)[kRank], int64_t lane, BlockType& block) const {
     const hn::RebindToUnsigned<Ints> naturals;
     hn::Vec<Ints> index[kRank];
-    auto inside = hn::Set(kInts, -1);
+    auto inside = hn::SetMask(naturals, true);
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
       index[k] = axes_[k].template Nearest<kPadding>(pixel[k]);
       if constexpr (kPadding == Padding::kZeros) {
         const auto natural = hn::BitCast(naturals, index[k]);  // a negative index turns huge
-        const auto fits = hn::Eq(hn::Min(natural, hn::Set(naturals, size_[k] - 1)), natural);
-        inside = hn::And(inside, hn::BitCast(kInts, hn::VecFromMask(naturals, fits)));
+        inside = hn::And(inside, hn::Lt(natural, hn::Set(naturals, size_[k])));
       }
     }
-    hn::Store(hn::And(PixelNumber(index), inside), kInts, block.offset + lane);
-    hn::Store(inside, kInts, block.is_tap + lane);
+    hn::Store(hn::IfThenElseZero(hn::RebindMask(kInts, inside), PixelNumber(index)), kInts, block.offset + lane);
+    hn::Store(hn::VecFromMask(kInts, hn::RebindMask(kInts, inside)), kInts, block.is_tap + lane);
   }
 
   template <Padding kPadding, bool kSlopes>
@@ -92,7 +91,9 @@ class Planner {
     HWY_UNROLL(3)
     for (int k = 0; k < kRank; ++k) {
       if constexpr (kLinear && !kSlopes) {
-        start[k] = KeepWindow<false>(axes_[k].template Linear<kPadding>(pixel[k]), k, lane, block, slopes);
+        const auto window = axes_[k].template Linear<kPadding>(pixel[k]);
+        for (int tap = 0; tap < kTaps; ++tap) Keep(window.weight[tap], block.weight[k][tap] + lane);
+        start[k] = window.start;
       } else {
         const auto at = axes_[k].template Locate<kPadding == Padding::kReflection>(pixel[k]);
         if constexpr (kSlopes) Keep(axes_[k].Gain(at), slopes->gain[k] + lane);
@@ -145,6 +146,12 @@ HWY_NOINLINE void MakePlan(const Sampler& sampler, const Tile& tile, Plan<Real, 
     }
   }
   CoordinateRun<Coord, kRank> run(sampler, tile);
+  if constexpr (std::is_same_v<Coord, float> && kTaps <= 2) {
+    if (slopes == nullptr && sampler.source.kind == SourceKind::kAffine && tile.IsPatch()) {
+      return planner.template PlanRows<false>(run.template AffineRows<kPatchRows>(tile), tile.rows,
+                                              DivideUp(tile.columns, kLanes), plan.blocks);
+    }
+  }
   int64_t planned = 0;  // blocks
   int64_t filled = 0;
   const auto plan_filled = [&]() HWY_ATTR {

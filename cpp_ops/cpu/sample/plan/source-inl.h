@@ -35,7 +35,23 @@ struct PixelMapper {
 // Lane i of value[k] is from[i * kRank + k].
 template <class Coord, int kRank>
 HWY_INLINE void LoadPoints(const Coord* from, Vec<Coord> (&value)[kRank]) {
-  if constexpr (kRank == 3) {
+  if constexpr (kRank == 3 && std::is_same_v<Coord, float> && HWY_TARGET == HWY_AVX3) {
+    // Two permutes for each component, where Highway takes seven instructions.
+    const Tag<Coord> d;
+    const hn::RebindToSigned<Tag<Coord>> ints;
+    const Vec<Coord> parts[] = {hn::LoadU(d, from), hn::LoadU(d, from + kLanes), hn::LoadU(d, from + 2 * kLanes)};
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      HWY_ALIGN static constexpr int32_t kPlaces[3][2][16] = {
+          {{0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 17, 20, 23, 26, 29}},
+          {{1, 4, 7, 10, 13, 16, 19, 22, 25, 28, 31}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 18, 21, 24, 27, 30}},
+          {{2, 5, 8, 11, 14, 17, 20, 23, 26, 29}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 19, 22, 25, 28, 31}}};
+      const auto places = [&](int i)
+                              ORTOPS_INLINE_LAMBDA { return hn::IndicesFromVec(d, hn::Load(ints, kPlaces[k][i])); };
+      value[k] =
+          hn::TwoTablesLookupLanes(d, hn::TwoTablesLookupLanes(d, parts[0], parts[1], places(0)), parts[2], places(1));
+    }
+  } else if constexpr (kRank == 3) {
     hn::LoadInterleaved3(Tag<Coord>(), from, value[0], value[1], value[2]);
   } else if constexpr (std::is_same_v<Coord, float> && HWY_TARGET == HWY_AVX2) {
     // Loading halves into their places saves two slow shuffles across the vector.
@@ -67,6 +83,11 @@ class GridInPlace {
     for (int k = 0; k < kRank; ++k) maps_[k] = PixelMapper<float, kRank>(source.to_pixel[k]);
   }
 
+  // Prefetches for `next`, and not for the tile on the right.
+  GridInPlace(const Source& source, const Tile& tile, const Tile& next) : GridInPlace(source, tile) {
+    next_tile_ = 4 * (RowStart(source, next, 0) - RowStart(source, tile, 0));
+  }
+
   HWY_INLINE void Load(int64_t row, int64_t point, Vec<float> (&pixel)[kRank]) const {
     const float* from = first_ + row * pitch_ + point * kRank;
     for (int64_t byte = 0; byte < kRank * kLanes * 4; byte += kCacheLine) Prefetch(from, next_tile_ + byte);
@@ -86,11 +107,11 @@ class GridInPlace {
 };
 
 // Any source, through a buffer.
-template <class Coord, int kRank>
+template <class Coord, int kRank, int64_t kPoints = kRunPoints>
 class CoordinateRun {
  public:
   CoordinateRun(const Sampler& sampler, const Tile& tile)
-      : sampler_(sampler), source_(sampler.source), next_tile_(tile.columns) {
+      : sampler_(sampler), source_(sampler.source), next_tile_(tile.columns * source_.point_stride) {
     const bool reversed = source_.component_offset[0] != 0;
     for (int slot = 0; slot < kRank; ++slot) {
       const int k = reversed ? kRank - 1 - slot : slot;
@@ -107,16 +128,50 @@ class CoordinateRun {
     if (source_.kind == SourceKind::kAffine || source_.kind == SourceKind::kPerspective) FoldMatrix();
   }
 
-  // What was filled, as a single row.
+  void PrefetchAhead(int64_t elements) { next_tile_ = elements; }
+
+  // What was filled, as rows that start `pitch` apart.
   struct Filled {
     const CoordinateRun& run;
+    int64_t pitch = 0;
 
-    HWY_INLINE void Load(int64_t /*row*/, int64_t point, Vec<Coord> (&pixel)[kRank]) const {
-      for (int k = 0; k < kRank; ++k) pixel[k] = hn::Load(Tag<Coord>(), run.pixel_[k] + point);
+    HWY_INLINE void Load(int64_t row, int64_t point, Vec<Coord> (&pixel)[kRank]) const {
+      for (int k = 0; k < kRank; ++k) pixel[k] = hn::Load(Tag<Coord>(), run.pixel_[k] + row * pitch + point);
     }
   };
 
-  // Fills the positions from `at`, a multiple of kLanes, up to at most kRunPoints. The lanes that complete the
+  // What Fill would give for an affine matrix, without the buffer.
+  template <int kRows>
+  struct Stepped {
+    HWY_ALIGN Coord column[std::max(kStripColumns, 2 * kPatchColumns)];
+    Coord slope[kRank], start[kRows][kRank];
+
+    HWY_INLINE void Load(int64_t row, int64_t point, Vec<Coord> (&pixel)[kRank]) const {
+      const Vec<Coord> columns = hn::Load(kTag, column + point);
+      for (int k = 0; k < kRank; ++k)
+        pixel[k] = hn::MulAdd(columns, hn::Set(kTag, slope[k]), hn::Set(kTag, start[row][k]));
+    }
+  };
+
+  // The tile is a patch or a strip of at most kRows.
+  template <int kRows>
+  Stepped<kRows> AffineRows(const Tile& tile) const {
+    Stepped<kRows> rows;
+    for (int k = 0; k < kRank; ++k) rows.slope[k] = static_cast<Coord>(linear_[k][0]);
+    ForEachRowPiece(
+        tile.first, 1, 0, [&](int64_t /*at*/, int64_t x, int64_t y, int64_t z, int64_t /*length*/) HWY_ATTR {
+          for (int64_t i = 0; i < tile.columns; i += kStep) {
+            hn::Store(hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x + i - Middle()))), kTag, rows.column + i);
+          }
+          for (int64_t row = 0; row < tile.rows; ++row) {
+            for (int k = 0; k < kRank; ++k) rows.start[row][k] = static_cast<Coord>(AtMiddle(k, y, z));
+            if (++y == sampler_.out.size[1]) y = 0, ++z;
+          }
+        });
+    return rows;
+  }
+
+  // Fills the positions from `at`, a multiple of kLanes, up to at most kPoints. The lanes that complete the
   // last block repeat the last point.
   HWY_NOINLINE void Fill(int64_t first, int64_t count, int64_t at) {
     const int64_t start = n_ * source_.batch_stride + first * source_.point_stride;
@@ -204,20 +259,25 @@ class CoordinateRun {
     }
   }
 
+  // Counting from the middle column keeps the two terms small where a zoom makes them cancel.
+  HWY_INLINE int64_t Middle() const { return sampler_.out.size[0] / 2; }
+
+  HWY_INLINE double AtMiddle(int j, int64_t y, int64_t z) const {
+    const double slice = kRank == 3 ? linear_[j][2] * static_cast<double>(z) : 0;
+    return linear_[j][0] * static_cast<double>(Middle()) + linear_[j][1] * static_cast<double>(y) + slice +
+           linear_[j][kRank];
+  }
+
   template <int kRows>
   HWY_INLINE void FillLinear(int64_t first, int64_t count, int64_t position) {
     ForEachRowPiece(first, count, position, [&](int64_t at, int64_t x, int64_t y, int64_t z, int64_t length) HWY_ATTR {
-      // Counting from the middle column keeps the two terms small where a zoom makes them cancel.
-      const int64_t middle = sampler_.out.size[0] / 2;
       V slope[kRows];
       V start[kRows];
       for (int j = 0; j < kRows; ++j) {
-        const double slice = kRank == 3 ? linear_[j][2] * static_cast<double>(z) : 0;
         slope[j] = Splat(linear_[j][0]);
-        start[j] = Splat(linear_[j][0] * static_cast<double>(middle) + linear_[j][1] * static_cast<double>(y) + slice +
-                         linear_[j][kRank]);
+        start[j] = Splat(AtMiddle(j, y, z));
       }
-      V column = hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x - middle)));
+      V column = hn::Add(hn::Iota(kTag, 0), Splat(static_cast<double>(x - Middle())));
       for (int64_t i = at; i < at + length; i += kStep, column = hn::Add(column, Splat(kStep))) {
         for (int j = 0; j < kRows; ++j) hn::StoreU(hn::MulAdd(column, slope[j], start[j]), kTag, pixel_[j] + i);
       }
@@ -257,7 +317,7 @@ class CoordinateRun {
     const int64_t reach = planar ? (kRank - 1) * sampler_.out.pixels + padded : padded * kRank;
     const DataType native = sizeof(Coord) == 4 ? DataType::kFloat32 : DataType::kFloat64;
     const Coord* from = staged_;
-    int64_t plane_stride = kRunPoints + kLanes;
+    int64_t plane_stride = kPoints + kLanes;
     if (source_.type == native && start + reach <= elements) {
       from = static_cast<const Coord*>(tensor) + start;
       plane_stride = sampler_.out.pixels;
@@ -266,7 +326,7 @@ class CoordinateRun {
     }
     const int64_t stride = source_.point_stride;
     const auto size = static_cast<int64_t>(SizeOf(source_.type));
-    const intptr_t ahead = AddressOf(tensor) + (start + next_tile_ * stride) * size;
+    const intptr_t ahead = AddressOf(tensor) + (start + next_tile_) * size;
     const int64_t ahead_stride = (planar ? sampler_.out.pixels : kStep) * size;
     Map maps[kRank];
     Coord* to[kRank];
@@ -294,7 +354,7 @@ class CoordinateRun {
   HWY_NOINLINE void Stage(const void* tensor, int64_t start, int64_t count) {
     const int64_t stride = source_.point_stride;
     for (int64_t plane = 0; plane < kRank / stride; ++plane) {
-      Coord* to = staged_ + plane * (kRunPoints + kLanes);
+      Coord* to = staged_ + plane * (kPoints + kLanes);
       ReadRow(tensor, source_.type, start + plane * sampler_.out.pixels, count * stride, to);
       std::fill_n(to + count * stride, kLanes * stride, Coord{0});
     }
@@ -310,13 +370,13 @@ class CoordinateRun {
     }
   }
 
-  HWY_ALIGN Coord pixel_[kRank + 1][kRunPoints + kLanes];  // the extra row is the perspective divisor
-  HWY_ALIGN Coord staged_[kRank * (kRunPoints + kLanes)];
+  HWY_ALIGN Coord pixel_[kRank + 1][kPoints + kLanes];  // the extra row is the perspective divisor
+  HWY_ALIGN Coord staged_[kRank * (kPoints + kLanes)];
   double linear_[kRank + 1][kRank + 1];  // from (x, y, z, 1) of the output
   Slot slots_[kRank];
   const Sampler& sampler_;
   const Source& source_;
-  int64_t next_tile_;  // points ahead, where fields are prefetched
+  int64_t next_tile_;  // elements ahead, where fields are prefetched
   int64_t n_ = 0;
 };
 

@@ -1,0 +1,189 @@
+// Samples a planar image linearly in squares of 4×4 points, on AVX-512. Under a smooth warp at any angle, their windows
+// lie within 8×8 pixels, so eight loads and four permutes replace a load for each row of each window.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/squares/squares.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpp_ops/cpu/sample/apply/apply-inl.h"
+#include "cpp_ops/cpu/sample/apply/blend-inl.h"
+#include "cpp_ops/cpu/sample/squares/plan-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX3
+namespace {
+
+// One channel of one strip.
+template <class T, int kRank>
+class Pass {
+ public:
+  using Group = SquareGroup<kRank>;
+  using PlanType = StripPlan<kRank>;
+
+  // Prefetches the output of `next`.
+  static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next) {
+    const Tile strip = plan.strip;
+    const Pass pass(job, ChannelOf<T>(job, strip.n, c));
+    T* to = static_cast<T*>(job.output) + job.out.At(strip.n, c, strip.first);
+    const int64_t to_next = job.out.At(next.n - strip.n, 0, next.first - strip.first);
+    const int64_t lead = plan.lead;
+    const Group* group = plan.groups;
+    for (int64_t left = strip.columns; left > 0; left -= kLanes, to += kLanes, ++group) {
+      V values[4];
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < 4; ++i) {
+        pass.FetchAhead(*group, i, lead);
+        PrefetchFar(AddressOf(to) + (to_next + i * strip.pitch) * kSize);
+        values[i] = pass.Sample(*group, i);
+      }
+      TransposeFours(values);
+      HWY_UNROLL(4)
+      for (int64_t row = 0; row < 4; ++row) {
+        if (row < strip.rows) StoreNarrow(values[row], to + row * strip.pitch, left);
+      }
+    }
+  }
+
+ private:
+  using V = Vec<float>;
+  using Ints = Vec<int32_t>;
+  using BlockType = Block<float, kRank, 2>;
+  static constexpr Tag<float> kFloats{};
+  static constexpr Tag<int32_t> kInts{};
+  static constexpr StoredTag<T, float> kStored{};
+  static constexpr int64_t kSize = sizeof(T);
+
+  Pass(const SampleJob& job, const T* channel)
+      : job_(job), channel_(channel), width_(job.in.size[0]), slice_(job.in.size[0] * job.in.size[1]) {}
+
+  // The squares that share a cache line take turns at its rows.
+  HWY_INLINE void FetchAhead(const Group& group, int64_t square, int64_t lead) const {
+    int64_t first = group.corner[4 * square] + lead;
+    if constexpr (kRank == 3) first += group.last_slice[4 * square] * slice_;
+    PrefetchFar(AddressOf(channel_) + (first + square * width_) * kSize);
+    if constexpr (kSize > 1) PrefetchFar(AddressOf(channel_) + (first + (square ^ 2) * width_) * kSize);
+  }
+
+  HWY_INLINE V LoadRows(const T* first, int64_t row) const {
+    const hn::Half<StoredTag<T, float>> half;
+    const auto* from = reinterpret_cast<const Stored<T>*>(first + row * width_);
+    return WidenLanes<T, float>(hn::Combine(kStored, hn::LoadU(half, from + 2 * width_), hn::LoadU(half, from)));
+  }
+
+  // The windows' pixels in one slice.
+  HWY_INLINE void LookUp(const T* corner, const Group& group, int64_t square, V (&pixels)[2][2]) const {
+    const auto starts_odd = hn::LoadMaskBits(kFloats, reinterpret_cast<const uint8_t*>(group.starts_odd + square));
+    const Ints in_odd = hn::Load(kInts, group.blocks[square].offset);
+    const Ints in_even = hn::MaskedAddOr(in_odd, hn::RebindMask(kInts, starts_odd), in_odd, hn::Set(kInts, 8));
+    const V table[] = {LoadRows(corner, 0), LoadRows(corner, 4), LoadRows(corner, 1), LoadRows(corner, 5)};
+    HWY_UNROLL(2)
+    for (int k = 0; k < 2; ++k) {
+      const auto at = [&](Ints first) ORTOPS_INLINE_LAMBDA {
+        return hn::IndicesFromVec(kFloats, hn::Add(first, hn::Set(kInts, k)));
+      };
+      const V even = hn::TwoTablesLookupLanes(table[0], table[1], at(in_even));
+      const V odd = hn::TwoTablesLookupLanes(table[2], table[3], at(in_odd));
+      pixels[0][k] = hn::IfThenElse(starts_odd, odd, even);
+      pixels[1][k] = hn::IfThenElse(starts_odd, even, odd);
+    }
+  }
+
+  // Blend's sums down the columns, in its order.
+  template <bool kMasked>
+  static HWY_INLINE void SumAlong(int axis, const BlockType& block, const V (&pixels)[2][2], V (&sums)[2]) {
+    const V near = hn::Load(kFloats, block.weight[axis][0]);
+    const V far = hn::Load(kFloats, block.weight[axis][1]);
+    for (int k = 0; k < 2; ++k) {
+      sums[k] =
+          hn::MulAdd(far, OnlyTaps<kMasked>(far, pixels[1][k]), hn::Mul(near, OnlyTaps<kMasked>(near, pixels[0][k])));
+    }
+  }
+
+  template <bool kMasked>
+  HWY_INLINE V FromTable(const Group& group, int64_t square) const {
+    const BlockType& block = group.blocks[square];
+    const T* corner = channel_ + group.corner[4 * square];
+    V pixels[2][2];
+    V columns[2];
+    LookUp(corner, group, square, pixels);
+    SumAlong<kMasked>(1, block, pixels, columns);
+    if constexpr (kRank == 3) {
+      // Every point looks into every slice of the table, and keeps its own.
+      V slices[2][2];
+      for (auto& slice : slices) std::copy_n(columns, 2, slice);
+      const Ints first = hn::Load(kInts, group.slice[square]);
+      for (int32_t z = 1; z < group.last_slice[4 * square] + 2; ++z) {
+        LookUp(corner + z * slice_, group, square, pixels);
+        SumAlong<kMasked>(1, block, pixels, columns);
+        for (int tap = 0; tap < 2; ++tap) {
+          const auto own = hn::RebindMask(kFloats, hn::Eq(first, hn::Set(kInts, z - tap)));
+          for (int k = 0; k < 2; ++k) slices[tap][k] = hn::IfThenElse(own, columns[k], slices[tap][k]);
+        }
+      }
+      SumAlong<kMasked>(2, block, slices, columns);
+    }
+    return BlendColumns<kMasked>(PlainLanes(), block, columns);
+  }
+
+  struct PlainLanes {
+    static HWY_INLINE V Pick(const float* lanes) { return hn::Load(kFloats, lanes); }
+  };
+
+  template <bool kMasked>
+  static HWY_NOINLINE V Gathered(const SampleJob& job, const T* channel, const BlockType& block) {
+    const WindowSteps<kRank, 2> window(job.in, 1);
+    return Blend<kMasked>(AcrossPoints<T, kRank, 2>{window, channel, block.offset, 0}, block);
+  }
+
+  // See NaNWatch.
+  static HWY_NOINLINE V MaskNaN(const SampleJob& job, const T* channel, const Group& group, int64_t square, V value) {
+    const V masked = group.has_table[square] ? Pass(job, channel).FromTable<true>(group, square)
+                                             : Gathered<true>(job, channel, group.blocks[square]);
+    return hn::IfThenElse(hn::IsNaN(value), masked, value);
+  }
+
+  HWY_INLINE V Sample(const Group& group, int64_t square) const {
+    const BlockType& block = group.blocks[square];
+    const V value =
+        HWY_LIKELY(group.has_table[square]) ? FromTable<false>(group, square) : Gathered<false>(job_, channel_, block);
+    if constexpr (!std::is_integral_v<T>) {
+      if (HWY_UNLIKELY(!hn::AllFalse(kFloats, hn::IsNaN(value)))) return MaskNaN(job_, channel_, group, square, value);
+    }
+    return value;
+  }
+
+  const SampleJob& job_;
+  const T* channel_;
+  int64_t width_, slice_;  // in pixels
+};
+
+template <int kRank, class Apply>
+HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
+  const Strips strips(job);
+  ParallelRanges(host, strips.Count(), strips.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
+    Strips::Walk walk(strips, begin);
+    StripPlanner<kRank> planner(job, walk.Strip());
+    StripPlan<kRank> plan;
+    for (Tile strip = walk.Strip(), next = strip; begin < end; ++begin, strip = next) {
+      walk.Advance();
+      next = walk.Strip();
+      planner.Make(strip, next, plan);
+      for (int64_t c = 0; c < job.channels; ++c) apply(job, c, plan, next);
+    }
+  });
+}
+
+}  // namespace
+
+void RunSquares(const SampleJob& job, Host& host) {
+  VisitRank(job.rank, [&](auto rank) {
+    VisitInterpolated(job.type, [&](auto zero) {
+      if constexpr (sizeof(zero) <= 4) SampleStrips<rank()>(job, host, Pass<decltype(zero), rank()>::Apply);
+    });
+  });
+}
+#endif
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,198 @@
+// The strategies that rest on regular points or narrow data, and the packs of gradients, regions and tiny volumes.
+#include <algorithm>
+#include <cmath>
+
+#include "tests/native/check.h"
+#include "tests/native/harness/units.h"
+#include "tests/native/strategies.h"
+
+namespace ortops::testing {
+namespace {
+
+using cpu::Strategy;
+
+constexpr DataType kFloat = DataType::kFloat32;
+constexpr DataType kByte = DataType::kUint8;
+constexpr int64_t kWidestVector = 16;
+
+// CheckEverywhere, for a case that must reach the strategy on AVX-512.
+void CheckThrough(Strategy strategy, const Case& call, bool chosen = false) {
+  SetContext(Describe(call));
+  Run(call, [&](const Job& job, Host& /*host*/) {
+    const auto strategies = StrategiesFor(job, {"", kWidestVector, nullptr, nullptr});
+    const auto found = std::find(strategies.begin(), strategies.end(), strategy);
+    Check(chosen ? found == strategies.begin() : found != strategies.end(), "it does not reach " + NameOf(strategy));
+  });
+  CheckEverywhere(call);
+}
+
+Recipe Sampler(const char* name, DataType type, const char* mode, bool channels_last, uint64_t seed) {
+  Recipe recipe = RecipeFor(name, {type, kFloat}, seed);
+  recipe.attributes["mode"] = std::string(mode);
+  recipe.attributes["channels_last"] = static_cast<int64_t>(channels_last);
+  recipe.batch = 2;
+  return recipe;
+}
+
+// A wild matrix would go to the scalar kernels.
+void SetPattern(Recipe& recipe, Pattern pattern) {
+  recipe.pattern = pattern == Pattern::kWild && recipe.Is("MatrixWarp") ? Pattern::kFar : pattern;
+}
+
+// Strips that end inside a square and past one, at all the image's edges, with squares that no table holds.
+ORTOPS_TEST(Squares) {
+  const char* names[] = {"GridSample", "MatrixWarp", "FieldWarp"};
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kRotated, Pattern::kTies};
+  for (uint64_t seed = 0; seed < Scaled(90); ++seed) {
+    Choices choices(seed + 1);
+    const DataType type = choices.Pick({kFloat, kFloat, kByte, DataType::kFloat16, DataType::kBFloat16});
+    Recipe recipe = Sampler(names[seed % 3], type, "linear", false, seed);
+    SetPattern(recipe, patterns[seed % 5]);
+    recipe.non_finite_pixels = choices.OneIn(3);
+    recipe.channels = choices.Between(1, 2);
+    recipe.in = recipe.out = seed % 2 == 0 ? Shape{choices.Between(33, 40), choices.Pick<int64_t>({48, 131, 150})}
+                                           : Shape{choices.Between(2, 6), choices.Between(8, 11), 49};
+    if (choices.OneIn(4)) recipe.in.back() = choices.Between(8, 60);
+    CheckThrough(Strategy::kSquares, Build(recipe));
+  }
+}
+
+Recipe Frame(const char* name, uint64_t seed) {
+  Choices choices(seed + 1);
+  const bool cubic = seed / 2 % 2 == 1;
+  Recipe recipe = Sampler(name, kByte, cubic ? "cubic" : "linear", true, seed);
+  recipe.channels = 3 + static_cast<int64_t>(seed % 2);
+  recipe.in = {(cubic ? 4 : 2) + choices.Pick<int64_t>({0, 1, 30}), cubic ? 512 : 256};
+  if (choices.OneIn(3)) std::swap(recipe.in[0], recipe.in[1]);
+  recipe.out = {9, choices.Pick<int64_t>({5, 64, 141})};
+  return recipe;
+}
+
+// On the shortest axes that take it. The tolerance shrinks with the largest pixel, so some images are dark.
+ORTOPS_TEST(FixedPointKeepsTheTolerance) {
+  const char* names[] = {"GridSample", "MatrixWarp", "FieldWarp"};
+  const Pattern patterns[] = {Pattern::kRandom, Pattern::kRotated, Pattern::kWild, Pattern::kSmooth, Pattern::kInside};
+  for (uint64_t seed = 0; seed < Scaled(60); ++seed) {
+    Recipe recipe = Frame(names[seed % 3], seed);
+    SetPattern(recipe, patterns[seed % 5]);
+    Case call = Build(recipe);
+    const int brightest = Choices(seed).Pick({0, 1, 255});
+    for (uint8_t& pixel : call.inputs[0].bytes) pixel = brightest == 0 ? pixel : pixel % 2 * brightest;
+    CheckThrough(Strategy::kFixedPoint, call, true);
+  }
+}
+
+ORTOPS_TEST(FixedPointKeepsWholePixelsAndConstants) {
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    Recipe recipe = Frame("MatrixWarp", seed);
+    recipe.attributes["units"] = std::string("pixels");
+    recipe.attributes["padding_mode"] = std::string("border");
+    recipe.shared = Shared::kNeither;
+    recipe.out = recipe.in;
+    Case call = Build(recipe);
+    call.inputs[1] = Zeros(kFloat, {1, 2, 3});
+    for (const int64_t at : {0, 4}) call.inputs[1].Set(at, 1);
+    for (const bool constant : {false, true}) {
+      ForEachTarget(call, [&](const cpu::Target& target) {
+        Check(Run(call, target.run)[0].bytes == call.inputs[0].bytes, constant ? "a constant moved" : "a pixel moved");
+      });
+      std::fill(call.inputs[0].bytes.begin(), call.inputs[0].bytes.end(), seed < 4 ? 255 : 77);
+      for (int64_t at = 0; at < 6; ++at) call.inputs[1].Set(at, std::sin(static_cast<double>(at + seed)));
+    }
+  }
+}
+
+// A shift by half a pixel makes every odd sum of two neighbours a tie.
+ORTOPS_TEST(FixedPointRoundsTiesToEven) {
+  Recipe recipe = Frame("MatrixWarp", 0);
+  recipe.attributes["units"] = std::string("pixels");
+  Case call = Build(recipe);
+  call.inputs[1] = Zeros(kFloat, {1, 2, 3});
+  for (const int64_t at : {0, 4}) call.inputs[1].Set(at, 1);
+  call.inputs[1].Set(2, 0.5);
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    Report(CompareBits(Run(call, target.run), Run(call, Forced(target, Strategy::kScalar))));
+  });
+}
+
+// Windows in either order of their points, as WindowSample and as grids with one for each image or each row. They hang
+// over every edge, and in the grids one point in some is out of place.
+ORTOPS_TEST(Stencils) {
+  for (uint64_t seed = 0; seed < Scaled(90); ++seed) {
+    Choices choices(seed + 1);
+    const bool grid = seed % 3 > 0;
+    const DataType type = choices.Pick({kFloat, kFloat, DataType::kFloat16, DataType::kBFloat16});
+    Recipe recipe = Sampler(grid ? "GridSample" : "WindowSample", type, "linear", false, seed);
+    recipe.attributes["padding_mode"] = std::string("zeros");
+    if (grid) recipe.attributes["planar_grid"] = int64_t{0};
+    const Shape box = choices.Pick<Shape>({{9, 9}, {7, 7}, {4, 4}, {16, 16}, {3, 11}});
+    const int64_t points = Product(box);
+    recipe.batch = seed % 3 == 1 ? 23 : 2;
+    recipe.channels = choices.Between(1, 3);
+    recipe.non_finite_pixels = choices.OneIn(4);
+    recipe.in = choices.Pick<Shape>({{27, 65}, {17, 33}, {5, 33}, {33, 2}});
+    recipe.out = seed % 3 == 1 ? box : Shape{17, points};
+    Case call = Build(recipe);
+    const UnitSystem units(call);
+    const bool by_rows = choices.OneIn(2);
+    Array& positions = call.inputs[1];
+    for (int64_t run = 0; run < positions.Count() / 2 / (grid ? points : 1); ++run) {
+      for (int k = 0; k < 2; ++k) {
+        const int64_t length = recipe.in[1 - k];
+        double corner = run == 0 ? 0.25 : choices.Uniform(-18, static_cast<double>(length) + 2);
+        if (choices.OneIn(6)) corner = std::round(corner);
+        if (run > 0 && choices.OneIn(20)) corner = choices.Pick({1e30, -1e9, std::nan("")});
+        if (!grid) positions.Set(2 * run + k, units.FromPixel(corner, length));
+        for (int64_t p = 0; p < points; ++p) {
+          const auto place = static_cast<double>((k == 0) == by_rows ? p % box[1] : p / box[1]);
+          const double slip = run > 0 && choices.OneIn(8 * points) ? 0.01 : 0;
+          if (grid) positions.Set(2 * (run * points + p) + k, units.FromPixel(corner + place + slip, length));
+          if (!grid) call.inputs[2].Set(2 * p + k, place / units.PixelsPerUnit(length));
+        }
+      }
+    }
+    CheckThrough(Strategy::kStencils, call, true);
+  }
+}
+
+ORTOPS_TEST(PacksOfHalfAVector) {
+  for (uint64_t seed = 0; seed < Scaled(24); ++seed) {
+    Recipe recipe = Sampler("GridSample", seed % 3 == 0 ? DataType::kFloat16 : kFloat, "linear", false, seed);
+    recipe.channels = 5 + static_cast<int64_t>(seed % 4);
+    recipe.in = seed % 5 < 3 ? Shape{21, 35} : Shape{5, 7, 11};
+    recipe.out = seed % 5 < 3 ? Shape{33, 71} : Shape{3, 9, 71};
+    CheckThrough(Strategy::kPacked, Build(recipe), true);
+  }
+}
+
+ORTOPS_TEST(PackedGradients) {
+  for (uint64_t seed = 0; seed < Scaled(24); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = RecipeFor("GridSampleGrad", {seed % 3 == 0 ? DataType::kBFloat16 : kFloat}, seed);
+    recipe.attributes["mode"] = std::string(seed % 4 == 0 ? "cubic" : "linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.wanted = {true, seed % 4 == 1};
+    recipe.batch = choices.Between(1, 2);
+    recipe.channels = choices.Pick<int64_t>({3, 6, 9, 17});
+    recipe.in = recipe.out = seed % 5 < 4 ? Shape{19, 57} : Shape{5, 4, 19};
+    CheckThrough(Strategy::kPacked, Build(recipe), true);
+  }
+}
+
+ORTOPS_TEST(PackedRegionsAndTinyVolumes) {
+  for (uint64_t seed = 0; seed < Scaled(32); ++seed) {
+    Choices choices(seed + 1);
+    const bool regions = seed % 2 == 0;
+    Recipe recipe =
+        RecipeFor(regions ? "RoiAlign" : "ResizeTrilinear", {seed % 3 == 0 ? DataType::kFloat16 : kFloat}, seed);
+    if (!regions) recipe.attributes["channels_last"] = int64_t{0};
+    recipe.batch = 2;
+    recipe.channels = choices.Pick<int64_t>({16, 19});
+    recipe.in = regions ? Shape{13, 19} : Shape{choices.Between(1, 5), 5, choices.Between(1, 7)};
+    recipe.out = regions ? Shape{9, 9} : Shape{choices.Between(1, 7), 9, choices.Between(1, 16)};
+    CheckThrough(Strategy::kPacked, Build(recipe), true);
+  }
+}
+
+}  // namespace
+}  // namespace ortops::testing
