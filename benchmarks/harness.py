@@ -122,7 +122,8 @@ def race(timers: Mapping[str, Timer], seconds: float) -> dict[str, float]:
     deadline = time.perf_counter() + seconds
     rounds = 0
     while rounds < _MIN_ROUNDS or time.perf_counter() < deadline:
-        for name, run in timers.items():
+        # Whichever of two builds goes second finds the runtime's code and the inputs in the caches.
+        for name, run in reversed(list(timers.items())) if "baseline" in timers and rounds % 2 else timers.items():
             best[name] = min(best[name], run(), run())
         rounds += 1
     return best
