@@ -48,7 +48,9 @@ def _flag(name: str) -> Attribute:
 
 _FLOAT_OVERLOADS = tuple(Overload({"T": data, **_FIXED_TYPES}) for data in FLOAT_TYPES)
 _SAMPLER_OVERLOADS = _sampler_overloads(IMAGE_TYPES + LABEL_TYPES)
-_BYTE_FIELD_OVERLOAD = Overload({"T": TensorProto.FLOAT, "G": TensorProto.UINT8, **_FIXED_TYPES})
+_BYTE_FIELD_OVERLOADS = tuple(
+    Overload({"T": data, "G": TensorProto.UINT8, **_FIXED_TYPES}) for data in (TensorProto.FLOAT, TensorProto.FLOAT16)
+)
 
 _ALIGN_CORNERS = _flag("align_corners")
 _CHANNELS_LAST = _flag("channels_last")
@@ -182,7 +184,7 @@ _TABLE = (
             _CHANNELS_LAST,
             _PLANAR_GRID,
         ),
-        (*_SAMPLER_OVERLOADS, _BYTE_FIELD_OVERLOAD),
+        (*_SAMPLER_OVERLOADS, *_BYTE_FIELD_OVERLOADS),
         samplers.field_warp,
     ),
     Operator(

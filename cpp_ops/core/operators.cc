@@ -18,7 +18,7 @@ Types CoordinateTypes(DataType image) {
 
 Types FieldTypes(DataType image) {
   Types types = CoordinateTypes(image);
-  if (image == kFloat32) types.push_back(DataType::kUint8);
+  if (image == kFloat32 || image == DataType::kFloat16) types.push_back(DataType::kUint8);
   return types;
 }
 

@@ -70,6 +70,18 @@ def test_nodes_in_the_order_that_the_float16_converter_leaves_are_understood():
     assert ours(optimized) == ["ResizeArgMax"]
 
 
+def test_the_float16_converter_after_a_colour_table(rng):
+    model = parse("""g (float[1, 3, 5, 5, 5] table, uint8[1, 1, 6, 7, 3] frame) => (float[1, 3, 1, 6, 7] y)
+        <float half = {127.5}, float one = {1}> { wide = Cast <to = 1> (frame)  scaled = Div (wide, half)
+        grid = Sub (scaled, one)  y = GridSample <align_corners = 1> (table, grid) }""")
+    optimized = ortops.optimize(model)
+    assert (ours(optimized), count(optimized, "Cast")) == (["FieldWarp"], 0)
+    feeds = random_feeds(model, frame=rng.integers(0, 256, (1, 1, 6, 7, 3), np.uint8))
+    narrowed, expected = convert_float_to_float16(optimized, keep_io_types=True), run_stock(model, feeds)
+    assert_equal_outputs(run_ours(narrowed, feeds), expected, np.finfo(np.float16).eps)
+    assert_equal_outputs(run_stock(ortops.restore(narrowed), feeds), expected, np.finfo(np.float16).eps)
+
+
 def test_narrowed_scales_pass_the_checker():
     onnx.checker.check_model(convert_float_to_float16(ortops.optimize(parse(NETWORK))), full_check=True)
 
