@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import threading
+import weakref
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     import onnxruntime
 
 _LIBRARY_NAME = {"win32": "ortops.dll", "darwin": "libortops.dylib"}.get(sys.platform, "libortops.so")
-_REGISTERED_MARK = "ortops.registered"
+# Not a mark in the options: the copy that `get_session_options` returns keeps their entries, and loses their operators.
+_registered_options: weakref.WeakSet[onnxruntime.SessionOptions] = weakref.WeakSet()
 _registration_lock = threading.Lock()
 
 
@@ -119,10 +121,7 @@ if hasattr(os, "register_at_fork"):
 
 def is_registered(options: onnxruntime.SessionOptions) -> bool:
     """Tells whether the options have been through `session_options`."""
-    try:
-        return bool(options.get_session_config_entry(_REGISTERED_MARK))
-    except RuntimeError:
-        return False
+    return options in _registered_options
 
 
 def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxruntime.SessionOptions:
@@ -139,5 +138,5 @@ def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxru
             # Registered directly, onnxruntime-extensions leaks memory for each options object.
             _library().OrtopsForwardNextRegistration(extensions.RegisterCustomOps)
         options.register_custom_ops_library(get_library_path())
-        options.add_session_config_entry(_REGISTERED_MARK, "1")
+        _registered_options.add(options)
     return options

@@ -109,6 +109,12 @@ def test_the_options_are_kept_and_serve_other_models(options, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_the_options_that_a_session_returns_serve_again(options):
+    assert_computes(ortops.InferenceSession(warp(), ortops.InferenceSession(warp(), options).get_session_options()))
+    copied = ortops.session_options(ortops.InferenceSession(warp(), options).get_session_options())
+    assert_computes(onnxruntime.InferenceSession(ortops.optimize(warp()).SerializeToString(), copied))
+
+
 def test_profiling_writes_one_file(options, tmp_path):
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
     session = ortops.InferenceSession(warp(), options)
