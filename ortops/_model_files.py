@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from pathlib import Path
 
 import onnx
@@ -36,20 +37,21 @@ def load_model(path: Path) -> ir.Model:
         for attribute in list(node.attributes.values()):
             if isinstance(attribute.value, ir.ExternalTensor):
                 node.attributes.add(ir.AttrTensor(attribute.name, weights.in_memory(attribute.value)))
-    model.meta[_WEIGHT_FILES] = set(weights.files.values())
+    model.meta[_WEIGHT_FILES] = weights.files
     return model
 
 
 def weight_files(model: ir.Model) -> set[Path]:
     """The files that a model from `load_model` read its weights from, with links resolved."""
-    return model.meta.get(_WEIGHT_FILES, set())
+    return set(model.meta.get(_WEIGHT_FILES, {}).values())
 
 
-def as_declared(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-    """Returns a tensor from `load_model` in the form that refers to its file when the model is saved."""
-    declared = tensor.meta.get(_AS_DECLARED, tensor)
-    declared.name = tensor.name
-    return declared
+def keep_locations(model: ir.Model) -> None:
+    """Makes a model from `load_model` refer to its weights as it did, when it is saved."""
+    for value in values_of(model.graph):
+        if (tensor := value.const_value) is not None:
+            value.const_value = tensor.meta.get(_AS_DECLARED, tensor)
+            value.const_value.name = tensor.name
 
 
 def needs_weight_file(model: ir.Model) -> bool:
@@ -62,6 +64,18 @@ def copy_weights(model: ir.Model, path: Path) -> None:
     """Gives the model a file of weights of its own, if it needs one."""
     if needs_weight_file(model):
         ir.external_data.unload_from_model(model, path.parent, path.name, size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES)
+
+
+def mirror_weights(model: ir.Model, folder: Path) -> None:
+    """Like `copy_weights`, but the weights keep their files' names and their places in them, if they have any."""
+    files: dict[str, Path] = model.meta.get(_WEIGHT_FILES, {})
+    if not files or any(".." in Path(location).parts for location in files):
+        copy_weights(model, folder / "weights")
+        return
+    for location, file in files.items():
+        (folder / location).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / location)
+    keep_locations(model)
 
 
 def parse(content: bytes, path: object) -> onnx.ModelProto:

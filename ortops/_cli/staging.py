@@ -20,7 +20,6 @@ from ortops._cli import signals
 from ortops._cli.errors import CommandError
 from ortops._numpy.bfloat16 import BFLOAT16
 from ortops.rewrite._graph import protos
-from ortops.rewrite._graph.nodes import values_of
 
 # Ends each file of weights that we write, after the last tensor. No other file of weights is ever replaced.
 _OUR_MARK = b"\nweights written by ortops\n"
@@ -105,9 +104,7 @@ class Staging:
 
     def write_model(self, model: ir.Model) -> Path:
         if self._keeps_weights:
-            for value in values_of(model.graph):
-                if value.const_value is not None:
-                    value.const_value = files.as_declared(value.const_value)
+            files.keep_locations(model)
         else:
             suffixes = itertools.chain([""], (f".{number}" for number in itertools.count(1)))
             paths = (self._output.with_name(f"{self._output.name}{suffix}.data") for suffix in suffixes)

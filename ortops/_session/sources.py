@@ -41,8 +41,9 @@ def written(model: ir.Model) -> Iterator[str | bytes]:
         yield protos.to_proto(model).SerializeToString()
         return
     with tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True) as folder:
-        _model_files.copy_weights(model, Path(folder, "weights"))
-        onnx.save(protos.to_proto(model), path := os.path.join(folder, "model.onnx"))
+        # A model that the options save, and files that they hold in memory, go by the weights' original names.
+        _model_files.mirror_weights(model, Path(folder))
+        onnx.save(protos.to_proto(model), path := os.path.join(folder, f"{Path(folder).name}.onnx"))
         yield path
 
 

@@ -28,7 +28,7 @@ def warp(weight=2):
 
 def saved(model, folder, external=True):
     folder.mkdir()
-    onnx.save(model, folder / "model.onnx", save_as_external_data=external, location="weights")
+    onnx.save(model, folder / "model.onnx", save_as_external_data=external, location="model.data")
     return folder / "model.onnx"
 
 
@@ -88,13 +88,35 @@ def test_a_model_that_fits_no_protobuf_goes_through_a_file(monkeypatch, options)
 
 def test_weights_behind_links_as_in_a_download_cache(tmp_path):
     blob = saved(warp(), tmp_path / "blobs")
-    (blob.parent / "weights").rename(blob.parent / "hash")
+    (blob.parent / "model.data").rename(blob.parent / "hash")
     (tmp_path / "snapshot").mkdir()
     (tmp_path / "snapshot/model.onnx").symlink_to(blob)
-    (tmp_path / "snapshot/weights").symlink_to(blob.parent / "hash")
+    (tmp_path / "snapshot/model.data").symlink_to(blob.parent / "hash")
     session = ortops.InferenceSession(tmp_path / "snapshot/model.onnx")
     assert session.report.having("fused")
     assert_computes(session)
+
+
+@pytest.mark.parametrize("location", ["parts/model.data", "../model/parts/model.data"])
+def test_weights_in_another_folder(location, tmp_path):
+    path = saved(warp(), tmp_path / "model")
+    (path.parent / "parts").mkdir()
+    (path.parent / "model.data").rename(path.parent / "parts/model.data")
+    model = onnx.load(path, load_external_data=False)
+    next(entry for entry in model.graph.initializer[0].external_data if entry.key == "location").value = location
+    onnx.save(model, path)
+    session = ortops.InferenceSession(path)
+    assert session.report.having("fused")
+    assert_computes(session)
+
+
+def test_a_model_that_the_options_save_finds_the_original_weights(options, tmp_path):
+    path = saved(warp(), tmp_path / "model")
+    options.optimized_model_filepath = str(path.with_name("saved.onnx"))
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # keeps `w`
+    ortops.InferenceSession(path, options)
+    assert runs_ours(options)
+    assert_computes(ortops.InferenceSession(options.optimized_model_filepath))
 
 
 def test_the_options_are_kept_and_serve_other_models(options, tmp_path, capfd):
@@ -194,7 +216,7 @@ def test_a_model_in_ort_format_is_loaded_as_it_is(options, tmp_path):
 
 def test_bad_models_raise_what_the_runtime_raises(tmp_path):
     lacking = saved(warp(), tmp_path / "model")
-    (lacking.parent / "weights").unlink()
+    (lacking.parent / "model.data").unlink()
     for source in (tmp_path / "absent.onnx", b"no model", lacking):
         with pytest.raises(Exception) as stock:
             onnxruntime.InferenceSession(source)
