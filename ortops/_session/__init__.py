@@ -81,7 +81,8 @@ class InferenceSession(_StockSession):
         with sources.written(model) if changed else sources.unchanged(self._original) as loadable:
             yield loadable
         # The base class would keep a second copy of the weights, or the path of a file that is gone.
-        self._model_path, self._model_bytes = sources.path_of(self._original), None
+        self._model_path = sources.path_of(self._original)
+        self._model_bytes = self._original if isinstance(self._original, bytes) else None
         if self.report.note:
             logging.getLogger("ortops").warning("ortops: %s", self.report.note)
 

@@ -20,12 +20,14 @@ _lock = threading.RLock()
 def _load(graph: onnx.GraphProto, options: Any) -> Any:
     opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(DOMAIN, DOMAIN_VERSION)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+    # Not `onnxruntime.InferenceSession`, which a caller may have replaced by ours.
+    stock_session = _runtime.import_onnxruntime().capi.onnxruntime_inference_collection.InferenceSession
     with _lock:
         # A probe must write no file.
         settings = options.enable_profiling, options.optimized_model_filepath
         options.enable_profiling, options.optimized_model_filepath = False, ""
         try:
-            return _runtime.import_onnxruntime().InferenceSession(model, options, enable_fallback=False)
+            return stock_session(model, options, enable_fallback=False)
         finally:
             options.enable_profiling, options.optimized_model_filepath = settings
 

@@ -130,6 +130,14 @@ def test_quantize_static_cannot_calibrate_a_model_that_needs_the_library(quantiz
         quantized(quantization.quantize_static, ortops.optimize(parse(NETWORK)), Calibration())
 
 
+def test_quantize_static_calibrates_in_our_session(quantized, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(onnxruntime, "InferenceSession", ortops.InferenceSession)
+        model = quantized(quantization.quantize_static, ortops.optimize(parse(NETWORK)), Calibration())
+    assert ours(model) == OURS and count(model, "QuantizeLinear") >= 4
+    assert_keeps_results(model, 8 / 255)
+
+
 def with_lengths(**lengths):
     options = onnxruntime.SessionOptions()
     for name, length in lengths.items():

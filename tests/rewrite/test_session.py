@@ -214,6 +214,19 @@ def test_a_model_in_ort_format_is_loaded_as_it_is(options, tmp_path):
     assert_computes(session)
 
 
+def test_it_can_take_the_place_of_the_runtimes_class(options, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(onnxruntime, "InferenceSession", ortops.InferenceSession)
+        session = onnxruntime.InferenceSession(warp().SerializeToString(), options)
+    assert runs_ours(options)
+    assert_computes(session)
+
+
+def test_bytes_are_kept_where_wrappers_look_for_them():
+    content = warp().SerializeToString()
+    assert ortops.InferenceSession(content)._model_bytes is onnxruntime.InferenceSession(content)._model_bytes
+
+
 def test_bad_models_raise_what_the_runtime_raises(tmp_path):
     lacking = saved(warp(), tmp_path / "model")
     (lacking.parent / "model.data").unlink()
