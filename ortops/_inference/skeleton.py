@@ -44,7 +44,9 @@ class Skeleton:
         if value.type is not None:
             ir.serde.serialize_type_into(declared.type, value.type)
             if value.shape is not None:
-                ir.serde.serialize_shape_into(declared.type, value.shape)
+                # Some exporters write -1 for a dynamic axis, and onnx would compute with it.
+                dims = [None if isinstance(dim, int) and dim < 0 else dim for dim in value.shape]
+                ir.serde.serialize_shape_into(declared.type, ir.Shape(dims))
         return declared
 
     def _use(self, value: ir.Value | None, nodes: Any, local: dict[ir.Value, str]) -> str:

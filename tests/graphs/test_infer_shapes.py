@@ -24,6 +24,16 @@ def inferred(text):
     return shapes(ortops.infer_shapes(parse(text)).graph)
 
 
+def test_a_length_of_minus_one_is_dynamic():
+    model = parse("g (float[n,2,h,6] X) => (float[] Y) { flat = Flatten <axis = 3> (X)  Y = Abs (flat) }")
+    for dim in model.graph.input[0].type.tensor_type.shape.dim[::2]:
+        dim.dim_value = -1
+    assert {name: list(shape) for name, shape in shapes(ortops.infer_shapes(model).graph).items()} == {
+        "flat": [None, 6],
+        "Y": [None, 6],
+    }
+
+
 @each_operator
 def test_a_symbolic_batch_is_kept(op_type):
     inputs = example_inputs(op_type)
