@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 import onnx_ir as ir
 
-from ortops import _runtime
+from ortops import _model_files, _runtime
 from ortops._session import probes, sources
 from ortops._session.providers import Provider, objection_to
 from ortops.rewrite._graph.facts import is_ours
@@ -93,6 +93,8 @@ class InferenceSession(_StockSession):
             report = restore_in_place(model) if had_ours else Report()
             report.note = f"the model stays standard ONNX, because {objection}"
             return report, had_ours
+        if _model_files.weight_files(model) and probes.replaces_weights(self._options):
+            raise ValueError("the options replace weights that a rewrite may build on")
         if not probes.fix_overridden_lengths(model.graph, self._options):
             report = optimize_in_place(model)
             return report, report.has_changes

@@ -53,6 +53,15 @@ def register_once(options: Any) -> bool:
         return True
 
 
+def replaces_weights(options: Any) -> bool:
+    """Options that went through `add_external_initializers` refuse a model that lacks those initializers."""
+    try:
+        _load(onnx.parser.parse_graph("probe (float x) => (float x) {}"), options)
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        return "initializer" in str(error)
+    return False
+
+
 def fix_overridden_lengths(graph: ir.Graph, options: Any) -> bool:
     """Gives the inputs the lengths that the options set for their free dimensions. Tells whether there are any."""
     dynamic = [

@@ -119,6 +119,19 @@ def test_a_model_that_the_options_save_finds_the_original_weights(options, tmp_p
     assert_computes(ortops.InferenceSession(options.optimized_model_filepath))
 
 
+def test_weights_that_the_options_replace_are_not_built_on(options, tmp_path):
+    model = parse("""g (float[1, 1, 4, 4] x, float[1, 20, 20, 2] flow) => (float[1, 1, 20, 20] y)
+        { grid = Add (flow, base)  y = GridSample (x, grid) }""")
+    feeds, base = random_feeds(model), np.full((1, 20, 20, 2), 0.5, np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(base * 0, "base"))
+    path, replacement = saved(model, tmp_path / "model"), onnxruntime.OrtValue.ortvalue_from_numpy(base)
+    options.add_external_initializers(["base"], [replacement])
+    expected = onnxruntime.InferenceSession(path, options).run(None, feeds)
+    session = ortops.InferenceSession(path, options)
+    assert "the options replace weights" in session.report.note
+    assert_equal_outputs(session.run(None, feeds), expected)
+
+
 def test_the_options_are_kept_and_serve_other_models(options, tmp_path, capfd):
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     first, second = saved(warp(2), tmp_path / "first"), saved(warp(3), tmp_path / "second")
