@@ -60,7 +60,12 @@ def test_the_text_says_the_same(cli, made_up_times):
 def test_a_node_that_was_left_has_the_reports_reason(cli):
     facts = json.loads(profiled(cli, VOLUME, "--json"))
     assert [(cost["nodes"], cost["reason"]) for cost in facts["left"]] == [(["y"], "it uses antialias")]
-    assert (facts["notes"], facts["speedup"]) == (["nothing to rewrite"], 1)
+    assert (facts["notes"], facts["rewritten"], facts["speedup"]) == (["nothing to rewrite"], False, 1)
+
+
+def test_no_gain_is_held_out_for_a_model_that_stays(cli):
+    text = profiled(cli, VOLUME)
+    assert "speed-up: none" in text and "resampling is 100% of the time\n" in text
 
 
 def test_given_inputs_and_external_weights_leave_no_file_and_clean_json(cli, tmp_path, monkeypatch):

@@ -67,6 +67,7 @@ def measure(arguments: Namespace, runner: Runner, scratch: Path) -> dict[str, An
         "inputs": {name: list(array.shape) for name, array in feeds.items()},
         "device": runner.device,
         "notes": notes,
+        "rewritten": is_rewritten,
         "before_ms": seconds[0] * 1e3,
         "after_ms": seconds[-1] * 1e3,
         "speedup": seconds[0] / seconds[-1],

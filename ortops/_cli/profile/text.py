@@ -21,17 +21,25 @@ def _table(profile: dict[str, Any]) -> Iterator[str]:
         yield " ".join([f"{kind:{width}}", *(f"{time:11.3f}" if time else f"{'-':>11}" for time in times)])
 
 
+def _verdict(profile: dict[str, Any]) -> Iterator[str]:
+    share, most = f"resampling is {profile['resampling_share']:.0%} of the time", profile["max_speedup"]
+    if not profile["rewritten"]:
+        yield f"speed-up: none, since optimize changes nothing ({profile['device']})"
+        yield share
+        return
+    is_limited = most is not None and most < _NO_LIMIT
+    limit = f"the most that could be gained is {most:.2f}x" if is_limited else "hardly anything else limits the gain"
+    yield f"speed-up: {profile['speedup']:.2f}x ({profile['device']})"
+    yield f"{share} before, so {limit}"
+
+
 def lines(profile: dict[str, Any]) -> Iterator[str]:
     yield "inputs: " + (", ".join(f"{name} {shape}" for name, shape in profile["inputs"].items()) or "none")
     yield from profile["notes"]
     yield ""
     yield from _table(profile)
     yield ""
-    most = profile["max_speedup"]
-    is_limited = most is not None and most < _NO_LIMIT
-    limit = f"the most that could be gained is {most:.2f}x" if is_limited else "hardly anything else limits the gain"
-    yield f"speed-up: {profile['speedup']:.2f}x ({profile['device']})"
-    yield f"resampling is {profile['resampling_share']:.0%} of the time before, so {limit}"
+    yield from _verdict(profile)
     if profile["left"]:
         yield "\nthe largest costs that are left:"
     for cost in profile["left"]:
