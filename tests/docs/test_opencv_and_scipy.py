@@ -65,3 +65,10 @@ def test_paddings(opencv, scipy, padding):
                 theirs.replace('mode="grid-constant"', scipy) if "ndimage" in theirs else f"{theirs[:-1]}, {opencv})"
             )
             assert_agree(padded, f"{ours[:-1]}, {padding})", names(np.float32, (3,)))
+
+
+@pytest.mark.parametrize(("length", "w"), [(1920, 512), (720, 416), (224, 640)])
+def test_a_nearest_resize_differs_only_on_the_borders_between_pixels(length, w):
+    given = {**names(np.float32, ()), "image": np.arange(length, dtype=np.float32)[None], "h": 1, "w": w}
+    theirs, ours = (eval(each, given)[0] for each in next(pair for pair in CALLS if "INTER_NEAREST" in pair[0]))
+    assert (np.abs(ours - theirs) <= (np.arange(w) * length % w == 0)).all()
