@@ -72,14 +72,16 @@ class InferenceSession(_StockSession):
     @contextlib.contextmanager
     def _model_for(self, providers: Sequence[Provider] | None) -> Iterator[str | bytes]:
         objection = objection_to(providers, self._options) if self._has_operators else _TOO_EARLY
-        try:
-            model = sources.read(self._original)
-            self.report, changed = self._rewrite(model, objection)
-        except (AssertionError, OSError, TypeError, ValueError) as error:
-            # ONNX Runtime reads more than we do, such as its own format. For the rest, callers expect its errors.
-            self.report, changed = Report(note=f"the model is loaded as it is, because {error}"), False
-        with sources.written(model) if changed else sources.unchanged(self._original) as loadable:
-            yield loadable
+        with contextlib.ExitStack() as files:
+            try:
+                model = sources.read(self._original)
+                self.report, changed = self._rewrite(model, objection)
+                rewritten = files.enter_context(sources.written(model)) if changed else None
+            except (AssertionError, OSError, TypeError, ValueError, ir.serde.SerdeError) as error:
+                # ONNX Runtime reads more than we do, such as its own format, and needs no temporary folder.
+                # For the rest, callers expect its errors.
+                self.report, rewritten = Report(note=f"the model is loaded as it is, because {error}"), None
+            yield rewritten or files.enter_context(sources.unchanged(self._original))
         # The base class would keep a second copy of the weights, or the path of a file that is gone.
         self._model_path = sources.path_of(self._original)
         self._model_bytes = self._original if isinstance(self._original, bytes) else None

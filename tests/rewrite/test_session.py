@@ -86,6 +86,13 @@ def test_a_model_that_fits_no_protobuf_goes_through_a_file(monkeypatch, options)
     assert len(copies) == 2
 
 
+def test_without_room_for_the_weights_the_original_is_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    session = ortops.InferenceSession(saved(warp(), tmp_path / "model"))
+    assert "absent" in session.report.note and not session.report.entries
+    assert_computes(session)
+
+
 def test_weights_behind_links_as_in_a_download_cache(tmp_path):
     blob = saved(warp(), tmp_path / "blobs")
     (blob.parent / "model.data").rename(blob.parent / "hash")
@@ -243,7 +250,9 @@ def test_bytes_are_kept_where_wrappers_look_for_them():
 def test_bad_models_raise_what_the_runtime_raises(tmp_path):
     lacking = saved(warp(), tmp_path / "model")
     (lacking.parent / "model.data").unlink()
-    for source in (tmp_path / "absent.onnx", b"no model", lacking):
+    untyped = parse("g (float[1, 1, 2, 2] x) => (float[1, 1, 1, 2] y) { a = GridSample (x, x)  y = Elu (a) }")
+    untyped.graph.node[1].attribute.add(name="alpha")
+    for source in (tmp_path / "absent.onnx", b"no model", lacking, untyped.SerializeToString()):
         with pytest.raises(Exception) as stock:
             onnxruntime.InferenceSession(source)
         with pytest.raises(stock.type):
