@@ -98,9 +98,9 @@ inline constexpr int64_t kRowElements = 4096;                       // a resize'
 inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);   // two such rows, each padded by two vectors
 
 // Resize.
-inline constexpr int64_t kMostTinyPixels = 1024;  // of an input volume, for a pack on the stack
-inline constexpr int64_t kWidestTinyRow = 16;     // of the output: longer ones pay for the work on each row
-inline constexpr int64_t kTinyRunPixels = 128;    // are turned into planes together
+inline constexpr int64_t kMostTinyPixels = 1024;                     // of an input volume, for a pack on the stack
+inline constexpr int64_t kWidestTinyRow = 16;                        // longer ones pay for the work on each row
+inline constexpr int64_t kTinyRunPixels = 128;                       // are turned into planes together
 inline constexpr int64_t kFewestBandRows = 6, kWantedBandRows = 16;  // neighbours both stretch the rows between them
 inline constexpr int64_t kCubicBandRows = 128;                       // and cubic ones three
 inline constexpr int64_t kMostColumnTaps = 32;      // of a gradient's input pixel, for vectors to gather them

@@ -150,6 +150,18 @@ ORTOPS_TEST(ResizeInBands) {
   }
 }
 
+ORTOPS_TEST(ResizeOfPixelsTooLongForBands) {
+  for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
+    Recipe recipe = RecipeFor("ResizeTrilinear", {seed % 2 == 0 ? kFloat : DataType::kFloat16, DataType::kInt64}, seed);
+    recipe.attributes["channels_last"] = int64_t{1};
+    recipe.batch = 2;
+    recipe.channels = cpu::kRowElements / 4 + 3;
+    recipe.in = {2, 3, 4};
+    recipe.out = {1 + static_cast<int64_t>(seed % 3), 5, 3};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // From 12 MiB on, outputs are written past the cache, in aligned lines: rows of 104 directly, and of 105 through a
 // buffer.
 ORTOPS_TEST(OutputsLargerThanTheCache) {

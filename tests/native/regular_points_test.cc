@@ -155,6 +155,35 @@ ORTOPS_TEST(Stencils) {
   }
 }
 
+// The points lie on whole pixels, but for the first, whose weights they would share.
+ORTOPS_TEST(StencilsKeepAnInfinitePixelToItsTaps) {
+  Recipe recipe = Sampler("GridSample", kFloat, "linear", false, 0);
+  recipe.attributes["padding_mode"] = std::string("zeros");
+  recipe.attributes["planar_grid"] = int64_t{0};
+  recipe.attributes["align_corners"] = int64_t{1};
+  recipe.non_finite_pixels = false;
+  recipe.batch = recipe.channels = 1;
+  recipe.in = {17, 17};
+  recipe.out = {5, 5};
+  Case call = Build(recipe);
+  call.inputs[0].Set(4 * 17 + 4, INFINITY);
+  for (int64_t i = 0; i < 50; ++i) {
+    const int64_t place = i % 2 == 0 ? i / 2 % 5 : i / 10;
+    call.inputs[1].Set(i, static_cast<double>(place + 3) / 8 - 1 - (i < 2 ? 0x1p-23 : 0));
+  }
+  CheckThrough(Strategy::kStencils, call, true);
+}
+
+ORTOPS_TEST(AnImageForManySmallGridsIsPackedOnce) {
+  Recipe recipe = Sampler("GridSample", kFloat, "linear", false, 0);
+  recipe.shared = Shared::kImage;
+  recipe.batch = 150;
+  recipe.channels = 41;
+  recipe.in = {31, 33};
+  recipe.out = {5, 7};
+  CheckThrough(Strategy::kPacked, Build(recipe), true);
+}
+
 ORTOPS_TEST(PacksOfHalfAVector) {
   for (uint64_t seed = 0; seed < Scaled(24); ++seed) {
     Recipe recipe = Sampler("GridSample", seed % 3 == 0 ? DataType::kFloat16 : kFloat, "linear", false, seed);

@@ -200,7 +200,9 @@ void Copy(const ResizeJob& job, Host& host) {
 void RunWith(Strategy strategy, const ResizeJob& job, Host& host) {
   if (strategy == Strategy::kPacked) return RunPacked(job, host);
   if (job.axes[0].copied && job.axes[1].copied && job.axes[2].copied) return Copy(job, host);
-  if (Bands::PiecePixels(job, kLanes) == 0) return RunScalar(job, host);
+  if (Bands::PiecePixels(job, kLanes) == 0) {
+    return job.in.pixel_stride >= kLanes ? RunWidePixels(job, host) : RunScalar(job, host);
+  }
   VisitInterpolated(job.type, [&](auto zero) { Resize<decltype(zero)>(job, host); });
 }
 

@@ -7,7 +7,8 @@ namespace ortops::cpu {
 Items::Items(const SampleJob& job, Strategy strategy, int64_t capacity, int64_t lanes)
     : tiling_(job, strategy == Strategy::kChannelsLast ? kOnePassPoints : capacity, capacity),
       channels_(job.channels),
-      group_(strategy == Strategy::kPacked ? std::min(lanes, channels_) : channels_) {
+      group_(strategy == Strategy::kPacked ? std::min(lanes, channels_) : channels_),
+      groups_first_(SharesImage(job)) {
   // Small images share a tile, and with it the cost of starting a plan and a pass.
   const int64_t image_points = DivideUp(job.out.pixels, lanes) * lanes;
   if (strategy != Strategy::kPacked) tiling_.Stack(std::min(kOnePassPoints, capacity), image_points);
@@ -15,15 +16,17 @@ Items::Items(const SampleJob& job, Strategy strategy, int64_t capacity, int64_t 
     group_ = std::min(channels_, std::max(kChannelsPerPlan, kTaskElements / tiling_.Points()));
   }
   groups_ = DivideUp(channels_, group_);
-  count_ = DivideUp(job.batch, tiling_.Stacked()) * groups_ * tiling_.PerImage();
+  stacks_ = DivideUp(job.batch, tiling_.Stacked());
+  count_ = stacks_ * groups_ * tiling_.PerImage();
 }
 
 int64_t Items::Grain() const { return kSampleTaskElements / (tiling_.Points() * group_); }
 
 Item Items::At(int64_t index) const {
   const int64_t plane = index / tiling_.PerImage();
-  const int64_t first_channel = plane % groups_ * group_;
-  return {tiling_.At(plane / groups_ * tiling_.Stacked(), index % tiling_.PerImage()), first_channel,
+  const int64_t first_channel = (groups_first_ ? plane / stacks_ : plane % groups_) * group_;
+  const int64_t stack = groups_first_ ? plane % stacks_ : plane / groups_;
+  return {tiling_.At(stack * tiling_.Stacked(), index % tiling_.PerImage()), first_channel,
           std::min(first_channel + group_, channels_), index};
 }
 

@@ -1,4 +1,5 @@
-// Cuts a sampler's job into items, in the order image, group of channels, tile.
+// Cuts a sampler's job into items, in the order image, group of channels, tile. Where the batch shares one image, the
+// groups come first, so that each is packed once.
 #pragma once
 
 #include "cpp_ops/cpu/sample/strategy.h"
@@ -25,7 +26,8 @@ class Items {
 
  private:
   Tiling tiling_;
-  int64_t channels_, group_, groups_, count_;
+  int64_t channels_, group_, groups_, stacks_, count_;
+  bool groups_first_;
 };
 
 }  // namespace ortops::cpu

@@ -21,8 +21,8 @@ int64_t PointsPerImage(const SampleJob& job) { return job.out.pixels * (SharesIm
 
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
-  return job.channels >= FewestPackedChannels(width) && job.in.pixels <= kPackedPixelsPerPoint * job.out.pixels &&
-         job.out.pixels >= kFewestPackedBlocks * lanes &&
+  return job.channels >= FewestPackedChannels(width) && job.in.pixels <= kPackedPixelsPerPoint * PointsPerImage(job) &&
+         PointsPerImage(job) >= kFewestPackedBlocks * lanes &&
          job.in.pixels * width * int64_t{sizeof(float)} <= PackBudget(job);
 }
 
@@ -119,7 +119,8 @@ bool CanRun(Strategy strategy, const ResizeJob& job, int64_t /*lanes*/) {
 }
 
 Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes) {
-  const bool pays = job.batch * job.channels >= FewestPackedChannels(lanes) && job.out.size[0] <= kWidestTinyRow;
+  const bool pays = job.batch * job.channels >= FewestPackedChannels(lanes) &&
+                    std::max(job.in.size[0], job.out.size[0]) <= kWidestTinyRow;
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

@@ -167,6 +167,22 @@ HWY_INLINE Vec<float> GatherFours(const T* base, const Offset* offsets) {
   }
 }
 
+// GatherFours at `base` and at most four floats further on, on AVX-512, with one load of eight floats for both.
+template <class D = Tag<float>>
+HWY_INLINE void GatherTwoFours(const float* base, const int64_t* offsets, int64_t apart, hn::Vec<D>* fours) {
+  const hn::Half<D> half;
+  const hn::RebindToSigned<D> ints;
+  const auto load = [&](int i) ORTOPS_INLINE_LAMBDA {
+    return hn::Combine(D(), hn::LoadU(half, base + offsets[i + 1]), hn::LoadU(half, base + offsets[i]));
+  };
+  const hn::Vec<D> low = load(0);
+  const hn::Vec<D> high = load(2);
+  HWY_ALIGN static constexpr int32_t kFirst[] = {0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27};
+  const auto second = hn::Add(hn::Load(ints, kFirst), hn::Set(ints, static_cast<int32_t>(apart)));
+  fours[0] = UnzipFours<false>(low, high);
+  fours[1] = hn::TwoTablesLookupLanes(D(), low, high, hn::IndicesFromVec(D(), second));
+}
+
 // Lane i of run[k] is base[offsets[i] + k].
 template <int kLength, class T>
 HWY_INLINE void GatherRuns(const T* base, const int32_t* offsets, Vec<RealFor<T>>* run) {

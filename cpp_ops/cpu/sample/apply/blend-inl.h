@@ -72,7 +72,13 @@ class AcrossPixels {
 
   template <size_t kColumns>
   HWY_INLINE void Row(int64_t at, Vec<float> (&row)[kColumns]) const {
-    for (int k = 0; k < int{kColumns}; ++k) row[k] = GatherFours<1>(image_ + at + window.Step(0, k), starts_);
+    constexpr int kPaired = std::is_same_v<T, float> && kLanes == 16 ? kColumns / 2 * 2 : 0;
+    if constexpr (kPaired > 0) {
+      for (int k = 0; k < kPaired; k += 2) {
+        GatherTwoFours(image_ + at + window.Step(0, k), starts_, window.Step(0, k + 1) - window.Step(0, k), row + k);
+      }
+    }
+    for (int k = kPaired; k < int{kColumns}; ++k) row[k] = GatherFours<1>(image_ + at + window.Step(0, k), starts_);
   }
 
   const WindowSteps<kRank, kTaps>& window;

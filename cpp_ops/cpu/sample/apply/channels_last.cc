@@ -53,11 +53,11 @@ class ChannelsLastSampler {
     }
   }
 
-  // Pixels of up to four channels share a vector, if four elements can be read at each of the tile's taps.
+  // Pixels of up to four channels share a vector, if eight elements can be read at each of the tile's taps.
   bool HasSmallPixels(const Tile& tile, const PlanType& plan) const {
     if (!kBlendsSmallPixels || job_.channels > 4) return false;
     const int64_t left = InputElements(job_) - job_.in.At(tile.RowImage(tile.rows - 1), 0);
-    return plan.Reach(tile, 0).end * job_.channels + window_.last + 4 <= left;
+    return plan.Reach(tile, 0).end * job_.channels + window_.last + 8 <= left;
   }
 
   // Neighbouring points share cache lines. A later output row will read what the block `ahead` of this one does, or

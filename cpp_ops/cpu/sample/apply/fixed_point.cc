@@ -8,10 +8,9 @@
 #include "cpp_ops/cpu/sample/apply/apply-inl.h"
 #include "cpp_ops/cpu/sample/apply/blend-inl.h"
 
+#if HWY_TARGET <= HWY_AVX2
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-
-#if HWY_TARGET <= HWY_AVX2
 namespace {
 
 using Bytes = Vec<uint8_t>;
@@ -209,7 +208,7 @@ void RunFixedPoint(const SampleJob& job, Host& host) {
   if (job.sampling.mode == Mode::kLinear) return job.channels == 3 ? Sample<3, 2>(job, host) : Sample<4, 2>(job, host);
   job.channels == 3 ? Sample<3, 4>(job, host) : Sample<4, 4>(job, host);
 }
-#endif
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif

@@ -8,10 +8,9 @@
 #include "cpp_ops/cpu/sample/apply/blend-inl.h"
 #include "cpp_ops/cpu/sample/squares/plan-inl.h"
 
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-
-#if HWY_TARGET == HWY_AVX3
 namespace {
 
 // One channel of one strip.
@@ -183,7 +182,7 @@ void RunSquares(const SampleJob& job, Host& host) {
     });
   });
 }
-#endif
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif

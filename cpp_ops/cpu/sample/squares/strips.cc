@@ -10,13 +10,13 @@ namespace {
 constexpr int64_t kGroupColumns = kSquareSide * kSquareSide;
 
 template <int kRank>
-bool SquareFits(const Sampler& sampler, int64_t x, int64_t y, int64_t z) {
+bool SquareFits(const Sampler& sampler, int64_t n, int64_t x, int64_t y, int64_t z) {
   const int64_t* size = sampler.out.size;
   constexpr int64_t kFar = kSquareSide - 1;
   double corners[3][kRank];
   for (int i = 0; i < 3; ++i) {
     const int64_t at[] = {x + (i == 1 ? kFar : 0), y + (i == 2 ? kFar : 0), z};
-    PixelCoordinates<kRank>(sampler.source, 0, (z * size[1] + at[1]) * size[0] + at[0], at, corners[i]);
+    PixelCoordinates<kRank>(sampler.source, n, (z * size[1] + at[1]) * size[0] + at[0], at, corners[i]);
   }
   for (int k = 0; k < kRank; ++k) {
     const double extent = std::fabs(corners[1][k] - corners[0][k]) + std::fabs(corners[2][k] - corners[0][k]);
@@ -38,7 +38,8 @@ bool SuitsSquares(const Sampler& sampler) {
     const int64_t x = (size[0] - kSquareSide) * quarter / 4;
     const int64_t y = (size[1] - kSquareSide) * quarter / 4;
     const int64_t z = size[2] * quarter / 4;
-    fitting += (sampler.rank == 2 ? SquareFits<2>(sampler, x, y, z) : SquareFits<3>(sampler, x, y, z)) ? 1 : 0;
+    const int64_t n = sampler.batch * quarter / 4;
+    fitting += (sampler.rank == 2 ? SquareFits<2>(sampler, n, x, y, z) : SquareFits<3>(sampler, n, x, y, z)) ? 1 : 0;
   }
   return fitting >= 2;
 }

@@ -31,7 +31,7 @@ std::optional<Stencil> StencilOf(const Sampler& sampler, int64_t points) {
     const int32_t least = *std::min_element(stencil.place[k], stencil.place[k] + points);
     for (int64_t point = 0; point < points; ++point) stencil.place[k][point] -= least;
     stencil.size[k] = *std::max_element(stencil.place[k], stencil.place[k] + points) + 1;
-    if (stencil.size[k] > kLongestStencil) return std::nullopt;
+    if (stencil.size[k] < 2 || stencil.size[k] > kLongestStencil) return std::nullopt;
   }
   return stencil;
 }

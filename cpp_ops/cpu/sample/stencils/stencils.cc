@@ -1,6 +1,6 @@
 // Samples stencils of a planar image linearly, with zeros around it. All points of one share their weights, so the box
 // around them is blended with plain loads, and they are picked from that. A run that is no such stencil, or that meets
-// a NaN, is gathered.
+// a pixel that is not finite, is gathered.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/stencils/stencils.cc"
 #include <hwy/foreach_target.h>
@@ -113,6 +113,8 @@ class StencilSampler {
     if (!box.near || (job_.source.kind == SourceKind::kGrid && !Matches(box.run))) return false;
     HWY_ALIGN float blended[kLongestStencil * kLongestStencil];
     NaNWatch<T> watch;
+    // An infinite pixel counts too, because a point that misses its place can have other taps.
+    const auto watched = [&](V value) ORTOPS_INLINE_LAMBDA { return watch(hn::Sub(value, value)), value; };
     for (int64_t c = 0; c < job_.channels; ++c) {
       for (int64_t x = 0; x < stencil_.size[0]; x += kLanes)
         BlendColumns(box, job_.in.At(box.run.n, c), x, blended + x);
@@ -120,9 +122,9 @@ class StencilSampler {
       for (int64_t i = 0; i < stencil_.points; i += kLanes) {
         // A last few points do not pay for a vector of their own.
         if (const int64_t left = stencil_.points - i; left > 1) {
-          StoreNarrow(watch(GatherSlots<4, 1>(blended, picks_ + i)), to + i, left);
+          StoreNarrow(watched(GatherSlots<4, 1>(blended, picks_ + i)), to + i, left);
         } else {
-          to[i] = Narrow<T>(hn::GetLane(watch(hn::Set(kTag, blended[picks_[i]]))));
+          to[i] = Narrow<T>(hn::GetLane(watched(hn::Set(kTag, blended[picks_[i]]))));
         }
       }
     }
