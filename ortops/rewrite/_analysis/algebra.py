@@ -30,6 +30,8 @@ class Atom:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
         if not isinstance(other, Atom) or self._hash != other._hash or type(self) is not type(other):
             return False
         return all(getattr(self, name) == getattr(other, name) for name in self.__match_args__)  # type: ignore[attr-defined]
@@ -139,25 +141,28 @@ class Expr:
         other = lift(other)
         if self.number is not None and other.number is not None:
             return lift(self.number + other.number)
-        return self if other.number == 0 else total([self, other])
+        return self if other.number == 0 else other if self.number == 0 else total([self, other])
 
     def __sub__(self, other: Expr | Number) -> Expr:
-        return self if other == 0 else self + other * -1
+        return self if other == 0 else ZERO if self == other else self + other * -1
 
     def __mul__(self, other: Expr | Number) -> Expr:
         if (scale := other.number if isinstance(other, Expr) else other) is not None:
+            if scale in (1, 0):
+                return self if scale else ZERO
             if self.number is not None:
                 return lift(self.number * scale)
-            return self if scale == 1 else Expr({term: each * scale for term, each in self.terms.items()})
-        if self.number == 1:
-            return lift(other)
+            return Expr({term: each * scale for term, each in self.terms.items()})
+        if self.number is not None:
+            return lift(other) * self.number
         if len(self.terms) * len(lift(other).terms) > _LARGEST_PRODUCT:
             raise Interrupted("its formula is too long")
         terms: dict[Term, Number] = {}
         for right, factor in lift(other).terms.items():
             for left, coefficient in self.terms.items():
                 term = tuple(sorted(left + right, key=lambda atom: atom.key)) if left and right else left + right
-                terms[term] = terms.get(term, 0) + coefficient * factor
+                part = coefficient if factor == 1 else coefficient * factor
+                terms[term] = terms[term] + part if term in terms else part
         return Expr(terms)
 
     @property
@@ -200,6 +205,8 @@ class Expr:
 
     def substitute(self, replacements: Mapping[Atom, Expr]) -> Expr:
         """Replaces factors. It does not look inside them."""
+        if not replacements:
+            return self
         return total(
             product(replacements.get(atom, atom.expr) for atom in term) * coefficient
             for term, coefficient in self.terms.items()
@@ -237,7 +244,7 @@ def total(summands: Iterable[Expr]) -> Expr:
     terms: dict[Term, Number] = {}
     for summand in summands:
         for term, coefficient in summand.terms.items():
-            terms[term] = terms.get(term, 0) + coefficient
+            terms[term] = terms[term] + coefficient if term in terms else coefficient
     return Expr(terms)
 
 

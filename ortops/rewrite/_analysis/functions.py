@@ -125,13 +125,15 @@ def cancel_lengths(expression: Expr) -> Expr:
 
     def cancelled(term: Term) -> Expr:
         factors = list(term)
-        for atom in term:
-            inverse = Call("reciprocal", (atom.expr,))
-            if _is_integer_atom(atom) and not atom.indices and atom in factors and inverse in factors:
+        for inverse in (each for each in term if is_call(each, "reciprocal")):
+            atom = inverse.operands[0].atom
+            if atom is not None and atom in factors and _is_integer_atom(atom) and not atom.indices:
                 factors.remove(atom)
                 factors.remove(inverse)
         return Expr({tuple(factors): 1})
 
+    if not any(is_call(atom, "reciprocal") for term in expression.terms for atom in term):
+        return expression
     return total(cancelled(term) * coefficient for term, coefficient in expression.terms.items())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of, total
+from ortops.rewrite._analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of
 from ortops.rewrite._analysis.positions import check_block, lengths, position_of, static
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._graph.builder import Tensor
@@ -32,11 +32,12 @@ def common_element(entries: Entries, listed: Sequence[Index]) -> Element | None:
         return None
     first = atoms[(0,) * len(listed)]
     neighbours = [atoms.get(tuple(int(other is axis) for other in listed), first) for axis in listed]
+    strides = [[each.position[axis] - start for each in neighbours] for axis, start in enumerate(first.position)]
 
     def position(at: Sequence[Expr]) -> tuple[Expr, ...]:
         return tuple(
-            start + total((each.position[axis] - start) * step for each, step in zip(neighbours, at, strict=True))
-            for axis, start in enumerate(first.position)
+            sum((stride * step for stride, step in zip(own, at, strict=True) if stride.terms), start)
+            for start, own in zip(first.position, strides, strict=True)
         )
 
     if any(position([lift(number) for number in place]) != atom.position for place, atom in atoms.items()):

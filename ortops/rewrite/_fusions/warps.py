@@ -81,6 +81,15 @@ class Warps:
         self._tracers = tracers
         self._other_use = functools.cache(_other_use)
 
+    def may_broadcast_field(self, sampler: Sampler) -> bool:
+        """Tells whether only the run can tell that the field is as large as the grid, so that it would be copied."""
+        if self._other_use(sampler.grid):
+            return False
+        own = {axis.name: axis for axis in sampler.spatial}
+        atoms = (atom for x in self._tracers.get(GridTracer, sampler).coordinates(sampler) for atom in x.factors())
+        fields = (x for x in atoms if isinstance(x, Element) and not sampler.shapes.is_fixed(x.value))
+        return any(own.get(index.name, index) != index for x in fields if sampler.is_dense(x) for index in x.indices)
+
     def fuse(self, sampler: Sampler) -> Fusion:
         """Raises Unsupported with the place where the analysis stopped."""
         if reason := self._other_use(sampler.grid):

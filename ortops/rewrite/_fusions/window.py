@@ -70,7 +70,10 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> Windo
 
     A regular window is small.
     """
-    windows = (window_from(split, sampler, coordinates, units) for split in range(len(sampler.spatial)))
+    # What cannot be separated in one unit cannot in another, and most grids are no windows.
+    splits = range(len(sampler.spatial))
+    likely = (split for split in splits if all(_separate(sampler, x, sampler.spatial[split:]) for x in coordinates))
+    windows = (window_from(split, sampler, coordinates, units) for split in likely)
     if window := next(filter(None, windows), None):
         size, formulas = product(lengths(window.axes)), [*window.centres.values(), *window.offsets.values()]
         is_regular = not any(isinstance(atom, Element) and sampler.varies(atom) for x in formulas for atom in x.walk())
