@@ -7,7 +7,7 @@ import onnx
 import pytest
 from differential import frames
 from differential.comparison import FORMS, Finding, compare
-from fusion_support import export, node_of, noise, setting
+from fusion_support import assert_fuses, export, node_of, noise, setting
 from rewrite_support import all_nodes, assert_equal_outputs, ours, parse, run_ours, run_stock
 
 import ortops
@@ -111,6 +111,29 @@ def test_a_resize_of_frames_is_one_node():
     }""")
     optimized, _ = assert_same_frames(model, {"frame": pixels(1, 20, 30, 3)}, most_ties=0.01)
     assert op_types(optimized) == ["Resize2D"]
+
+
+@pytest.mark.parametrize("size", ["1, 100, w", "1, h, w", "n, h, w"])
+def test_a_frame_of_any_size_is_shrunk_before_it_is_scaled(size):
+    model = parse(f"""g (uint8[{size}, 3] frame) => (float[?, 3, ?, ?] y)
+        <float[4] scales = {{1, 1, 0.25, 0.3}}, float white = {{255}}> {{
+        planes = Transpose <perm = [0, 3, 1, 2]> (frame)
+        floats = Cast <to = 1> (planes)
+        x = Div(floats, white)
+        y = Resize <mode = "linear"> (x, "", scales)
+    }}""")
+    optimized, _ = assert_fuses(model, ["Resize2D"], {"frame": pixels(1, 100, 41, 3)})
+    assert op_types(optimized)[:3] == ["Cast", "Resize2D", "Div"]
+
+
+def test_a_frame_without_a_batch():
+    def warped(frame, grid):
+        y = torch.nn.functional.grid_sample(frame.permute(2, 0, 1)[None].float() / 255, grid, align_corners=False)
+        return (y.clamp(0, 1) * 255).round().byte()[0].permute(1, 2, 0)
+
+    torch, feeds = pytest.importorskip("torch"), {name: x[0] if name == "frame" else x[:1] for name, x in FEEDS.items()}
+    optimized, _ = assert_same_frames(export(warped, feeds), feeds)
+    assert op_types(optimized) == ["Reshape", "GridSample", "Reshape"]
 
 
 def colour_table(exporter, dynamic=None):

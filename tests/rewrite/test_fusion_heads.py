@@ -1,13 +1,15 @@
 """Heads that reduce what they resize, and what only looks like one."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
-from fusion_support import IMAGE_AXES, assert_fuses, export, noise
+from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
 from torch.nn import functional
 
 import ortops
+from ortops._cli import main
 from ortops.rewrite import optimize_with_report
 
 ARG_MAX, SOFTMAX_SUM = ["ResizeArgMax"], ["ResizeSoftmaxSum"]
@@ -154,6 +156,34 @@ def test_a_squeeze_under_a_condition_is_followed_only_if_that_is_proved(channels
         labels = ArgMax <axis = 1> (t) y = Flatten <axis = 0> (labels)"""
     model = model_of(body, f"float[2, {channels}, 3, 4, 4] x")
     assert_fuses(model, operators, random_feeds(model), {"x": noise(2, 1, 3, 4, 4)})
+
+
+@pytest.mark.parametrize("exporter", ["ts", "dynamo"])
+def test_a_second_resize_to_the_same_size(exporter, tmp_path):
+    def rescaled(x):
+        """As MMSegmentation writes it."""
+        size = [x.shape[2] * 2, x.shape[3] * 3]
+        scores = functional.interpolate(x, size, mode="bilinear")
+        return functional.interpolate(scores, size, mode="bilinear").softmax(1).argmax(1)
+
+    model = export(rescaled, {"x": noise(2, 4, 5, 6)}, exporter, {"x": IMAGE_AXES})
+    _, report = assert_fuses(model, ARG_MAX, {"x": noise(3, 4, 7, 3)}, gone=LARGE)
+    assert not report.having("left")
+    onnx.save(model, tmp_path / "in.onnx")
+    assert main(["optimize", str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--check"]) == 0
+
+
+def test_a_crop_at_the_same_size_stays():
+    body = f"""{UP} size = Shape (r) box = Constant <value_floats = [0.0, 0.0, 0.2, 0.3, 1.0, 1.0, 0.7, 0.9]> ()
+        t = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"> (r, box, , size)
+        y = ArgMax <axis = 1> (t)"""
+    assert node_of(assert_fuses(model_of(body), ["Resize2D"])[0], "Resize")
+
+
+@pytest.mark.parametrize(("end", "operators"), [("y = ArgMax <axis = 1> (p)", ARG_MAX), (SUM, SOFTMAX_SUM)])
+def test_scores_that_are_widened_after_the_resize(end, operators):
+    body = f"{UP} t = Cast <to = 1> (r) u = Div (t, k) p = Softmax <axis = 1> (u) {end}"
+    assert_fuses(model_of(body, "float16[n, 5, h, w] x"), operators, gone=LARGE)
 
 
 def test_no_fuse_keeps_the_head():

@@ -132,6 +132,16 @@ def test_axes_of_one_name_are_checked_only_where_the_proof_needs_them():
         run_ours(optimized, {**inputs, "image": inputs["image"][:1]})
 
 
+def test_a_normalized_grid_is_read_as_it_is():
+    def sample(image, grid):
+        x, y = (((grid[..., i] + 1) * image.shape[3 - i] - 1) / 2 for i in range(2))
+        return with_zero_frame(image, x, y)
+
+    inputs = {"image": noise(2, 3, 6, 9), "grid": noise(2, 4, 5, 2, scale=1.2)}
+    optimized, _ = assert_fuses(export(sample, inputs, opset=11), ["GridSample"], inputs)
+    assert [node.input for node in optimized.graph.node] == [["image", "grid"]]
+
+
 def test_samplers_in_a_row():
     def twice(image, flow):
         return warped(with_zero_frame, warped(with_zero_frame, image, flow), warped(with_clamped_point, flow, flow))

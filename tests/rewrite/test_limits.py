@@ -8,7 +8,7 @@ from rewrite_support import ours, parse
 from ortops.rewrite import optimize_with_report
 from ortops.rewrite._analysis import algebra
 from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES
-from ortops.rewrite._fusions import attention, warps
+from ortops.rewrite._fusions import attention, copies, warps
 from ortops.rewrite._replacements import affine_grid
 
 INPUTS = "float[1, 2, 5, 7] x, float[1, 4, 4, 2] field"
@@ -99,6 +99,23 @@ def test_a_fault_is_reported_for_its_sampler_and_is_raised_in_strict_mode(plant,
     monkeypatch.delenv("ORTOPS_STRICT")
     _, report = assert_fuses(parse(TWO_WARPS), operators)
     assert [entry.node for entry in report.entries if "KeyError: 'planted'" in entry.detail] == ["s"]
+
+
+def test_a_fault_in_the_search_for_repeats_is_reported(monkeypatch):
+    monkeypatch.setattr(copies, "_unrepeated", fail)
+    monkeypatch.delenv("ORTOPS_STRICT")
+    _, report = assert_fuses(field_model("grid = Neg(field)"), ["FieldWarp"])
+    assert "planted" in str(report)
+
+
+def test_a_fusion_that_equal_axes_make_needless_is_not_written(monkeypatch):
+    model = parse("""g (float[n, 2, h, w] x, float[n, h, w, 2] field) => (float[n, 2, h, w] y)
+        <float[1, 2, 3] identity = {1, 0, 0, 0, 1, 0}> {
+        size = Shape(x)  plain = AffineGrid(identity, size)  grid = Add(plain, field)  y = GridSample(x, grid) }""")
+    match, calls = warps._match, []
+    monkeypatch.setattr(warps, "_match", lambda *arguments: calls.append(arguments) or match(*arguments))
+    assert_fuses(model, ["FieldWarp"], {"x": noise(1, 2, 5, 7), "field": noise(1, 5, 7, 2)}, gone=["Expand"])
+    assert len(calls) == 1
 
 
 def test_a_fault_in_a_replacement_leaves_its_node(monkeypatch):

@@ -15,7 +15,7 @@ from ortops.rewrite._analysis.site import Knowledge
 from ortops.rewrite._graph.facts import Unsupported, kind
 
 CLAMPS = ("Clip", "Max", "Min")
-_SCALINGS = ("Add", "Sub", "Mul", "Div")
+SCALINGS = ("Add", "Sub", "Mul", "Div")
 _MOST_STEPS = 8
 # float32 holds such bounds exactly, so that rounding takes no value past them.
 _FINEST, _LARGEST = 256, 1 << 15
@@ -68,7 +68,7 @@ def bounds_of(shapes: Knowledge, source: Callable[[Element], Element], element: 
     """`source` looks through the nodes that only copy."""
     element = source(element)
     node = element.value.producer()
-    if node is None or kind(node) not in (*CLAMPS, *_SCALINGS) or steps > _MOST_STEPS:
+    if node is None or kind(node) not in (*CLAMPS, *SCALINGS) or steps > _MOST_STEPS:
         return Bounds()
     operator = kind(node)
     try:

@@ -10,19 +10,18 @@ from collections.abc import Container, Sequence
 import onnx_ir as ir
 
 from ortops.rewrite._analysis import rules
-from ortops.rewrite._analysis.algebra import Element, Expr, Position
+from ortops.rewrite._analysis.algebra import Element, Expr, Position, product
+from ortops.rewrite._analysis.bounds import CLAMPS, SCALINGS
 from ortops.rewrite._analysis.positions import axes_for, position_of
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type, kind, required_input
-from ortops.rewrite._graph.nodes import input_at
+from ortops.rewrite._graph.nodes import input_at, only_consumer
 
 UINT8, FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 _TYPES = (UINT8, FLOAT, ir.DataType.INT32, ir.DataType.INT64)
-SCALINGS = ("Add", "Sub", "Mul", "Div")
-_CLAMPS = ("Clip", "Max", "Min")
 _CASTS = ("Cast", "CastLike")
 _LONGEST_CHAIN = 24
 # Within these, no step of a scaling rounds a frame's values visibly.
@@ -59,7 +58,7 @@ class Conversion:
             return self
         if step.op_type in (*_CASTS, "Round", "Floor"):
             return self._rounded("nearest" if step.op_type == "Round" else "down")
-        if step.op_type in _CLAMPS:
+        if step.op_type in CLAMPS:
             low, high = (None, first) if step.op_type == "Min" else (first, second)
             return self._clamped(-math.inf if low is None else low, math.inf if high is None else high)
         if step.op_type in ("Add", "Sub") and first is not None:
@@ -99,7 +98,7 @@ def _data_operand(shapes: Shapes, node: ir.Node) -> int | None:
     operator, result = kind(node), node.outputs[0]
     if len(node.outputs) != 1 or result.dtype not in _TYPES:
         return None
-    if not (is_movement(node) or operator in (*SCALINGS, *_CLAMPS, *_CASTS, "Round", "Floor")):
+    if not (is_movement(node) or operator in (*SCALINGS, *CLAMPS, *_CASTS, "Round", "Floor")):
         return None
     operands = node.inputs[:1] if operator == "CastLike" else node.inputs
     data = [number for number, value in enumerate(operands) if value is not None and not shapes.is_fixed(value)]
@@ -168,15 +167,22 @@ def from_frame(shapes: Shapes, value: ir.Value, replaced: Container[ir.Node]) ->
     return chain
 
 
+def _squeezes(shapes: Shapes, node: ir.Node) -> bool:
+    """Also as `frames[0]` does to a batch of one."""
+    if kind(node) != "Gather":
+        return kind(node) == "Squeeze"
+    before, after = shapes.get(node.inputs[0]), shapes.get(node.outputs[0])
+    return before is not None and after is not None and len(after) < len(before) and product(after) == product(before)
+
+
 def to_frame(shapes: Shapes, value: ir.Value) -> Chain:
     """The nodes that make a uint8 frame from a float32 value, which nothing else reads on the way."""
     steps: list[tuple[ir.Node, int]] = []
-    while len(steps) < _LONGEST_CHAIN and len(value.consumers()) == 1 and not value.is_graph_output():
-        (node,) = value.consumers()
+    while len(steps) < _LONGEST_CHAIN and (node := only_consumer(value)) is not None:
         operand = _data_operand(shapes, node)
-        if operand is None or node.inputs[operand] is not value or node.graph is not value.graph:
+        if operand is None or node.inputs[operand] is not value:
             break
-        if value.dtype == UINT8 and kind(node) not in ("Transpose", "Squeeze"):
+        if value.dtype == UINT8 and kind(node) != "Transpose" and not _squeezes(shapes, node):
             break
         steps.append((node, operand))
         value = node.outputs[0]

@@ -93,6 +93,9 @@ def skip_repeats(node: ir.Node, shapes: Shapes) -> str | None:
                 return name
         except Unsupported:
             pass
+        except Exception:
+            emitter.builder.discard()
+            raise
         emitter.builder.discard()
     return None
 

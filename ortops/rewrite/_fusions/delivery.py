@@ -7,19 +7,24 @@ from collections.abc import Collection, Iterator, Sequence
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Element, Index, Length, Position, product
+from ortops.rewrite._analysis.algebra import Dims, Element, Index, Length, Position, product
 from ortops.rewrite._analysis.positions import digits, lengths, position_of, ravel, unravel
+from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.tracer import MovementTracer, is_movement
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, kind
+from ortops.rewrite._graph.nodes import readers
 
 _LONGEST_PATH = 24
 
 
-def readers(value: ir.Value) -> Iterator[ir.Node]:
-    """The nodes that read more of the value than its shape."""
-    return (node for node in value.consumers() if kind(node) != "Shape")
+def shape_beforehand(node: ir.Node, shapes: Shapes) -> Dims:
+    """The shape of a result, for the nodes that are to compute it. They cannot read it from that result."""
+    dims = shapes.of(node.outputs[0])
+    if any(Length(node.outputs[0], axis).expr == length for axis, length in enumerate(dims)):
+        raise Unsupported("its shape is not known before it is computed")
+    return dims
 
 
 def path_from(value: ir.Value, kinds: Collection[str] = ()) -> Iterator[ir.Node]:
@@ -40,8 +45,7 @@ def deliver(emitter: Emitter, result: Tensor, axes: Sequence[Index], node: ir.No
     Returns the node to replace: a later one, if that has the elements in the result's order.
     """
     shapes, tracer = emitter.shapes, MovementTracer(emitter.shapes)
-    if any(Length(node.outputs[0], axis).expr == length for axis, length in enumerate(shapes.of(node.outputs[0]))):
-        raise Unsupported("its shape is not known before it is computed")
+    own_dims = shape_beforehand(node, shapes)
     moves = [node, *itertools.takewhile(lambda each: each.graph is node.graph, path_from(node.outputs[0]))]
     flat = ravel(position_of(axes), lengths(axes))
     for last in reversed(moves):
@@ -55,5 +59,5 @@ def deliver(emitter: Emitter, result: Tensor, axes: Sequence[Index], node: ir.No
             return last
     order = [axis for index in position for axis in digits(index)[0]]
     present = [axis for axis in axes if axis.length != 1]
-    emitter.finish(emitter.reorder(result, present, order), shapes.of(node.outputs[0]))
+    emitter.finish(emitter.reorder(result, present, order), own_dims)
     return node

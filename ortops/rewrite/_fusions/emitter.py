@@ -42,6 +42,7 @@ class Emitter:
         self.builder = Builder(shapes.opset)
         self.passes = 0
         self.copies = 0  # the passes over more than a few numbers for each image
+        self._stand_ins: dict[Atom, Atom] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
         self._unreshaped: dict[ir.Value, Tensor] = {}
         self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
@@ -56,6 +57,11 @@ class Emitter:
     def sized(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         self.shapes.learn(tensor.value, dims)
         return tensor
+
+    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int]) -> Tensor:
+        """The new tensor has these axes of a value that is to go, so their lengths are read from it instead."""
+        self._stand_ins |= {Length(value, old): Length(tensor.value, new) for new, old in enumerate(axes)}
+        return self.sized(tensor, [self.shapes.of(value)[axis] for axis in axes])
 
     def existing(self, value: ir.Value) -> Tensor:
         return Tensor(self.builder, value, element_type(value))
@@ -191,7 +197,7 @@ class Emitter:
 
     def _integer_atom(self, atom: Atom) -> Tensor:
         if (atom, None, INT64) not in self._atoms:
-            self._atoms[atom, None, INT64] = self.sized(self._new_integer_atom(atom), [ONE])
+            self._atoms[atom, None, INT64] = self.sized(self._new_integer_atom(self._stand_ins.get(atom, atom)), [ONE])
         return self._atoms[atom, None, INT64]
 
     def _new_integer_atom(self, atom: Atom) -> Tensor:

@@ -9,11 +9,13 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.algebra import ONE, ZERO, Dims, Element, Expr, indices_of, product
 from ortops.rewrite._analysis.functions import cancel_lengths
 from ortops.rewrite._analysis.positions import digits, lengths
+from ortops.rewrite._analysis.rules.reshaping import RESHAPES
 from ortops.rewrite._fusions.assembly import WIDE_TYPES, Entries, assemble, common_element, listed_axis
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Sampler
 from ortops.rewrite._graph.builder import Tensor
-from ortops.rewrite._graph.facts import Unsupported, element_type
+from ortops.rewrite._graph.facts import Unsupported, element_type, kind
+from ortops.rewrite._graph.nodes import upstream
 
 _NOT_A_FIELD = "its coordinates are not one field, scaled and added to a regular grid"
 
@@ -61,16 +63,23 @@ def _field(emitter: Emitter, sampler: Sampler, parts: Sequence[Expr], size: Dims
     return emitter.reshape(field, dims), planar, reverse
 
 
+def _is_view(grid: ir.Value, coordinate: Expr) -> bool:
+    """Tells whether the grid costs nothing, since only Reshapes part it from the tensor that holds the coordinate."""
+    views = upstream([grid], stops=lambda node: kind(node) not in RESHAPES)
+    return isinstance(coordinate.atom, Element) and coordinate.atom.value in views
+
+
 def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
     parts, rows = _require(sampler, coordinates, units)
     size = lengths(sampler.spatial) if len(sampler.spatial) == sampler.rank else sampler.grid_size
     field, planar, reverse = _field(emitter, sampler, parts, size)
     if all(isinstance(each.atom, Element) for each in coordinates):
-        if emitter.passes or (planar == sampler.planar and not reverse):
+        is_alike = planar == sampler.planar and not reverse
+        if emitter.passes or (is_alike and _is_view(sampler.grid, coordinates[0])):
             raise Unsupported("its grid is not computed from anything simpler")
         if not reverse:
             result = sampler.call(emitter, "GridSample", [field], size, planar_grid=int(planar))
-            return result, f"GridSample (planar_grid={int(planar)})"
+            return result, f"GridSample ({'steps that cancel' if is_alike else f'planar_grid={int(planar)}'})"
 
     displacement = any(slope != 0 for _, slope, _ in rows)
     inputs = [field]

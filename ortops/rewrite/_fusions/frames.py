@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Container, Sequence
+from fractions import Fraction
 from typing import Any, TypeVar
 
+import numpy as np
 import onnx_ir as ir
 
 from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._analysis.algebra import Element, product
+from ortops.rewrite._analysis.algebra import Atom, Element, Expr, Length, product
+from ortops.rewrite._analysis.bounds import SCALINGS
 from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.positions import axes_for, lengths, position_of
 from ortops.rewrite._analysis.rules.reshaping import RESHAPES
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.tracer import is_movement
 from ortops.rewrite._fusions import chains
-from ortops.rewrite._fusions.chains import SCALINGS, UINT8, Chain, Conversion, Step, is_cast
+from ortops.rewrite._fusions.chains import UINT8, Chain, Conversion, Step, is_cast
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.sampler import Fusion
-from ortops.rewrite._fusions.warps import readers
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, as_refusal, attributes, kind, required_input
+from ortops.rewrite._graph.nodes import readers
 
 _WHITE = 255
 _UNNOTICED = 1e-4  # of one step of uint8: what rounded constants such as 1/255 leave of a scaling and its inverse
@@ -134,7 +138,16 @@ class Framed:
         return Fusion([self._node], last, best, f"{self._node.op_type} ({detail})") if best else None
 
     def _size(self, value: ir.Value) -> float:
-        return estimate(product(self._shapes.of(value)))
+        return estimate(product(self._shapes.of(value)).substitute(self._scaled_lengths))
+
+    @functools.cached_property
+    def _scaled_lengths(self) -> dict[Atom, Expr]:
+        """About how long a resize by scales makes dynamic axes."""
+        scales = self._shapes.constant(required_input(self._node, 1)) if "Resize" in self._node.op_type else None
+        if scales is None or scales.dtype.kind != "f" or not np.isfinite(scales).all():
+            return {}
+        first, dims = 1 if self._settings["channels_last"] else 2, self._shapes.of(self._image)
+        return {Length(self._result, axis): dims[axis] * Fraction(x) for axis, x in enumerate(scales.tolist(), first)}
 
     def _steps(self, waits: bool) -> tuple[list[Step], list[Step]]:
         """Those before the operator and those after it. With `waits`, it samples the frame's own values."""
@@ -166,6 +179,7 @@ class Framed:
         settings: dict[str, Any] = {**self._node.attributes, "channels_last": int(wants_last)}
         value = emitter.builder.add(DOMAIN, self._node.op_type, [image, *self._node.inputs[1:]], settings)
         samples = Tensor(emitter.builder, value, image.dtype)
+        emitter.stands_for(samples, self._result, _relaid(range(len(self._shapes.of(self._result))), *layouts))
         for step in late:
             samples = step.apply(samples)
         if quantizes := self._after is not None and samples.dtype != UINT8:

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from fractions import Fraction
 
 import onnx_ir as ir
 
@@ -16,13 +15,13 @@ from ortops.rewrite._analysis.corners import Corner, CornerTracer, Remainder, Sa
 from ortops.rewrite._analysis.functions import not_negative
 from ortops.rewrite._analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite._fusions.delivery import shape_beforehand
 from ortops.rewrite._fusions.emitter import Emitter
-from ortops.rewrite._fusions.sampler import Fusion, cheapest
+from ortops.rewrite._fusions.sampler import HALF, Fusion, cheapest
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, element_type, kind, required_input
 from ortops.rewrite._graph.nodes import input_at
 
-_HALF = Fraction(1, 2)
 _NOT_LINEAR = "its weights are not those of linear interpolation, at least at the image's edges"
 _NOT_CORNERS = "it does not read the corners around a point, clamped to one image"
 
@@ -171,8 +170,8 @@ def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index], chec
         # As a part of the coordinates, it is kept by whatever they are fused into.
         one = emitter.sized(one + emitter.existing(check).cast(one.dtype), emitter.dims(one))
     for axis in reversed(axes):
-        from_edge = evaluate(axis.floor.coordinate.expr - axis.low + _HALF)
-        scaled = emitter.combine("Div", from_edge, evaluate(axis.pixel.length * _HALF))
+        from_edge = evaluate(axis.floor.coordinate.expr - axis.low + HALF)
+        scaled = emitter.combine("Div", from_edge, evaluate(axis.pixel.length * HALF))
         normalized = emitter.expand(emitter.combine("Sub", scaled, one), lengths(points))
         components.append(emitter.reshape(normalized, [*lengths(points), ONE]))
     return emitter.concat(components, len(points))
@@ -218,7 +217,7 @@ def fuse(shapes: Shapes, tracer: CornerTracer, root: ir.Node, check: ir.Value | 
 
     `check` is a zero that they must wait for.
     """
-    output = axes_for("output", shapes.of(root.outputs[0]))
+    output = axes_for("output", shape_beforehand(root, shapes))
     found = _without_zero_frame(shapes, tracer, _require(tracer, tracer.element(root.outputs[0], position_of(output))))
     check_block(found.image)
     fusion = cheapest(shapes, [functools.partial(_write, found, root, output, check, last) for last in (False, True)])

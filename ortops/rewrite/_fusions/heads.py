@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 
 from ortops.rewrite._analysis import rules
-from ortops.rewrite._analysis.algebra import ZERO, Atom, Element, Expr, Index, Length, Position, names_of, product
+from ortops.rewrite._analysis.algebra import ZERO, Element, Expr, Index, Position, names_of, product
 from ortops.rewrite._analysis.positions import Axes, Cut, check_block, digits, ravel
 from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS, summand
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
 from ortops.rewrite._analysis.tracer import Tracer, is_movement
-from ortops.rewrite._fusions.delivery import readers
+from ortops.rewrite._fusions.delivery import shape_beforehand
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.plan import LOWEST_OPSET
 from ortops.rewrite._graph.builder import INT64, Tensor
 from ortops.rewrite._graph.facts import Unsupported, attribute, attributes, element_type, kind, required_input
-from ortops.rewrite._graph.nodes import input_at
+from ortops.rewrite._graph.nodes import input_at, readers
 from ortops.rewrite._replacements.kernels import emit
 
 _MOST_NODES = 64  # that are searched behind one resize
@@ -27,7 +27,7 @@ _CHOICES = ("ArgMax", "ArgMin")
 _SUMS = ("Conv", "ReduceMean", *CONTRACTIONS)
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _SCALINGS = ("Mul", "Div", "Neg")
-_ANY_OPSET = ("Constant", "Identity", "Mul", "Squeeze", "Transpose", "Unsqueeze")
+_ANY_OPSET = ("Cast", "Constant", "Identity", "Mul", "Squeeze", "Transpose", "Unsqueeze")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +57,13 @@ def is_linear_resize(node: ir.Node) -> bool:
     return (mode := node.attributes.get("mode")) is None or mode.value == "linear"
 
 
+def _keeps_order(node: ir.Node) -> bool:
+    """It moves, scales or widens scores."""
+    if kind(node) == "Cast" and node.outputs[0].dtype == ir.DataType.FLOAT:
+        return required_input(node, 0).dtype in (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+    return is_movement(node) or kind(node) in _SCALINGS
+
+
 def paths_from(resize: ir.Node) -> Iterator[Path]:
     """Yields what may be heads. Only `write` tells."""
     pending: list[tuple[ir.Value, tuple[ir.Node, ...]]] = [(resize.outputs[0], ())]
@@ -69,7 +76,7 @@ def paths_from(resize: ir.Node) -> Iterator[Path]:
             path = Path(resize, between, node)
             if kind(node) in _CHOICES or (path.is_sum and kind(path.softmax) == "Softmax"):
                 yield path
-            elif is_movement(node) or kind(node) in _SCALINGS or (kind(node) in _SOFTMAXES and not path.softmax):
+            elif _keeps_order(node) or (kind(node) in _SOFTMAXES and not path.softmax):
                 pending += [(output, (*between, node)) for output in node.outputs]
 
 
@@ -106,11 +113,7 @@ class _PathTracer(Tracer):
 
 
 class _HeadEmitter(Emitter):
-    """Avoids reading the shape of the resized tensor, which would then have to be computed."""
-
-    def __init__(self, shapes: Shapes) -> None:
-        super().__init__(shapes)
-        self.stand_ins: dict[Atom, Atom] = {}
+    """Squeezes where it can, which needs no lengths and exists in every opset."""
 
     def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         result = source = self._unreshaped.get(tensor.value, tensor)
@@ -123,14 +126,11 @@ class _HeadEmitter(Emitter):
         self._unreshaped[result.value] = source
         return self.sized(result, dims)
 
-    def _new_integer_atom(self, atom: Atom) -> Tensor:
-        return super()._new_integer_atom(self.stand_ins.get(atom, atom))
-
 
 def write(path: Path, shapes: Shapes) -> Emitter:
     """Returns the nodes that take the place of the path's end, or raises Unsupported."""
     rules.check_described(path.end, shapes.opset)
-    axes: Axes | None = Axes.whole("head", shapes.of(path.end.outputs[0]))
+    axes: Axes | None = Axes.whole("head", shape_beforehand(path.end, shapes))
     while axes is not None:
         try:
             head = _require(path, axes, shapes)
@@ -215,6 +215,7 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
         order.insert(1, order.pop())
         image = image.transpose(*order)
     reduced = _reduced_axis(head, dims, order)
+    image = image.cast(element_type(path.between[-1].outputs[0])) if path.between else image
     if head.scale != 1:
         image *= emitter.evaluate(head.scale, (), image.dtype)
 
@@ -228,8 +229,7 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
 
     order.remove(reduced)
     result = Tensor(emitter.builder, emitter.builder.nodes[-1].outputs[0], image.dtype if path.is_sum else INT64)
-    emitter.sized(result, [dims[axis] for axis in order])
-    emitter.stand_ins = {Length(resized, old): Length(result.value, new) for new, old in enumerate(order)}
+    emitter.stands_for(result, resized, order)
     wanted = Element(result.value, tuple(head.position[axis] for axis in order))
     check_block(wanted)
     read = {axis for index in wanted.position for axis in digits(index)[0]}

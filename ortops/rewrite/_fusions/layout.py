@@ -11,7 +11,7 @@ from ortops.rewrite._analysis.algebra import Length, product
 from ortops.rewrite._analysis.batches import has_equal_batches, note_equal_batches
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.facts import kind, required_input
-from ortops.rewrite._graph.nodes import input_at, replace_node
+from ortops.rewrite._graph.nodes import input_at, only_consumer, replace_node
 from ortops.rewrite.report import node_label
 
 _OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "Resize2D", "ResizeTrilinear", "ResizeNearest")
@@ -24,11 +24,6 @@ def _transposed_rank(node: ir.Node | None, permutations: dict[int, list[int]]) -
     perm = node.attributes.get("perm") if node is not None and kind(node) == "Transpose" else None
     order = [] if perm is None or perm.is_ref() else list(perm.as_ints())
     return len(order) if order in permutations.values() else 0
-
-
-def _only_reader(value: ir.Value) -> ir.Node | None:
-    readers = value.consumers()
-    return readers[0] if len(readers) == 1 and not value.is_graph_output() else None
 
 
 def _is_smaller(shapes: Shapes, a: ir.Value, b: ir.Value) -> bool:
@@ -49,13 +44,13 @@ def require(node: ir.Node, shapes: Shapes) -> Transposes | None:
     layout, image, result = node.attributes.get("channels_last"), input_at(node, 0), node.outputs[0]
     if node.op_type not in _OPERATORS or image is None or (layout and layout.value != 0):
         return None
-    reader = _only_reader(result)
+    reader = only_consumer(result)
     # ONNX Runtime transposes a constant once, when it loads the model.
     before = 0 if shapes.is_folded(image) else _transposed_rank(image.producer(), _TO_FIRST)
-    after = _transposed_rank(reader, _TO_LAST) if reader is not None and reader.graph is node.graph else 0
+    after = _transposed_rank(reader, _TO_LAST)
     pays = (
         (before and before == after)
-        or (before and not after and _is_smaller(shapes, result, image) and _only_reader(image) is node)
+        or (before and not after and _is_smaller(shapes, result, image) and only_consumer(image) is node)
         or (after and not before and (shapes.is_folded(image) or _is_smaller(shapes, image, result)))
     )
     return Transposes(before, after, reader if reader is not None and after else node) if pays else None

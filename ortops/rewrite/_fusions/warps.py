@@ -13,7 +13,7 @@ import onnx_ir as ir
 from ortops.rewrite._analysis.algebra import Element, Expr, Index
 from ortops.rewrite._analysis.positions import position_of
 from ortops.rewrite._analysis.tracer import is_movement
-from ortops.rewrite._fusions.delivery import deliver, readers
+from ortops.rewrite._fusions.delivery import deliver
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.field import field_warp
 from ortops.rewrite._fusions.grid_tracers import GridTracer, GridTracers, PositionTracer
@@ -23,6 +23,7 @@ from ortops.rewrite._fusions.views import rejoined, views_of
 from ortops.rewrite._fusions.window import window_sample
 from ortops.rewrite._graph.builder import Tensor
 from ortops.rewrite._graph.facts import Unsupported, kind
+from ortops.rewrite._graph.nodes import only_consumer, readers
 from ortops.rewrite.report import node_label
 
 # Transposing a result with more channels can cost more than building its grid did.
@@ -41,11 +42,8 @@ def _other_use(grid: ir.Value) -> str | None:
 
 def _last_copy(node: ir.Node) -> ir.Node:
     """Exporters cast a result to the type that it has, and before an output the runtime makes that a real copy."""
-    result = node.outputs[0]
-    after = result.consumers()
-    if result.is_graph_output() or len(after) != 1 or after[0].graph is not node.graph:
-        return node
-    return after[0] if kind(after[0]) == "Cast" and is_movement(after[0]) else node
+    after = only_consumer(node.outputs[0])
+    return after if after is not None and kind(after) == "Cast" and is_movement(after) else node
 
 
 def _finish(emitter: Emitter, sampler: Sampler, result: Tensor) -> ir.Node:

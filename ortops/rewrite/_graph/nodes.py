@@ -49,6 +49,17 @@ def input_at(node: ir.Node, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
 
 
+def readers(value: ir.Value) -> Iterator[ir.Node]:
+    """Yields the nodes that read more of the value than its shape."""
+    return (node for node in value.consumers() if (node.domain, node.op_type) != ("", "Shape"))
+
+
+def only_consumer(value: ir.Value) -> ir.Node | None:
+    """Returns the node that uses the value, if it stands in the same graph and nothing else needs the value."""
+    nodes = value.consumers()
+    return nodes[0] if len(nodes) == 1 and not value.is_graph_output() and nodes[0].graph is value.graph else None
+
+
 def constant_of(value: ir.Value | None) -> np.ndarray | None:
     """Returns a stored value's data: not for an initializer that callers can override, or one that is not loaded."""
     while value is not None and (node := value.producer()) is not None and node.op_identifier() == ("", "Identity", ""):

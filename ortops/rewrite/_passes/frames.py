@@ -8,6 +8,7 @@ from ortops._operators import DOMAIN
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._fusions.chains import FLOAT, UINT8, is_cast
 from ortops.rewrite._fusions.frames import Framed, uint8_field
+from ortops.rewrite._fusions.plan import LOWEST_OPSET
 from ortops.rewrite._fusions.shape_reads import release_shape_reads
 from ortops.rewrite._graph.facts import as_refusal, is_ours
 from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node
@@ -15,7 +16,6 @@ from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
 
 _OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "Resize2D", "ResizeTrilinear", "ResizeNearest")
-_LOWEST_OPSET = 11
 
 
 def _type_of(value: ir.Value | None) -> ir.DataType | None:
@@ -57,7 +57,7 @@ def _read_fields_as_uint8(rewrite: Rewrite) -> None:
 
 def fold(rewrite: Rewrite) -> None:
     casts = filter(is_cast, nodes_of(rewrite.model.graph))
-    if rewrite.opset < _LOWEST_OPSET or not any(UINT8 in map(_type_of, (*x.inputs, *x.outputs)) for x in casts):
+    if rewrite.opset < LOWEST_OPSET or not any(UINT8 in map(_type_of, (*x.inputs, *x.outputs)) for x in casts):
         return
     rewrite.changed()
     shapes = rewrite.shapes

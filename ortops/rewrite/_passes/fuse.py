@@ -14,7 +14,7 @@ from ortops.rewrite._fusions.sampler import Fusion
 from ortops.rewrite._fusions.shape_reads import release_shape_reads
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.equal_axes import zero_if_equal
-from ortops.rewrite._graph.facts import as_refusal, element_type, kind, required_input
+from ortops.rewrite._graph.facts import Interrupted, as_refusal, element_type, kind, required_input
 from ortops.rewrite._graph.nodes import replace_node, root_graphs, upstream
 from ortops.rewrite._passes.rewrite import Rewrite
 
@@ -61,7 +61,8 @@ def _skip_copies(rewrite: Rewrite) -> dict[ir.Node, str]:
                     shared[node] = side
                 changed |= copies.skip_copies(node, shapes)
             except Exception as error:
-                as_refusal(error)
+                if isinstance(refusal := as_refusal(error), Interrupted):
+                    rewrite.record("not fused", node, f"the repeats of its inputs: {refusal}")
     if changed or shared:
         _release_shape_reads(rewrite)
         rewrite.changed()

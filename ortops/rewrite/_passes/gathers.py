@@ -18,16 +18,16 @@ from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import MOVEMENT_RULES
 from ortops.rewrite._analysis.tracer import is_movement
 from ortops.rewrite._fusions import gathered
+from ortops.rewrite._fusions.plan import LOWEST_OPSET
 from ortops.rewrite._fusions.sampler import Fusion
 from ortops.rewrite._fusions.shape_reads import release_shape_reads
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.equal_axes import zero_if_equal
 from ortops.rewrite._graph.facts import Unsupported, as_refusal, is_ours, kind
-from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node, upstream
+from ortops.rewrite._graph.nodes import input_at, nodes_of, only_consumer, replace_node, upstream
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
 
-_LOWEST_OPSET = 11
 _SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
 _OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
 _MOST_SUMS = 8  # in a row, between a corner and the sample
@@ -102,14 +102,11 @@ def _with_tail(node: ir.Node) -> list[ir.Node]:
     Reshapes give flattened points their rows back, and PyTorch's `lerp` chooses between two equal sums.
     """
     nodes = [node]
-    while len(nodes) <= _LONGEST_TAIL and not (result := nodes[0].outputs[0]).is_graph_output():
-        readers = result.consumers()
-        if len(readers) != 1 or readers[0].graph is not node.graph:
+    while len(nodes) <= _LONGEST_TAIL and (reader := only_consumer(nodes[0].outputs[0])) is not None:
+        is_copy = kind(reader) in (*RESHAPES, "Transpose", "Cast") and is_movement(reader)
+        if not is_copy and kind(reader) != "Where":
             break
-        is_copy = kind(readers[0]) in (*RESHAPES, "Transpose", "Cast") and is_movement(readers[0])
-        if not is_copy and kind(readers[0]) != "Where":
-            break
-        nodes.insert(0, readers[0])
+        nodes.insert(0, reader)
     return nodes
 
 
@@ -140,8 +137,8 @@ class _Analysis:
         return shapes, CornerTracer(shapes, self._coordinates, self.fusions), zero.value
 
     def fuse(self, node: ir.Node) -> None:
-        if self._shapes.opset < _LOWEST_OPSET:
-            raise Unsupported(f"fusing needs opset {_LOWEST_OPSET} or later")
+        if self._shapes.opset < LOWEST_OPSET:
+            raise Unsupported(f"fusing needs opset {LOWEST_OPSET} or later")
         for root in _with_tail(node)[:-1]:
             with contextlib.suppress(Unsupported):
                 return self._fuse_at(root)

@@ -10,6 +10,7 @@ from ortops.rewrite._fusions.shape_reads import release_shape_reads
 from ortops.rewrite._graph.facts import Unsupported, as_refusal
 from ortops.rewrite._graph.nodes import replace_node, root_graphs
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite._replacements.resize import only_copies
 
 
 def fuse(rewrite: Rewrite) -> None:
@@ -17,6 +18,10 @@ def fuse(rewrite: Rewrite) -> None:
     if not resizes:
         return
     resized = {node.outputs[0] for node in resizes}
+    for node in (node for resize in resizes for node in resize.outputs[0].consumers()):
+        if only_copies(node, rewrite.shapes):
+            rewrite.record("fused", node, "Identity (it keeps the size)")
+            replace_node(node, [ir.node("Identity", node.inputs[:1])])
     if sum(squeezes.settle(node, resized, rewrite.shapes) for node in rewrite.nodes()):
         rewrite.changed()
     if sum(_fuse_heads_of(node, rewrite) for node in resizes):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import ONE, Element, Expr, Length, lift, product
+from ortops.rewrite._analysis.algebra import ONE, Dims, Element, Expr, Length, lift, product
 from ortops.rewrite._analysis.functions import estimate
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._analysis.site import Site
@@ -39,6 +39,7 @@ _OPERATORS = {
 _ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
     keep_aspect_ratio_policy mode nearest_mode"""
 _MODE_ATTRIBUTES = {"linear": (), "nearest": ("nearest_mode",), "cubic": ("mode", "cubic_coeff_a", "exclude_outside")}
+_TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 _STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
 # Starting a plane costs our kernel as much as about this many pixels cost ONNX Runtime's.
 _FEWEST_PIXELS, _MANY_PLANES = 32, 64
@@ -92,9 +93,23 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         _check_gains(node, shapes)
     spatial_axes = [axis for axis in range(1, found) if axis != channels]
     spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
+    _check_not_empty(shapes.get(image), spatial_axes, constant_of(spatial.value))
     if equal_by_name:
         spatial += zero_if_equal(builder, equal_by_name)
     emit(builder, _OPERATORS[found][mode], [image, spatial], given)
+
+
+def only_copies(node: ir.Node, shapes: Shapes) -> bool:
+    """Tells whether it is a plain linear Resize to the size that its input has."""
+    try:
+        if kind(node) not in ("Resize", "Upsample") or attribute(node, "mode") != "linear":
+            return False
+        _check_form(node, shapes.opset)
+        _check_arithmetic(node, required_input(node, 0), "linear", shapes.opset)
+        is_plain = attribute(node, "coordinate_transformation_mode") in (None, *_TRANSFORMATIONS)
+        return is_plain and shapes.of(node.outputs[0]) == shapes.of(required_input(node, 0))
+    except Unsupported:
+        return False
 
 
 def _count(vector: ir.Value, shapes: Shapes) -> int | None:
@@ -138,13 +153,21 @@ def _check_gains(node: ir.Node, shapes: Shapes) -> None:
         raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
     if cancels_transposes(node):
         raise Unsupported("it lies between Transposes, which ONNX Runtime cancels through its own Resize")
+    if only_copies(node, shapes):
+        raise Unsupported("it keeps the size, so ONNX Runtime only copies")
     if (dims := shapes.get(node.outputs[0])) is None:
         return
-    if dims == shapes.get(node.inputs[0]):
-        raise Unsupported("it keeps the size, so ONNX Runtime only copies")
     planes, pixels = estimate(product(dims[:2]), length=1), product(dims[2:]).number
     if pixels is not None and pixels < _FEWEST_PIXELS and planes >= _MANY_PLANES:
         raise Unsupported("it makes many tiny planes, where ONNX Runtime is faster")
+
+
+def _check_not_empty(dims: Dims | None, axes: list[int], target: np.ndarray | None) -> None:
+    """ONNX Runtime returns an empty result, and the kernels an error."""
+    if dims is not None and target is not None and target.dtype.kind == "f":
+        pairs = zip((dims[axis].number for axis in axes), target, strict=False)
+        if any(count is not None and np.float32(int(count)) * scale < 1 for count, scale in pairs):
+            raise Unsupported("its result is empty")
 
 
 def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:
