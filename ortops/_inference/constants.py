@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 MAX_CONSTANT_ELEMENTS = 256
 _MOST_TABLE_ELEMENTS = 1 << 22
 _MOST_BYTES_IN_ALL = 1 << 28
+_OVERRIDABLE_IR_VERSION, _IS_FIXED = 4, "ortops.is_fixed"
 
 # The reference implementation of these is vectorised, and leaves no choice that a runtime might make otherwise.
 # Size arithmetic cannot make a large tensor from small ones.
@@ -29,11 +30,18 @@ _NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
 
 
+def note_fixed_inputs(model: ir.Model) -> None:
+    """Before IR version 4 each initializer had to be an input too, and ONNX Runtime lets nobody override it."""
+    if model.ir_version < _OVERRIDABLE_IR_VERSION:
+        for value in model.graph.initializers.values():
+            value.meta[_IS_FIXED] = True
+
+
 def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     """Returns the tensor of a Constant node, or of an initializer that callers cannot override."""
     node = value.producer()
     if node is None:
-        return None if value.is_graph_input() else value.const_value
+        return None if value.is_graph_input() and _IS_FIXED not in value.meta else value.const_value
     if (node.domain, node.op_type) == ("", "Constant"):
         for name, attribute in node.attributes.items():
             if name == "value" and not attribute.is_ref():

@@ -186,6 +186,25 @@ def test_scores_that_are_widened_after_the_resize(end, operators):
     assert_fuses(model_of(body, "float16[n, 5, h, w] x"), operators, gone=LARGE)
 
 
+def test_a_head_that_reads_the_lengths_of_what_it_scales():
+    def regress_by_scales(x):
+        shares = functional.interpolate(x, scale_factor=(4, 0.7, 1.3), mode="trilinear")[:, 0].softmax(1)
+        n, depth, h, w = shares.shape
+        return (shares * torch.arange(depth).float().view(1, depth, 1, 1)).sum(1).view(n, 1, h, w)
+
+    model = export(regress_by_scales, {"x": noise(2, 1, 3, 5, 6)}, "ts", {"x": {0: "n", 2: "d", 3: "h", 4: "w"}})
+    assert_fuses(model, SOFTMAX_SUM, {"x": noise(1, 1, 2, 90, 90)}, {"x": noise(2, 1, 5, 10, 3)}, gone=LARGE)
+
+
+@pytest.mark.parametrize(("version", "operators"), [(3, ARG_MAX), (4, [])])
+def test_scales_that_are_also_an_input_are_constant_only_in_old_models(version, operators):
+    body = 'r = Upsample <mode = "linear"> (x, s) y = ArgMax <axis = 1> (r)'
+    model = parse(f"g ({IMAGE}, float[4] s) => (int64[n, 1, ?, ?] y) <float[4] s = {{1, 1, 2, 3}}> {{ {body} }}", 9)
+    model.ir_version = version
+    optimized, _ = assert_fuses(model, operators, {"x": noise(2, 5, 3, 4)})
+    assert optimized.graph.input == model.graph.input
+
+
 def test_no_fuse_keeps_the_head():
     assert ours(ortops.optimize(model_of(f"{UP} y = ArgMax <axis = 1> (r)"), fuse=False)) == ["Resize2D"]
 

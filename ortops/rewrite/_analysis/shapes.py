@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._inference.constants import Constants
+from ortops._inference.constants import Constants, stored_tensor
 from ortops.rewrite._analysis import rules
 from ortops.rewrite._analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
 from ortops.rewrite._analysis.control_flow import Lengths, believed_rank, common, loop_shapes
@@ -24,7 +24,6 @@ from ortops.rewrite._analysis.tracer import Tracer
 from ortops.rewrite._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind, required_input
 from ortops.rewrite._graph.nodes import root_graphs, subgraphs, values_of
 
-_OVERRIDABLE_IR_VERSION = 4  # Before it, ONNX Runtime takes an initializer that is also an input for a constant.
 # Beyond these, a length is read at run time instead.
 _HEAVIEST_LENGTH, _HEAVIEST_FACTOR, _MOST_TERMS, _MOST_OPERANDS = 400, 40, 12, 4
 _SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
@@ -166,12 +165,10 @@ class Shapes(Provenance):
         for value, lengths in zip(graph.inputs, inputs, strict=False):
             self._record(value, lengths)
         for value in graph.initializers.values():
-            if not value.is_graph_input() and value.const_value is not None:
+            if (tensor := stored_tensor(value)) is not None:
                 self._fixed.add(value)
                 self._folded.add(value)
-                self._record(value, list(map(lift, value.const_value.shape.numpy())))
-            elif self._model.ir_version < _OVERRIDABLE_IR_VERSION:
-                self._folded.add(value)
+                self._record(value, list(map(lift, tensor.shape.numpy())))
         for node in graph:
             self._classify(node, kind(node) in ("Shape", "Size") and self._is_static(required_input(node, 0)))
             for value, lengths in zip(node.outputs, self._derive(node), strict=True):

@@ -17,6 +17,7 @@ from ortops.rewrite._analysis.tracer import Tracer, is_movement
 from ortops.rewrite._fusions.delivery import shape_beforehand
 from ortops.rewrite._fusions.emitter import Emitter
 from ortops.rewrite._fusions.plan import LOWEST_OPSET
+from ortops.rewrite._fusions.shape_reads import LengthEmitter
 from ortops.rewrite._graph.builder import INT64, Tensor
 from ortops.rewrite._graph.facts import Unsupported, attribute, attributes, element_type, kind, required_input
 from ortops.rewrite._graph.nodes import input_at, readers
@@ -112,7 +113,7 @@ class _PathTracer(Tracer):
             raise Unsupported("it is not part of the head")
 
 
-class _HeadEmitter(Emitter):
+class _HeadEmitter(LengthEmitter):
     """Squeezes where it can, which needs no lengths and exists in every opset."""
 
     def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:

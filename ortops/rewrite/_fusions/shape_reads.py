@@ -4,12 +4,34 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Element, Length, lift
+from ortops.rewrite._analysis.algebra import Atom, Element, Length, lift
 from ortops.rewrite._analysis.rules.sources import shape_values
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._fusions.emitter import Emitter
-from ortops.rewrite._graph.facts import as_refusal, kind
+from ortops.rewrite._graph.builder import INT64, Tensor
+from ortops.rewrite._graph.facts import as_refusal, attribute, kind, required_input
 from ortops.rewrite._graph.nodes import nodes_of, replace_node, upstream
+
+_RESIZES = ("ortops::Resize2D", "ortops::ResizeTrilinear", "ortops::ResizeNearest")
+
+
+def _resize_by_scales(atom: Atom) -> ir.Node | None:
+    """The node that gives an axis this length, if it is one of our planar resizes and takes float32 scales."""
+    node = atom.value.producer() if isinstance(atom, Length) and atom.axis >= 2 else None
+    if node is None or kind(node) not in _RESIZES or attribute(node, "channels_last", 0):
+        return None
+    return node if required_input(node, 1).dtype == ir.DataType.FLOAT else None
+
+
+class LengthEmitter(Emitter):
+    """Scales a length as the resize does, so that its result need not be computed only to be measured."""
+
+    def _new_integer_atom(self, atom: Atom) -> Tensor:
+        if not isinstance(atom, Length) or (resize := _resize_by_scales(atom)) is None:
+            return super()._new_integer_atom(atom)
+        length = self.vector([self.shapes.length(required_input(resize, 0), atom.axis)])
+        scale = self.existing(required_input(resize, 1)).take([atom.axis - 2])
+        return (length.cast(scale.dtype) * scale).cast(INT64)
 
 
 def release_shape_reads(root: ir.Graph, shapes: Shapes) -> None:
@@ -18,12 +40,17 @@ def release_shape_reads(root: ir.Graph, shapes: Shapes) -> None:
     def is_free(value: ir.Value | None) -> bool:
         return value is None or value.producer() is None or value.producer() in needed
 
+    def is_at_hand(atom: Atom) -> bool:
+        if (resize := _resize_by_scales(atom)) is not None:
+            return all(map(is_free, resize.inputs))
+        return not isinstance(atom, Length | Element) or is_free(atom.value)
+
     for node in nodes_of(root):
         if kind(node) == "Shape" and node in needed and not is_free(node.inputs[0]):
-            emitter = Emitter(shapes)
+            emitter = LengthEmitter(shapes)
             try:
                 dims = shape_values(shapes.site(node.outputs[0]))
-                if all(is_free(x.value) for length in dims for x in length.walk() if isinstance(x, Length | Element)):
+                if all(is_at_hand(atom) for length in dims for atom in length.walk()):
                     emitter.finish(emitter.sized(emitter.vector(dims), [lift(len(dims))]), [lift(len(dims))])
                     replace_node(node, emitter.builder.nodes)
             except Exception as error:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from ortops._inference.constants import note_fixed_inputs
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder
 from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, is_ours
@@ -26,6 +27,7 @@ class Rewrite:
         self._swaps: dict[ir.Node, int] = {}
         self._subjects: list[ir.Node | None] = []  # for each entry, the node that it is about
         self._heirs: dict[ir.Node | None, ir.Node] = {}
+        note_fixed_inputs(model)
         annotate.remember(model)
         self._cleanup = Cleanup(model)
         self._inferred = False
