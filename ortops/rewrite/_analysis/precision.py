@@ -8,6 +8,8 @@ far beyond the image, the sum that brought them in is not looked into: the model
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -90,9 +92,18 @@ class CoordinateTracer(Tracer):
     def apply_rule(self, site: Site, element: Element) -> Expr:
         if element.value in self._barred:
             raise Unsupported("it adds a large offset, and another order of operations would round differently")
+        if kind(site.node) == "ReduceSum":
+            site = dataclasses.replace(site, trace=functools.partial(self._next_term, site))
         result = super().apply_rule(site, element)
         self._reaches[element] = self._reach(site, result)
         return result
+
+    def _next_term(self, site: Site, value: ir.Value, position: Position) -> Expr:
+        """Gives a sum of fields up at its first two terms, since `_reach` would refuse it after all of them."""
+        data = [formula for _, formula in site.read[:2] if self._size(formula).data_terms]
+        if len(data) > 1 and any(map(self._holds_field, data)):
+            raise Unsupported(_MAY_CANCEL)
+        return self.element(value, position)
 
     def element(self, value: ir.Value, position: Position) -> Expr:
         formula = super().element(value, position)

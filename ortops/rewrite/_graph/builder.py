@@ -18,6 +18,10 @@ def _attribute(name: str, value: Any) -> ir.Attr:
     # onnx-ir's own conversion is the slowest step in trying a fusion.
     if isinstance(value, ir.Attr):
         return value
+    if isinstance(value, str):
+        return ir.AttrString(name, value)
+    if isinstance(value, list) and value and all(type(each) is int for each in value):
+        return ir.AttrInt64s(name, value)
     return ir.AttrInt64(name, int(value)) if isinstance(value, int) else ir.convenience.convert_attribute(name, value)
 
 

@@ -20,7 +20,7 @@ def fuse(rewrite: Rewrite) -> None:
     resized = {node.outputs[0] for node in resizes}
     for node in (node for resize in resizes for node in resize.outputs[0].consumers()):
         if only_copies(node, rewrite.shapes):
-            rewrite.record("fused", node, "Identity (it keeps the size)")
+            rewrite.record("fused", node, "a copy (it keeps the size)")
             replace_node(node, [ir.node("Identity", node.inputs[:1])])
     if sum(squeezes.settle(node, resized, rewrite.shapes) for node in rewrite.nodes()):
         rewrite.changed()
