@@ -239,6 +239,17 @@ ENDLESS = """g (float[1, 1, 4, 4] x, float[1, 4, 4, 2] grid) => (float[1, 1, 4, 
         still = Identity (on)  w = Neg (v) }> }"""
 
 
+@pytest.fixture
+def default_signals():
+    """A test run in the background or under `nohup` ignores these, and so would the command."""
+    defaults = {"SIGINT": signal.default_int_handler, "SIGHUP": signal.SIG_DFL}
+    before = {each: signal.signal(each, defaults[each.name]) for each in signal.Signals if each.name in defaults}
+    yield
+    for each, handler in before.items():
+        signal.signal(each, handler)
+
+
+@pytest.mark.usefixtures("default_signals")
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(
     ("command", "sent", "ignored"),
@@ -264,6 +275,7 @@ def test_a_signal_ends_a_run_at_once_and_leaves_nothing(cli, command, sent, igno
     assert contents() == before
 
 
+@pytest.mark.usefixtures("default_signals")
 def test_an_interrupt_does_not_part_the_model_from_its_weights(cli, monkeypatch):
     feeds, expected = save_with_external_weights(Path("in.onnx"))
     replace = os.replace
