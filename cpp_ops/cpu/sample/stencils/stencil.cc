@@ -22,7 +22,7 @@ std::optional<Stencil> StencilOf(const Sampler& sampler, int64_t points) {
     for (int k = 0; k < 2; ++k) {
       const double distance = Distance(sampler.source, point, k);
       if (!(std::fabs(distance) < kLongestStencil)) return std::nullopt;
-      stencil.place[k][point] = static_cast<int32_t>(distance + kLongestStencil + 0.5) - kLongestStencil;
+      stencil.place[k][point] = static_cast<int32_t>(std::lround(distance));
       missed += std::fabs(distance - stencil.place[k][point]);
     }
     if (missed > stencil.tolerance) return std::nullopt;

@@ -39,7 +39,8 @@ class StencilSampler {
         if (index >= end) continue;
         box = Locate(ahead);
         Fetch(box);
-        if ((ahead.first += stencil_.points) == job_.out.pixels) ahead.first = 0, ++ahead.n;
+        ahead.first += stencil_.points;
+        if (ahead.first == job_.out.pixels) ahead.first = 0, ++ahead.n;
       }
     });
   }
