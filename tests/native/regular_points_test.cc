@@ -125,7 +125,7 @@ ORTOPS_TEST(Stencils) {
     Recipe recipe = Sampler(grid ? "GridSample" : "WindowSample", type, "linear", false, seed);
     recipe.attributes["padding_mode"] = std::string("zeros");
     if (grid) recipe.attributes["planar_grid"] = int64_t{0};
-    const Shape box = choices.Pick<Shape>({{9, 9}, {7, 7}, {4, 4}, {16, 16}, {3, 11}});
+    const auto box = choices.Pick<Shape>({{9, 9}, {7, 7}, {4, 4}, {16, 16}, {3, 11}});
     const int64_t points = Product(box);
     recipe.batch = seed % 3 == 1 ? 23 : 2;
     recipe.channels = choices.Between(1, 3);

@@ -29,7 +29,10 @@ MALFORMED = {
     "too little data": (with_image_fields(shape=[1, 1, 2, 4]), "shape"),
     "huge shape": (with_image_fields(shape=[2**32, 2**32, 2, 3]), ""),
     "text for numbers": (with_image_fields(data=list("abcdef")), "string"),
-    "batches differ": (make_request(theta=np.ones((3, 2, 3), np.float32)), "MatrixWarp"),
+    "batches differ": (
+        make_request(image=np.ones((2, 1, 2, 3), np.float32), theta=np.ones((3, 2, 3), np.float32)),
+        "MatrixWarp",
+    ),
     "negative size": (make_request(size=np.array([-1, 4])), "MatrixWarp"),
     "overflowing size": (make_request(size=np.array([2**62, 2**62])), "MatrixWarp"),
     "above the limit": (make_request(size=np.array([10**5, 10**5])), "ORTOPS_MAX_OUTPUT_BYTES"),
