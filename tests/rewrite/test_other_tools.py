@@ -94,11 +94,16 @@ class Calibration(quantization.CalibrationDataReader):
         return self.batches.pop() if self.batches else None
 
 
+def quantize_static(source, result):
+    # With weights of eight bits, ONNX Runtime's QLinearConv saturates on x86 processors without VNNI.
+    quantization.quantize_static(source, result, Calibration(), reduce_range=True)
+
+
 @pytest.fixture
 def quantized(tmp_path):
-    def run(function, model, *arguments, **options):
+    def run(function, model, **options):
         onnx.save(model, tmp_path / "in.onnx")
-        function(tmp_path / "in.onnx", tmp_path / "out.onnx", *arguments, **options)
+        function(tmp_path / "in.onnx", tmp_path / "out.onnx", **options)
         return onnx.load(tmp_path / "out.onnx")
 
     return run
@@ -120,20 +125,20 @@ def test_quantize_dynamic(order, quantized):
 
 @each_order
 def test_quantize_static(order, quantized):
-    model = combined(lambda model: quantized(quantization.quantize_static, model, Calibration()), order, portable=True)
+    model = combined(lambda model: quantized(quantize_static, model), order, portable=True)
     assert "MatrixWarp" in ours(model) and count(model, "QuantizeLinear") >= 4
     assert_keeps_results(model, 8 / 255)
 
 
 def test_quantize_static_cannot_calibrate_a_model_that_needs_the_library(quantized):
     with pytest.raises(Exception, match="not a registered function/op"):
-        quantized(quantization.quantize_static, ortops.optimize(parse(NETWORK)), Calibration())
+        quantized(quantize_static, ortops.optimize(parse(NETWORK)))
 
 
 def test_quantize_static_calibrates_in_our_session(quantized, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(onnxruntime, "InferenceSession", ortops.InferenceSession)
-        model = quantized(quantization.quantize_static, ortops.optimize(parse(NETWORK)), Calibration())
+        model = quantized(quantize_static, ortops.optimize(parse(NETWORK)))
     assert ours(model) == OURS and count(model, "QuantizeLinear") >= 4
     assert_keeps_results(model, 8 / 255)
 
