@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import warnings
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # dynamo cannot export D-FINE's assertion
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in select(MODELS | NETWORKS, arguments.names):
         for exporter in [arguments.exporter] if arguments.exporter else ["ts", "dynamo"]:
