@@ -54,6 +54,13 @@ inline constexpr int64_t kStencilLead = 4;                                     /
 // tolerance, and is more than rounding moves the points of a normalized grid.
 inline constexpr float kStencilEpsilons = 2;
 
+// Stepped rows.
+inline constexpr int64_t kSteppedColumns = 256, kSteppedRows = 32;  // the lines that a row reads stay for the next
+inline constexpr int64_t kFewestSteppedColumns = 64;                // to pay for finding a row's span
+inline constexpr int64_t kSteppedLeadRows = 4;                      // how far down a row prefetches
+inline constexpr double kSteppedSlope =
+    0.75;  // steeper rows can fall into a few sets of the cache, and lose their lines
+
 // Squares.
 inline constexpr double kBandCrossedRows =
     64;  // by an output row, past which strips run down bands to keep their lines

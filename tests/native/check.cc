@@ -52,7 +52,8 @@ const std::map<cpu::Strategy, std::string>& Strategies() {
       {cpu::Strategy::kScalar, "scalar"},          {cpu::Strategy::kChannelsLast, "channels-last"},
       {cpu::Strategy::kFixedPoint, "fixed point"}, {cpu::Strategy::kStencils, "stencils"},
       {cpu::Strategy::kSquares, "squares"},        {cpu::Strategy::kGathered, "gathered"},
-      {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"}};
+      {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"},
+      {cpu::Strategy::kStepped, "stepped"}};
   return kNames;
 }
 

@@ -15,11 +15,12 @@ constexpr DataType kFloat = DataType::kFloat32;
 constexpr DataType kByte = DataType::kUint8;
 constexpr int64_t kWidestVector = 16;
 
-// CheckEverywhere, for a case that must reach the strategy on AVX-512.
+// CheckEverywhere, for a case that must reach the strategy on AVX-512, or stepped rows on AVX2.
 void CheckThrough(Strategy strategy, const Case& call, bool chosen = false) {
   SetContext(Describe(call));
   Run(call, [&](const Job& job, Host& /*host*/) {
-    const auto strategies = StrategiesFor(job, {"", kWidestVector, nullptr, nullptr});
+    const int64_t lanes = strategy == Strategy::kStepped ? kWidestVector / 2 : kWidestVector;
+    const auto strategies = StrategiesFor(job, {"", lanes, nullptr, nullptr});
     const auto found = std::find(strategies.begin(), strategies.end(), strategy);
     Check(chosen ? found == strategies.begin() : found != strategies.end(), "it does not reach " + NameOf(strategy));
   });
@@ -54,6 +55,53 @@ ORTOPS_TEST(Squares) {
                                            : Shape{choices.Between(2, 6), choices.Between(8, 11), 49};
     if (choices.OneIn(4)) recipe.in.back() = choices.Between(8, 60);
     CheckThrough(Strategy::kSquares, Build(recipe));
+  }
+}
+
+Array WithoutPerspective(const Array& matrices) {
+  const int64_t columns = matrices.shape[2];
+  const int64_t kept = (columns - 1) * columns;
+  Array affine = Zeros(kFloat, {matrices.shape[0], columns - 1, columns});
+  for (int64_t i = 0; i < affine.Count(); ++i) {
+    affine.Set(i, matrices.Get(i / kept * matrices.shape[1] * columns + i % kept));
+  }
+  return affine;
+}
+
+// Rows of several tiles that end inside a block, with spans that are whole, partial and empty.
+ORTOPS_TEST(SteppedRows) {
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kInside, Pattern::kFar, Pattern::kSmooth, Pattern::kTies};
+  for (uint64_t seed = 0; seed < Scaled(60); ++seed) {
+    Choices choices(seed + 1);
+    const DataType type = choices.Pick({kFloat, kByte, kByte, DataType::kFloat16, DataType::kBFloat16});
+    Recipe recipe = Sampler("MatrixWarp", type, seed % 3 == 0 ? "nearest" : "linear", false, seed);
+    recipe.attributes["padding_mode"] = std::string("zeros");
+    recipe.pattern = patterns[seed % 5];
+    recipe.non_finite_pixels = choices.OneIn(3);
+    recipe.channels = choices.Between(1, 2);
+    recipe.in = recipe.out = seed % 2 == 0 ? Shape{choices.Between(31, 35), choices.Pick<int64_t>({64, 75, 267})}
+                                           : Shape{choices.Between(1, 5), choices.Between(8, 11), 67};
+    if (choices.OneIn(4)) recipe.in.back() = choices.Between(2, 9);
+    Case call = Build(recipe);
+    call.inputs[1] = WithoutPerspective(call.inputs[1]);
+    CheckThrough(Strategy::kStepped, call);
+  }
+}
+
+// Every point reads the window that ends the tensor, or one near it. A guard page follows.
+ORTOPS_TEST(SteppedBytesStopAtTheImagesEnd) {
+  for (const double row : {2.5, 3.5, 4.0}) {
+    Recipe recipe = Sampler("MatrixWarp", kByte, "linear", false, 0);
+    recipe.attributes["padding_mode"] = std::string("zeros");
+    recipe.attributes["units"] = std::string("pixels");
+    recipe.batch = recipe.channels = 1;
+    recipe.in = {5, 2};
+    recipe.out = {4, 64};
+    Case call = Build(recipe);
+    call.inputs[1] = Zeros(kFloat, {1, 2, 3});
+    call.inputs[1].Set(2, 0.25);
+    call.inputs[1].Set(5, row);
+    CheckThrough(Strategy::kStepped, call, true);
   }
 }
 

@@ -16,6 +16,7 @@ constexpr Strategy kLast = Strategy::kChannelsLast;
 constexpr Strategy kGathered = Strategy::kGathered;
 constexpr Strategy kPacked = Strategy::kPacked;
 constexpr Strategy kInterleaved = Strategy::kInterleaved;
+constexpr Strategy kStepped = Strategy::kStepped;
 constexpr Strategy kSquares = Strategy::kSquares;
 constexpr Strategy kFixed = Strategy::kFixedPoint;
 constexpr std::array<int64_t, 3> kLanes = {4, 8, 16};
@@ -37,6 +38,7 @@ Case CaseOf(const Warp& warp) {
   recipe.attributes["mode"] = std::string(warp.mode);
   recipe.attributes["units"] = std::string("normalized");
   recipe.attributes["channels_last"] = static_cast<int64_t>(warp.channels_last);
+  recipe.attributes["padding_mode"] = std::string("zeros");
   recipe.non_finite_pixels = false;
   recipe.batch = 1;
   recipe.channels = warp.channels;
@@ -63,6 +65,7 @@ void CheckChoice(const Warp& warp) {
 
 std::vector<Warp> SmallWarps() {
   const Shape plane = {40, 50};
+  const Shape wide = {64, 64};
   const Shape volume = {9, 10, 30};
   const std::array gathered = {kGathered, kGathered, kGathered};
   const std::array packed = {kPacked, kPacked, kPacked};
@@ -72,6 +75,10 @@ std::vector<Warp> SmallWarps() {
   const std::array fixed = {kLast, kFixed, kFixed};
   return {
       {"one channel", 1, plane, plane, {kGathered, kGathered, kSquares}},
+      {"one wide channel", 1, wide, wide, {kGathered, kStepped, kSquares}},
+      {"one wide channel, turned", 1, wide, wide, {kGathered, kGathered, kSquares}, kFloat, "linear", false, true},
+      {"a wide mask", 1, wide, wide, {kGathered, kStepped, kGathered}, kByte, "nearest"},
+      {"wide RGB", 3, wide, wide, squares},
       {"one channel that shrinks", 1, {100, 125}, plane, gathered},
       {"one narrow channel", 1, {50, 40}, {50, 40}, gathered},
       {"a volume", 1, {9, 12, 48}, {9, 12, 48}, {kGathered, kGathered, kSquares}},
@@ -113,7 +120,7 @@ ORTOPS_TEST(ChoicesByChannelsSizeTypeAndFilter) {
 ORTOPS_TEST(ChoicesForLargeImages) {
   const Shape frame = {513, 512};  // of four floats, just past the shared cache
   const std::array interleaved = {kPacked, kInterleaved, kInterleaved};
-  CheckChoice({"a frame", 4, frame, frame, {kPacked, kInterleaved, kSquares}});
+  CheckChoice({"a frame", 4, frame, frame, {kPacked, kStepped, kSquares}});
   CheckChoice({"a turned frame", 4, frame, frame, {kPacked, kGathered, kSquares}, kFloat, "linear", false, true});
   CheckChoice({"a turned cubic frame", 4, frame, frame, interleaved, kFloat, "cubic", false, true});
   CheckChoice({"the longest vector axis", 1, {1, 0x400000}, {1, 9}, {kGathered, kGathered, kGathered}, kByte});

@@ -60,6 +60,9 @@ void RunWith(Strategy strategy, const SampleJob& job, Host& host) {
 #if HWY_TARGET <= HWY_AVX2
   if (strategy == Strategy::kFixedPoint) return RunFixedPoint(job, host);
 #endif
+#if HWY_TARGET == HWY_AVX2
+  if (strategy == Strategy::kStepped) return RunStepped(job, host);
+#endif
 #if HWY_TARGET == HWY_AVX3
   if (strategy == Strategy::kSquares) return RunSquares(job, host);
 #endif

@@ -19,6 +19,10 @@ bool CanPack(const SampleJob& job, int64_t lanes) {
 // The points that read each image.
 int64_t PointsPerImage(const SampleJob& job) { return job.out.pixels * (SharesImage(job) ? job.batch : 1); }
 
+int64_t ImageBytes(const SampleJob& job) {
+  return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type));
+}
+
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
   return job.channels >= FewestPackedChannels(width) && job.in.pixels <= kPackedPixelsPerPoint * PointsPerImage(job) &&
@@ -39,7 +43,7 @@ bool InterleavingPays(const SampleJob& job, int64_t lanes) {
   // The pack must stay in the cache. It can follow runs of points through a larger image, but not patches. For those,
   // windows of four rows save enough to bear a larger pack.
   const int64_t most = job.rank == 2 && TapCount(job.sampling.mode) == 2 ? kSharedCacheBytes : kStreamingBytes;
-  return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type)) <= most || !SuitsPatches(job);
+  return ImageBytes(job) <= most || !SuitsPatches(job);
 }
 
 // Squares hold a pixel's column, row and slice in 16 bits each.
@@ -49,6 +53,21 @@ bool CanSquare(const SampleJob& job, int64_t lanes) {
          job.source.type != DataType::kFloat64 && std::min(size[0], size[1]) >= kTableSide &&
          std::max({size[0], size[1], size[2]}) <= INT16_MAX && (job.rank == 2 || size[2] >= 2) &&
          (job.rank == 2 || job.source.kind != SourceKind::kWindow);
+}
+
+bool CanStep(const SampleJob& job, int64_t lanes) {
+  const int64_t* size = job.in.size;
+  return lanes == 8 && job.source.kind == SourceKind::kAffine && TapCount(job.sampling.mode) <= 2 &&
+         job.sampling.padding == Padding::kZeros && std::min(size[0], size[1]) >= 2 &&
+         !NeedsDoubleCoordinates(job.type, job.source.type, job.sampling.mode);
+}
+
+// Several channels are better interleaved, unless their pack would leave the cache.
+bool SteppingPays(const SampleJob& job) {
+  if (job.out.size[0] < kFewestSteppedColumns || job.out.size[1] < kFewestPatchRows) return false;
+  if (job.channels == 1) return RowsPerStep(job) <= (job.rank == 2 ? kSteppedSlope : kPatchSlope);
+  return job.channels <= 4 && job.rank == 2 && job.sampling.mode == Mode::kLinear &&
+         ImageBytes(job) > kSharedCacheBytes && RowsPerStep(job) <= kPatchSlope;
 }
 
 bool CanUseFixedPoint(const SampleJob& job, int64_t lanes) {
@@ -71,6 +90,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kFixedPoint) return CanUseFixedPoint(job, lanes);
   if (strategy == Strategy::kStencils) return CanUseStencils(job);
   if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
+  if (strategy == Strategy::kStepped) return CanStep(job, lanes);
   if (strategy == Strategy::kPacked) return CanPack(job, lanes);
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
 }
@@ -81,6 +101,7 @@ Strategy ChooseStrategy(const SampleJob& job, int64_t lanes) {
   if (CanPack(job, lanes) && PackingPays(job, lanes)) return Strategy::kPacked;
   if (CanUseStencils(job)) return Strategy::kStencils;
   if (CanSquare(job, lanes) && SuitsSquares(job)) return Strategy::kSquares;
+  if (CanStep(job, lanes) && SteppingPays(job)) return Strategy::kStepped;
   if (CanInterleave(job, lanes) && InterleavingPays(job, lanes)) return Strategy::kInterleaved;
   return Strategy::kGathered;
 }

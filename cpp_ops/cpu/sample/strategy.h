@@ -17,6 +17,7 @@ enum class Strategy : uint8_t {
   kGathered,
   kPacked,
   kInterleaved,
+  kStepped,
   kSquares
 };
 

@@ -27,6 +27,7 @@ PackKernel FindPackedKernel(const SampleJob& job);
 PackKernel FindInterleavedKernel(const SampleJob& job);
 void RunChannelsLast(const SampleJob& job, Host& host);
 void RunFixedPoint(const SampleJob& job, Host& host);
+void RunStepped(const SampleJob& job, Host& host);
 void RunStencils(const SampleJob& job, Host& host);
 void RunSquares(const SampleJob& job, Host& host);
 

@@ -141,9 +141,9 @@ class CoordinateRun {
   };
 
   // What Fill would give for an affine matrix, without the buffer.
-  template <int kRows>
+  template <int kRows, int64_t kColumns>
   struct Stepped {
-    HWY_ALIGN Coord column[std::max(kStripColumns, 2 * kPatchColumns)];
+    HWY_ALIGN Coord column[kColumns];
     Coord slope[kRank], start[kRows][kRank];
 
     HWY_INLINE void Load(int64_t row, int64_t point, Vec<Coord> (&pixel)[kRank]) const {
@@ -153,10 +153,10 @@ class CoordinateRun {
     }
   };
 
-  // The tile is a patch or a strip of at most kRows.
-  template <int kRows>
-  Stepped<kRows> AffineRows(const Tile& tile) const {
-    Stepped<kRows> rows;
+  // The tile's rows are pieces of consecutive output rows.
+  template <int kRows, int64_t kColumns = std::max(kStripColumns, 2 * kPatchColumns)>
+  Stepped<kRows, kColumns> AffineRows(const Tile& tile) const {
+    Stepped<kRows, kColumns> rows;
     for (int k = 0; k < kRank; ++k) rows.slope[k] = static_cast<Coord>(linear_[k][0]);
     ForEachRowPiece(
         tile.first, 1, 0, [&](int64_t /*at*/, int64_t x, int64_t y, int64_t z, int64_t /*length*/) HWY_ATTR {
@@ -372,7 +372,7 @@ class CoordinateRun {
 
   HWY_ALIGN Coord pixel_[kRank + 1][kPoints + kLanes];  // the extra row is the perspective divisor
   HWY_ALIGN Coord staged_[kRank * (kPoints + kLanes)];
-  double linear_[kRank + 1][kRank + 1];  // from (x, y, z, 1) of the output
+  double linear_[kRank + 1][kRank + 1] = {};  // from (x, y, z, 1) of the output
   Slot slots_[kRank];
   const Sampler& sampler_;
   const Source& source_;
