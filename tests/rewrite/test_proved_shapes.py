@@ -148,6 +148,40 @@ def test_more_knowledge_does_not_lead_onnx_runtime_to_a_wrong_length():
     assert run_ours(optimized, feeds)[0].shape == (1, 2, 7, 7)
 
 
+def test_a_static_model_in_which_only_our_declaration_would_lead_to_a_wrong_length():
+    model = parse(f"""g (float[1, 1, 2, 2] x, int64[2] to, float[1, 5, 5, 2] grid, bool pools) => (float[?, ?, ?, ?] y)
+        <int64[1] zero = {{0}}, int64[1] two = {{2}}> {{
+        whole = Shape(x)  front = Slice(whole, zero, two)  size = Concat<axis = 0>(front, to)
+        large = Resize(x, , , size)  moved = GridSample(large, grid)
+        y = If(pools) <then_branch = a () => (pooled) {{ pooled = AveragePool{POOL}(moved) }},
+            else_branch = b () => (negated) {{ negated = Neg(moved) }}> }}""")
+    feeds = {"x": noise(1, 1, 2, 2), "to": np.array([4, 6]), "grid": noise(1, 5, 5, 2), "pools": np.array(True)}
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"""g (float[1, 2, 5, 5] x, float[1, 2, 3] theta) => (float[1, 2, a, b] y) <float[n, 2, 3, 4] pooled> {{
+            pooled = AveragePool{POOL}(x)  small = Neg(pooled)  {WARP} }}""",
+        """g (float[n, 2, 5, 5] x, float[1, 2, 2, 3] field) => (float[?, ?, ?, ?] y, int64[?] size)
+            <float[n, 2, 4, 2] points, int64[1] zero = {0}, int64[1] last = {-1}, int64[1] open = {2147483647}> {
+            points = Transpose<perm = [0, 2, 3, 1]>(field)  grid = Slice(points, last, open, zero, last)
+            y = GridSample(x, grid)  size = Shape(grid) }""",
+    ],
+    ids=["ceil_mode", "an open backward Slice"],
+)
+def test_a_dropped_declaration_does_not_uncover_a_wrong_inference(text):
+    model = parse(text)
+    arrays = {"x": noise(1, 2, 5, 5), "theta": THETA, "field": noise(1, 2, 2, 3)}
+    feeds = {each.name: arrays[each.name] for each in model.graph.input}
+    once = ortops.optimize(model)
+    twice = ortops.optimize(once)
+    assert len(twice.graph.node) == len(once.graph.node)
+    for optimized in (once, twice):
+        assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
+
+
 def flow_warp():
     return parse("""g (float[n, 2, h, w] x, float[n, h, w, 2] flow) => (float[n, 2, ?, ?] y)
         <float[1, 2, 3] identity = {1, 0, 0, 0, 1, 0}, float tenth = {0.1}> {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Collection
 
 import onnx_ir as ir
 
@@ -10,9 +11,11 @@ from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
 from ortops.rewrite._analysis.shapes import believed_lengths
 from ortops.rewrite._graph.builder import INT64, Builder
 from ortops.rewrite._graph.facts import Unsupported, is_ours, required_input
-from ortops.rewrite._graph.nodes import nodes_from
+from ortops.rewrite._graph.nodes import nodes_from, subgraphs
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.rewrite import Rewrite
+
+_HIDING_BODY = "unchanged"
 
 
 def without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
@@ -20,7 +23,7 @@ def without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
     trip, going_on = ir.val(None, INT64, []), ir.val(None, ir.DataType.BOOL, [])
     carried = [going_on, *(ir.Value() for _ in values)]
     copies = [ir.node("Identity", [value]) for value in carried]
-    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name="unchanged")
+    body = ir.Graph([trip, *carried], [node.outputs[0] for node in copies], nodes=copies, name=_HIDING_BODY)
     inputs = [builder.lift(0).value, builder.lift(True, ir.DataType.BOOL).value, *values]
     builder.nodes.append(ir.node("Loop", inputs, {"body": body}, num_outputs=len(values)))
     return list(builder.nodes[-1].outputs)
@@ -44,11 +47,27 @@ def hide_from_standard_forms(rewrite: Rewrite) -> None:
                 _hide(rewrite, node, index)
 
 
-def hide_from_wrong_inference(rewrite: Rewrite) -> None:
-    """With dynamic inputs, ONNX Runtime may know more lengths after our nodes than it did, and infer wrong ones."""
-    if all(believed_lengths(value) is not None for value in rewrite.model.graph.inputs):
-        return
-    for node in nodes_from(rewrite.model.graph, is_ours):
+def settled_nodes(rewrite: Rewrite) -> set[ir.Node]:
+    """The nodes up to which ONNX Runtime believes every shape whole. Where one is partial, ONNX may infer more."""
+    doubted = nodes_from(rewrite.model.graph, lambda node: None in map(believed_lengths, filter(None, node.inputs)))
+    return set(rewrite.nodes()).difference(doubted)
+
+
+def _is_hidden(value: ir.Value) -> bool:
+    producer = value.producer()
+    return producer is not None and any(body.name == _HIDING_BODY for body in subgraphs(producer))
+
+
+def hide_from_wrong_inference(rewrite: Rewrite, settled: set[ir.Node], redeclared: Collection[ir.Value]) -> None:
+    """After our nodes and changed declarations, ONNX Runtime may know more lengths than it did, and infer wrong ones.
+
+    The original's `settled_nodes` keep their beliefs, unless a declaration before them changed.
+    """
+    graph = rewrite.model.graph
+    changed = set(nodes_from(graph, lambda node: any(value in redeclared for value in node.outputs)))
+    for node in nodes_from(graph, lambda node: is_ours(node) or node in changed):
         with contextlib.suppress(Unsupported):
-            if is_inferred_wrongly(rewrite.shapes.site(node.outputs[0])):
+            is_new = node in changed or node not in settled
+            is_wrong = is_new and is_inferred_wrongly(rewrite.shapes.site(node.outputs[0]))
+            if is_wrong and not _is_hidden(required_input(node, 0)):
                 _hide(rewrite, node, 0)

@@ -29,23 +29,25 @@ def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
     return rewrite
 
 
-def _drop_unproved_declarations(rewrite: Rewrite) -> dict[ir.Value, ir.Shape]:
+def _drop_unproved_declarations(rewrite: Rewrite) -> tuple[dict[ir.Value, ir.Shape], set[ir.Node]]:
+    """Returns those that it dropped, and the nodes whose shapes were settled before."""
     sums = gathers.find(rewrite.model).sums
 
     def may_change(node: ir.Node) -> bool:
         return is_ours(node) or node in sums or any(rule.matches(node) for rule in _RULES)
 
     if not any(map(may_change, rewrite.nodes())):
-        return {}
+        return {}, set()
     dropped = declarations.drop_unproved(rewrite.model, rewrite.shapes, may_change)
+    settled = hiding.settled_nodes(rewrite)
     if dropped:
         rewrite.changed()
-    return dropped
+    return dropped, settled
 
 
 def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False) -> Report:
     rewrite = _begin(model, must_be_standard=portable)
-    dropped = _drop_unproved_declarations(rewrite)
+    dropped, settled = _drop_unproved_declarations(rewrite)
     if fuse:
         gathers.replace(rewrite)
     rewrite.apply(_RULES)
@@ -59,7 +61,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
             frames.fold(rewrite)
         declarations.declare_proved(model, rewrite.shapes, dropped)
         noted = notes.gather(model, rewrite.shapes)
-        hiding.hide_from_wrong_inference(rewrite)
+        hiding.hide_from_wrong_inference(rewrite, settled, dropped)
         if portable:
             hiding.hide_from_standard_forms(rewrite)
             rewrite.changed()

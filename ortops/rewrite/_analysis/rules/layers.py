@@ -119,6 +119,10 @@ def _resize_dims(site: Site) -> Lengths:
 
 def is_inferred_wrongly(site: Site) -> bool:
     """Tells whether ONNX's inference, given the input's fixed lengths, may not arrive at the lengths that are made."""
+    if not site.node.domain and site.node.op_type == "Slice":
+        # Going backwards, ONNX Runtime takes the largest integer for the open end, and ONNX for an empty slice.
+        ends, steps = site.constant(2), site.constant(4)
+        return ends is not None and steps is not None and bool(((steps < 0) & (ends >= 2**31 - 1)).any())
     if site.node.domain or site.node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Resize", "Upsample"):
         return False
     pairs = list(zip(site.shape(0), site.dims, strict=True))
