@@ -159,6 +159,15 @@ def test_a_static_model_in_which_only_our_declaration_would_lead_to_a_wrong_leng
     assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
 
 
+def test_a_corrected_length_does_not_uncover_a_wrong_inference_that_it_made_up_for():
+    """Stock takes 5 × 1.4 for 6, and pools that to the 4 that 7 really gives."""
+    model = parse(f"""g (float[1, 1, 5, 5] x, bool pools) => (float[?, ?, ?, ?] y) <float[4] s = {{1, 1, 1.4, 1.4}}> {{
+        large = Resize<mode = "cubic">(x, , s)
+        y = If(pools) <then_branch = a () => (pooled) {{ pooled = AveragePool{POOL}(large) }},
+            else_branch = b () => (negated) {{ negated = Neg(large) }}> }}""")
+    assert_fuses(model, ["Resize2D"], {"x": noise(1, 1, 5, 5), "pools": np.array(True)})
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -48,8 +48,13 @@ def hide_from_standard_forms(rewrite: Rewrite) -> None:
 
 
 def settled_nodes(rewrite: Rewrite) -> set[ir.Node]:
-    """The nodes up to which ONNX Runtime believes every shape whole. Where one is partial, ONNX may infer more."""
-    doubted = nodes_from(rewrite.model.graph, lambda node: None in map(believed_lengths, filter(None, node.inputs)))
+    """The nodes up to which ONNX Runtime believes every shape whole, and will believe the same after the rewrite."""
+    shapes = rewrite.shapes
+
+    def may_improve(value: ir.Value) -> bool:
+        return believed_lengths(value) is None or (shapes.is_misjudged(value) and not shapes.is_measured(value))
+
+    doubted = nodes_from(rewrite.model.graph, lambda node: any(map(may_improve, filter(None, node.inputs))))
     return set(rewrite.nodes()).difference(doubted)
 
 
