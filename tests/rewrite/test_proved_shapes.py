@@ -173,12 +173,14 @@ def test_a_corrected_length_does_not_uncover_a_wrong_inference_that_it_made_up_f
     [
         f"""g (float[1, 2, 5, 5] x, float[1, 2, 3] theta) => (float[1, 2, a, b] y) <float[n, 2, 3, 4] pooled> {{
             pooled = AveragePool{POOL}(x)  small = Neg(pooled)  {WARP} }}""",
+        f"""g (float[1, 2, 5, 5] x, float[1, 2, 3] theta) => (float[1, 2, a, b] y) <float[n, 2, 3, 3] small> {{
+            pooled = AveragePool{POOL}(x)  small = Neg(pooled)  {WARP} }}""",
         """g (float[n, 2, 5, 5] x, float[1, 2, 2, 3] field) => (float[?, ?, ?, ?] y, int64[?] size)
             <float[n, 2, 4, 2] points, int64[1] zero = {0}, int64[1] last = {-1}, int64[1] open = {2147483647}> {
             points = Transpose<perm = [0, 2, 3, 1]>(field)  grid = Slice(points, last, open, zero, last)
             y = GridSample(x, grid)  size = Shape(grid) }""",
     ],
-    ids=["ceil_mode", "an open backward Slice"],
+    ids=["on a pool", "after a pool", "an open backward Slice"],
 )
 def test_a_dropped_declaration_does_not_uncover_a_wrong_inference(text):
     model = parse(text)

@@ -30,7 +30,7 @@ def _is_number(dim: Dim) -> bool:
     return isinstance(dim, int) and dim >= 0
 
 
-def _answering_shape_nodes(model: ir.Model, shapes: Shapes, may_change: Callable[[ir.Node], bool]) -> set[ir.Value]:
+def answering_shape_nodes(model: ir.Model, shapes: Shapes, may_change: Callable[[ir.Node], bool]) -> set[ir.Value]:
     """The declarations from which stock surely answers a Shape node, and will answer it alike after the rewrite."""
 
     def is_unsure(node: ir.Node) -> bool:
@@ -42,9 +42,9 @@ def _answering_shape_nodes(model: ir.Model, shapes: Shapes, may_change: Callable
     return upstream(value for value in reads if value and value not in unsure and shapes.is_misjudged(value))
 
 
-def drop_unproved(model: ir.Model, shapes: Shapes, may_change: Callable[[ir.Node], bool]) -> dict[ir.Value, ir.Shape]:
+def drop_unproved(model: ir.Model, shapes: Shapes, kept: set[ir.Value]) -> dict[ir.Value, ir.Shape]:
     """Returns the declarations that it changed, as they were."""
-    kept, changed = _answering_shape_nodes(model, shapes, may_change), {}
+    changed = {}
     named: dict[object, Expr] = {}
 
     def settled(dim: Dim, length: Expr, is_trusted: bool, is_output: bool) -> Dim:

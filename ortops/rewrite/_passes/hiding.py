@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Collection, Set
 
 import onnx_ir as ir
 
@@ -11,7 +12,7 @@ from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
 from ortops.rewrite._analysis.shapes import believed_lengths
 from ortops.rewrite._graph.builder import INT64, Builder
 from ortops.rewrite._graph.facts import Unsupported, is_ours, required_input
-from ortops.rewrite._graph.nodes import nodes_from, subgraphs
+from ortops.rewrite._graph.nodes import nodes_from, subgraphs, upstream
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.rewrite import Rewrite
 
@@ -47,15 +48,25 @@ def hide_from_standard_forms(rewrite: Rewrite) -> None:
                 _hide(rewrite, node, index)
 
 
-def settled_nodes(rewrite: Rewrite) -> set[ir.Node]:
-    """The nodes up to which ONNX Runtime believes every shape whole, and will believe the same after the rewrite."""
-    shapes = rewrite.shapes
+@dataclasses.dataclass(frozen=True)
+class Exposure:
+    """Where a rewrite may lead ONNX Runtime to other beliefs than it had of the original."""
+
+    settled: Set[ir.Node] = frozenset()  # it believed every shape up to them whole, and our nodes will not change that
+    uncovered: Set[ir.Node] = frozenset()  # a declaration that is dropped may have overruled what it infers of them
+
+
+def exposure(rewrite: Rewrite, dropped: Collection[ir.Value], kept: set[ir.Value]) -> Exposure:
+    """Takes the original's beliefs. Those of the `kept` values decide its result, and must stay."""
+    shapes, graph = rewrite.shapes, rewrite.model.graph
 
     def may_improve(value: ir.Value) -> bool:
         return believed_lengths(value) is None or (shapes.is_misjudged(value) and not shapes.is_measured(value))
 
-    doubted = nodes_from(rewrite.model.graph, lambda node: any(map(may_improve, filter(None, node.inputs))))
-    return set(rewrite.nodes()).difference(doubted)
+    doubted = nodes_from(graph, lambda node: any(map(may_improve, filter(None, node.inputs))))
+    before = {node for value in upstream(dropped) - kept if (node := value.producer())}
+    after = nodes_from(graph, lambda node: any(value in dropped for value in node.outputs))
+    return Exposure(set(rewrite.nodes()).difference(doubted), before.union(after))
 
 
 def _is_hidden(value: ir.Value) -> bool:
@@ -63,16 +74,10 @@ def _is_hidden(value: ir.Value) -> bool:
     return producer is not None and any(body.name == _HIDING_BODY for body in subgraphs(producer))
 
 
-def hide_from_wrong_inference(rewrite: Rewrite, settled: set[ir.Node], redeclared: Collection[ir.Value]) -> None:
-    """After our nodes and changed declarations, ONNX Runtime may know more lengths than it did, and infer wrong ones.
-
-    The original's `settled_nodes` keep their beliefs, unless a declaration before them changed.
-    """
-    graph = rewrite.model.graph
-    changed = set(nodes_from(graph, lambda node: any(value in redeclared for value in node.outputs)))
-    for node in nodes_from(graph, lambda node: is_ours(node) or node in changed):
+def hide_from_wrong_inference(rewrite: Rewrite, exposed: Exposure) -> None:
+    """Where it is exposed, ONNX Runtime may know more lengths than it did, and infer wrong ones."""
+    suspects = set(nodes_from(rewrite.model.graph, is_ours)) - exposed.settled | exposed.uncovered
+    for node in [node for node in rewrite.nodes() if node in suspects]:
         with contextlib.suppress(Unsupported):
-            is_new = node in changed or node not in settled
-            is_wrong = is_new and is_inferred_wrongly(rewrite.shapes.site(node.outputs[0]))
-            if is_wrong and not _is_hidden(required_input(node, 0)):
+            if is_inferred_wrongly(rewrite.shapes.site(node.outputs[0])) and not _is_hidden(required_input(node, 0)):
                 _hide(rewrite, node, 0)

@@ -29,25 +29,25 @@ def _begin(model: ir.Model, *, must_be_standard: bool) -> Rewrite:
     return rewrite
 
 
-def _drop_unproved_declarations(rewrite: Rewrite) -> tuple[dict[ir.Value, ir.Shape], set[ir.Node]]:
-    """Returns those that it dropped, and the nodes whose shapes were settled before."""
+def _drop_unproved_declarations(rewrite: Rewrite) -> tuple[dict[ir.Value, ir.Shape], hiding.Exposure]:
     sums = gathers.find(rewrite.model).sums
 
     def may_change(node: ir.Node) -> bool:
         return is_ours(node) or node in sums or any(rule.matches(node) for rule in _RULES)
 
     if not any(map(may_change, rewrite.nodes())):
-        return {}, set()
-    dropped = declarations.drop_unproved(rewrite.model, rewrite.shapes, may_change)
-    settled = hiding.settled_nodes(rewrite)
+        return {}, hiding.Exposure()
+    kept = declarations.answering_shape_nodes(rewrite.model, rewrite.shapes, may_change)
+    dropped = declarations.drop_unproved(rewrite.model, rewrite.shapes, kept)
+    exposed = hiding.exposure(rewrite, dropped, kept)
     if dropped:
         rewrite.changed()
-    return dropped, settled
+    return dropped, exposed
 
 
 def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False) -> Report:
     rewrite = _begin(model, must_be_standard=portable)
-    dropped, settled = _drop_unproved_declarations(rewrite)
+    dropped, exposed = _drop_unproved_declarations(rewrite)
     if fuse:
         gathers.replace(rewrite)
     rewrite.apply(_RULES)
@@ -61,7 +61,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
             frames.fold(rewrite)
         declarations.declare_proved(model, rewrite.shapes, dropped)
         noted = notes.gather(model, rewrite.shapes)
-        hiding.hide_from_wrong_inference(rewrite, settled, dropped)
+        hiding.hide_from_wrong_inference(rewrite, exposed)
         if portable:
             hiding.hide_from_standard_forms(rewrite)
             rewrite.changed()
