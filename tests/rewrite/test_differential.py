@@ -4,7 +4,7 @@ import collections
 import math
 
 import pytest
-from differential import resizes, samplers
+from differential import misjudged, resizes, samplers
 from differential.comparison import FORMS, Finding, compare
 
 from ortops.rewrite._analysis import precision, shapes
@@ -39,6 +39,13 @@ def test_resizes_heads_and_regions_keep_their_results():
         counts.update(compare(seed, FORMS[seed % 6 :][:1], resizes.draw))
     made = ("Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "FieldWarp")
     assert counts["compared"] >= 90 and min(counts[name] for name in made) >= 3, counts
+
+
+def test_models_with_misjudged_shapes_keep_their_results():
+    counts = collections.Counter()
+    for seed in range(360, 420):
+        counts.update(compare(seed, FORMS[seed % 6 :][:1], misjudged.draw))
+    assert counts["compared"] >= 40 and counts["fused"] >= 20, counts
 
 
 def resize_lengths_from_onnx(patch):
