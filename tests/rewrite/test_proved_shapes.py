@@ -168,6 +168,29 @@ def test_a_corrected_length_does_not_uncover_a_wrong_inference_that_it_made_up_f
     assert_fuses(model, ["Resize2D"], {"x": noise(1, 1, 5, 5), "pools": np.array(True)})
 
 
+@pytest.mark.parametrize("declared", ["large", "same"])
+def test_a_right_declaration_that_no_longer_conflicts_does_not_uncover_a_wrong_inference(declared):
+    model = parse(f"""g (float[1, 1, 10, 10] x, float[1, 2, 3] theta) => (int64[4] y)
+        <{CONSTANTS}, float[1, 1, 7, 7] {declared}> {{ large = Resize(x, , scales)  same = Elu(large)
+        small = Neg(same)  size = Shape(small)  grid = AffineGrid(theta, size)  moved = GridSample(small, grid)
+        pooled = AveragePool{POOL}(moved)  y = Shape(pooled) }}""")
+    feeds = {"x": noise(1, 1, 10, 10), "theta": THETA}
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_result_that_only_a_shape_node_and_a_constant_branch_read(portable):
+    model = parse(f"""g (float[1, 1, h, w] x) => (float[?, ?, ?, ?] y, int64[4] size)
+        <{CONSTANTS}, int64[2] to = {{5, 5}}> {{
+        front = Shape<end = 2>(x)  sizes = Concat<axis = 0>(front, to)  large = Resize<mode = "cubic">(x, , , sizes)
+        size = Shape(large)
+        y = If(yes) <then_branch = a () => (p) {{ p = Elu(large) }},
+            else_branch = b () => (q) {{ q = Neg(large) }}> }}""")
+    feeds = {"x": noise(1, 1, 3, 4)}
+    optimized = ortops.optimize(model, portable=portable)
+    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -12,8 +12,9 @@ import onnx_ir as ir
 
 from ortops.rewrite._analysis.algebra import Dims, Expr
 from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_from, upstream, values_of
+from ortops.rewrite._graph.builder import Builder
+from ortops.rewrite._graph.facts import is_ours, kind, required_input
+from ortops.rewrite._graph.nodes import nodes_from, nodes_of, replace_node, upstream, values_of
 from ortops.rewrite._passes.annotate import declare, declared_shape
 
 Dim = int | ir.SymbolicDim | None
@@ -89,3 +90,17 @@ def declare_proved(model: ir.Model, shapes: Shapes, dropped: dict[ir.Value, ir.S
                     x if y is None or (keeps_names and (x if isinstance(x, int) else x.value)) else y for x, y in pairs
                 ]
                 declare(value, ir.Shape(merged))
+
+
+def answer_shapes_beside_ifs(model: ir.Model, shapes: Shapes) -> None:
+    """Folds the Shape nodes that ONNX Runtime would fold by our declarations, if it may also inline an If.
+
+    When it does both in one pass, it removes a node that only the Shape node and the branch read, and cannot load.
+    """
+    if not any(kind(node) == "If" and shapes.is_fixed(required_input(node, 0)) for node in nodes_of(model.graph)):
+        return
+    for node in nodes_from(model.graph, is_ours):
+        if kind(node) == "Shape" and (lengths := shapes.constant(node.outputs[0])) is not None:
+            builder = Builder(shapes.opset)
+            builder.lift(lengths)
+            replace_node(node, builder.nodes)

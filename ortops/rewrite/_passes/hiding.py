@@ -9,7 +9,7 @@ from collections.abc import Collection, Set
 import onnx_ir as ir
 
 from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
-from ortops.rewrite._analysis.shapes import believed_lengths
+from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
 from ortops.rewrite._graph.builder import INT64, Builder
 from ortops.rewrite._graph.facts import Unsupported, is_ours, required_input
 from ortops.rewrite._graph.nodes import nodes_from, subgraphs, upstream
@@ -33,8 +33,9 @@ def without_shapes(builder: Builder, values: list[ir.Value]) -> list[ir.Value]:
 def _hide(rewrite: Rewrite, node: ir.Node, index: int) -> None:
     value, builder = required_input(node, index), Builder(rewrite.opset)
     (hidden,) = without_shapes(builder, [value])
-    hidden.type, hidden.shape = value.type, ir.Shape([None] * len(rewrite.shapes.get(value) or value.shape or ()))
-    annotate.declare(hidden, hidden.shape)
+    if value.type is not None:
+        hidden.type, hidden.shape = value.type, ir.Shape([None] * len(rewrite.shapes.get(value) or value.shape or ()))
+        annotate.declare(hidden, hidden.shape)
     node.prepend(builder.nodes)
     node.replace_input_with(index, hidden)
 
@@ -48,11 +49,17 @@ def hide_from_standard_forms(rewrite: Rewrite) -> None:
                 _hide(rewrite, node, index)
 
 
+def _is_wrong(shapes: Shapes, value: ir.Value) -> bool:
+    with contextlib.suppress(Unsupported):
+        return value.producer() is not None and is_inferred_wrongly(shapes.site(value))
+    return False
+
+
 @dataclasses.dataclass(frozen=True)
 class Exposure:
     """Where a rewrite may lead ONNX Runtime to other beliefs than it had of the original."""
 
-    settled: Set[ir.Node] = frozenset()  # it believed every shape up to them whole, and our nodes will not change that
+    settled: Set[ir.Node] = frozenset()  # it knew every shape before them, so our nodes tell it nothing new
     uncovered: Set[ir.Node] = frozenset()  # a declaration that is dropped may have overruled what it infers of them
 
 
@@ -60,10 +67,11 @@ def exposure(rewrite: Rewrite, dropped: Collection[ir.Value], kept: set[ir.Value
     """Takes the original's beliefs. Those of the `kept` values decide its result, and must stay."""
     shapes, graph = rewrite.shapes, rewrite.model.graph
 
-    def may_improve(value: ir.Value) -> bool:
-        return believed_lengths(value) is None or (shapes.is_misjudged(value) and not shapes.is_measured(value))
+    def is_doubtful(node: ir.Node) -> bool:
+        operands = filter(None, node.inputs)
+        return any(believed_lengths(x) is None or shapes.is_misjudged(x) or _is_wrong(shapes, x) for x in operands)
 
-    doubted = nodes_from(graph, lambda node: any(map(may_improve, filter(None, node.inputs))))
+    doubted = nodes_from(graph, is_doubtful)
     before = {node for value in upstream(dropped) - kept if (node := value.producer())}
     after = nodes_from(graph, lambda node: any(value in dropped for value in node.outputs))
     return Exposure(set(rewrite.nodes()).difference(doubted), before.union(after))
@@ -77,7 +85,6 @@ def _is_hidden(value: ir.Value) -> bool:
 def hide_from_wrong_inference(rewrite: Rewrite, exposed: Exposure) -> None:
     """Where it is exposed, ONNX Runtime may know more lengths than it did, and infer wrong ones."""
     suspects = set(nodes_from(rewrite.model.graph, is_ours)) - exposed.settled | exposed.uncovered
-    for node in [node for node in rewrite.nodes() if node in suspects]:
-        with contextlib.suppress(Unsupported):
-            if is_inferred_wrongly(rewrite.shapes.site(node.outputs[0])) and not _is_hidden(required_input(node, 0)):
-                _hide(rewrite, node, 0)
+    for node in filter(suspects.__contains__, rewrite.nodes()):
+        if _is_wrong(rewrite.shapes, node.outputs[0]) and not _is_hidden(required_input(node, 0)):
+            _hide(rewrite, node, 0)

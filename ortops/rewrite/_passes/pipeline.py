@@ -62,6 +62,7 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
         declarations.declare_proved(model, rewrite.shapes, dropped)
         noted = notes.gather(model, rewrite.shapes)
         hiding.hide_from_wrong_inference(rewrite, exposed)
+        declarations.answer_shapes_beside_ifs(model, rewrite.shapes)
         if portable:
             hiding.hide_from_standard_forms(rewrite)
             rewrite.changed()
