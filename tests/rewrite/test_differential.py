@@ -48,6 +48,18 @@ def test_models_with_misjudged_shapes_keep_their_results():
     assert counts["compared"] >= 40 and counts["fused"] >= 20, counts
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(17223, id="a right declaration against a wrong inference"),
+        pytest.param(14660, id="a cast length before Range in a body"),
+        pytest.param(25641, id="a function with variants in a body"),
+    ],
+)
+def test_models_on_which_onnx_runtime_slips(seed):
+    assert {"compared", *FORMS} <= compare(seed, FORMS, misjudged.draw)
+
+
 def resize_lengths_from_onnx(patch):
     patch.setattr(layers, "scaled_length", lambda length, scale, in_float32: math.floor(length * scale))
 

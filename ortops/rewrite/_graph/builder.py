@@ -127,7 +127,9 @@ class Tensor:
 
     def arange(self) -> Tensor:
         """Returns 0, 1, ... up to this scalar."""
-        return self.like(0).op("Range", self, self.like(1))
+        # In integers, because ONNX Runtime may take a length that was cast for one, and then refuse the types.
+        end = self.cast(INT64)
+        return end.like(0).op("Range", end, end.like(1)).cast(self.dtype)
 
     def unsqueeze(self, *axes: int) -> Tensor:
         return self.op("Unsqueeze", axes) if axes else self

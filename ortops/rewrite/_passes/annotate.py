@@ -40,6 +40,21 @@ def _annotate(model: ir.Model) -> None:
         raise ValueError(f"the model is not valid: {error}") from None
 
 
+def overruling_declarations(model: ir.Model) -> set[ir.Value]:
+    """The values of an inferred model that are declared with other lengths than ONNX would infer by itself."""
+    believed = {value: value.shape for node in nodes_of(model.graph) if node.domain == "" for value in node.outputs}
+    for value in believed:
+        value.shape = None
+    _annotate(model)
+    found = set()
+    for value, shape in believed.items():
+        pairs = zip(value.shape or (), declared_shape(value) or (), strict=False)
+        if any(isinstance(x, int) and isinstance(y, int) and x != y for x, y in pairs):
+            found.add(value)
+        value.shape = shape
+    return found
+
+
 def infer(model: ir.Model) -> None:
     """Gives each value its type, and the shape that ONNX Runtime will believe it to have."""
     forget(model)

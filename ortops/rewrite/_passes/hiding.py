@@ -55,26 +55,32 @@ def _is_wrong(shapes: Shapes, value: ir.Value) -> bool:
     return False
 
 
+def contested_values(rewrite: Rewrite) -> set[ir.Value]:
+    """Where a declaration contradicts a wrong inference, ONNX Runtime takes the latter once it edits the graph."""
+    is_any_wrong = any(_is_wrong(rewrite.shapes, value) for node in rewrite.nodes() for value in node.outputs[:1])
+    return annotate.overruling_declarations(rewrite.model) if is_any_wrong else set()
+
+
 @dataclasses.dataclass(frozen=True)
 class Exposure:
     """Where a rewrite may lead ONNX Runtime to other beliefs than it had of the original."""
 
     settled: Set[ir.Node] = frozenset()  # it knew every shape before them, so our nodes tell it nothing new
-    uncovered: Set[ir.Node] = frozenset()  # a declaration that is dropped may have overruled what it infers of them
+    uncovered: Set[ir.Node] = frozenset()  # a doubted declaration may have overruled what it infers of them
 
 
-def exposure(rewrite: Rewrite, dropped: Collection[ir.Value], kept: set[ir.Value]) -> Exposure:
-    """Takes the original's beliefs. Those of the `kept` values decide its result, and must stay."""
+def exposure(rewrite: Rewrite, doubted: Collection[ir.Value], kept: set[ir.Value]) -> Exposure:
+    """Takes the original, with the values whose declarations may stop counting, and those whose beliefs must stay."""
     shapes, graph = rewrite.shapes, rewrite.model.graph
 
     def is_doubtful(node: ir.Node) -> bool:
         operands = filter(None, node.inputs)
         return any(believed_lengths(x) is None or shapes.is_misjudged(x) or _is_wrong(shapes, x) for x in operands)
 
-    doubted = nodes_from(graph, is_doubtful)
-    before = {node for value in upstream(dropped) - kept if (node := value.producer())}
-    after = nodes_from(graph, lambda node: any(value in dropped for value in node.outputs))
-    return Exposure(set(rewrite.nodes()).difference(doubted), before.union(after))
+    unsettled = nodes_from(graph, is_doubtful)
+    before = {node for value in upstream(doubted) - kept if (node := value.producer())}
+    after = nodes_from(graph, lambda node: any(value in doubted for value in node.outputs))
+    return Exposure(set(rewrite.nodes()).difference(unsettled), before.union(after))
 
 
 def _is_hidden(value: ir.Value) -> bool:

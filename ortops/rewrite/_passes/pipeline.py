@@ -37,9 +37,12 @@ def _drop_unproved_declarations(rewrite: Rewrite) -> tuple[dict[ir.Value, ir.Sha
 
     if not any(map(may_change, rewrite.nodes())):
         return {}, hiding.Exposure()
-    kept = declarations.answering_shape_nodes(rewrite.model, rewrite.shapes, may_change)
+    contested = hiding.contested_values(rewrite)
+    kept = declarations.answering_shape_nodes(
+        rewrite.model, rewrite.shapes, lambda node: may_change(node) or not contested.isdisjoint(node.outputs)
+    )
     dropped = declarations.drop_unproved(rewrite.model, rewrite.shapes, kept)
-    exposed = hiding.exposure(rewrite, dropped, kept)
+    exposed = hiding.exposure(rewrite, {*dropped, *contested}, kept)
     if dropped:
         rewrite.changed()
     return dropped, exposed

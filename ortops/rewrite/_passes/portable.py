@@ -15,7 +15,7 @@ from ortops.rewrite._expansions import expand, input_types
 from ortops.rewrite._graph.builder import INT64, Builder, Tensor
 from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs
-from ortops.rewrite._passes import hiding, optional_inputs, standard
+from ortops.rewrite._passes import annotate, hiding, optional_inputs, standard
 from ortops.rewrite._passes.rewrite import Rewrite
 
 _VARIANT = "__variant"  # onnx's checker lets attributes with two underscores pass
@@ -46,10 +46,19 @@ def embed(rewrite: Rewrite) -> None:
     if any(len(each) > 1 for each in variants):
         standard.prepare(rewrite, _BRANCHING_OPSET)
     for each in variants:
+        if len(each) > 1:
+            _undeclare_in_bodies(rewrite.model, [node for nodes in each for node in nodes])
         function = _function(each, rewrite.opset)
         rewrite.model.functions[function.identifier()] = function
     rewrite.model.ir_version = max(rewrite.model.ir_version, _FUNCTIONS_IR_VERSION)
     rewrite.changed()
+
+
+def _undeclare_in_bodies(model: ir.Model, calls: list[ir.Node]) -> None:
+    """In a body, ONNX Runtime loses the result of an If that it inlines, if it folds a Shape node that reads it."""
+    for call in calls:
+        if call.graph is not model.graph and not call.outputs[0].is_graph_output():
+            annotate.declare(call.outputs[0], None)
 
 
 def _parameters(node: ir.Node) -> list[ir.Value]:
