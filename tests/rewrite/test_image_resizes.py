@@ -97,6 +97,7 @@ def test_channels_last(body):
         (IMAGE, "float[4] s = {1, 1, 1, 1}", f"y = {LINEAR}> (x, , s)", 18, "only copies"),
         (IMAGE, "float[4] s = {1, 1, 0.1, 2}", f"y = {LINEAR}> (x, , s)", 18, "result is empty"),
         ("float[n, 256, 2, 2] x", DOUBLING, f"y = {LINEAR}> (x, , s)", 18, "tiny planes"),
+        ("float[n, 3, 64, 64] x", "float[4] s = {1, 1, 0.5, 0.125}", f"y = {LINEAR}> (x, , s)", 18, "skips most"),
         ("uint8[1, 2, 4, 5] x", DOUBLING, f"r = {LINEAR}> (x, , s) y = Cast <to = 1> (r)", 18, "integers"),
     ],
 )

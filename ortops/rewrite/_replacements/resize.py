@@ -29,7 +29,7 @@ from ortops.rewrite._graph.facts import (
 )
 from ortops.rewrite._graph.nodes import constant_of, input_at
 from ortops.rewrite._replacements.kernels import check_lengths_are_agreed, check_not_folded, emit
-from ortops.rewrite._replacements.runtime_layouts import cancels_transposes, stays_blocked
+from ortops.rewrite._replacements.runtime_layouts import cancels_transposes, reads_frame, stays_blocked
 
 _IMAGE, _VOLUME = 4, 5  # ranks
 _OPERATORS = {
@@ -43,6 +43,8 @@ _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "half_pixel_sym
 _STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
 # Starting a plane costs our kernel as much as about this many pixels cost ONNX Runtime's.
 _FEWEST_PIXELS, _MANY_PLANES = 32, 64
+# Our kernel blends whole input rows, and ONNX Runtime's reads only the pixels that it needs.
+_STEEPEST_SHRINKING = 5
 
 
 class _ScaleTracer(Tracer):
@@ -160,6 +162,9 @@ def _check_gains(node: ir.Node, shapes: Shapes) -> None:
     planes, pixels = estimate(product(dims[:2]), length=1), product(dims[2:]).number
     if pixels is not None and pixels < _FEWEST_PIXELS and planes >= _MANY_PLANES:
         raise Unsupported("it makes many tiny planes, where ONNX Runtime is faster")
+    width, new_width = (shapes.get(required_input(node, 0)) or dims)[-1].number, dims[-1].number
+    if width and new_width and width > _STEEPEST_SHRINKING * new_width and not reads_frame(node):
+        raise Unsupported("it skips most of each row, where ONNX Runtime is faster")
 
 
 def _check_not_empty(dims: Dims | None, axes: list[int], target: np.ndarray | None) -> None:

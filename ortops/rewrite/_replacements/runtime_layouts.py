@@ -46,10 +46,10 @@ def cancels_transposes(resize: ir.Node) -> bool:
 
     before = distance(lambda node: required_input(node, 0).producer(), [0, 3, 1, 2])
     after = distance(lambda node: next(iter(node.outputs[0].consumers()), None), [0, 2, 3, 1])
-    return before is not None and after is not None and before + after > 0 and not _reads_frame(resize)
+    return before is not None and after is not None and before + after > 0 and not reads_frame(resize)
 
 
-def _reads_frame(resize: ir.Node) -> bool:
+def reads_frame(resize: ir.Node) -> bool:
     """The conversions of a uint8 frame are ours to fold too, with their Transposes."""
     value = required_input(resize, 0)
     for _ in range(_MOST_NODES):
