@@ -49,7 +49,7 @@ def hide_from_standard_forms(rewrite: Rewrite) -> None:
                 _hide(rewrite, node, index)
 
 
-def _is_wrong(shapes: Shapes, value: ir.Value) -> bool:
+def has_wrong_inference(shapes: Shapes, value: ir.Value) -> bool:
     with contextlib.suppress(Unsupported):
         return value.producer() is not None and is_inferred_wrongly(shapes.site(value))
     return False
@@ -57,7 +57,9 @@ def _is_wrong(shapes: Shapes, value: ir.Value) -> bool:
 
 def contested_values(rewrite: Rewrite) -> set[ir.Value]:
     """Where a declaration contradicts a wrong inference, ONNX Runtime takes the latter once it edits the graph."""
-    is_any_wrong = any(_is_wrong(rewrite.shapes, value) for node in rewrite.nodes() for value in node.outputs[:1])
+    is_any_wrong = any(
+        has_wrong_inference(rewrite.shapes, value) for node in rewrite.nodes() for value in node.outputs[:1]
+    )
     return annotate.overruling_declarations(rewrite.model) if is_any_wrong else set()
 
 
@@ -75,7 +77,9 @@ def exposure(rewrite: Rewrite, doubted: Collection[ir.Value], kept: set[ir.Value
 
     def is_doubtful(node: ir.Node) -> bool:
         operands = filter(None, node.inputs)
-        return any(believed_lengths(x) is None or shapes.is_misjudged(x) or _is_wrong(shapes, x) for x in operands)
+        return any(
+            believed_lengths(x) is None or shapes.is_misjudged(x) or has_wrong_inference(shapes, x) for x in operands
+        )
 
     unsettled = nodes_from(graph, is_doubtful)
     before = {node for value in upstream(doubted) - kept if (node := value.producer())}
@@ -92,5 +96,5 @@ def hide_from_wrong_inference(rewrite: Rewrite, exposed: Exposure) -> None:
     """Where it is exposed, ONNX Runtime may know more lengths than it did, and infer wrong ones."""
     suspects = set(nodes_from(rewrite.model.graph, is_ours)) - exposed.settled | exposed.uncovered
     for node in filter(suspects.__contains__, rewrite.nodes()):
-        if _is_wrong(rewrite.shapes, node.outputs[0]) and not _is_hidden(required_input(node, 0)):
+        if has_wrong_inference(rewrite.shapes, node.outputs[0]) and not _is_hidden(required_input(node, 0)):
             _hide(rewrite, node, 0)

@@ -6,18 +6,16 @@ read sizes or scales. `__scales` holds the scales that a float16 converter would
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 import onnx_ir as ir
 
 from ortops._operators import OPERATORS, SIZE_INPUTS
 from ortops.rewrite._analysis.algebra import Dims, Expr
-from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
 from ortops.rewrite._analysis.shapes import Shapes
 from ortops.rewrite._graph.builder import Builder, Tensor
-from ortops.rewrite._graph.facts import Unsupported, is_ours
+from ortops.rewrite._graph.facts import is_ours
 from ortops.rewrite._graph.nodes import constant_of, input_at, nodes_from, nodes_of, root_graphs
+from ortops.rewrite._passes.hiding import has_wrong_inference
 from ortops.rewrite._passes.rewrite import Rewrite
 
 _LENGTHS, _SCALES = "__lengths", "__scales"  # onnx's checker lets attributes with two underscores pass
@@ -96,9 +94,7 @@ def gather(model: ir.Model, shapes: Shapes) -> list[tuple[ir.Node, ir.Attr]]:
     """Returns the notes without attaching them, since the analysis refuses a node with attributes of that kind."""
 
     def is_doubtful(node: ir.Node) -> bool:
-        with contextlib.suppress(Unsupported):
-            return any(map(shapes.is_misjudged, node.outputs)) or is_inferred_wrongly(shapes.site(node.outputs[0]))
-        return False
+        return any(map(shapes.is_misjudged, node.outputs)) or has_wrong_inference(shapes, node.outputs[0])
 
     # A length that ONNX Runtime may have wrong must not spread.
     doubtful = {value for node in nodes_from(model.graph, is_doubtful) for value in node.outputs}
