@@ -66,9 +66,20 @@ class OrtopsModel(MLModel):
 
 def _decode(tensor: RequestInput) -> np.ndarray:
     try:
+        if tensor.datatype == "BYTES":
+            # Only objects are safe: ONNX Runtime reads an array of fixed-width bytes up to a NUL, past its end.
+            return np.array([_text(each) for each in np.array(tensor.data.root, object).flat], object).reshape(
+                tensor.shape
+            )
         return NumpyCodec.decode_input(tensor)
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise InferenceError(f"input '{tensor.name}' is not {tensor.datatype} {tensor.shape}: {error}") from None
+
+
+def _text(element: object) -> str:
+    if not isinstance(element, str | bytes):
+        raise TypeError(f"it holds a {type(element).__name__}")
+    return element if isinstance(element, str) else element.decode()
 
 
 def _encode(name: str, array: np.ndarray) -> ResponseOutput:
