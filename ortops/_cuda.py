@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ortops import _runtime
-from ortops._operators import DOMAIN, OPERATORS
+from ortops._schema.operators import DOMAIN, OPERATORS
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
 

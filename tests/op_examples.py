@@ -5,7 +5,7 @@ import pytest
 from op_runner import feeds_of
 
 from ortops import builders
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 # The inputs that are read on the host, even beside a CUDA kernel.
 SIZE_INPUTS = ("size", "target", "input_size", "level_sizes", "level_points", "batch_indices")

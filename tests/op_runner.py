@@ -11,7 +11,7 @@ import onnxruntime
 import ortops
 from ortops import builders
 from ortops._numpy.bfloat16 import BFLOAT16, run_with_bfloat16
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 CPU = "CPUExecutionProvider"
 

@@ -19,9 +19,9 @@ from ortops._cli.profile import measure, text
 from ortops._cli.progress import Step
 from ortops._cli.session import Runner
 from ortops._cli.staging import Staging
-from ortops._model_files import load_model
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs
+from ortops._graph.facts import is_ours
+from ortops._graph.files import load_model
+from ortops._graph.nodes import nodes_of, root_graphs
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 
 _RESULTS_DIFFER = 1

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._cli.errors import CommandError
-from ortops._model_files import LFS_POINTER, LFS_REMEDY
+from ortops._graph.files import LFS_POINTER, LFS_REMEDY
 from ortops._numpy.bfloat16 import BFLOAT16
 
 

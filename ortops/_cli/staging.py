@@ -15,11 +15,10 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ortops import _model_files as files
 from ortops._cli import signals
 from ortops._cli.errors import CommandError
+from ortops._graph import files, protos
 from ortops._numpy.bfloat16 import BFLOAT16
-from ortops.rewrite._graph import protos
 
 # Ends each file of weights that we write, after the last tensor. No other file of weights is ever replaced.
 _OUR_MARK = b"\nweights written by ortops\n"

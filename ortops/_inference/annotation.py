@@ -11,8 +11,8 @@ import onnx_ir as ir
 from ortops._inference import schemas
 from ortops._inference.constants import Constants, stored_array, stored_tensor
 from ortops._inference.skeleton import Skeleton
-from ortops._operators import DOMAIN, OPERATORS, SIZE_INPUTS
-from ortops._shape_rules import Dim, Known
+from ortops._schema.operators import DOMAIN, OPERATORS, SIZE_INPUTS
+from ortops._schema.shapes import Dim, Known
 
 # Another pass follows when a size became a constant through the shapes just found. The cap keeps the cost linear.
 _MAX_PASSES = 8

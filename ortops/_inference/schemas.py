@@ -13,9 +13,9 @@ import onnx.reference  # must come first: it refuses to load once two domains ha
 from onnx.defs import OpSchema
 
 from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
-from ortops._operators import DOMAIN, DOMAIN_VERSION, OPERATORS
-from ortops._shape_rules import Known, Shape
-from ortops._signature import Operator, Parameter, type_name
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from ortops._schema.shapes import Known, Shape
+from ortops._schema.signature import Operator, Parameter, type_name
 
 # onnx does not tell an inference function whether it runs in strict mode, and never catches what it raises.
 ignore_errors = contextvars.ContextVar("ignore_errors", default=False)

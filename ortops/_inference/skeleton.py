@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnx import helper
 
 from ortops._inference.constants import stored_array, stored_tensor
-from ortops._operators import DOMAIN, DOMAIN_VERSION
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 
 _IR_VERSION = 10
 

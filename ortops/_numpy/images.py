@@ -12,7 +12,7 @@ from ortops._numpy import stand_ins
 from ortops._numpy.layouts import GRID, IMAGE, dense
 from ortops._numpy.sessions import run
 from ortops._numpy.sizes import as_sizes
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 _RANKS = (2, 3)
 

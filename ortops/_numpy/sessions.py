@@ -14,7 +14,7 @@ from ortops import _runtime, builders
 from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
 from ortops._numpy.bfloat16 import BFLOAT16, run_with_bfloat16
 from ortops._numpy.cache import SessionCache
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 # Each session has a thread pool of its own.
 CAPACITY = 32

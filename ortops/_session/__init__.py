@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import onnx
 import onnx_ir as ir
 
-from ortops import _model_files, _runtime
+from ortops import _runtime
+from ortops._graph import files as model_files
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import nodes_of, root_graphs
 from ortops._session import probes, sources
 from ortops._session.providers import Provider, objection_to
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 from ortops.rewrite.report import Report
 
@@ -95,7 +96,7 @@ class InferenceSession(_StockSession):
             report = restore_in_place(model) if had_ours else Report()
             report.note = f"the model stays standard ONNX, because {objection}"
             return report, had_ours
-        if _model_files.weight_files(model) and probes.replaces_weights(self._options):
+        if model_files.weight_files(model) and probes.replaces_weights(self._options):
             raise ValueError("the options replace weights that a rewrite may build on")
         if not probes.fix_overridden_lengths(model.graph, self._options):
             report = optimize_in_place(model)

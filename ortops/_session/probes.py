@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx import helper
 
 from ortops import _runtime
-from ortops._operators import DOMAIN, DOMAIN_VERSION
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 
 _IR_VERSION, _OPSET = 10, 21
 _ABSENT = "OrtopsProbe"

@@ -12,8 +12,8 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from ortops import _model_files
-from ortops.rewrite._graph import protos
+from ortops._graph import files as model_files
+from ortops._graph import protos
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -26,8 +26,8 @@ def read(source: Source) -> ir.Model:
     if isinstance(source, onnx.ModelProto):
         return protos.from_proto(copy.deepcopy(source))
     if isinstance(source, bytes):
-        return protos.from_proto(_model_files.parse(source, "the byte string"))
-    return _model_files.load_model(Path(source))
+        return protos.from_proto(model_files.parse(source, "the byte string"))
+    return model_files.load_model(Path(source))
 
 
 @contextlib.contextmanager
@@ -37,12 +37,12 @@ def written(model: ir.Model) -> Iterator[str | bytes]:
     ONNX Runtime follows no link out of a model's folder. It can be told another folder, but only by an entry that would
     stay in the caller's options, and give their next model the weights of this one.
     """
-    if not _model_files.needs_weight_file(model):
+    if not model_files.needs_weight_file(model):
         yield protos.to_proto(model).SerializeToString()
         return
     with tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True) as folder:
         # A model that the options save, and files that they hold in memory, go by the weights' original names.
-        _model_files.mirror_weights(model, Path(folder))
+        model_files.mirror_weights(model, Path(folder))
         onnx.save(protos.to_proto(model), path := os.path.join(folder, f"{Path(folder).name}.onnx"))
         yield path
 
@@ -54,4 +54,4 @@ def unchanged(source: Source) -> contextlib.AbstractContextManager[str | bytes]:
 
 
 def _is_too_large(model: onnx.ModelProto) -> bool:
-    return sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _model_files.LARGEST_PROTOBUF_BYTES
+    return sum(len(tensor.raw_data) for tensor in model.graph.initializer) > model_files.LARGEST_PROTOBUF_BYTES

@@ -1,6 +1,6 @@
 """Makes nodes and runnable models of the operators. Bad arguments are refused at once."""
 
-from ortops._operators import DOMAIN
+from ortops._schema.operators import DOMAIN
 from ortops.builders._graphs import make_ir_node, make_model, make_node, opset_import
 from ortops.builders._nodes import (
     affine_grid,

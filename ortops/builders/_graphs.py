@@ -11,9 +11,9 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 
 from ortops import _inference
-from ortops._operators import DOMAIN, DOMAIN_VERSION, OPERATORS
-from ortops._shape_rules import Dim
-from ortops._signature import Operator
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from ortops._schema.shapes import Dim
+from ortops._schema.signature import Operator
 
 # The newest that ONNX Runtime 1.20.1 loads.
 _IR_VERSION = 10

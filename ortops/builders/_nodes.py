@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import onnx
 
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 from ortops.builders._graphs import make_node
 
 Mode = Literal["linear", "nearest", "cubic", "bilinear", "bicubic"]

@@ -7,7 +7,7 @@ import copy
 import onnx
 import onnx_ir as ir
 
-from ortops.rewrite._graph import protos
+from ortops._graph import protos
 from ortops.rewrite._passes import pipeline
 from ortops.rewrite.report import Report
 

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 import torch
 
-from ortops._operators import DOMAIN, DOMAIN_VERSION
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops.torch import _dynamic_affine_grid
 from ortops.torch._dynamo import translation_table
 from ortops.torch._torchscript import symbolics

@@ -8,7 +8,7 @@ import numpy as np
 from onnxscript import evaluator, tensor, values
 
 from ortops import _runtime, builders
-from ortops._operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
 
 
 class _Operator(values.Op):

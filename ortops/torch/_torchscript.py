@@ -10,8 +10,8 @@ from onnx import TensorProto
 from torch import Value
 from torch.onnx.symbolic_helper import parse_args
 
-from ortops._operators import DOMAIN, OPERATORS
-from ortops._shape_rules import Known
+from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops._schema.shapes import Known
 from ortops.torch import _attributes
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import helper
 from op_examples import each_operator
 
-from ortops._operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"^#+ ([^\n]+)\n(.*?)(?=^#+ |\Z)", PAGE, re.DOTALL | re.MULTILINE))

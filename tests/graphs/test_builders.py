@@ -12,7 +12,7 @@ from op_runner import run_model
 
 import ortops
 from ortops import builders
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 FEEDS = example_inputs("GridSample")
 

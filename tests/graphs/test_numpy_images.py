@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from op_runner import run_op
 
 import ortops
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 each_rank = pytest.mark.parametrize("rank", [2, 3])
 each_function = pytest.mark.parametrize("name", ["matrix_warp", "field_warp", "resize"])

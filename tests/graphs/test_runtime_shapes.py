@@ -12,7 +12,7 @@ from op_runner import make_session, run_model, run_op, run_session
 
 import ortops
 from ortops import builders
-from ortops._operators import OPERATORS, SIZE_INPUTS
+from ortops._schema.operators import OPERATORS, SIZE_INPUTS
 
 RUNTIME_VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 VARIANTS = [

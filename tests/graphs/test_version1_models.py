@@ -7,7 +7,7 @@ import onnx
 import pytest
 from op_runner import run_model
 
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "version1"
 

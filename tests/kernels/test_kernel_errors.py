@@ -11,7 +11,7 @@ from op_examples import attributes_of, declared_shape, each_operator, example_in
 from op_runner import make_session, run_model, run_op, run_session
 
 from ortops import builders
-from ortops._operators import OPERATORS
+from ortops._schema.operators import OPERATORS
 
 NAN, INF = float("nan"), float("inf")
 # The operator, the input to replace, a shape (tuple) or the elements (list), and what the message must quote.

@@ -11,7 +11,7 @@ from ortops._cli.check import taps
 from ortops._cli.check.bench import Bench
 from ortops._cli.check.graphs import Side
 from ortops._cli.session import Runner
-from ortops.rewrite._graph import protos
+from ortops._graph import protos
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

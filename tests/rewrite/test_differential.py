@@ -7,12 +7,13 @@ import pytest
 from differential import misjudged, resizes, samplers
 from differential.comparison import FORMS, Finding, compare
 
-from ortops.rewrite._analysis import precision, shapes
-from ortops.rewrite._analysis.algebra import Length, lift
-from ortops.rewrite._analysis.rules import layers
-from ortops.rewrite._analysis.site import SHAPE_RULES
 from ortops.rewrite._passes import fuse, portable
-from ortops.rewrite._replacements import grid_sample, resize
+from ortops.rewrite.analysis import shapes
+from ortops.rewrite.analysis.algebra import Length, lift
+from ortops.rewrite.analysis.operators import layers
+from ortops.rewrite.analysis.site import SHAPE_RULES
+from ortops.rewrite.rules import grid_sample, resize
+from ortops.rewrite.rules.samplers import precision
 
 
 def test_random_models_keep_their_results():

@@ -13,7 +13,7 @@ from rewrite_support import all_nodes, assert_equal_outputs, ours, parse, run_ou
 import ortops
 from ortops._cli import main
 from ortops.rewrite import optimize_with_report
-from ortops.rewrite._fusions.frames import Framed
+from ortops.rewrite.rules.frames.framed import Framed
 
 ROUNDED = "r = Round(t)\n c = Clip(r, zero, white)"
 

@@ -14,7 +14,7 @@ from rewrite_support import assert_equal_outputs, opset_of, ours, run_ours, run_
 import ortops
 from ortops._cli import main
 from ortops.rewrite import optimize_with_report
-from ortops.rewrite._fusions import gathered
+from ortops.rewrite.rules.gathers import proof as gathered
 
 torch = pytest.importorskip("torch")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import ortops.rewrite
 
 ROOT = Path(ortops.rewrite.__file__).parent
-LAYERS = ["report", "_graph", "_analysis", "_expansions", "_replacements", "_fusions", "_passes", "__init__"]
+LAYERS = ["report", "analysis", "writing", "standard", "rules", "_passes", "__init__"]
 
 
 def imports_of(path):

@@ -6,10 +6,10 @@ from fusion_support import assert_fuses, noise
 from rewrite_support import ours, parse
 
 from ortops.rewrite import optimize_with_report
-from ortops.rewrite._analysis import algebra
-from ortops.rewrite._analysis.site import ARITHMETIC_RULES, SHAPE_RULES
-from ortops.rewrite._fusions import attention, copies, warps
-from ortops.rewrite._replacements import affine_grid
+from ortops.rewrite.analysis import algebra
+from ortops.rewrite.analysis.site import ARITHMETIC_RULES, SHAPE_RULES
+from ortops.rewrite.rules import affine_grid, copies
+from ortops.rewrite.rules.samplers import attention, warps
 
 INPUTS = "float[1, 2, 5, 7] x, float[1, 4, 4, 2] field"
 

@@ -11,7 +11,7 @@ from rewrite_support import assert_equal_outputs, ours, parse, run_ours, run_sto
 
 import ortops
 from ortops.rewrite import optimize_with_report
-from ortops.rewrite._analysis.shapes import Shapes
+from ortops.rewrite.analysis.shapes import Shapes
 
 THETA = np.float32([[[0.9, 0.1, 0], [-0.1, 0.8, 0.1]]])
 WARP = "size = Shape(small)  grid = AffineGrid(theta, size)  y = GridSample(small, grid)"

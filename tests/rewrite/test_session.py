@@ -12,7 +12,8 @@ from op_runner import CPU, run_python
 from rewrite_support import assert_equal_outputs, parse, random_feeds, run_stock
 
 import ortops
-from ortops import _model_files, _runtime
+from ortops import _runtime
+from ortops._graph import files as model_files
 
 WARP = """g (float[n, 2, h, 6] x, float[n, 2, 3] theta) => (float[n, 2, h, 6] y) {
     size = Shape (x)  grid = AffineGrid (theta, size)  sampled = GridSample (x, grid)
@@ -78,9 +79,9 @@ def test_every_form_of_a_model_runs_on_our_kernels(form, state, options, tmp_pat
 
 
 def test_a_model_that_fits_no_protobuf_goes_through_a_file(monkeypatch, options):
-    monkeypatch.setattr(_model_files, "LARGEST_PROTOBUF_BYTES", 2000)
-    copies, copy = [], _model_files.copy_weights
-    monkeypatch.setattr(_model_files, "copy_weights", lambda *given: copies.append(copy(*given)))
+    monkeypatch.setattr(model_files, "LARGEST_PROTOBUF_BYTES", 2000)
+    copies, copy = [], model_files.copy_weights
+    monkeypatch.setattr(model_files, "copy_weights", lambda *given: copies.append(copy(*given)))
     for model in (warp(), ortops.optimize(warp())):
         assert_computes(ortops.InferenceSession(model, options))
     assert len(copies) == 2

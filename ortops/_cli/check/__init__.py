@@ -27,7 +27,7 @@ from ortops._cli.check.trials import Trials
 from ortops._cli.errors import CommandError, one_line
 from ortops._cli.progress import Step
 from ortops._cli.session import Arrays, Runner, Session, median_seconds
-from ortops._model_files import copy_weights
+from ortops._graph.files import copy_weights
 from ortops.rewrite._passes.pipeline import optimize_in_place
 
 

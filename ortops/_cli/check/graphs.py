@@ -11,8 +11,8 @@ import onnx
 import onnx_ir as ir
 from onnx import helper
 
-from ortops.rewrite._graph import protos
-from ortops.rewrite._graph.nodes import nodes_of, subgraphs, values_of
+from ortops._graph import protos
+from ortops._graph.nodes import nodes_of, subgraphs, values_of
 from ortops.rewrite._passes.rewrite import Rewrite
 
 RANDOM_OPERATORS = frozenset(

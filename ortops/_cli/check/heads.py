@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ortops._cli.check.compare import magnitudes, numbers, relative_rounding
 from ortops._cli.check.graphs import Piece
-from ortops.rewrite._graph.facts import required_input
+from ortops._graph.facts import required_input
 
 _RESIZES = ("Resize", "Upsample", "Resize2D", "ResizeTrilinear")
 _REDUCING = ("ResizeArgMax", "ResizeSoftmaxSum")

@@ -11,8 +11,8 @@ from ortops._cli.check import compare
 from ortops._cli.check.findings import Finding
 from ortops._cli.check.graphs import RANDOM_OPERATORS, Side, measures, reads
 from ortops._cli.check.trials import is_nearest
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import subgraphs
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import subgraphs
 from ortops.rewrite.report import node_label
 
 _FINE = (ir.DataType.FLOAT, ir.DataType.DOUBLE)

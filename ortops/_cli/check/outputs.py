@@ -19,9 +19,9 @@ from ortops._cli.check.influence import Influence
 from ortops._cli.check.regions import Pair
 from ortops._cli.check.taps import Tap, Taps
 from ortops._cli.session import Arrays, Session
-from ortops._model_files import copy_weights
-from ortops.rewrite._graph import protos
-from ortops.rewrite._graph.nodes import nested_graphs
+from ortops._graph import protos
+from ortops._graph.files import copy_weights
+from ortops._graph.nodes import nested_graphs
 from ortops.rewrite.report import node_label
 
 # One draw of noise gives only the order of magnitude of its effect.

@@ -14,11 +14,11 @@ from onnx_ir.passes.common import InlinePass
 
 from ortops._cli.check.graphs import Piece, Side, measures
 from ortops._cli.check.heads import Head, reduces
-from ortops._model_files import load_model
-from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._graph import protos
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs
+from ortops._graph import protos
+from ortops._graph.facts import is_ours
+from ortops._graph.files import load_model
+from ortops._graph.nodes import nodes_of, root_graphs, subgraphs
+from ortops._schema.operators import DOMAIN, OPERATORS
 
 # A second rewrite may give such a name to another value, once the first is gone.
 _MADE_UP_NAME = re.compile(r"ortops_\d+")

@@ -18,8 +18,8 @@ from ortops._cli.check.taps import Values
 from ortops._cli.errors import CommandError
 from ortops._cli.inputs import is_float
 from ortops._cli.session import Arrays, Session
-from ortops._operators import OPERATORS
-from ortops.rewrite._graph.facts import is_ours, required_input
+from ortops._graph.facts import is_ours, required_input
+from ortops._schema.operators import OPERATORS
 
 # The first takes a warp that is nearly the identity off the pixels' centres. The second is for reaching the padding.
 _SHAKES = (0.5, 4.0)

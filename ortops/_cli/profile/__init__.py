@@ -18,8 +18,8 @@ from ortops._cli.profile.accounts import Nodes, Times
 from ortops._cli.profile.timings import node_seconds
 from ortops._cli.progress import Step
 from ortops._cli.session import Arrays, Runner, Session, median_seconds
-from ortops._model_files import copy_weights, load_model
-from ortops.rewrite._graph import protos
+from ortops._graph import protos
+from ortops._graph.files import copy_weights, load_model
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 
 _ORIGINAL, _OPTIMIZED = "the original model", "the optimized model"

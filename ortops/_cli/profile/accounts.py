@@ -10,9 +10,9 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._cli.profile.timings import Timed
-from ortops._operators import OPERATORS
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import nodes_of, root_graphs
+from ortops._schema.operators import OPERATORS
 from ortops.rewrite.report import Report, node_label
 
 _RESAMPLERS = {"DeformConv", "MaxRoiPool", "Resize", "Upsample", *OPERATORS}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import onnx
 import onnx_ir as ir
 
+from ortops._graph.nodes import nodes_of, root_graphs, values_of
 from ortops._inference import annotate
 from ortops._inference.constants import stored_tensor
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs, values_of
 
 _DECLARED = "ortops.declared"
 

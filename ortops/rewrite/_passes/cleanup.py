@@ -6,8 +6,8 @@ import itertools
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN, DOMAIN_VERSION
-from ortops.rewrite._graph.nodes import nested_graphs, nodes_of, root_graphs, subgraphs, values_of
+from ortops._graph.nodes import nested_graphs, nodes_of, root_graphs, subgraphs, values_of
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 
 
 def _is_unused(value: ir.Value) -> bool:

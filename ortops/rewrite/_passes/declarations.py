@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.algebra import Dims, Expr
-from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import is_ours, kind, required_input
-from ortops.rewrite._graph.nodes import nodes_from, nodes_of, replace_node, upstream, values_of
+from ortops._graph.builder import Builder
+from ortops._graph.facts import is_ours, kind, required_input
+from ortops._graph.nodes import nodes_from, nodes_of, replace_node, upstream, values_of
 from ortops.rewrite._passes.annotate import declare, declared_shape
+from ortops.rewrite.analysis.algebra import Dims, Expr
+from ortops.rewrite.analysis.shapes import Shapes
 
 Dim = int | ir.SymbolicDim | None
 

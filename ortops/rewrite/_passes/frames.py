@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN
-from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._fusions.chains import FLOAT, UINT8, is_cast
-from ortops.rewrite._fusions.frames import Framed, uint8_field
-from ortops.rewrite._fusions.plan import LOWEST_OPSET
-from ortops.rewrite._fusions.shape_reads import release_shape_reads
-from ortops.rewrite._graph.facts import as_refusal, is_ours
-from ortops.rewrite._graph.nodes import input_at, nodes_of, replace_node
+from ortops._graph.facts import as_refusal, is_ours
+from ortops._graph.nodes import input_at, nodes_of, replace_node
+from ortops._schema.operators import DOMAIN
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
+from ortops.rewrite.rules.frames.chains import FLOAT, UINT8, is_cast
+from ortops.rewrite.rules.frames.framed import Framed, uint8_field
+from ortops.rewrite.rules.samplers.plan import LOWEST_OPSET
+from ortops.rewrite.rules.shape_reads import release_shape_reads
 
 _OPERATORS = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "Resize2D", "ResizeTrilinear", "ResizeNearest")
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN
-from ortops.rewrite._analysis.batches import COORDINATES
-from ortops.rewrite._fusions import copies, layout
-from ortops.rewrite._fusions.plan import LOWEST_OPSET, plan
-from ortops.rewrite._fusions.sampler import Fusion
-from ortops.rewrite._fusions.shape_reads import release_shape_reads
-from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.equal_axes import zero_if_equal
-from ortops.rewrite._graph.facts import Interrupted, as_refusal, element_type, kind, required_input
-from ortops.rewrite._graph.nodes import replace_node, root_graphs, upstream
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.equal_axes import zero_if_equal
+from ortops._graph.facts import Interrupted, as_refusal, element_type, kind, required_input
+from ortops._graph.nodes import replace_node, root_graphs, upstream
+from ortops._schema.operators import DOMAIN
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.batches import COORDINATES
+from ortops.rewrite.rules import copies, layout
+from ortops.rewrite.rules.samplers.plan import LOWEST_OPSET, plan
+from ortops.rewrite.rules.samplers.sampler import Fusion
+from ortops.rewrite.rules.shape_reads import release_shape_reads
 
 
 def fuse(rewrite: Rewrite) -> None:

@@ -9,24 +9,24 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.axis_names import aliases_at
-from ortops.rewrite._analysis.bounds import CLAMPS
-from ortops.rewrite._analysis.corners import GATHERS, CornerTracer
-from ortops.rewrite._analysis.rules.contractions import CONTRACTIONS
-from ortops.rewrite._analysis.rules.reshaping import RESHAPES
-from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._analysis.site import MOVEMENT_RULES
-from ortops.rewrite._analysis.tracer import is_movement
-from ortops.rewrite._fusions import gathered
-from ortops.rewrite._fusions.plan import LOWEST_OPSET
-from ortops.rewrite._fusions.sampler import Fusion
-from ortops.rewrite._fusions.shape_reads import release_shape_reads
-from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.equal_axes import zero_if_equal
-from ortops.rewrite._graph.facts import Unsupported, as_refusal, is_ours, kind
-from ortops.rewrite._graph.nodes import input_at, nodes_of, only_consumer, replace_node, upstream
+from ortops._graph.builder import Builder
+from ortops._graph.equal_axes import zero_if_equal
+from ortops._graph.facts import Unsupported, as_refusal, is_ours, kind
+from ortops._graph.nodes import input_at, nodes_of, only_consumer, replace_node, upstream
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.axis_names import aliases_at
+from ortops.rewrite.analysis.bounds import CLAMPS
+from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
+from ortops.rewrite.analysis.operators.reshaping import RESHAPES
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import MOVEMENT_RULES
+from ortops.rewrite.analysis.tracer import is_movement
 from ortops.rewrite.report import node_label
+from ortops.rewrite.rules.gathers import proof
+from ortops.rewrite.rules.gathers.corners import GATHERS, CornerTracer
+from ortops.rewrite.rules.samplers.plan import LOWEST_OPSET
+from ortops.rewrite.rules.samplers.sampler import Fusion
+from ortops.rewrite.rules.shape_reads import release_shape_reads
 
 _SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
 _OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
@@ -146,12 +146,12 @@ class _Analysis:
 
     def _fuse_at(self, root: ir.Node) -> None:
         try:
-            self.fusions[root] = gathered.fuse(self._shapes, self._tracer, root, None)
+            self.fusions[root] = proof.fuse(self._shapes, self._tracer, root, None)
         except Unsupported:
             if self._with_equal_axes is None:
                 raise
             shapes, tracer, check = self._with_equal_axes
-            self.fusions[root] = gathered.fuse(shapes, tracer, root, check)
+            self.fusions[root] = proof.fuse(shapes, tracer, root, check)
 
 
 def replace(rewrite: Rewrite) -> None:

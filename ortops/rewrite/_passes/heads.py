@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._fusions import heads, squeezes
-from ortops.rewrite._fusions.emitter import Emitter
-from ortops.rewrite._fusions.shape_reads import release_shape_reads
-from ortops.rewrite._graph.facts import Unsupported, as_refusal
-from ortops.rewrite._graph.nodes import replace_node, root_graphs
+from ortops._graph.facts import Unsupported, as_refusal
+from ortops._graph.nodes import replace_node, root_graphs
 from ortops.rewrite._passes.rewrite import Rewrite
-from ortops.rewrite._replacements.resize import only_copies
+from ortops.rewrite.rules import heads, squeezes
+from ortops.rewrite.rules.resize import only_copies
+from ortops.rewrite.rules.shape_reads import release_shape_reads
+from ortops.rewrite.writing.emitter import Emitter
 
 
 def fuse(rewrite: Rewrite) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Collection, Set
 
 import onnx_ir as ir
 
-from ortops.rewrite._analysis.rules.layers import is_inferred_wrongly
-from ortops.rewrite._analysis.shapes import Shapes, believed_lengths
-from ortops.rewrite._graph.builder import INT64, Builder
-from ortops.rewrite._graph.facts import Unsupported, is_ours, required_input
-from ortops.rewrite._graph.nodes import nodes_from, subgraphs, upstream
+from ortops._graph.builder import INT64, Builder
+from ortops._graph.facts import Unsupported, is_ours, required_input
+from ortops._graph.nodes import nodes_from, subgraphs, upstream
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.operators.layers import is_inferred_wrongly
+from ortops.rewrite.analysis.shapes import Shapes, believed_lengths
 
 _HIDING_BODY = "unchanged"
 

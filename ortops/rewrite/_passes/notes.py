@@ -9,14 +9,14 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from ortops._operators import OPERATORS, SIZE_INPUTS
-from ortops.rewrite._analysis.algebra import Dims, Expr
-from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._graph.builder import Builder, Tensor
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import constant_of, input_at, nodes_from, nodes_of, root_graphs
+from ortops._graph.builder import Builder, Tensor
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import constant_of, input_at, nodes_from, nodes_of, root_graphs
+from ortops._schema.operators import OPERATORS, SIZE_INPUTS
 from ortops.rewrite._passes.hiding import has_wrong_inference
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.algebra import Dims, Expr
+from ortops.rewrite.analysis.shapes import Shapes
 
 _LENGTHS, _SCALES = "__lengths", "__scales"  # onnx's checker lets attributes with two underscores pass
 _UNRELATED = (-1.0, 0.0)

@@ -11,8 +11,8 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, version_converter
 
+from ortops._graph.nodes import replace_node, root_graphs, subgraphs
 from ortops._inference.constants import stored_array
-from ortops.rewrite._graph.nodes import replace_node, root_graphs, subgraphs
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from ortops._operators import OPERATORS
-from ortops.rewrite._expansions import input_types
-from ortops.rewrite._expansions.warps import window_points
-from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import length, rank, required_input
-from ortops.rewrite._graph.nodes import input_at
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.facts import length, rank, required_input
+from ortops._graph.nodes import input_at
+from ortops._schema.operators import OPERATORS
 from ortops.rewrite.report import node_label
+from ortops.rewrite.standard import input_types
+from ortops.rewrite.standard.warps import window_points
 
 _DOUBLE = ir.DataType.DOUBLE
 

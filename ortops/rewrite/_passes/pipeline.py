@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._fusions import deform_conv
-from ortops.rewrite._graph.facts import is_ours
+from ortops._graph.facts import is_ours
 from ortops.rewrite._passes import annotate, declarations, frames, gathers, heads, hiding, notes, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
 from ortops.rewrite._passes.rewrite import Rewrite
-from ortops.rewrite._replacements import OTHER_SPELLING_RULES, STANDARD_RULES, Rule
 from ortops.rewrite.report import Report
+from ortops.rewrite.rules import OTHER_SPELLING_RULES, STANDARD_RULES, Rule, deform_conv
 
 _RULES: tuple[Rule, ...] = (*STANDARD_RULES, deform_conv)
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._operators import OPERATORS
-from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import nodes_of
+from ortops._schema.operators import OPERATORS
 
 _DEVICE_TYPE_VARIABLES = ("T", "G")
 

@@ -10,13 +10,13 @@ import dataclasses
 
 import onnx_ir as ir
 
-from ortops._operators import DOMAIN, OPERATORS
-from ortops.rewrite._expansions import expand, input_types
-from ortops.rewrite._graph.builder import INT64, Builder, Tensor
-from ortops.rewrite._graph.facts import is_ours
-from ortops.rewrite._graph.nodes import nodes_of, root_graphs, subgraphs
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import nodes_of, root_graphs, subgraphs
+from ortops._schema.operators import DOMAIN, OPERATORS
 from ortops.rewrite._passes import annotate, hiding, optional_inputs, standard
 from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.standard import expand, input_types
 
 _VARIANT = "__variant"  # onnx's checker lets attributes with two underscores pass
 _FUNCTIONS_IR_VERSION = 8

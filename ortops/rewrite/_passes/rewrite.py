@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from ortops._graph.builder import Builder
+from ortops._graph.facts import Unknown, Unsupported, as_refusal, is_ours
+from ortops._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops._inference.constants import note_fixed_inputs
-from ortops.rewrite._analysis.shapes import Shapes
-from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import Unknown, Unsupported, as_refusal, is_ours
-from ortops.rewrite._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.cleanup import Cleanup
-from ortops.rewrite._replacements import Rule
+from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import Outcome, Report
+from ortops.rewrite.rules import Rule
 
 
 class Rewrite:

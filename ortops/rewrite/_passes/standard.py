@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops.rewrite._expansions import expand
-from ortops.rewrite._graph.builder import Builder
-from ortops.rewrite._graph.facts import Unsupported, is_ours
-from ortops.rewrite._graph.nodes import nodes_of, replace_node
+from ortops._graph.builder import Builder
+from ortops._graph.facts import Unsupported, is_ours
+from ortops._graph.nodes import nodes_of, replace_node
 from ortops.rewrite._passes import hiding
 from ortops.rewrite._passes.opset import raise_opset
 from ortops.rewrite._passes.rewrite import Rewrite
 from ortops.rewrite.report import node_label
+from ortops.rewrite.standard import expand
 
 
 def _needed_opset(node: ir.Node, opset: int) -> int:

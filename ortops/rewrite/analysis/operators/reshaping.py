@@ -1,0 +1,103 @@
+"""Operators that keep or repeat all elements of one tensor."""
+
+from __future__ import annotations
+
+from ortops._graph.facts import Unsupported
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Dims, Element, Expr, Position, exact_quotient, product
+from ortops.rewrite.analysis.operators.elementwise import broadcast_dims
+from ortops.rewrite.analysis.positions import divide, ravel, static, unravel
+from ortops.rewrite.analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule
+
+RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def _may_be_minus_one(site: Site, length: Expr) -> bool:
+    is_difference = all(len(term) < 2 for term in length.terms) and any(each < 0 for each in length.terms.values())
+    return is_difference and not site.shapes.is_length(length)
+
+
+@rule(SHAPE_RULES, "Reshape")
+def _reshape_dims(site: Site) -> list[Expr | None]:
+    dims: list[Expr | None] = []
+    for axis, length in enumerate(site.required_values(1)):
+        if length == 0 and not site.attribute("allowzero", 0):
+            length = site.shape(0)[axis]
+        # A length that comes from data may be 0 or -1, which mean something else.
+        is_open = _may_be_minus_one(site, length) or any(
+            isinstance(atom, Element) and not atom.is_length for atom in length.walk()
+        )
+        dims.append(None if is_open else length)
+    if sum(length is None for length in dims) == 1:
+        rest = exact_quotient(product(site.shape(0)), product(filter(None, dims)))
+        return [length or rest for length in dims]
+    return dims
+
+
+@rule(SHAPE_RULES, "Flatten")
+def _flatten_dims(site: Site) -> Dims:
+    dims, axis = site.shape(0), site.attribute("axis", 1)
+    return product(dims[:axis]), product(dims[axis:])
+
+
+@rule(SHAPE_RULES, "Squeeze")
+def _squeeze_dims(site: Site) -> list[Expr]:
+    dims = site.shape(0)
+    axes = site.axes(1, len(dims)) or [axis for axis, length in enumerate(dims) if static(length) == 1]
+    return [length for axis, length in enumerate(dims) if axis not in axes]
+
+
+@rule(SHAPE_RULES, "Unsqueeze")
+def _unsqueeze_dims(site: Site) -> list[Expr]:
+    dims = list(site.shape(0))
+    for axis in sorted(site.axes(1, len(dims) + len(site.required_values(1, "axes"))) or ()):
+        dims.insert(axis, ONE)
+    return dims
+
+
+@rule(MOVEMENT_RULES, *RESHAPES)
+def _reshape(site: Site, position: Position) -> Expr:
+    source = site.shape(0)
+    if [length for length in source if length != 1] == [length for length in site.dims if length != 1]:
+        kept = (index for index, length in zip(position, site.dims, strict=True) if length != 1)
+        return site.element(0, [ZERO if length == 1 else next(kept) for length in source])
+    return site.element(0, unravel(ravel(position, site.dims), source))
+
+
+def _permutation(site: Site) -> list[int]:
+    rank = len(site.shape(0))
+    order = list(site.attribute("perm", reversed(range(rank))))
+    if sorted(order) != list(range(rank)):
+        raise Unsupported("its perm is no permutation")
+    return order
+
+
+@rule(SHAPE_RULES, "Transpose")
+def _transpose_dims(site: Site) -> list[Expr]:
+    return [site.shape(0)[axis] for axis in _permutation(site)]
+
+
+@rule(MOVEMENT_RULES, "Transpose")
+def _transpose(site: Site, position: Position) -> Expr:
+    order = _permutation(site)
+    return site.element(0, [position[order.index(axis)] for axis in range(len(order))])
+
+
+@rule(SHAPE_RULES, "Expand")
+def _expand_dims(site: Site) -> Dims:
+    return broadcast_dims(site.shape(0), tuple(site.required_values(1)))
+
+
+@rule(MOVEMENT_RULES, "Expand")
+def _expand(site: Site, position: Position) -> Expr:
+    return site.broadcast(0, position)
+
+
+@rule(SHAPE_RULES, "Tile")
+def _tile_dims(site: Site) -> list[Expr]:
+    return [length * times for length, times in zip(site.shape(0), site.required_values(1), strict=True)]
+
+
+@rule(MOVEMENT_RULES, "Tile")
+def _tile(site: Site, position: Position) -> Expr:
+    axes = zip(position, site.shape(0), site.dims, strict=True)
+    return site.element(0, [index if own == full else divide(index, own)[1] for index, own, full in axes])

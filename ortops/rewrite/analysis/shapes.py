@@ -1,0 +1,226 @@
+"""The shape of every value, as polynomials in the lengths of earlier values.
+
+A length is known only if a rule derives it from the model's inputs, whose fixed lengths ONNX Runtime enforces. Any
+other is an unknown, to be read at run time. A value's annotation, which is declared or from ONNX's inference, proves
+nothing: it only tells what ONNX Runtime will believe, and gives a rank where no rule does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind, required_input
+from ortops._graph.nodes import root_graphs, subgraphs, values_of
+from ortops._inference.constants import Constants, stored_tensor
+from ortops.rewrite.analysis import operators
+from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
+from ortops.rewrite.analysis.control_flow import Lengths, believed_rank, common, loop_shapes
+from ortops.rewrite.analysis.functions import estimate
+from ortops.rewrite.analysis.provenance import Provenance
+from ortops.rewrite.analysis.site import SHAPE_RULES, Effort, Site
+from ortops.rewrite.analysis.tracer import Tracer
+
+# Beyond these, a length is read at run time instead.
+_HEAVIEST_LENGTH, _HEAVIEST_FACTOR, _MOST_TERMS, _MOST_OPERANDS = 400, 40, 12, 4
+_SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
+_ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
+# A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
+_DEEPEST_NESTING = 3
+
+
+def believed_lengths(value: ir.Value) -> tuple[int, ...] | None:
+    """Where ONNX Runtime believes that it knows a whole shape, it answers Shape nodes from that when it loads."""
+    dims = None if value.shape is None else value.shape.dims
+    return dims if dims is not None and all(isinstance(x, int) and x >= 0 for x in dims) else None  # type: ignore[return-value]
+
+
+def _is_too_long(length: Expr) -> bool:
+    return (
+        len(length.terms) > _MOST_TERMS
+        or length.weight > _HEAVIEST_LENGTH
+        or any(atom.weight > _HEAVIEST_FACTOR or len(atom.operands) > _MOST_OPERANDS for atom in length.factors())
+    )
+
+
+class _LengthTracer(Tracer):
+    def enter(self, node: ir.Node, element: Element) -> None:
+        dtype = element.value.dtype
+        if not self.shapes.is_fixed(element.value) and (dtype is None or dtype.is_floating_point()):
+            raise Unsupported("it depends on data")
+
+
+class Shapes(Provenance):
+    """Covers a whole model, and stays true through edits that keep each value's meaning.
+
+    `aliases` are axes of inputs that are taken to be as long as others. Whoever relies on them must check that.
+    """
+
+    def __init__(self, model: ir.Model, aliases: Mapping[Length, Length] | None = None) -> None:
+        super().__init__(model)
+        self.opset = model.opset_imports.get("", 0)
+        self.effort = Effort()
+        self.aliases = aliases or {}
+        self._tracer = _LengthTracer(self)
+        self._constants = Constants(self.opset, self._static_lengths, tables=True)
+        self._examples = Constants(self.opset, self._typical_lengths, tables=True)
+        self._dims: dict[ir.Value, Dims] = {}
+        self._lengths: set[Expr] = set()
+        self._nesting = 0
+        self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
+        self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
+        for body in root_graphs(model)[1:]:
+            self._visit(body, [None] * len(body.inputs))
+
+    def of(self, value: ir.Value) -> Dims:
+        if value not in self._dims:
+            raise Unknown(f"the rank of '{value.name}' is unknown")
+        return self._dims[value]
+
+    def get(self, value: ir.Value | None) -> Dims | None:
+        return None if value is None else self._dims.get(value)
+
+    def learn(self, value: ir.Value, dims: Sequence[Expr]) -> None:
+        """Records the shape of a new value."""
+        self._dims[value] = tuple(dims)
+
+    def length(self, value: ir.Value, axis: int) -> Expr:
+        """The length in the form that is cheapest to get at run time."""
+        dims = self._dims.get(value, ())
+        is_simple = axis < len(dims) and (dims[axis].weight <= 2 or believed_lengths(value) is not None)
+        return dims[axis] if is_simple else Length(value, axis).expr
+
+    def name_of(self, atom: Atom | None) -> str | None:
+        """The name of an axis of one of the model's inputs."""
+        if not isinstance(atom, Length) or atom.value.graph is not self._model.graph or not atom.value.is_graph_input():
+            return None
+        dim = None if atom.value.shape is None else atom.value.shape[atom.axis]
+        return dim.value if isinstance(dim, ir.SymbolicDim) and dim.value not in ("", "?") else None
+
+    def is_length(self, expression: Expr) -> bool:
+        """Tells whether some tensor has an axis of this length, so that it is not negative."""
+        return expression in self._lengths
+
+    def index(self, value: ir.Value, position: Position) -> Expr:
+        """An element that is used as an index or a length."""
+        return self._tracer.element(value, position)
+
+    def constant(self, value: ir.Value) -> np.ndarray | None:
+        return self._constants.evaluate(value) if value in self._fixed else None
+
+    def example(self, value: ir.Value) -> np.ndarray | None:
+        """What a value that follows from constants and shapes holds at typical lengths. It proves nothing."""
+        return self._examples.evaluate(value) if value in self._fixed else None
+
+    def is_misjudged(self, value: ir.Value) -> bool:
+        """Tells whether a Shape node that reads the value may give something else than the shape derived here."""
+        believed = believed_lengths(value)
+        return believed is not None and believed != self._dims.get(value)
+
+    def site(self, value: ir.Value) -> Site:
+        node = value.producer()
+        assert node is not None
+        return Site(self, self.index, node, value)
+
+    def _is_static(self, value: ir.Value) -> bool:
+        return believed_lengths(value) is not None or None not in (self._static_lengths(value) or [None])
+
+    def _static_lengths(self, value: ir.Value) -> list[int | None] | None:
+        if value not in self._dims or self.is_misjudged(value):
+            return None
+        return [None if each.number is None else int(each.number) for each in self._dims[value]]
+
+    def _typical_lengths(self, value: ir.Value) -> list[int | None] | None:
+        if value not in self._dims:
+            return None
+        return [round(x) if math.isfinite(x) else None for x in map(estimate, self._dims[value])]
+
+    def _enforced(self, value: ir.Value) -> Lengths:
+        def length(axis: int, dim: object) -> Expr:
+            own = Length(value, axis)
+            return lift(dim) if isinstance(dim, int) and dim >= 0 else self.aliases.get(own, own).expr
+
+        return None if value.shape is None else [length(*each) for each in enumerate(value.shape)]
+
+    def _record(self, value: ir.Value, lengths: Lengths) -> None:
+        if lengths is None:
+            self._dims.pop(value, None)
+        else:
+            self._dims[value] = tuple(
+                Length(value, axis).expr if length is None or _is_too_long(length) else length
+                for axis, length in enumerate(lengths)
+            )
+            self._lengths.update(self._dims[value])
+
+    def _visit(self, graph: ir.Graph, inputs: Sequence[Lengths]) -> list[Lengths]:
+        """Returns what holds for the graph's outputs outside of it."""
+        if any(value in self._dims for value in (*graph.inputs, *graph.outputs) if value.graph is graph):
+            self._tracer.forget()
+            for value in values_of(graph):
+                self._constants.forget(value)
+                self._folded.discard(value)
+        for value, lengths in zip(graph.inputs, inputs, strict=False):
+            self._record(value, lengths)
+        for value in graph.initializers.values():
+            if (tensor := stored_tensor(value)) is not None:
+                self._fixed.add(value)
+                self._folded.add(value)
+                self._record(value, list(map(lift, tensor.shape.numpy())))
+        for node in graph:
+            self._classify(node, kind(node) in ("Shape", "Size") and self._is_static(required_input(node, 0)))
+            for value, lengths in zip(node.outputs, self._derive(node), strict=True):
+                self._record(value, lengths)
+
+        def outside(length: Expr) -> Expr | None:
+            values = (atom.value for atom in length.walk() if isinstance(atom, Length | Element))
+            return None if any(value.graph is graph for value in values) else length
+
+        return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
+
+    def _derive(self, node: ir.Node) -> list[Lengths]:
+        nested = self._nested(node)
+        if nested is not None:
+            return [*nested, *[None] * len(node.outputs)][: len(node.outputs)]
+        return list(map(self._by_rule, node.outputs))
+
+    def _by_rule(self, value: ir.Value) -> Lengths:
+        site = self.site(value)
+        if kind(site.node) in SHAPE_RULES:
+            try:
+                operators.check_described(site.node, self.opset)
+                return SHAPE_RULES[kind(site.node)](site)
+            except Exception as error:
+                if isinstance(refusal := as_refusal(error), Interrupted):
+                    self._faults[value] = f"the shape of '{value.name}': {refusal}"
+            if site.node.op_type in _SAME_RANK and (dims := self.get(site.node.inputs[0])) is not None:
+                return [None] * len(dims)
+            if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
+                return None
+        return believed_rank(value)
+
+    def _nested(self, node: ir.Node) -> list[Lengths] | None:
+        """Visits a node's bodies, or the function that it calls, and returns its outputs' shapes if they follow."""
+        bodies, function = list(subgraphs(node)), self._model.functions.get(node.op_identifier())
+        if not bodies and function is None:
+            return None
+        operands = list(map(self.get, node.inputs))
+        if kind(node) == "If" and len(bodies) == 2:
+            results = list(map(common, *(self._visit(body, []) for body in bodies)))
+            if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
+                self._folded.update(node.outputs)
+            return results
+        self._nesting += 1
+        try:
+            if kind(node) in ("Loop", "Scan") and len(bodies) == 1:
+                return loop_shapes(node, bodies[0], operands, self._visit, self._nesting <= _DEEPEST_NESTING)
+            for body in bodies:
+                self._visit(body, list(map(believed_rank, body.inputs)))
+            if function is None or self._nesting > _DEEPEST_NESTING:
+                return None
+            found = self._visit(function.graph, [*operands, *[None] * len(function.inputs)])
+            return [x if x is not None else believed_rank(value) for x, value in zip(found, node.outputs, strict=False)]
+        finally:
+            self._nesting -= 1

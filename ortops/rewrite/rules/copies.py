@@ -1,0 +1,123 @@
+"""Lets a sampler read past the nodes that only copy its image or its coordinates, or repeat them along the batch."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from ortops._graph.builder import Tensor
+from ortops._graph.facts import Unsupported, element_type, kind, required_input
+from ortops.rewrite.analysis import operators
+from ortops.rewrite.analysis.algebra import ONE, Element, Index, names_of
+from ortops.rewrite.analysis.batches import COORDINATES, has_equal_batches, note_equal_batches
+from ortops.rewrite.analysis.functions import broadcast
+from ortops.rewrite.analysis.operators.reshaping import RESHAPES
+from ortops.rewrite.analysis.operators.slicing import pad_amounts
+from ortops.rewrite.analysis.positions import axes_for, position_of
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.tracer import MovementTracer
+from ortops.rewrite.writing.assembly import assemble
+from ortops.rewrite.writing.emitter import Emitter
+
+# Their coordinates must have the batch size of another input.
+_IMAGE_ONLY = ("DeformableAttention", "LocalCorrelation")
+# What prepares an image for sampling, and can as well be done before it is repeated.
+_ELEMENTWISE = ("Add", "Cast", "Clip", "Div", "Mul", "Sub")
+_MOST_PREPARATIONS = 8
+
+
+class _RepeatTracer(MovementTracer):
+    """Stops at the tensor that is repeated."""
+
+    def __init__(self, shapes: Shapes, batch: Index) -> None:
+        super().__init__(shapes)
+        self._batch = batch
+
+    def enter(self, node: ir.Node, element: Element) -> None:
+        if self._batch not in element.indices:
+            raise Unsupported("it is not repeated")
+        super().enter(node, element)
+
+
+def _prepared_operand(value: ir.Value, shapes: Shapes) -> ir.Value:
+    """The only operand with the value's batch, if the same is done to each of its images."""
+    node, dims = value.producer(), shapes.of(value)
+    if node is not None and kind(node) in (*_ELEMENTWISE, "Pad"):
+        operators.check_described(node, shapes.opset)
+        if kind(node) == "Pad" and pad_amounts(shapes.site(value))[0] == (0, 0):
+            return required_input(node, 0)
+        batched = {x for x in filter(None, node.inputs) if len(shapes.of(x)) == len(dims) and shapes.of(x)[0] != 1}
+        if kind(node) in _ELEMENTWISE and len(batched) == 1:
+            return batched.pop()
+    raise Unsupported("it is not repeated")
+
+
+def _unrepeated(emitter: Emitter, value: ir.Value, preparations: int = _MOST_PREPARATIONS) -> Tensor:
+    """A tensor that gives the value when its batch is broadcast. Only the run may tell whether that batch is 1."""
+    shapes = emitter.shapes
+    if value.producer() is None or not shapes.of(value) or shapes.of(value)[0] == 1:
+        raise Unsupported("it is not repeated")
+    batch, *axes = axes_for("copy", shapes.of(value))
+    source = _RepeatTracer(shapes, batch).element(value, position_of([batch, *axes])).atom
+    if not isinstance(source, Element):
+        raise Unsupported("it is a constant")
+    own = next((index for index in source.indices if index.name == batch.name), Index(batch.name, ONE))
+    if own == batch:
+        (first, *others), dims, node = source.position, shapes.of(source.value), source.value.producer()
+        if node is None or not preparations or (first, dims[0]) != (batch.expr, batch.length):
+            raise Unsupported("it is not repeated")
+        if batch.name in names_of(others):
+            raise Unsupported("it reads along a diagonal")
+        operand = _prepared_operand(source.value, shapes)
+        single = _unrepeated(emitter, operand, preparations - 1)
+        inputs = [single if each is operand else each for each in node.inputs]
+        result = emitter.builder.add("", node.op_type, inputs, dict(node.attributes))
+        own = Index(batch.name, emitter.dims(single)[0])
+        emitter.sized(Tensor(emitter.builder, result, element_type(source.value)), [own.length, *dims[1:]])
+        source = Element(result, (*position_of([own]), *others))
+    else:
+        source = Element(_original(source.value, shapes), source.position)
+    return assemble(emitter, {(): source.expr}, [], [own, *axes], element_type(value))
+
+
+def skip_repeats(node: ir.Node, shapes: Shapes) -> str | None:
+    """Says which input now serves the whole batch. The other one must still give its size."""
+    sides = [("image", 0, COORDINATES[node.op_type]), ("grid", COORDINATES[node.op_type], 0)]
+    for name, index, other in sides[: 1 if node.op_type in _IMAGE_ONLY else 2]:
+        value, emitter = required_input(node, index), Emitter(shapes)
+        try:
+            single, batch = _unrepeated(emitter, value), shapes.of(value)[0]
+            given = batch if has_equal_batches(node) else (shapes.get(required_input(node, other)) or [ONE])[0]
+            if broadcast(emitter.dims(single)[0], given) == broadcast(batch, given):
+                node.prepend(emitter.builder.nodes)
+                node.replace_input_with(index, single.value)
+                return name
+        except Unsupported:
+            pass
+        except Exception:
+            emitter.builder.discard()
+            raise
+        emitter.builder.discard()
+    return None
+
+
+def _original(value: ir.Value, shapes: Shapes) -> ir.Value:
+    """The earliest tensor that the value is an unchanged copy of."""
+    dims = shapes.get(value)
+    if not dims:
+        return value
+    position = position_of(axes_for("copy", dims))
+    trail = MovementTracer(shapes).trail(value, position)
+    last = max(i for i, x in enumerate(trail) if x.position == position and shapes.get(x.value) == dims)
+    # A Reshape copies nothing, and may be there to keep the sampler on its device.
+    is_copied = any(kind(node) not in RESHAPES for x in trail[:last] if (node := x.value.producer()))
+    return trail[last].value if is_copied else value
+
+
+def skip_copies(node: ir.Node, shapes: Shapes) -> bool:
+    """Looks past copies that change nothing, such as a Pad by zero. Tells whether there were any."""
+    before, are_equal = tuple(node.inputs), has_equal_batches(node)
+    for index in (0, COORDINATES[node.op_type]):
+        node.replace_input_with(index, _original(required_input(node, index), shapes))
+    if are_equal:
+        note_equal_batches(node)
+    return tuple(node.inputs) != before

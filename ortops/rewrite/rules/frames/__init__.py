@@ -1,0 +1,1 @@
+"""Conversions of uint8 frames."""

@@ -1,0 +1,1 @@
+"""Samplers that are written with gathers."""

@@ -1,0 +1,262 @@
+"""Resize and Upsample of the spatial axes: linear and cubic for an image, linear and nearest for a volume."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.equal_axes import Axis, zero_if_equal
+from ortops._graph.facts import (
+    Unknown,
+    Unsupported,
+    attribute,
+    attributes,
+    check_understood,
+    element_type,
+    kind,
+    length,
+    rank,
+    required_input,
+)
+from ortops._graph.nodes import constant_of, input_at
+from ortops.rewrite.analysis.algebra import ONE, Dims, Element, Expr, Length, lift, product
+from ortops.rewrite.analysis.functions import estimate
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import Site
+from ortops.rewrite.analysis.tracer import Tracer, is_movement
+from ortops.rewrite.rules.runtime_layouts import cancels_transposes, reads_frame, stays_blocked
+from ortops.rewrite.writing.kernels import check_lengths_are_agreed, check_not_folded, emit
+
+_IMAGE, _VOLUME = 4, 5  # ranks
+_OPERATORS = {
+    _IMAGE: {"linear": "Resize2D", "cubic": "Resize2D"},
+    _VOLUME: {"linear": "ResizeTrilinear", "nearest": "ResizeNearest"},
+}
+_ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
+    keep_aspect_ratio_policy mode nearest_mode"""
+_MODE_ATTRIBUTES = {"linear": (), "nearest": ("nearest_mode",), "cubic": ("mode", "cubic_coeff_a", "exclude_outside")}
+_TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
+_STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
+# Starting a plane costs our kernel as much as about this many pixels cost ONNX Runtime's.
+_FEWEST_PIXELS, _MANY_PLANES = 32, 64
+# Our kernel blends whole input rows, and ONNX Runtime's reads only the pixels that it needs.
+_STEEPEST_SHRINKING = 5
+
+
+class _ScaleTracer(Tracer):
+    """Only a scale of exactly 1 keeps an axis, and exact arithmetic may give 1 where the model's does not."""
+
+    def apply_rule(self, site: Site, element: Element) -> Expr:
+        if not is_movement(site.node) and site.node.op_type not in ("Cast", "ConstantOfShape"):
+            raise Unsupported("it computes")
+        return super().apply_rule(site, element)
+
+
+def matches(node: ir.Node) -> bool:
+    """Other ranks, and nearest on an image, are none of our business and would only clutter the report."""
+    if kind(node) not in ("Resize", "Upsample") or (image := input_at(node, 0)) is None:
+        return False
+    found = rank(image)
+    if found is None and "axes" not in node.attributes:
+        targets = filter(None, node.inputs[2:] or node.inputs[1:])
+        found = next(filter(None, (length(target, 0) for target in targets)), None)
+    mode = node.attributes.get("mode")
+    return found in (None, _VOLUME) or (found == _IMAGE and mode is not None and mode.value != "nearest")
+
+
+def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+    _check_form(node, builder.opset)
+    image, mode = required_input(node, 0), attribute(node, "mode", "nearest")
+    _check_arithmetic(node, image, mode, builder.opset)
+    image.dtype = dtype = element_type(image, node.outputs[0])
+    if dtype in _STOCK_TYPES:
+        check_not_folded(node, shapes)
+    check_lengths_are_agreed(node, shapes)
+    target = _target(node, builder, shapes)
+    found = _rank(node, image, target.value, shapes)
+    if mode not in _OPERATORS[found]:
+        raise Unsupported(f"its mode is {mode}, and the kernels of its rank are {' and '.join(_OPERATORS[found])}")
+    axes = _axes(node, found, target.value, shapes)
+
+    given = _settings(node, mode, builder.opset)
+    equal_by_name = _check_axis_stays(image, 0, "batch", target, axes, shapes)
+    channels = 1
+    try:
+        equal_by_name += _check_axis_stays(image, channels, "channel", target, axes, shapes)
+    except Unsupported:
+        if (found, mode) != (_IMAGE, "linear") or not _keeps_last_axis(image, target, axes, shapes):
+            raise
+        channels, given["channels_last"] = 3, 1
+    if (found, mode, channels) == (_IMAGE, "linear", 1):
+        _check_gains(node, shapes)
+    spatial_axes = [axis for axis in range(1, found) if axis != channels]
+    spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
+    _check_not_empty(shapes.get(image), spatial_axes, constant_of(spatial.value))
+    if equal_by_name:
+        spatial += zero_if_equal(builder, equal_by_name)
+    emit(builder, _OPERATORS[found][mode], [image, spatial], given)
+
+
+def only_copies(node: ir.Node, shapes: Shapes) -> bool:
+    """Tells whether it is a plain linear Resize to the size that its input has."""
+    try:
+        if kind(node) not in ("Resize", "Upsample") or attribute(node, "mode") != "linear":
+            return False
+        _check_form(node, shapes.opset)
+        _check_arithmetic(node, required_input(node, 0), "linear", shapes.opset)
+        is_plain = attribute(node, "coordinate_transformation_mode") in (None, *_TRANSFORMATIONS)
+        return is_plain and shapes.of(node.outputs[0]) == shapes.of(required_input(node, 0))
+    except Unsupported:
+        return False
+
+
+def _count(vector: ir.Value, shapes: Shapes) -> int | None:
+    if (data := constant_of(vector)) is not None:
+        return data.size
+    dims = shapes.get(vector)
+    return int(dims[0].number) if dims and dims[0].number is not None else None
+
+
+def _check_form(node: ir.Node, opset: int) -> None:
+    if node.op_type == "Upsample" and opset not in (7, 8, 9):
+        raise Unsupported("Upsample belongs to opsets 7 to 9")
+    if opset >= 11:
+        check_understood(node, _ATTRIBUTES.split(), inputs=4)
+    elif opset >= 9:
+        check_understood(node, ("mode",), inputs=2)
+    else:
+        check_understood(node, ("mode", "scales"), inputs=1)
+
+
+def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> None:
+    if attribute(node, "antialias", 0):
+        raise Unsupported("it uses antialias")
+    if attribute(node, "exclude_outside", 0) and mode != "cubic":
+        raise Unsupported("it uses exclude_outside")
+    if mode == "nearest" and opset == 10:
+        raise Unsupported("nearest has no defined rounding in opset 10")
+    if mode == "cubic" and opset < 11:
+        raise Unsupported("there is no cubic mode before opset 11")
+    if mode != "nearest" and element_type(image, node.outputs[0]).is_integer():
+        raise Unsupported("it interpolates integers, which ONNX Runtime truncates and the kernel rounds")
+    producer = image.producer()
+    consumers = {consumer.op_type for consumer in node.outputs[0].consumers()}
+    if producer is not None and producer.op_type == "DequantizeLinear" and "QuantizeLinear" in consumers:
+        raise Unsupported("it is quantised")
+
+
+def _check_gains(node: ir.Node, shapes: Shapes) -> None:
+    """For the linear resizes of planar images that ONNX Runtime does well."""
+    if stays_blocked(node, shapes):
+        raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
+    if cancels_transposes(node):
+        raise Unsupported("it lies between Transposes, which ONNX Runtime cancels through its own Resize")
+    if only_copies(node, shapes):
+        raise Unsupported("it keeps the size, so ONNX Runtime only copies")
+    if (dims := shapes.get(node.outputs[0])) is None:
+        return
+    planes, pixels = estimate(product(dims[:2]), length=1), product(dims[2:]).number
+    if pixels is not None and pixels < _FEWEST_PIXELS and planes >= _MANY_PLANES:
+        raise Unsupported("it makes many tiny planes, where ONNX Runtime is faster")
+    width, new_width = (shapes.get(required_input(node, 0)) or dims)[-1].number, dims[-1].number
+    if width and new_width and width > _STEEPEST_SHRINKING * new_width and not reads_frame(node):
+        raise Unsupported("it skips most of each row, where ONNX Runtime is faster")
+
+
+def _check_not_empty(dims: Dims | None, axes: list[int], target: np.ndarray | None) -> None:
+    """ONNX Runtime returns an empty result, and the kernels an error."""
+    if dims is not None and target is not None and target.dtype.kind == "f":
+        pairs = zip((dims[axis].number for axis in axes), target, strict=False)
+        if any(count is not None and np.float32(int(count)) * scale < 1 for count, scale in pairs):
+            raise Unsupported("its result is empty")
+
+
+def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:
+    if opset >= 11:
+        return attributes(node, ("coordinate_transformation_mode", *_MODE_ATTRIBUTES[mode]))
+    return {"coordinate_transformation_mode": "asymmetric", **({"nearest_mode": "floor"} if mode == "nearest" else {})}
+
+
+def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
+    """Returns the sizes or the scales. The other one is omitted or empty."""
+    sizes, scales = input_at(node, 3), input_at(node, 1 if builder.opset < 11 else 2)
+    if sizes is not None and _count(sizes, shapes) != 0:
+        if (policy := attribute(node, "keep_aspect_ratio_policy", "stretch")) != "stretch":
+            raise Unsupported(f"its keep_aspect_ratio_policy is {policy}")
+        if scales is not None and _count(scales, shapes) != 0 and not _count(sizes, shapes):
+            raise Unknown("it is given both scales and sizes, and either may be empty")
+        return Tensor(builder, sizes, INT64)
+    if "scales" in node.attributes:
+        scales = builder.lift(attribute(node, "scales"), ir.DataType.FLOAT).value
+    if scales is None:
+        raise Unsupported("it has neither scales nor sizes")
+    if node.op_type == "Upsample" and (data := constant_of(scales)) is not None and (data < 1).any():
+        raise Unsupported("it has a scale below 1, which Upsample does not allow")
+    return Tensor(builder, scales, ir.DataType.FLOAT)
+
+
+def _rank(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> int:
+    by_target = None if attribute(node, "axes") else _count(target, shapes)
+    found = len(shapes.get(image) or ()) or by_target or rank(node.outputs[0])
+    if found is None:
+        raise Unknown(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
+    if found not in _OPERATORS:
+        raise Unsupported(f"it has rank {found}, and the kernels take images and volumes")
+    return found
+
+
+def _axes(node: ir.Node, count: int, target: ir.Value, shapes: Shapes) -> list[int]:
+    given = list(attribute(node, "axes") or range(count))
+    resolved = [axis % count for axis in given if -count <= axis < count]
+    if len(set(resolved)) != len(given) or _count(target, shapes) not in (None, len(given)):
+        raise Unsupported(f"'{target.name}' does not fit the axes {given}")
+    return resolved
+
+
+def _asked_and_keeping(image: ir.Value, axis: int, target: Tensor, at: int, shapes: Shapes) -> tuple[Expr, Expr]:
+    """The target's element for an axis, and the one that would keep the axis as it is."""
+    if target.dtype == INT64:
+        dims = shapes.get(image)
+        return shapes.index(target.value, (lift(at),)), dims[axis] if dims else Length(image, axis).expr
+    if (data := constant_of(target.value)) is not None:
+        return lift(int(data.ravel()[at] == 1)), ONE
+    return _ScaleTracer(shapes).element(target.value, (lift(at),)), ONE
+
+
+def _keeps_last_axis(image: ir.Value, target: Tensor, axes: list[int], shapes: Shapes) -> bool:
+    return 3 not in axes or operator.eq(*_asked_and_keeping(image, 3, target, axes.index(3), shapes))
+
+
+def _check_axis_stays(
+    image: ir.Value, axis: int, name: str, target: Tensor, axes: list[int], shapes: Shapes
+) -> list[tuple[Axis, Axis]]:
+    """Returns the inputs' axes that must be as equal as their names say."""
+    if axis not in axes:
+        return []
+    found, wanted = _asked_and_keeping(image, axis, target, axes.index(axis), shapes)
+    if found == wanted:
+        return []
+    if found.number is not None and wanted.number is not None:
+        raise Unsupported(f"it resizes the {name} axis")
+    ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
+    if not shapes.name_of(found.atom) or shapes.name_of(found.atom) != shapes.name_of(wanted.atom):
+        raise Unknown(f"'{target.value.name}' may resize the {name} axis")
+    return [(ends[0], ends[1])]
+
+
+def _spatial_part(image: Tensor, target: Tensor, axes: list[int], spatial_axes: list[int]) -> Tensor:
+    """Returns the spatial elements of the target. An axis that it leaves out keeps its length."""
+    positions = [axes.index(axis) if axis in axes else len(axes) + axis for axis in spatial_axes]
+    complete = max(positions) < len(axes)
+    data = constant_of(target.value)
+    if data is not None and (complete or target.dtype != INT64):
+        return target.like(np.append(data, [1] * _VOLUME)[positions])
+    if positions == list(range(len(axes))):
+        return target
+    if not complete:
+        target = target.concat(image.shape() if target.dtype == INT64 else [1] * _VOLUME)
+    return target.take(positions)

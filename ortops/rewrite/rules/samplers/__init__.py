@@ -1,0 +1,1 @@
+"""Samplers, fused with the nodes around them."""

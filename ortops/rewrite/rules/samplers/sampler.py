@@ -1,0 +1,201 @@
+"""A GridSample node as the fusions see it, and the units in which a fused operator can take its coordinates."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import onnx_ir as ir
+
+from ortops._graph.builder import Tensor
+from ortops._graph.facts import Unsupported, attributes, check_understood, required_input
+from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops.rewrite.analysis.algebra import Atom, Dims, Expr, Index, Length, Position, lift, names_of, product
+from ortops.rewrite.analysis.batches import has_equal_batches, result_batch
+from ortops.rewrite.analysis.functions import base_spacing, cancel_lengths
+from ortops.rewrite.analysis.positions import Axes, broadcast_position, lengths
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.writing.emitter import Emitter, unstretched
+
+HALF = Fraction(1, 2)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fusion:
+    """New nodes, not yet in the graph, whose last one computes what `replaced` does."""
+
+    samplers: Sequence[ir.Node]
+    replaced: ir.Node
+    emitter: Emitter
+    description: str
+    interruption: str | None = None  # where a limit or a fault kept the analysis from going further
+
+
+def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
+    """Of several ways to write the same thing, returns the first that needs the fewest passes over data."""
+    emitters: list[Emitter] = []
+    best: Fusion | None = None
+
+    def attempt(way: Callable[[Emitter], Fusion], most_passes: float) -> Fusion | None:
+        emitters.append(Emitter(shapes, most_passes))
+        with contextlib.suppress(Unsupported):
+            return way(emitters[-1])
+        return None
+
+    try:
+        costly = []
+        for way in ways:
+            if best := attempt(way, 0):
+                return best
+            costly += [way] * emitters[-1].passes
+        for way in costly:
+            trial = attempt(way, math.inf if best is None else best.emitter.passes)
+            if trial and (best is None or trial.emitter.cost < best.emitter.cost):
+                best = trial
+        return best
+    except BaseException:
+        best = None
+        raise
+    finally:
+        for emitter in emitters:
+            if best is None or emitter is not best.emitter:
+                emitter.builder.discard()
+
+
+class Sampler:
+    """The grid is read at `point`, as the indices in `outer` run over the images and those in `spatial` over each."""
+
+    def __init__(self, node: ir.Node, shapes: Shapes) -> None:
+        self.node, self.shapes = node, shapes
+        self.image, self.grid = required_input(node, 0), required_input(node, 1)
+        operator = OPERATORS["GridSample"]
+        check_understood(node, [each.name for each in operator.attributes], len(operator.inputs))
+        try:
+            self._settings = operator.resolve_attributes(attributes(node, tuple(node.attributes)))
+        except ValueError as error:
+            raise Unsupported(str(error)) from None
+        self.corners, self.channels_last, self.planar = (
+            bool(self._settings[name]) for name in ("align_corners", "channels_last", "planar_grid")
+        )
+        dims = list(shapes.of(self.grid))
+        # The sampler itself enforces a number of components that is not known here.
+        if (
+            len(dims) not in (4, 5)
+            or dims.pop(1 if self.planar else -1).number not in (None, len(dims) - 1)
+            or 0 in dims
+        ):
+            raise Unsupported("its grid is empty, or does not have two or three components")
+        # Samplers of one size share their indices, and with them whatever was traced for another.
+        self.grid_axes, self.grid_size = Axes.whole("output", tuple(dims)), tuple(dims[1:])
+        self.point, self.rank = self.grid_axes.position, len(dims) - 1
+        self.outer, self.spatial = self.grid_axes.flat[:1], self.grid_axes.flat[1:]
+        self.image_batch, self.grid_batch = (shapes.get(self.image) or [Length(self.image, 0).expr])[0], dims[0]
+        self._has_equal_batches = has_equal_batches(node)
+        self.batch = dims[0] if self._has_equal_batches else result_batch(node, self.image_batch, dims[0])
+
+    def over(self, outer: Sequence[Index], spatial: Sequence[Index], point: Position) -> Sampler:
+        """The same sampler, with its grid seen along other axes."""
+        view = copy.copy(self)
+        view.outer, view.spatial, view.point = tuple(outer), tuple(spatial), point
+        return view
+
+    @property
+    def axes(self) -> tuple[Index, ...]:
+        return self.outer + self.spatial
+
+    @property
+    def is_stacked(self) -> bool:
+        """Tells whether several grids lie along a spatial axis, and are seen as a batch."""
+        return product(lengths(self.outer)) != self.grid_batch
+
+    def outer_for(self, formulas: Iterable[Expr]) -> tuple[Index, ...]:
+        """The batch axes of coordinates: none if one set serves all images, and the images give the batch size."""
+        is_covered = (self._has_equal_batches or self.batch == self.image_batch) and not self.is_stacked
+        return () if is_covered and names_of(formulas).isdisjoint(names_of(self.outer)) else self.outer
+
+    def source(self, position: Position) -> tuple[Expr, Expr, Position]:
+        """For an element of the result: the image that it is taken from, its channel, and its point in the grid."""
+        index, *point = position
+        channel = point.pop(-1 if self.channels_last else 0)
+        image, grid = (
+            index if self._has_equal_batches else broadcast_position((index,), (self.batch,), (own,))[0]
+            for own in (self.image_batch, self.grid_batch)
+        )
+        return image, channel, (grid, *point)
+
+    @property
+    def image_size(self) -> Dims:
+        return self.spatial_part(tuple(self.shapes.length(self.image, axis) for axis in range(self.rank + 2)))
+
+    @property
+    def channels(self) -> Expr:
+        return self.shapes.length(self.image, self.rank + 1 if self.channels_last else 1)
+
+    def spatial_part(self, dims: Dims) -> Dims:
+        if len(dims) != self.rank + 2:
+            raise Unsupported("its image and its grid differ in rank")
+        return dims[1:-1] if self.channels_last else dims[2:]
+
+    def laid_out(self, batch: Any, channel: Any, spatial: Sequence[Any]) -> tuple[Any, ...]:
+        """Orders the parts of a position or shape as the image and the result have them."""
+        return (batch, *spatial, channel) if self.channels_last else (batch, channel, *spatial)
+
+    def grid_position(self, point: Position, component: int) -> Position:
+        return (point[0], lift(component), *point[1:]) if self.planar else (*point, lift(component))
+
+    def in_units(self, coordinate: Expr, component: int, units: str) -> Expr:
+        """Converts a normalized coordinate."""
+        if units == "normalized":
+            return coordinate
+        if units == "fraction":
+            return (coordinate + 1) * HALF
+        length = self.image_size[-1 - component]
+        return (coordinate + 1) * (length - 1) * HALF if self.corners else ((coordinate + 1) * length - 1) * HALF
+
+    def linear_in_base(self, formula: Expr, units: str) -> tuple[list[Expr], Expr]:
+        """Returns the factor of each base coordinate, x first, and the rest. No element may vary over the output."""
+        formula = unstretched(formula, self.axes)
+        parts = formula.linear_in(self.varies)
+        if parts is None or not all(isinstance(atom, Index) for atom in parts[0]):
+            raise Unsupported("its coordinates are not affine")
+        factors, rest = [], parts[1]
+        for axis in reversed(self.spatial):
+            factor = parts[0].get(axis, lift(0))
+            if units == "normalized":
+                rest += factor * (axis.length - 1) * HALF
+                factor *= base_spacing(axis.length, self.corners) * HALF
+            factors.append(cancel_lengths(factor))
+        return factors, cancel_lengths(rest)
+
+    def varies(self, item: Atom | Expr) -> bool:
+        """Tells whether an atom or a formula changes from one output pixel to the next."""
+        return any(all(index.name != axis.name for axis in self.outer) for index in item.indices)
+
+    def is_dense(self, item: Atom | Expr) -> bool:
+        """Tells whether it changes along every axis of the output."""
+        names = names_of([item])
+        return self.varies(item) and all(axis.name in names or axis.length == 1 for axis in self.spatial)
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """What the samplers of one fused operator must have in common."""
+        modes = self._settings["mode"], self._settings["padding_mode"]
+        return *modes, self.corners, self.rank, self.image.dtype, self.grid.dtype
+
+    def copy_attributes(self, node: ir.Node, *more: str) -> None:
+        for name, each in self.node.attributes.items():
+            if name in ("mode", "padding_mode", "align_corners", *more):
+                node.attributes.add(each)
+
+    def call(self, emitter: Emitter, op_type: str, inputs: Sequence[Tensor], size: Dims, **attributes: Any) -> Tensor:
+        """Applies a fused operator to this sampler's image. `size` has the result's spatial lengths."""
+        result = emitter.builder.add(DOMAIN, op_type, [self.image, *inputs], attributes)
+        self.copy_attributes(emitter.builder.nodes[-1], "channels_last")
+        batch = product(lengths(self.outer)) if self.is_stacked else self.batch
+        tensor = Tensor(emitter.builder, result, self.image.dtype or ir.DataType.UNDEFINED)
+        return emitter.sized(tensor, self.laid_out(batch, self.channels, size))

@@ -1,0 +1,57 @@
+"""Finds a tensor that is a weighted sum of samples, from one or several samplers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from ortops._graph.facts import Unsupported, kind
+from ortops.rewrite.analysis.algebra import Element, Expr, Position
+from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.tracer import Tracer
+from ortops.rewrite.writing.delivery import path_from
+
+_SUMS = ("Add", "Sum", *CONTRACTIONS)
+
+# For each sampler's result, the samples that the sum takes from it, each with its weight.
+Levels = dict[ir.Value, list[tuple[Element, Element]]]
+
+
+def weighting_path(result: ir.Value) -> list[ir.Node]:
+    return list(path_from(result, ("Mul", *_SUMS)))
+
+
+def candidate_sums(result: ir.Value) -> list[ir.Node]:
+    """The nodes that might complete a weighted sum of this sampler's result, the most complete first."""
+    return [node for node in weighting_path(result) if kind(node) in _SUMS][::-1]
+
+
+class SumTracer(Tracer):
+    """Looks only into the nodes between the samplers and the sum."""
+
+    def __init__(self, shapes: Shapes, paths: Mapping[ir.Value, list[ir.Node]]) -> None:
+        super().__init__(shapes)
+        self._results = set(paths)
+        self._between = {node for path in paths.values() for node in path}
+
+    def adds_something_else(self) -> bool:
+        """A quick way to tell most of the sums for which `levels` would fail."""
+        terms = (value for node in self._between if kind(node) in ("Add", "Sum") for value in filter(None, node.inputs))
+        return any(value.producer() not in self._between and not self.shapes.is_fixed(value) for value in terms)
+
+    def enter(self, node: ir.Node, element: Element) -> None:
+        if node not in self._between:
+            raise Unsupported("it holds no samples")
+
+    def levels(self, total: ir.Value, position: Position) -> Levels:
+        formula: Expr = self.element(total, position)
+        levels: Levels = {}
+        for term, coefficient in formula.terms.items():
+            elements = [atom for atom in term if isinstance(atom, Element)]
+            elements.sort(key=lambda atom: atom.value not in self._results)
+            if coefficient != 1 or len(term) != 2 or [x.value in self._results for x in elements] != [True, False]:
+                raise Unsupported("it is not a weighted sum of samples")
+            levels.setdefault(elements[0].value, []).append((elements[0], elements[1]))
+        return levels

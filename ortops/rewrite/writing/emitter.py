@@ -1,0 +1,215 @@
+"""Turns formulas back into standard nodes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.builder import INT64, Builder, Tensor
+from ortops._graph.facts import Unsupported, element_type
+from ortops.rewrite.analysis.algebra import ONE, Atom, Call, Dims, Element, Expr, Index, Length, lift, product
+from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
+from ortops.rewrite.analysis.positions import digits, lengths
+from ortops.rewrite.analysis.shapes import Shapes, believed_lengths
+
+_LONGEST_STORED_RANGE = 1 << 14
+_MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
+
+
+def unstretched(expression: Expr, axes: Sequence[Index]) -> Expr:
+    """Writes an index that may be broadcast as the index of that name in `axes`, times 0 or 1."""
+    full = {axis.name: axis for axis in axes}
+    return expression.substitute(
+        {
+            atom: full[atom.name].expr * minimum(atom.length - 1, ONE)
+            for atom in expression.factors()
+            if isinstance(atom, Index) and atom != full[atom.name]
+        }
+    )
+
+
+class Emitter:
+    """Writes no node that would change nothing, and counts those that pass over data."""
+
+    def __init__(self, shapes: Shapes, most_passes: float = math.inf) -> None:
+        self._most_passes = most_passes
+        self.shapes = shapes
+        self.builder = Builder(shapes.opset)
+        self.passes = 0
+        self.copies = 0  # the passes over more than a few numbers for each image
+        self._stand_ins: dict[Atom, Atom] = {}
+        self._arrays: dict[ir.Value, np.ndarray] = {}
+        self._unreshaped: dict[ir.Value, Tensor] = {}
+        self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return self.passes, len(self.builder.nodes)
+
+    def dims(self, tensor: Tensor) -> Dims:
+        return self.shapes.of(tensor.value)
+
+    def sized(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        self.shapes.learn(tensor.value, dims)
+        return tensor
+
+    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int]) -> Tensor:
+        """The new tensor has these axes of a value that is to go, so their lengths are read from it instead."""
+        self._stand_ins |= {Length(value, old): Length(tensor.value, new) for new, old in enumerate(axes)}
+        return self.sized(tensor, [self.shapes.of(value)[axis] for axis in axes])
+
+    def existing(self, value: ir.Value) -> Tensor:
+        return Tensor(self.builder, value, element_type(value))
+
+    def constant(self, array: np.ndarray, dtype: ir.DataType) -> Tensor:
+        tensor = self.builder.lift(array, dtype)
+        self._arrays[tensor.value] = np.asarray(array, dtype.numpy())
+        return self.sized(tensor, [lift(length) for length in array.shape])
+
+    def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        self.passes += 1
+        if self.passes > self._most_passes:
+            raise Unsupported("another way is cheaper")
+        count = product(dims[1:]).number
+        self.copies += count is None or count > _MOST_SETTINGS
+        return self.sized(tensor, dims)
+
+    def vector(self, integers: Sequence[Expr]) -> Tensor:
+        if all(each.number is not None for each in integers):
+            return self.builder.lift([int(each.number or 0) for each in integers])
+        first, *others = map(self._integer, integers)
+        return first.concat(*others) if others else first
+
+    def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        source = self._unreshaped.get(tensor.value, tensor)
+        if self.dims(source) == tuple(dims):
+            return source
+        shape = self.vector(dims)
+        result = source.reshape(shape) if self.shapes.opset >= 14 else source.op("Reshape", shape)
+        self._unreshaped[result.value] = source
+        return self.sized(result, dims)
+
+    def join(self, tensor: Tensor, runs: Iterable[Sequence[Index]]) -> Tensor:
+        """Makes one axis of each run of the tensor's axes."""
+        return self.reshape(tensor, [product(lengths(run)) for run in runs])
+
+    def finish(self, tensor: Tensor, dims: Sequence[Expr]) -> None:
+        """Makes the last node's output this tensor with this shape."""
+        result = self.reshape(tensor, dims)
+        if result.value is not self.builder.nodes[-1].outputs[0]:
+            result.op("Identity")
+
+    def expand(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        if self.dims(tensor) == tuple(dims):
+            return tensor
+        wanted = [ONE if own == full else full for own, full in zip(self.dims(tensor), dims, strict=True)]
+        return self._pass(tensor.op("Expand", self.vector(wanted)), dims)
+
+    def cast(self, tensor: Tensor, dtype: ir.DataType) -> Tensor:
+        return tensor if tensor.dtype == dtype else self._pass(tensor.cast(dtype), self.dims(tensor))
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        dims = list(self.dims(parts[0]))
+        dims[axis] = functools.reduce(operator.add, (self.dims(part)[axis] for part in parts))
+        return parts[0] if len(parts) == 1 else self._pass(parts[0].concat(*parts[1:], axis=axis), dims)
+
+    def combine(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
+        """Applies a binary operator to tensors of one rank."""
+        dims = [b if a == 1 else a for a, b in zip(self.dims(left), self.dims(right), strict=True)]
+        return self._pass(left.op(op_type, right), dims)
+
+    def block(self, element: Element, axes: Sequence[Index]) -> Tensor:
+        """The elements for all values of `axes`, with length 1 along those that they do not vary with."""
+        tensor = self.existing(element.value)
+        runs = [digits(index) for index in element.position]
+        counts = [product(lengths(found)) for found, _ in runs]
+        if cut := [
+            axis for axis, length in enumerate(self.dims(tensor)) if (runs[axis][1], counts[axis]) != (0, length)
+        ]:
+            starts, ends = [runs[axis][1] for axis in cut], [runs[axis][1] + counts[axis] for axis in cut]
+            tensor = self._pass(tensor.op("Slice", self.vector(starts), self.vector(ends), cut), counts)
+        return self.reorder(tensor, [axis for found, _ in runs for axis in found], axes)
+
+    def reorder(self, tensor: Tensor, present: Sequence[Index], axes: Sequence[Index]) -> Tensor:
+        """Gives `axes` to a tensor whose elements run over those of them that are `present`, in that order."""
+        names = [axis.name for axis in axes]
+        order = sorted(range(len(present)), key=lambda number: names.index(present[number].name))
+        if order != sorted(order):
+            tensor = self.reshape(tensor, lengths(present)).transpose(*order)
+            self._pass(tensor, [present[number].length for number in order])
+        own = {axis.name: axis.length for axis in present}
+        return self.reshape(tensor, [own.get(name, ONE) for name in names])
+
+    def evaluate(self, expression: Expr, axes: Sequence[Index], dtype: ir.DataType) -> Tensor:
+        """The formula for all values of `axes`, with length 1 along those that it does not vary with."""
+        summands = []
+        for term, coefficient in unstretched(expression, axes).terms.items() or [((), 0)]:
+            factors = [self._atom(atom, tuple(axes), dtype) for atom in sorted(term, key=lambda x: len(x.indices))]
+            if coefficient != 1 or not factors:
+                factors.insert(0, self.constant(np.full([1] * len(axes), float(coefficient)), dtype))
+            summands.append(functools.reduce(functools.partial(self._arithmetic, "Mul"), factors))
+        return functools.reduce(functools.partial(self._arithmetic, "Add"), summands)
+
+    def _arithmetic(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
+        data = [self._arrays.get(each.value) for each in (left, right)]
+        if data[0] is None or data[1] is None:
+            return self.combine(op_type, left, right)
+        return self.constant(data[0] * data[1] if op_type == "Mul" else data[0] + data[1], left.dtype)
+
+    def _atom(self, atom: Atom, axes: tuple[Index, ...], dtype: ir.DataType) -> Tensor:
+        if (atom, axes, dtype) not in self._atoms:
+            self._atoms[atom, axes, dtype] = self.cast(self._new_atom(atom, axes, dtype), dtype)
+        return self._atoms[atom, axes, dtype]
+
+    def _new_atom(self, atom: Atom, axes: tuple[Index, ...], dtype: ir.DataType) -> Tensor:
+        if isinstance(atom, Element):
+            return self.block(atom, axes)
+        if isinstance(atom, Index):
+            dims = [axis.length if axis == atom else ONE for axis in axes]
+            if atom.length.number is not None and atom.length.number <= _LONGEST_STORED_RANGE:
+                return self.constant(
+                    np.arange(int(atom.length.number)).reshape([-1 if x != 1 else 1 for x in dims]), dtype
+                )
+            limit = self._integer(atom.length).op("Squeeze")
+            return self.reshape(self.sized(limit.arange(), [atom.length]), dims)
+        if is_call(atom, "reciprocal"):
+            # Not Div: ONNX Runtime's fusion of 1 / x with a Mul loses an input where both factors are such.
+            divisor = self.evaluate(atom.operands[0], axes, dtype)
+            return self._pass(divisor.op("Reciprocal"), self.dims(divisor))
+        return self.reshape(self._integer_atom(atom), [ONE] * len(axes))
+
+    def _integer(self, expression: Expr) -> Tensor:
+        """A whole number, as int64 of shape [1]."""
+        denominator = math.lcm(*(coefficient.denominator for coefficient in expression.terms.values()))
+        summands = []
+        for term, coefficient in (expression * denominator).terms.items() or [((), 0)]:
+            factors = [self._integer_atom(atom) for atom in term]
+            if coefficient != 1 or not factors:
+                factors.append(self.builder.lift([int(coefficient)]))
+            summands.append(functools.reduce(operator.mul, factors))
+        result = functools.reduce(operator.add, summands)
+        return result if denominator == 1 else result / denominator
+
+    def _integer_atom(self, atom: Atom) -> Tensor:
+        if (atom, None, INT64) not in self._atoms:
+            self._atoms[atom, None, INT64] = self.sized(self._new_integer_atom(self._stand_ins.get(atom, atom)), [ONE])
+        return self._atoms[atom, None, INT64]
+
+    def _new_integer_atom(self, atom: Atom) -> Tensor:
+        if isinstance(atom, Length):
+            if believed_lengths(atom.value) is not None:
+                raise Unsupported(f"ONNX Runtime would take the shape of '{atom.value.name}' on trust")
+            return Tensor(self.builder, atom.value, INT64).shape().take([atom.axis])
+        if isinstance(atom, Element) and not atom.indices:
+            return self.reshape(self.block(atom, ()), [ONE]).cast(INT64)
+        if not isinstance(atom, Call) or atom.function not in INTEGER_FUNCTIONS or atom.indices:
+            raise Unsupported("its coordinates are not affine")
+        a, b, *more = map(self._integer, atom.arguments)
+        if atom.function == "broadcast":
+            return functools.reduce(lambda x, y: y.where(x.op("Equal", [1], dtype=ir.DataType.BOOL), x), [a, b, *more])
+        return a / b if atom.function == "quotient" else a.where(a > b if atom.function == "max" else a < b, b)
