@@ -1,3 +1,4 @@
+#include <stdexcept>
 #include <variant>
 
 #include "cuda_ops/kernels.h"
@@ -33,6 +34,11 @@ struct Dispatch {
   void operator()(const ResizeSoftmaxSumJob& job) const { ResizeReducing(job, host); }
   void operator()(const RoiAlignJob& job) const { RoiAlign(job, host); }
   void operator()(const CorrelationJob& job) const { Correlation(job, host); }
+  // Operators for the CPU alone are not registered here, so their jobs never come.
+  template <class CpuJob>
+  void operator()(const CpuJob& /*job*/) const {
+    throw std::runtime_error("there is no CUDA kernel for this call");
+  }
 };
 
 }  // namespace

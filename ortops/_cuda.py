@@ -44,5 +44,6 @@ def require_cuda(session: Any = None) -> None:
     if nodes := _nodes_off_cuda(session):
         raise RuntimeError(
             f"ONNX Runtime runs {', '.join(nodes)} on the CPU, as it does when a node reads only the model's inputs "
-            "and what the CPU computed. Where that is arithmetic on shapes, `ortops optimize` prevents it"
+            "and what the CPU computed, or has no CUDA kernel. `ortops optimize --provider cuda` prevents the latter, "
+            "and the former where it is arithmetic on shapes"
         )

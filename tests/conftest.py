@@ -1,9 +1,11 @@
+import itertools
 import os
 
 import numpy as np
 import pytest
 
 from ortops._cuda import CUDA_PROVIDER, require_cuda
+from ortops._schema.operators import OPERATORS
 
 os.environ["ORTOPS_STRICT"] = "1"  # a fault in the rewriter's analysis fails the test, instead of being reported
 
@@ -34,6 +36,18 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs ONNX Runtime's CUDA provider, and is skipped without it")
     if config.getoption("--no-skips", default=False):
         config.pluginmanager.register(_NoSkips())
+
+
+def pytest_collection_modifyitems(items):
+    """Drops the CUDA form of each test that has, as a parameter, an operator or its fixture without a CUDA kernel."""
+    cpu_only = {name for name, operator in OPERATORS.items() if "cuda" not in operator.devices}
+
+    def has_no_kernel(item):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        names = {value.partition("-")[0] for value in values if isinstance(value, str)}
+        return CUDA_PROVIDER in names and not cpu_only.isdisjoint(names)
+
+    items[:] = itertools.filterfalse(has_no_kernel, items)
 
 
 def pytest_runtest_setup(item):

@@ -19,6 +19,8 @@ struct Overload {
   std::vector<DataType> inputs, outputs;
 };
 
+enum class Devices : uint8_t { kCpuAndCuda, kCpu };
+
 struct Operator {
   const char* name;
   std::vector<InputSpec> inputs;
@@ -27,6 +29,7 @@ struct Operator {
   Attributes (*read_attributes)(const AttributeReader&);
   Job (*prepare)(const Attributes&, const Inputs&, Outputs&);
   bool samples = false;  // whether it has a `mode`
+  Devices devices = Devices::kCpuAndCuda;
 };
 
 const std::vector<Operator>& Operators();

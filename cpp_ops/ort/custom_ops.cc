@@ -115,6 +115,7 @@ std::vector<CustomOp> MakeCustomOps() {
   std::vector<CustomOp> all;
   for (const Device& device : devices) {
     for (const Operator& op : Operators()) {
+      if (op.devices == Devices::kCpu && device.run != cpu::Run) continue;
       OrtCustomOp own = callbacks;
       // On its way to a shape function, ONNX Runtime 1.20 crashes on an input with an empty name. 1.32 does not.
       if (op.inputs.back().optional && !RuntimeIsAtLeast(32)) own.InferOutputShapeFn = nullptr;

@@ -54,7 +54,9 @@ def optimize(arguments: Namespace) -> int:
     model = _read(arguments.model)
     with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
         with Step("optimizing"):
-            report = optimize_in_place(model, fuse=arguments.fuse, portable=arguments.portable)
+            report = optimize_in_place(
+                model, fuse=arguments.fuse, portable=arguments.portable, device=arguments.provider
+            )
         print(report, flush=True)
         with Step("writing the model"):
             candidate = staging.write_model(model)

@@ -9,6 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops._schema.signature import Device
 
 
 class Unsupported(Exception):
@@ -34,6 +35,11 @@ def as_refusal(error: Exception) -> Unsupported:
 
 def is_ours(node: ir.Node) -> bool:
     return node.domain == DOMAIN and node.op_type in OPERATORS
+
+
+def lacks_kernel(node: ir.Node, device: Device) -> bool:
+    """Tells whether the node is one of ours that the device cannot run."""
+    return is_ours(node) and device not in OPERATORS[node.op_type].devices
 
 
 def kind(node: ir.Node | None) -> str:

@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from onnx import TensorProto
@@ -14,6 +14,7 @@ from onnx import TensorProto
 from ortops._schema.shapes import Known, Shapes
 
 AttributeValue = str | int | float
+Device = Literal["cpu", "cuda"]
 
 _LOWER_LIMITS = {-math.inf: "", 0: " that is not negative", 1: " that is positive"}
 
@@ -86,6 +87,7 @@ class Operator:
     attributes: tuple[Attribute, ...]
     overloads: tuple[Overload, ...]
     shape_rule: Callable[..., Shapes]
+    devices: tuple[Device, ...] = ("cpu", "cuda")  # those that have a kernel
 
     def resolve_attributes(self, given: Mapping[str, Any]) -> dict[str, AttributeValue]:
         """Returns every attribute, checked and in canonical spelling, with defaults for those not given."""

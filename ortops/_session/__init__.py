@@ -17,8 +17,9 @@ from ortops import _runtime
 from ortops._graph import files as model_files
 from ortops._graph.facts import is_ours
 from ortops._graph.nodes import nodes_of, root_graphs
+from ortops._schema.signature import Device
 from ortops._session import probes, sources
-from ortops._session.providers import Provider, objection_to
+from ortops._session.providers import Provider, device_of, objection_to
 from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 from ortops.rewrite.report import Report
 
@@ -76,7 +77,7 @@ class InferenceSession(_StockSession):
         with contextlib.ExitStack() as files:
             try:
                 model = sources.read(self._original)
-                self.report, changed = self._rewrite(model, objection)
+                self.report, changed = self._rewrite(model, objection, device_of(providers))
                 rewritten = files.enter_context(sources.written(model)) if changed else None
             except (AssertionError, OSError, TypeError, ValueError, ir.serde.SerdeError) as error:
                 # ONNX Runtime reads more than we do, such as its own format, and needs no temporary folder.
@@ -89,7 +90,7 @@ class InferenceSession(_StockSession):
         if self.report.note:
             logging.getLogger("ortops").warning("ortops: %s", self.report.note)
 
-    def _rewrite(self, model: ir.Model, objection: str) -> tuple[Report, bool]:
+    def _rewrite(self, model: ir.Model, objection: str, device: Device) -> tuple[Report, bool]:
         """Returns the report, and whether the model has to be written anew."""
         if objection:
             had_ours = _has_ours(model)
@@ -99,10 +100,11 @@ class InferenceSession(_StockSession):
         if model_files.weight_files(model) and probes.replaces_weights(self._options):
             raise ValueError("the options replace weights that a rewrite may build on")
         if not probes.fix_overridden_lengths(model.graph, self._options):
-            report = optimize_in_place(model)
+            report = optimize_in_place(model, device=device)
             return report, report.has_changes
         with _output_names_set_aside(model.graph):
-            return optimize_in_place(model), _has_ours(model)
+            report = optimize_in_place(model, device=device)
+            return report, report.has_changes or _has_ours(model)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 from ortops import _runtime
 from ortops._cuda import CUDA_PROVIDER
+from ortops._schema.signature import Device
 
 Provider = str | tuple[str, dict[Any, Any]]
 
@@ -15,14 +16,22 @@ _TAKES_NO_NODES = "AzureExecutionProvider"  # first in `get_available_providers(
 _HARM = "the nodes of ortops would cut its graph and run on the CPU"
 
 
+def _first(providers: Sequence[Provider] | None) -> object:
+    # ONNX Runtime skips the providers that it does not have.
+    available = _runtime.import_onnxruntime().get_available_providers()
+    names = (each[0] if isinstance(each, tuple) and each else each for each in providers or ())
+    return next((name for name in names if name in available and name != _TAKES_NO_NODES), _CPU_PROVIDER)
+
+
+def device_of(providers: Sequence[Provider] | None) -> Device:
+    return "cuda" if _first(providers) == CUDA_PROVIDER else "cpu"
+
+
 def objection_to(providers: Sequence[Provider] | None, options: Any) -> str:
     """Says why a model for these providers should hold none of our nodes, if it should not."""
     if not providers and getattr(options, "has_providers", bool)():
         return f"the options choose a provider, and {_HARM} unless it is the CPU's or CUDA's: name it in `providers`"
-    # ONNX Runtime skips the providers that it does not have.
-    available = _runtime.import_onnxruntime().get_available_providers()
-    names = (each[0] if isinstance(each, tuple) and each else each for each in providers or ())
-    first = next((name for name in names if name in available and name != _TAKES_NO_NODES), _CPU_PROVIDER)
+    first = _first(providers)
     if first == CUDA_PROVIDER:
         return "" if _runtime.build_info()["cuda"] else f"{first} comes first, and in a build without CUDA {_HARM}"
     return "" if first == _CPU_PROVIDER else f"{first} comes first, and {_HARM}"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+from typing import get_args
 
 import onnx
 import onnx_ir as ir
 
 from ortops._graph import protos
+from ortops._schema.signature import Device
 from ortops.rewrite._passes import pipeline
 from ortops.rewrite.report import Report
 
@@ -21,21 +23,26 @@ def _editable_copy(model: onnx.ModelProto) -> ir.Model:
 
 
 def optimize_with_report(
-    model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False
+    model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False, device: Device = "cpu"
 ) -> tuple[onnx.ModelProto, Report]:
     """Like `optimize`, and also returns what was replaced, fused and left, and why."""
+    if device not in get_args(Device):
+        raise ValueError(f"device must be 'cpu' or 'cuda', but is {device!r}")
     editable = _editable_copy(model)
-    report = pipeline.optimize_in_place(editable, fuse=fuse, portable=portable)
+    report = pipeline.optimize_in_place(editable, fuse=fuse, portable=portable, device=device)
     return protos.to_proto(editable), report
 
 
-def optimize(model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False) -> onnx.ModelProto:
+def optimize(
+    model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False, device: Device = "cpu"
+) -> onnx.ModelProto:
     """Returns a copy of `model` that runs its resampling on our kernels.
 
     With `fuse`, the nodes that only build a sampler's grid go into the sampler. With `portable`, the model also
-    carries our operators as local functions, so that it runs where the library is not loaded.
+    carries our operators as local functions, so that it runs where the library is not loaded. With `device="cuda"`,
+    it holds only operators that have a CUDA kernel.
     """
-    return optimize_with_report(model, fuse=fuse, portable=portable)[0]
+    return optimize_with_report(model, fuse=fuse, portable=portable, device=device)[0]
 
 
 def restore(model: onnx.ModelProto) -> onnx.ModelProto:

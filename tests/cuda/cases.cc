@@ -97,11 +97,13 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
   };
   uint64_t variant_seed = 0;
   for (const Operator& op : Operators()) {
+    if (op.devices == Devices::kCpu) continue;
     for (uint64_t seed = 0; seed < Scaled(100); ++seed) {
       named(Build(SeededRecipe(op, 9'000'000 + seed, seed % 17 == 0 ? 20'000 : 1500)));
     }
   }
   for (const Operator& op : Operators()) {
+    if (op.devices == Devices::kCpu) continue;
     const std::string name = op.name;
     if (name == "MatrixWarp" || name == "FieldWarp" || name == "WindowSample") continue;  // GridSample's kernels
     for (const Overload& overload : op.overloads) ForEachVariant(op, overload, variant_seed, named);

@@ -93,6 +93,7 @@ ORTOPS_TEST(DivisorsAreExact) {
 
 ORTOPS_TEST(FailedLaunchBecomesAStatus) {
   for (const Operator& op : Operators()) {
+    if (op.devices == Devices::kCpu) continue;
     const Case call = Build(SeededRecipe(op, 0, 50));
     RuntimeNode runtime(call, device::Stream());
     for (size_t i = 0; i < kMaxInputs; ++i) {
@@ -121,11 +122,14 @@ ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
       {"ResizeArgMax", "dh"},       {"ResizeSoftmaxSum", "dhd"},     {"RoiAlign", "ddh"},
       {"LocalCorrelation", "dddd"},
   };
-  size_t overloads = 0;
+  size_t registrations = 0;
   for (const Operator& op : Operators()) {
     SetContext(op.name);
     for (const Overload& overload : op.overloads) {
-      overloads += ort::FindScales(op, overload) ? 2 : 1;  // also with float16 scales
+      const size_t forms = ort::FindScales(op, overload) ? 2 : 1;  // also with float16 scales
+      registrations += forms;
+      if (op.devices == Devices::kCpu) continue;
+      registrations += forms;
       const OrtCustomOp& custom = FindCudaOp({&op, &overload, {}});
       std::string places;
       for (size_t i = 0; i < custom.GetInputTypeCount(&custom); ++i) {
@@ -138,7 +142,7 @@ ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
       Check(outputs == overload.outputs, "the output types differ from the table's");
     }
   }
-  Check(RegisteredOps().size() == 2 * overloads, "each overload must be registered once per provider");
+  Check(RegisteredOps().size() == registrations, "each overload must be registered once for each of its devices");
 }
 
 }  // namespace

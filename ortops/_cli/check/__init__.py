@@ -33,7 +33,9 @@ from ortops.rewrite._passes.pipeline import optimize_in_place
 
 def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) -> bool:
     """Prints the comparison and the times, and tells whether the results agree. Files may be left in `scratch`."""
-    rewrite = functools.partial(optimize_in_place, fuse=arguments.fuse, portable=arguments.portable)
+    rewrite = functools.partial(
+        optimize_in_place, fuse=arguments.fuse, portable=arguments.portable, device=arguments.provider
+    )
     with Step("finding what was rewritten"):
         pair = Pair(arguments.model, candidate, rewrite)
     graph = pair.original.model.graph

@@ -40,7 +40,7 @@ def measure(arguments: Namespace, runner: Runner, scratch: Path) -> dict[str, An
             original, old = _standard_form(model, runner, paths[0], feeds, failure, arguments.inputs is None)
             notes.append("ONNX Runtime cannot run the original, so its standard form is timed")
     with Step("optimizing"):
-        report = optimize_in_place(model, fuse=arguments.fuse)
+        report = optimize_in_place(model, fuse=arguments.fuse, device=arguments.provider)
         new = _save(model, paths[1])
         del model
     is_rewritten = report.has_changes

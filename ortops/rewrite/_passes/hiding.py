@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Set
+from collections.abc import Callable, Collection, Set
 
 import onnx_ir as ir
 
@@ -40,10 +40,10 @@ def _hide(rewrite: Rewrite, node: ir.Node, index: int) -> None:
     node.replace_input_with(index, hidden)
 
 
-def hide_from_standard_forms(rewrite: Rewrite) -> None:
+def hide_from_standard_forms(rewrite: Rewrite, wanted: Callable[[ir.Node], bool] = is_ours) -> None:
     """Standard forms read their inputs' shapes, which ONNX Runtime must not answer from a wrong belief."""
     shapes = rewrite.shapes
-    for node in filter(is_ours, rewrite.nodes()):
+    for node in filter(wanted, rewrite.nodes()):
         for index, value in enumerate(node.inputs):
             if value is not None and shapes.is_misjudged(value) and not shapes.follows_foreign(value):
                 _hide(rewrite, node, index)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._graph.facts import is_ours
+from ortops._graph.facts import is_ours, lacks_kernel
+from ortops._schema.signature import Device
 from ortops.rewrite._passes import annotate, declarations, frames, gathers, heads, hiding, notes, placement, standard
 from ortops.rewrite._passes import fuse as fusing
 from ortops.rewrite._passes import portable as portability
@@ -47,12 +48,13 @@ def _drop_unproved_declarations(rewrite: Rewrite) -> tuple[dict[ir.Value, ir.Sha
     return dropped, exposed
 
 
-def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False) -> Report:
+def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = False, device: Device = "cpu") -> Report:
     rewrite = _begin(model, must_be_standard=portable)
+    standard.expand_in_place(rewrite, lambda node: lacks_kernel(node, device))
     dropped, exposed = _drop_unproved_declarations(rewrite)
     if fuse:
         gathers.replace(rewrite)
-    rewrite.apply(_RULES)
+    rewrite.apply(_RULES, device)
     if not any(map(is_ours, rewrite.nodes())):
         for value, shape in dropped.items():
             annotate.declare(value, shape)
@@ -77,7 +79,6 @@ def optimize_in_place(model: ir.Model, *, fuse: bool = True, portable: bool = Fa
 
 def restore_in_place(model: ir.Model) -> Report:
     rewrite = _begin(model, must_be_standard=True)
-    if any(map(is_ours, rewrite.nodes())):
-        standard.expand_in_place(rewrite)
+    standard.expand_in_place(rewrite)
     rewrite.finish()
     return rewrite.report

@@ -8,9 +8,10 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._graph.builder import Builder
-from ortops._graph.facts import Unknown, Unsupported, as_refusal, is_ours
+from ortops._graph.facts import Unknown, Unsupported, as_refusal, is_ours, lacks_kernel
 from ortops._graph.nodes import nodes_of, replace_node, root_graphs
 from ortops._inference.constants import note_fixed_inputs
+from ortops._schema.signature import Device
 from ortops.rewrite._passes import annotate
 from ortops.rewrite._passes.cleanup import Cleanup
 from ortops.rewrite.analysis.shapes import Shapes
@@ -71,7 +72,7 @@ class Rewrite:
         getattr(self.report, outcome.replace(" ", "_"))(node, detail)
         if outcome != "not fused" and node in self._swaps:
             self._subjects[self._swaps.pop(node)] = None
-        if outcome in ("replaced", "left"):
+        if outcome in ("replaced", "left") and not is_ours(node):
             self._swaps[node] = len(self._subjects)
         self._subjects.append(becomes or node)
 
@@ -90,7 +91,7 @@ class Rewrite:
             if not modified:
                 return
 
-    def apply(self, rules: Iterable[Rule]) -> None:
+    def apply(self, rules: Iterable[Rule], device: Device = "cpu") -> None:
         """Replaces every node that one of the rules can rewrite, and reports the ones that they decline."""
 
         def rule_for(node: ir.Node) -> Rule | None:
@@ -99,7 +100,7 @@ class Rewrite:
 
         def may_be_replaced(node: ir.Node) -> bool:
             rule = rule_for(node)
-            return rule is not None and isinstance(self._attempt(rule, node, keep=False), Unknown | None)
+            return rule is not None and isinstance(self._attempt(rule, node, device, keep=False), Unknown | None)
 
         if not any(map(rule_for, self.nodes())):
             return
@@ -107,13 +108,15 @@ class Rewrite:
         # ONNX Runtime cannot infer the type of a call whose function holds a custom operator, and refuses the model.
         self.inline(may_be_replaced)
         for node in self.nodes():
-            if (rule := rule_for(node)) and (refusal := self._attempt(rule, node, keep=True)):
+            if (rule := rule_for(node)) and (refusal := self._attempt(rule, node, device, keep=True)):
                 self.record("left", node, str(refusal))
 
-    def _attempt(self, rule: Rule, node: ir.Node, *, keep: bool) -> Unsupported | None:
+    def _attempt(self, rule: Rule, node: ir.Node, device: Device, *, keep: bool) -> Unsupported | None:
         builder, shapes = Builder(self.opset), self.shapes
         try:
             rule.rewrite(node, builder, shapes)
+            if any(lacks_kernel(each, device) for each in builder.nodes):
+                raise Unsupported(f"ortops has no {device.upper()} kernel for it")
         except Exception as error:
             builder.discard()
             return as_refusal(error)

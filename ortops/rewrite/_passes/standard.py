@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 
 from ortops._graph.builder import Builder
@@ -31,15 +33,15 @@ def _complete_shapes(rewrite: Rewrite, nodes: list[ir.Node]) -> None:
             value.shape = ir.Shape([None] * len(dims))
 
 
-def prepare(rewrite: Rewrite, lowest_opset: int = 0) -> list[ir.Node]:
-    """Returns our nodes, with the model at an opset that can express them all."""
+def prepare(rewrite: Rewrite, lowest_opset: int = 0, wanted: Callable[[ir.Node], bool] = is_ours) -> list[ir.Node]:
+    """Returns the wanted ones of our nodes, with the model at an opset that can express them all."""
     rewrite.infer()
     # The standard form depends on types and ranks, which can differ between the calls of a function.
     rewrite.inline(is_ours)
     for key, function in list(rewrite.model.functions.items()):
         if any(map(is_ours, nodes_of(function.graph))):
             del rewrite.model.functions[key]  # nothing calls it, or it would have been inlined
-    nodes = list(filter(is_ours, rewrite.nodes()))
+    nodes = list(filter(wanted, rewrite.nodes()))
     _complete_shapes(rewrite, nodes)
     needed = max([lowest_opset, *(_needed_opset(node, rewrite.opset) for node in nodes)])
     if needed > rewrite.opset:
@@ -55,8 +57,10 @@ def expand_node(rewrite: Rewrite, node: ir.Node) -> None:
     replace_node(node, builder.nodes)
 
 
-def expand_in_place(rewrite: Rewrite) -> None:
-    hiding.hide_from_standard_forms(rewrite)
-    for node in prepare(rewrite):
+def expand_in_place(rewrite: Rewrite, wanted: Callable[[ir.Node], bool] = is_ours) -> None:
+    if not any(map(wanted, rewrite.nodes())):
+        return
+    hiding.hide_from_standard_forms(rewrite, wanted)
+    for node in prepare(rewrite, wanted=wanted):
         expand_node(rewrite, node)
     rewrite.changed()
