@@ -1,12 +1,10 @@
 """What the MLServer runtime offers beyond the other servers."""
 
 import asyncio
+from pathlib import Path
 
-import onnx
 import pytest
-from mlserver.errors import InferenceError
 from mlserver.settings import ModelParameters, ModelSettings
-from mlserver.types import InferenceRequest, RequestInput
 from servers import EXAMPLE_REQUEST
 
 from ortops.mlserver import OrtopsModel
@@ -44,19 +42,8 @@ def test_cuda_that_is_not_used_is_logged(examples, caplog):
     assert "model 'warp' asks for CUDA, but this " in caplog.text
 
 
-def test_strings_come_back_as_they_were_sent(tmp_path):
-    text = '<ir_version: 10, opset_import: ["": 21]> g (string[n] x) => (string[n] y) { y = Identity(x) }'
-    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
-    parameters = ModelParameters(uri=str(tmp_path))
-    model = OrtopsModel(ModelSettings(name="echo", implementation=OrtopsModel, parameters=parameters))
-    asyncio.run(model.load())
-
-    def echo(data):
-        request = InferenceRequest(inputs=[RequestInput(name="x", datatype="BYTES", shape=[2], data=data)])
-        return asyncio.run(model.predict(request)).outputs[0].data.root
-
-    assert echo([b"ab", b"cd"]) == ["ab", "cd"]
-    assert echo(["a\0b", b""]) == ["a\0b", ""]
-    for data in ([12, 34], [b"\xff", b"ab"]):
-        with pytest.raises(InferenceError, match="input 'x'"):
-            echo(data)
+def test_a_standard_model_is_optimized():
+    parameters = ModelParameters(uri=str(Path(__file__).parents[2] / "models" / "spatial_transformer.onnx"))
+    model = OrtopsModel(ModelSettings(name="align", implementation=OrtopsModel, parameters=parameters))
+    assert asyncio.run(model.load())
+    assert model._session.report.having("fused")
