@@ -7,13 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ortops._numpy.arrays import as_array
 from ortops._numpy.layouts import GRID, IMAGE, dense
 from ortops._numpy.sessions import run
 from ortops._numpy.sizes import as_sizes
 
 
 def _scales(scale_factor: float | Sequence[float]) -> np.ndarray:
-    array = np.asarray(scale_factor, np.float64)
+    array = as_array(scale_factor, np.float64)
     return np.full(3, array) if array.ndim == 0 else dense(array)
 
 

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortops._numpy import stand_ins
+from ortops._numpy import axes, stand_ins
+from ortops._numpy.arrays import as_array, check_pil_mode, is_pil
 from ortops._numpy.layouts import GRID, IMAGE, dense
 from ortops._numpy.sessions import run
 from ortops._numpy.sizes import as_sizes
 from ortops._schema.operators import OPERATORS
 
-_RANKS = (2, 3)
-
 
 class _Image:
     """An image as a kernel takes it. The caller may leave out its batch axis, or that and its channel axis."""
 
-    def __init__(self, image: ArrayLike, rank: int, channels_last: bool, mode: str) -> None:
-        array = np.asarray(image)
+    def __init__(self, array: np.ndarray, channels_last: bool | None, size: axes.Shape, mode: str) -> None:
+        rank = len(size)
         if not rank <= array.ndim <= rank + 2:
             raise ValueError(
                 f"image must have {rank} spatial axes, and may have channels and a batch, but has shape {array.shape}"
             )
+        if channels_last is None:
+            axes.check_channels_come_first(array, size)
         self._has_batch, self._has_channels = array.ndim == rank + 2, array.ndim > rank
-        self._channel_axis = -1 if _flag("channels_last", channels_last) else 1
+        self._channel_axis = -1 if channels_last else 1
         array = array if self._has_batch else array[None]
         array = array if self._has_channels else np.expand_dims(array, self._channel_axis)
         array, self._moved = (dense(array), False) if channels_last else IMAGE.stored(array)
@@ -42,15 +43,20 @@ class _Image:
         return output if self._has_batch or batched else output[0]
 
 
-def _flag(name: str, value: bool) -> bool:
-    if value not in (False, True):
-        raise ValueError(f"{name} must be False or True, but is {value!r}")
-    return bool(value)
+def _read(image: ArrayLike, channels_last: bool | None, mode: str) -> tuple[np.ndarray, bool | None]:
+    """Returns the image, and whether its channels come last, if that is known."""
+    check_pil_mode(image, mode)
+    array, channels_last = as_array(image), axes.flag("channels_last", channels_last)
+    if is_pil(image) and array.ndim == 3:
+        if channels_last is False:
+            raise ValueError("a PIL image has its channels last, but channels_last is False")
+        return array, True
+    return array, channels_last
 
 
 def _spatial_size(size: Sequence[int]) -> np.ndarray:
     sizes = as_sizes("size", size)
-    if sizes.ndim != 1 or len(sizes) not in _RANKS:
+    if sizes.ndim != 1 or len(sizes) not in axes.RANKS:
         raise ValueError(f"size must be (height, width) or (depth, height, width), but is {size!r}")
     return sizes
 
@@ -78,7 +84,7 @@ def matrix_warp(
     padding_mode: str = "zeros",
     align_corners: bool = False,
     units: str = "normalized",
-    channels_last: bool = False,
+    channels_last: bool | None = None,
     divisor_guard: float = 0.0,
     device: str = "cpu",
     threads: int | None = None,
@@ -89,8 +95,8 @@ def matrix_warp(
     have a batch axis.
     """
     sizes = _spatial_size(size)
-    source = _Image(image, len(sizes), channels_last, mode)
-    matrices = dense(_coordinates(np.asarray(matrix), source))
+    source = _Image(*_read(image, channels_last, mode), tuple(sizes.tolist()), mode)
+    matrices = dense(_coordinates(as_array(matrix), source))
     attributes = {
         "mode": mode,
         "padding_mode": padding_mode,
@@ -101,14 +107,6 @@ def matrix_warp(
     }
     inputs = {"X": source.array, "matrix": matrices[None] if matrices.ndim == 2 else matrices, "size": sizes}
     return source.result(_apply("MatrixWarp", inputs, attributes, device, threads), batched=matrices.ndim > 2)
-
-
-def _field_rank(field: np.ndarray, planar: bool) -> int:
-    for rank in _RANKS:
-        if field.ndim - rank in (1, 2) and field.shape[-rank - 1 if planar else -1] == rank:
-            return rank
-    form = "((N,) 2, H, W) or ((N,) 3, D, H, W)" if planar else "((N,) H, W, 2) or ((N,) D, H, W, 3)"
-    raise ValueError(f"field must have shape {form}, but has {field.shape}")
 
 
 def field_warp(
@@ -122,20 +120,20 @@ def field_warp(
     units: str = "pixels",
     displacement: bool = True,
     reverse_components: bool = False,
-    channels_last: bool = False,
-    planar_grid: bool = False,
+    channels_last: bool | None = None,
+    planar_grid: bool | None = None,
     device: str = "cpu",
     threads: int | None = None,
 ) -> np.ndarray:
     """Warps `image`, ((N,) (C,) (D,) H, W), by `field`, ((N,) (Do,) Ho, Wo, 2 or 3): displacements or positions."""
-    points = np.asarray(field)
-    rank = _field_rank(points, _flag("planar_grid", planar_grid))
-    source, batched = _Image(image, rank, channels_last, mode), points.ndim == rank + 2
+    (array, channels_last), points = _read(image, channels_last, mode), as_array(field)
+    size = axes.field_size(points.shape, axes.flag("planar_grid", planar_grid), array.shape, channels_last)
+    source, batched = _Image(array, channels_last, size, mode), points.ndim == len(size) + 2
     points = _coordinates(points if batched else points[None], source)
     points, planar = (dense(points), True) if planar_grid else GRID.stored(points)
     inputs = {"X": source.array, "field": points}
     if coefficients is not None:
-        inputs["coefficients"] = dense(np.asarray(coefficients, np.float64))
+        inputs["coefficients"] = dense(as_array(coefficients, np.float64))
     attributes = {
         "mode": mode,
         "padding_mode": padding_mode,
@@ -158,7 +156,7 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
     cubic_coeff_a: float = -0.75,
     exclude_outside: bool = False,
-    channels_last: bool = False,
+    channels_last: bool | None = None,
     device: str = "cpu",
     threads: int | None = None,
 ) -> np.ndarray:
@@ -168,7 +166,7 @@ def resize(
     modes = ("linear", "nearest", "cubic") if is_flat else ("linear", "nearest")
     if mode not in modes:
         raise ValueError(f"mode must be one of {', '.join(modes)} in {len(sizes)}-D, but is {mode!r}")
-    source = _Image(image, len(sizes), channels_last, mode)
+    source = _Image(*_read(image, channels_last, mode), tuple(sizes.tolist()), mode)
     given = {
         "mode": mode,
         "coordinate_transformation_mode": coordinate_transformation_mode,

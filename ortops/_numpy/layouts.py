@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ortops._numpy.arrays import as_array
+
 
 def dense(value: ArrayLike) -> np.ndarray:
     """Returns a C-contiguous, aligned array in native byte order: the argument itself if it is one."""
-    array = np.asarray(value)
+    array = as_array(value)
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, order="C")
@@ -33,12 +35,12 @@ class Layouts:
 
     def stored(self, value: ArrayLike) -> tuple[np.ndarray, bool]:
         """Returns the array for the kernel, and whether its axis is moved."""
-        array = np.asarray(value)
+        array = as_array(value)
         moved = self._is_moved(array)
         return self.stored_as(array, moved), moved
 
     def stored_as(self, value: ArrayLike, moved: bool) -> np.ndarray:
-        array = np.asarray(value)
+        array = as_array(value)
         return dense(np.moveaxis(array, self.axis, self.place) if moved and array.ndim > 1 else array)
 
     def logical(self, array: np.ndarray, moved: bool) -> np.ndarray:

@@ -41,6 +41,7 @@ def test_keywords_and_defaults_are_the_operators(function, operators):
     parameters = inspect.signature(function).parameters.values()
     keywords = {each.name: each.default for each in parameters if each.default is not each.empty}
     expected = {each.name: each.default for name in operators for each in OPERATORS[name].attributes}
+    expected |= dict.fromkeys(expected.keys() & {"channels_last", "planar_grid"})  # None stands for "not given"
     assert {key: keywords[key] for key in keywords.keys() - {"device", "threads", "coefficients"}} == expected
 
 

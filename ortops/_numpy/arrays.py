@@ -1,0 +1,42 @@
+"""Reads what callers hold as NumPy arrays, and refuses what `np.asarray` would strip of its meaning."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+# PIL's modes whose bytes do not stand for amounts.
+_NOT_BLENDED = {"P": "palette indices", "PA": "palette indices", "LAB": "signed numbers in unsigned bytes"}
+
+
+def _with_items(value: Any) -> list[Any]:
+    """A batch is often a list of images."""
+    return [value, *value] if isinstance(value, list | tuple) else [value]
+
+
+def as_array(value: Any, dtype: type | None = None) -> np.ndarray:
+    if type(value) is not np.ndarray:
+        if any(map(np.ma.is_masked, _with_items(value))):
+            raise ValueError(
+                "a masked array has masked values, which would be read like the others: pass array.filled(0)"
+            )
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16 and not value.requires_grad:
+            value = np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16)
+    return np.asarray(value, dtype)
+
+
+def is_pil(image: Any) -> bool:
+    return hasattr(image, "getbands")
+
+
+def check_pil_mode(image: Any, mode: str) -> None:
+    for each in filter(is_pil, _with_items(image)):
+        if mode != "nearest" and each.mode in _NOT_BLENDED:
+            raise ValueError(
+                f"a PIL image of mode {each.mode} holds {_NOT_BLENDED[each.mode]}, which cannot be interpolated: "
+                'pass image.convert("RGB"), or mode="nearest"'
+            )
