@@ -41,4 +41,4 @@ _inference.register_schemas()
 
 # Graph tools work without a runtime; whatever needs one says how to install it.
 if importlib.util.find_spec("onnxruntime") is not None:
-    _runtime.register()
+    _runtime.share_domain()

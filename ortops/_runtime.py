@@ -1,17 +1,20 @@
-"""Loads the kernel library and registers its operators, through onnxruntime-extensions where that is installed."""
+"""Loads the kernel library and registers its operators, together with those of onnxruntime-extensions."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib.machinery
 import importlib.metadata
 import importlib.util
+import inspect
 import json
 import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -21,8 +24,18 @@ if TYPE_CHECKING:
 
 _LIBRARY_NAME = {"win32": "ortops.dll", "darwin": "libortops.dylib"}.get(sys.platform, "libortops.so")
 # Not a mark in the options: the copy that `get_session_options` returns keeps their entries, and loses their operators.
-_registered_options: weakref.WeakSet[onnxruntime.SessionOptions] = weakref.WeakSet()
+# The values count the Python operators that onnxruntime-extensions had when the options were registered.
+_registered_options: weakref.WeakKeyDictionary[onnxruntime.SessionOptions, int] = weakref.WeakKeyDictionary()
 _registration_lock = threading.Lock()
+_register_library: Callable[[onnxruntime.SessionOptions, Any], None]  # ONNX Runtime's own method
+TAKEN = (
+    "another library has the domain ai.onnx.contrib on these options, as onnxruntime-extensions does if it was "
+    "registered before ortops was imported"
+)
+_TOO_LATE = (
+    "a Python operator was defined after ortops registered onnxruntime-extensions on these options: define it first, "
+    "or make new options"
+)
 
 
 def import_onnxruntime() -> ModuleType:
@@ -57,8 +70,6 @@ def get_library_path() -> str:
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(get_library_path())
     library.OrtopsBuildInfo.restype = ctypes.c_char_p
-    library.OrtopsAddOperators.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
-    library.OrtopsAddOperators.restype = ctypes.c_char_p
     library.OrtopsForwardNextRegistration.argtypes = [ctypes.c_void_p]
     return library
 
@@ -71,7 +82,8 @@ def build_info() -> dict[str, Any]:
     return info
 
 
-def _find_extensions_library() -> str | None:
+@functools.cache
+def _extensions_path() -> str | None:
     package = importlib.util.find_spec("onnxruntime_extensions")
     if package is None:
         return None
@@ -86,28 +98,19 @@ def _find_extensions_library() -> str | None:
 
 
 @functools.cache
-def _add_to_extensions() -> ctypes.CDLL | None:
-    runtime = import_onnxruntime()
-
-    # Python has no other way to hand the library ONNX Runtime's API table, which its shape functions need.
-    _library().OrtopsSkipNextRegistration()
-    runtime.SessionOptions().register_custom_ops_library(get_library_path())
-
-    extensions_path = _find_extensions_library()
-    if extensions_path is None:
+def _extensions_entry_point() -> Any:
+    if (path := _extensions_path()) is None:
         return None
-    extensions = ctypes.CDLL(extensions_path)
-    # Its kernels keep the table of its first registration, which must not be a forwarded one.
-    runtime.SessionOptions().register_custom_ops_library(extensions_path)
-    if error := _library().OrtopsAddOperators(None, extensions.AddExternalCustomOp):
-        raise RuntimeError(error.decode())
-    return extensions
+    entry_point = ctypes.CDLL(path).RegisterCustomOps
+    # Its kernels keep the API table of its first registration, which must not be a forwarded one.
+    _register_library(import_onnxruntime().SessionOptions(), path)
+    return entry_point
 
 
-def register() -> ctypes.CDLL | None:
-    """Adds the operators to onnxruntime-extensions, once, and returns its library if it is installed."""
-    with _registration_lock:
-        return _add_to_extensions()
+def _python_operators() -> list[Callable[..., Any]]:
+    """Those that onnxruntime-extensions has been given, oldest first."""
+    definitions = getattr(sys.modules.get("onnxruntime_extensions._ocos"), "Opdef", None)
+    return [each.body for each in list(getattr(definitions, "_odlist", {}).values())]
 
 
 def _reset_lock_after_fork() -> None:
@@ -119,24 +122,70 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_lock_after_fork)
 
 
-def is_registered(options: onnxruntime.SessionOptions) -> bool:
-    """Tells whether the options have been through `session_options`."""
-    return options in _registered_options
+def ensure_registered(options: onnxruntime.SessionOptions) -> bool:
+    """Registers our operators unless their domain is taken, and tells whether the options have them now."""
+    if not isinstance(options, import_onnxruntime().SessionOptions):
+        raise TypeError(f"options must be onnxruntime.SessionOptions, not {type(options).__name__}")
+    with _registration_lock:
+        count = len(_python_operators())
+        if options not in _registered_options:
+            _library().OrtopsForwardNextRegistration(_extensions_entry_point())
+            try:
+                _register_library(options, get_library_path())
+            except Exception as error:  # ONNX Runtime's errors share no other base
+                if "the domain is taken" in str(error):
+                    return False
+                raise
+            _registered_options[options] = count
+        # To make room for a new one, onnxruntime-extensions frees those that the options point to.
+        if _registered_options[options] not in (0, count):
+            raise RuntimeError(_TOO_LATE)
+        return True
 
 
 def session_options(options: onnxruntime.SessionOptions | None = None) -> onnxruntime.SessionOptions:
     """Returns `options`, or new options, with the operators of ortops registered, and of onnxruntime-extensions.
 
-    Calling it again on the same options is harmless. It replaces
-    `register_custom_ops_library(onnxruntime_extensions.get_library_path())`: ONNX Runtime refuses both together.
+    Options that have them already are left as they are.
     """
-    extensions = register()
     if options is None:
         options = import_onnxruntime().SessionOptions()
-    if not is_registered(options):
-        if extensions is not None:
-            # Registered directly, onnxruntime-extensions leaks memory for each options object.
-            _library().OrtopsForwardNextRegistration(extensions.RegisterCustomOps)
-        options.register_custom_ops_library(get_library_path())
-        _registered_options.add(options)
+    if not ensure_registered(options):
+        raise RuntimeError(f"ortops cannot register its operators: {TAKEN}")
     return options
+
+
+def own_options() -> onnxruntime.SessionOptions:
+    """Returns new options with our operators alone, which no Python operator of the same name can disturb."""
+    options = import_onnxruntime().SessionOptions()
+    _library()  # keeps it loaded
+    _register_library(options, get_library_path())
+    return options
+
+
+def _is_same_file(path: Any, other: str | None) -> bool:
+    with contextlib.suppress(OSError, TypeError, ValueError):  # ONNX Runtime says what is wrong with the path
+        return other is not None and os.path.samefile(path, other)
+    return False
+
+
+def share_domain() -> None:
+    """Makes `register_custom_ops_library` register ortops and onnxruntime-extensions together, and once, given either.
+
+    ONNX Runtime takes their domain only once, and options cannot drop one. The hook that onnxruntime-extensions has
+    for other libraries loops for ever on a Python operator with one of our names.
+    """
+    global _register_library
+    ours, options_class = get_library_path(), import_onnxruntime().SessionOptions
+    _register_library = inspect.unwrap(options_class.register_custom_ops_library)
+
+    @functools.wraps(_register_library)
+    def register_custom_ops_library(options: onnxruntime.SessionOptions, path: Any) -> None:
+        if not (_is_same_file(path, ours) or _is_same_file(path, _extensions_path())):
+            return _register_library(options, path)
+        late = _python_operators()[_registered_options[session_options(options)] :]
+        # Importing onnxruntime-extensions defines one, which is no reason to fail.
+        if any(getattr(each, "__module__", None) != "onnxruntime_extensions._cuops" for each in late):
+            raise RuntimeError(_TOO_LATE)
+
+    options_class.register_custom_ops_library = register_custom_ops_library

@@ -46,6 +46,7 @@ struct Release {
   void operator()(OrtAllocator* allocator) const { Api().ReleaseAllocator(allocator); }
   void operator()(OrtStatus* status) const { Api().ReleaseStatus(status); }
   void operator()(OrtCustomOpDomain* domain) const { Api().ReleaseCustomOpDomain(domain); }
+  void operator()(OrtSessionOptions* options) const { Api().ReleaseSessionOptions(options); }
 };
 
 template <class T>

@@ -1,8 +1,8 @@
 #include "cpp_ops/ort/ortops.h"
 
+#include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "cpp_ops/cpu/targets.h"
 #include "cpp_ops/ort/custom_ops.h"
@@ -13,14 +13,7 @@ namespace {
 
 constexpr const char* kTooOld = "ortops needs ONNX Runtime 1.20 or newer";
 
-thread_local bool skip_next_registration = false;
-thread_local Registration next_registration = nullptr;
-
-OrtCustomOpDomain* MakeOurDomain() {
-  std::vector<const OrtCustomOp*> ops;
-  for (const CustomOp& op : CustomOps()) ops.push_back(&op);
-  return MakeDomain(kDomain, ops).release();
-}
+thread_local std::optional<Registration> next_registration;
 
 std::string Quoted(const std::string& text) { return '"' + text + '"'; }
 
@@ -51,14 +44,11 @@ std::string DescribeBuildOrError() {
 namespace ort = ortops::ort;
 
 OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* api_base) {
-  const bool skip = std::exchange(ort::skip_next_registration, false);
-  const ort::Registration forwarded = std::exchange(ort::next_registration, nullptr);
+  const std::optional<ort::Registration> forwarded = std::exchange(ort::next_registration, std::nullopt);
   if (!ort::CaptureApi(api_base)) return api_base->GetApi(1)->CreateStatus(ORT_FAIL, ort::kTooOld);
-  if (skip) return nullptr;
-  if (forwarded != nullptr) return ort::Guarded("ortops", [&] { ort::AddSharedDomains(options, api_base, forwarded); });
   return ort::Guarded("ortops", [&] {
-    static OrtCustomOpDomain* const domain = ort::MakeOurDomain();  // must outlive every session
-    ort::Check(ort::Api().AddCustomOpDomain(options, domain));
+    if (forwarded && ort::HasOurOperators(options)) return;
+    ort::AddSharedDomains(options, api_base, forwarded.value_or(nullptr));
   });
 }
 
@@ -74,8 +64,6 @@ const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*add)(const Ort
     return "ortops could not list its operators";
   }
 }
-
-void OrtopsSkipNextRegistration() { ort::skip_next_registration = true; }
 
 void OrtopsForwardNextRegistration(ort::Registration registration) { ort::next_registration = registration; }
 

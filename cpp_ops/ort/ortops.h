@@ -23,12 +23,10 @@ ORTOPS_EXPORT OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* optio
  * keep this library loaded. `api_base` may be null after RegisterCustomOps has run. Returns null, or an error. */
 ORTOPS_EXPORT const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*add)(const OrtCustomOp*));
 
-/* Makes this thread's next RegisterCustomOps note the API table and register nothing. */
-ORTOPS_EXPORT void OrtopsSkipNextRegistration(void);
-
-/* Makes this thread's next RegisterCustomOps register what `registration` does, normally RegisterCustomOps of
- * onnxruntime-extensions, without making its domains anew. That library must stay loaded, and must have been
- * registered directly once, so that its kernels have ONNX Runtime's own API table. */
+/* Makes this thread's next RegisterCustomOps leave options alone that have our operators, fail with "the domain is
+ * taken" where another library has it, and else also register what `registration` does. That is null, or
+ * RegisterCustomOps of onnxruntime-extensions, which must stay loaded, and must have been registered directly once, so
+ * that its kernels have ONNX Runtime's own API table. */
 ORTOPS_EXPORT void OrtopsForwardNextRegistration(OrtStatus*(ORT_API_CALL* registration)(OrtSessionOptions*,
                                                                                         const OrtApiBase*));
 

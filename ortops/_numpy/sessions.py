@@ -60,7 +60,7 @@ def _cuda_index(device: str) -> int | None:
 def _options(threads: int | None) -> Any:
     if threads is not None and not (isinstance(threads, numbers.Integral) and threads > 0):
         raise ValueError(f"threads must be a positive integer or None, but is {threads!r}")
-    options = _runtime.session_options()
+    options = _runtime.own_options()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = _LOG_FATAL_ONLY
     # An arena would hold the largest result's memory for as long as the session is cached.

@@ -29,8 +29,6 @@ if TYPE_CHECKING or importlib.util.find_spec("onnxruntime") is not None:
 else:
     _StockSession = object  # graph tools work without a runtime, and making a session says how to install it
 
-_TOO_EARLY = "onnxruntime-extensions was registered on the options before ortops was imported"
-
 
 class InferenceSession(_StockSession):
     """An `onnxruntime.InferenceSession` of the optimized model. It also takes a ModelProto.
@@ -59,7 +57,7 @@ class InferenceSession(_StockSession):
             raise TypeError(f"sess_options must be onnxruntime.SessionOptions, not {type(sess_options).__name__}")
         self._original = copy.deepcopy(path_or_bytes) if isinstance(path_or_bytes, onnx.ModelProto) else path_or_bytes
         self._options = sess_options
-        self._has_operators = probes.register_once(sess_options)
+        self._has_operators = _runtime.ensure_registered(sess_options)
         with self._model_for(providers) as model:
             super().__init__(model, sess_options, providers, provider_options, **kwargs)
 
@@ -73,7 +71,7 @@ class InferenceSession(_StockSession):
 
     @contextlib.contextmanager
     def _model_for(self, providers: Sequence[Provider] | None) -> Iterator[str | bytes]:
-        objection = objection_to(providers, self._options) if self._has_operators else _TOO_EARLY
+        objection = objection_to(providers, self._options) if self._has_operators else _runtime.TAKEN
         with contextlib.ExitStack() as files:
             try:
                 model = sources.read(self._original)

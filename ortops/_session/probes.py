@@ -13,7 +13,6 @@ from ortops import _runtime
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 
 _IR_VERSION, _OPSET = 10, 21
-_ABSENT = "OrtopsProbe"
 _lock = threading.RLock()
 
 
@@ -30,27 +29,6 @@ def _load(graph: onnx.GraphProto, options: Any) -> Any:
             return stock_session(model, options, enable_fallback=False)
         finally:
             options.enable_profiling, options.optimized_model_filepath = settings
-
-
-def _knows(options: Any, call: str) -> bool:
-    """The model never loads, so no provider is started. The error names the first operator that is unknown."""
-    text = f"probe (float[1, 1, 1, 2] x) => (float y) {{ {call.format(DOMAIN)}  y = {DOMAIN}.{_ABSENT} (known) }}"
-    try:
-        _load(onnx.parser.parse_graph(text), options)
-    except Exception as error:  # ONNX Runtime's errors share no other base
-        return _ABSENT in str(error)
-    return False
-
-
-def register_once(options: Any) -> bool:
-    """Registers our operators unless their domain is taken, and tells whether the options have them now."""
-    with _lock:
-        if _runtime.is_registered(options) or _knows(options, "known = {}.GridSample (x, x)"):
-            return True
-        if _knows(options, "known, other = {}.NegPos (x)"):  # of onnxruntime-extensions
-            return False
-        _runtime.session_options(options)
-        return True
 
 
 def replaces_weights(options: Any) -> bool:

@@ -1,6 +1,8 @@
 """The ways to get the operators into a session."""
 
 import gc
+import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -11,7 +13,7 @@ from op_examples import example_inputs, example_model
 from op_runner import CPU, run_model, run_python
 
 import ortops
-from ortops import builders
+from ortops import _runtime, builders
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +56,80 @@ def test_session_options_keeps_the_callers_options_and_may_be_repeated(example):
     assert_runs(options, example)
 
 
-def test_registering_both_ways_fails_as_documented(example):
-    options = ortops.session_options()
-    with pytest.raises(Exception, match=r"ai\.onnx\.contrib"):
-        options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
-        assert_runs(options, example)
+WAYS = {
+    "session_options": ortops.session_options,
+    "ours": lambda options: options.register_custom_ops_library(ortops.get_library_path()),
+    "theirs": lambda options: options.register_custom_ops_library(onnxruntime_extensions.get_library_path()),
+    "session": lambda options: ortops.InferenceSession(NEGATION, options),
+}
+HEADER = '<ir_version: 10, opset_import: ["": 20, "ai.onnx.contrib": 1]> g (float[2] x) => (float[2] y)'
+NEGATION = onnx.parser.parse_model(HEADER + "{ y = Neg(x) }").SerializeToString()
+
+
+@pytest.mark.parametrize("ways", list(itertools.product(WAYS, repeat=2)), ids="-".join)
+def test_options_may_be_registered_in_any_two_ways(example, ways):
+    options = onnxruntime.SessionOptions()
+    for way in ways:
+        WAYS[way](options)
+    assert_runs(options, example)
+    theirs = onnx.parser.parse_model(HEADER + "{ y, positive = ai.onnx.contrib.NegPos(x) }").SerializeToString()
+    session = onnxruntime.InferenceSession(theirs, options, providers=[CPU])
+    assert session.run(None, {"x": np.array([-1, 2], np.float32)})[0].tolist() == [-1, 0]
+
+
+def test_other_libraries_go_to_the_runtime(tmp_path):
+    with pytest.raises(Exception, match="absent"):
+        onnxruntime.SessionOptions().register_custom_ops_library(str(tmp_path / "absent.so"))
+    with pytest.raises(TypeError, match="SessionOptions"):
+        ortops.session_options(onnxruntime.RunOptions())
+
+
+def test_registering_leaves_no_trace(tmp_path, capfd):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "saved.onnx"), 0
+    options.intra_op_num_threads = 3
+    options.add_session_config_entry("session.load_model_format", "ORT")
+    options.add_session_config_entry("session.intra_op_thread_affinities", "1;1")
+    weight = onnxruntime.OrtValue.ortvalue_from_numpy(np.ones(2, np.float32))
+    options.add_external_initializers(["absent"], [weight])
+
+    assert _runtime.ensure_registered(options)
+    assert (options.enable_profiling, options.log_severity_level, options.intra_op_num_threads) == (True, 0, 3)
+    assert options.optimized_model_filepath == str(tmp_path / "saved.onnx")
+    assert list(tmp_path.iterdir()) == [] and capfd.readouterr() == ("", "")
+
+
+def test_threads_may_register_the_same_options(example):
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            options = onnxruntime.SessionOptions()
+            assert all(pool.map(_runtime.ensure_registered, [options] * 4))
+            assert_runs(options, example)
+
+
+def test_options_that_were_registered_before_the_import(tmp_path):
+    code = f"""
+        import sys
+        sys.modules["torch"] = sys.modules["transformers"] = None  # they take seconds to import
+        import onnxruntime, onnxruntime_extensions, pytest
+        ours, theirs = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
+        ours.register_custom_ops_library({ortops.get_library_path()!r})
+        for name in ("a::Op", "ai.onnx.contrib.more::Op"):  # their domains come first
+            onnxruntime_extensions.onnx_op(op_type=name)(lambda x: x)
+        theirs.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+        ours.enable_profiling = theirs.enable_profiling = True
+        import ortops
+        assert ortops.session_options(ours) is ours
+        assert not ortops._runtime.ensure_registered(theirs)
+        with pytest.raises(RuntimeError, match="onnxruntime-extensions .* before ortops was imported"):
+            ortops.session_options(theirs)
+        for options in (ours, theirs):
+            options.enable_profiling = False
+            onnxruntime.InferenceSession({NEGATION!r}, options)
+    """
+    assert not run_python(code, tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_session_outlives_its_options_and_other_sessions(example):

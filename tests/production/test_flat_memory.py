@@ -9,7 +9,7 @@ import pytest
 from fresh_process import call_in_child, memory_bytes
 
 import ortops
-from ortops import builders
+from ortops import _runtime, builders
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -71,8 +71,9 @@ def growth_over_sessions(model):
     return growth(step, 1000)
 
 
-def growth_over_options():
-    return growth(lambda _: ortops.session_options(onnxruntime.SessionOptions()), 10_000)
+def growth_over_options(path):
+    register = (lambda options: options.register_custom_ops_library(path)) if path else ortops.session_options
+    return growth(lambda _: register(onnxruntime.SessionOptions()), 10_000)
 
 
 @pytest.fixture
@@ -88,6 +89,7 @@ def test_memory_is_flat_over_1000_sessions_of_each_kind(model):
     assert call_in_child(growth_over_sessions, model) < MIB / 2
 
 
-def test_memory_is_flat_over_10_000_options_of_the_callers():
+@pytest.mark.parametrize("path", [None, _runtime._extensions_path()], ids=["session_options", "extensions"])
+def test_memory_is_flat_over_10_000_options_of_the_callers(path):
     # onnxruntime-extensions keeps 32 bytes for each, in a vector that doubles. Domains of their own would make 25 MiB.
-    assert call_in_child(growth_over_options) < MIB
+    assert call_in_child(growth_over_options, path) < MIB
