@@ -177,6 +177,24 @@ def test_symbolics_by_themselves(export, request):
     assert_matches(model, module, inputs)
 
 
+@pytest.mark.parametrize("opset_version", [17, None])
+def test_the_callers_symbolics_outlive_an_export(export, request, opset_version):
+    torch.onnx.register_custom_op_symbolic("aten::grid_sampler", lambda g, x, *_: g.op("Neg", x), 17)
+    request.addfinalizer(lambda: torch.onnx.unregister_custom_op_symbolic("aten::grid_sampler", 17))
+    module, inputs = Call(lambda x, grid: F.grid_sample(x, grid, align_corners=False)), random(*[(1, 2, 2, 2)] * 2)
+    assert our_nodes(export(module, inputs, dynamo=False, opset_version=opset_version)) == ["GridSample"]
+    later = export(module, inputs, torch.onnx.export, dynamo=False, opset_version=17)
+    assert [node.op_type for node in later.graph.node] == ["Neg"]
+
+
+def test_the_program_is_verified_and_can_be_called(capsys):
+    module, inputs = Call(warp), random((2, 3, 8, 9), (2, 2, 3))
+    program = ortops.torch.export(module, inputs, verify=True, verbose=True)
+    assert "Verify output accuracy... ✅" in capsys.readouterr().out
+    program.release()
+    torch.testing.assert_close(program(*inputs)[0], module(*inputs), atol=5e-5, rtol=0)
+
+
 def test_a_failed_export_leaves_pytorch_as_it_was(export):
     with pytest.raises(ValueError, match="batch of 2D affine matrices"):
         export(Call(warp), random((2, 3, 8, 9), (2, 5, 5)), dynamo=False)
