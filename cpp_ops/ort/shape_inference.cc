@@ -1,6 +1,5 @@
 #include "cpp_ops/ort/shape_inference.h"
 
-#include <atomic>
 #include <string>
 #include <vector>
 
@@ -54,26 +53,12 @@ class Node {
 
   bool Flag(const char* name) const { return Int(name, 0) != 0; }
 
-  // Empty unless the node has this attribute, with this many numbers.
-  std::vector<float> Floats(const char* name, size_t count) const {
-    const OrtOpAttr* attribute = nullptr;
-    std::vector<float> values(count);
-    const size_t wanted = count * sizeof(float);
-    size_t size = 0;
-    const bool read = Succeeded(Api().ShapeInferContext_GetAttribute(context_, name, &attribute)) &&
-                      attribute != nullptr &&
-                      Succeeded(Api().ReadOpAttr(attribute, ORT_OP_ATTR_FLOATS, values.data(), wanted, &size));
-    if (!read || size != wanted) values.clear();
-    return values;
-  }
-
-  void WriteFirstOutput(ONNXTensorElementDataType type, Dims dims) const {
-    // With empty or repeated names, the runtime reuses buffers of the wrong size.
-    static std::atomic<uint64_t> symbols_made{0};
+  // The API cannot leave a length open: -1 would count as that number, and a name of our own would be shown to users.
+  void WriteFirstOutput(ONNXTensorElementDataType type, const Dims& dims) const {
     std::vector<int64_t> lengths;
     std::vector<const char*> symbols;
-    for (Dim& dim : dims) {
-      if (dim.length < 0 && dim.symbol.empty()) dim.symbol = "ortops_dim_" + std::to_string(symbols_made++);
+    for (const Dim& dim : dims) {
+      if (dim.length < 0 && dim.symbol.empty()) return;
       lengths.push_back(dim.length < 0 ? 0 : dim.length);  // the symbol wins; some versions refuse -1
       symbols.push_back(dim.symbol.c_str());
     }
@@ -105,17 +90,15 @@ Dim CommonBatch(const Dim& first, const Dim& second) {
   return first.length >= 0 || second.length == 1 || same_name ? first : Dim{};
 }
 
-Dims Respatialized(const Node& node, const Dims& image, Dims spatial, const Dim& other_batch = {1, ""}) {
+Dims Respatialized(const Node& node, const Dims& image, Dims spatial, const Dim& other_batch) {
   const bool channels_last = node.Flag("channels_last");
   spatial.insert(channels_last ? spatial.end() : spatial.begin(), channels_last ? image.back() : image[1]);
   spatial.insert(spatial.begin(), CommonBatch(image[0], other_batch));
   return spatial;
 }
 
-Dims InferFieldSample(const Node& node, Dims image) {
-  Dims field = node.Read(1).dims;
-  if (image.empty()) image.resize(field.size());
-  if (field.empty()) field.resize(image.size());
+Dims InferFieldSample(const Node& node, const Dims& image) {
+  const Dims field = node.Read(1).dims;
   if (!IsImage(image) || field.size() != image.size()) return {};
   const auto first = field.begin() + (node.Flag("planar_grid") ? 2 : 1);
   return Respatialized(node, image, {first, first + static_cast<ptrdiff_t>(field.size() - 2)}, field[0]);
@@ -134,11 +117,6 @@ Dims InferAttention(const Node& node, const Dims& value) {
   return {CommonBatch(value[0], locations[0]), locations[1], Better(value[2], locations[2]), value[3]};
 }
 
-Dims InferMatrixWarp(const Node& node, const Dims& image) {
-  const Dims matrix = node.Read(1).dims;
-  return Respatialized(node, image, Dims(image.size() - 2), matrix.empty() ? Dim{} : matrix[0]);
-}
-
 Dims InferCorrelation(const Node& node, const Dims& image) {
   const Dims points = node.Read(2).dims;
   if (points.size() != 3 && points.size() != 4) return {};
@@ -152,52 +130,18 @@ Dims InferRoiAlign(const Node& node, const Dims& image) {
       rois.empty() ? Dim{} : rois[0], image[1], {node.Int("output_height", 1), ""}, {node.Int("output_width", 1), ""}};
 }
 
-Dims InferReduction(const Node& node, const Dims& image) {
-  Dims reduced(image.size() - 1);
-  reduced[0] = image[0];
-  if (node.Int("axis", 1) == 2) reduced[1] = image[1];
-  return reduced;
-}
-
-Dims InferAffineGrid(const Node& node, const Dims& theta) {
-  const Dims size = node.Read(1).dims;
-  if (theta.size() != 3) return {};
-  const int64_t rank = theta[1].length < 0 && size.size() == 1 ? size[0].length - 2 : theta[1].length;
-  if (rank != 2 && rank != 3) return {};
-  Dims grid(rank + 2);
-  grid.front() = theta[0];
-  grid.back().length = rank;
-  return grid;
-}
-
 Dims Infer(std::string_view name, const Node& node, const Dims& first) {
   if (name == "GridSample" || name == "FieldWarp") return InferFieldSample(node, first);
   if (name == "WindowSample") return InferWindowSample(node, first);
   if (name == "DeformableAttention") return InferAttention(node, first);
-  if (name == "AffineGrid") return InferAffineGrid(node, first);
   // Only dX: nothing here tells whether the node has a second output, and setting a missing one aborts 1.20.
   if (name == "GridSampleGrad") return node.Read(1).dims;
   if (!IsImage(first)) return {};
-  if (name == "MatrixWarp") return InferMatrixWarp(node, first);
   if (name == "LocalCorrelation") return InferCorrelation(node, first);
   if (name == "RoiAlign") return InferRoiAlign(node, first);
-  if (name == "ResizeArgMax" || name == "ResizeSoftmaxSum") return InferReduction(node, first);
   const auto rank = static_cast<int64_t>(first.size() - 2);
   if (name == "AffineGridGrad") return {first[0], {rank, ""}, {rank + 1, ""}};
-  return Respatialized(node, first, Dims(rank));  // the sizes are values, which shape functions cannot read
-}
-
-// `optimize` notes the lengths that follow from the first input's: for each output axis, an axis of it and a scale.
-void ApplyNotedLengths(const Node& node, const Dims& first, Dims& output) {
-  constexpr float kExactIntegers = 1 << 24;
-  const std::vector<float> notes = node.Floats("__lengths", 2 * output.size());
-  for (size_t i = 0; 2 * i < notes.size(); ++i) {
-    const float axis = notes[2 * i];
-    if (!(axis >= 0 && axis < static_cast<float>(first.size()))) continue;
-    const auto source = static_cast<float>(first[static_cast<size_t>(axis)].length);
-    const float length = source * notes[2 * i + 1];
-    if (source > 0 && length >= 1 && length < kExactIntegers) output[i] = {static_cast<int64_t>(length), ""};
-  }
+  return {};  // the others' sizes are values, which shape functions cannot read
 }
 
 }  // namespace
@@ -205,11 +149,8 @@ void ApplyNotedLengths(const Node& node, const Dims& first, Dims& output) {
 void InferShapes(std::string_view op_name, OrtShapeInferContext* context) {
   const Node node(context);
   const Input first = node.Read(0);
-  Dims output = Infer(op_name, node, first.dims);
-  const auto type = op_name == "ResizeArgMax" ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 : first.type;
-  if (output.empty()) return;
-  ApplyNotedLengths(node, first.dims, output);
-  node.WriteFirstOutput(type, std::move(output));
+  const Dims output = Infer(op_name, node, first.dims);
+  if (!output.empty()) node.WriteFirstOutput(first.type, output);
 }
 
 }  // namespace ortops::ort

@@ -7,7 +7,7 @@
 
 namespace ortops::ort {
 
-// Sets nothing where a rank is unknown or wrong: the kernel checks again and reports it.
+// Sets nothing where a length has neither a number nor a name, or a rank is wrong. The kernel reports the latter.
 void InferShapes(std::string_view op_name, OrtShapeInferContext* context);
 
 }  // namespace ortops::ort

@@ -62,11 +62,27 @@ def test_the_runtime_infers_shapes_for_every_overload(provider, op_type):
         model, feeds = example_model(op_type, inputs, **variant)
         session = make_session(undeclared(model), provider)
         inferred, real = session.get_outputs()[0].shape, run_session(session, feeds)[0].shape
-        assert len(inferred) == len(real)
-        assert all(dim == length for dim, length in zip(inferred, real, strict=True) if isinstance(dim, int))
-        # A shape function cannot read constants, so only what follows from shapes is known.
-        needs_values = any(name in SIZE_INPUTS for name in inputs)
-        assert all(isinstance(dim, int) for dim in inferred) != needs_values
+        # A shape function cannot read constants, and it gives the whole shape or none.
+        assert inferred == ([] if any(name in SIZE_INPUTS for name in inputs) else list(real))
+
+
+@each_operator
+def test_a_length_that_is_unknown_has_no_name(provider, op_type):
+    inputs = example_inputs(op_type)
+    declared = {
+        name: (array.dtype, array.shape if name in SIZE_INPUTS else [None] * array.ndim)
+        for name, array in inputs.items()
+    }
+    session = make_session(builders.make_model(example_node(op_type, inputs), declared), provider)
+    for output, result in zip(session.get_outputs(), run_session(session, inputs), strict=True):
+        assert all(dim in (None, length) for dim, length in zip(output.shape, result.shape, strict=True))
+        assert None in output.shape
+
+
+def test_a_model_that_carries_noted_lengths_still_loads(provider):
+    model, feeds = example_model("Resize2D", example_inputs("Resize2D"))
+    model.graph.node[0].attribute.append(helper.make_attribute("__lengths", [0.0, 1.0, 1.0, 1.0, 2.0, 9.0, 3.0, 9.0]))
+    assert run_model(model, feeds, provider)[0].shape == (2, 3, 5, 7)
 
 
 def test_the_runtime_keeps_symbolic_dimensions(provider):

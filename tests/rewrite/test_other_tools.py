@@ -160,23 +160,20 @@ FOLLOWING_THE_IMAGE = {
 }
 FOLLOWING_ANOTHER_TENSOR = """{ front = Shape <end = 2> (x)  back = Shape <start = 2> (other)
     size = Concat <axis = 0> (front, back)  y = Resize <mode = "linear"> (x, , , size) }"""
-
-
-def assert_knows_its_output(session, model):
-    feeds = random_feeds(model, x=np.ones((3, 2, 90, 5, 6), np.float32), other=np.ones((3, 1, 7, 8, 9), np.float32))
-    expected = run_stock(model, feeds)
-    assert session.get_outputs()[0].shape == list(expected[0].shape)
-    assert_equal_outputs(session.run(None, feeds), expected, 1e-4)
+OVERRIDDEN_FEEDS = random_feeds(
+    parse(VOLUME + "{}"), x=np.ones((3, 2, 90, 5, 6), np.float32), other=np.ones((3, 1, 7, 8, 9), np.float32)
+)
 
 
 @pytest.mark.parametrize("portable", [False, True])
 @pytest.mark.parametrize("body", FOLLOWING_THE_IMAGE)
-def test_overridden_lengths_pass_through_a_saved_model(body, portable):
+def test_a_saved_model_runs_with_overridden_lengths(body, portable):
     model = parse(VOLUME + FOLLOWING_THE_IMAGE[body])
     optimized = ortops.optimize(ortops.optimize(model), portable=portable)
     assert len(ours(optimized)) == 1
     onnx.checker.check_model(optimized, full_check=True)
-    assert_knows_its_output(make_session(optimized, options=with_lengths(**LENGTHS)), model)
+    session = make_session(optimized, options=with_lengths(**LENGTHS))
+    assert_equal_outputs(session.run(None, OVERRIDDEN_FEEDS), run_stock(model, OVERRIDDEN_FEEDS), 1e-4)
 
 
 @pytest.mark.parametrize("is_optimized", [False, True])
@@ -185,7 +182,9 @@ def test_all_overridden_lengths_pass_through_our_session(body, is_optimized):
     model = parse(VOLUME + body)
     session = ortops.InferenceSession(ortops.optimize(model) if is_optimized else model, with_lengths(**LENGTHS))
     assert session.report.has_changes != is_optimized
-    assert_knows_its_output(session, model)
+    expected = run_stock(model, OVERRIDDEN_FEEDS)
+    assert session.get_outputs()[0].shape == list(expected[0].shape)
+    assert_equal_outputs(session.run(None, OVERRIDDEN_FEEDS), expected, 1e-4)
 
 
 HEADS = {
@@ -199,13 +198,11 @@ HEADS = {
 
 
 @pytest.mark.parametrize("operator", HEADS)
-def test_the_resizes_of_images_keep_their_lengths_and_scales(operator):
+def test_the_resizes_of_images_keep_their_scales(operator):
     model = parse("g (float[n, 2, h, w] x) => (" + HEADS[operator].replace("@", "float[4] s = {1, 1, 1.3000001, 4}"))
     optimized, feeds = ortops.optimize(model), {"x": np.arange(240, dtype=np.float32).reshape(1, 2, 10, 12) % 7 / 8}
     assert ours(optimized) == [operator]
     expected = run_stock(model, feeds)
-    session = make_session(optimized, options=with_lengths(n=1, h=10, w=12))
-    assert session.get_outputs()[0].shape == list(expected[0].shape)
     narrowed = convert_float_to_float16(optimized, keep_io_types=True)
     assert_equal_outputs(run_ours(narrowed, feeds), expected, 8 * np.finfo(np.float16).eps)
 
