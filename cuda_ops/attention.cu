@@ -23,12 +23,10 @@ template <int kRank, class Index>
 std::vector<Level<kRank, Index>> MakeLevels(const AttentionJob& job) {
   std::vector<Level<kRank, Index>> levels(job.levels);
   const int64_t pixel_stride = job.heads * job.channels;
-  const int64_t* shape = job.level_sizes;
   int64_t pixels = 0;
   for (auto& level : levels) {
     int64_t size[kMaxRank] = {1, 1, 1};
-    std::reverse_copy(shape, shape + kRank, size);
-    shape += kRank;
+    for (int k = 0; k < kRank; ++k) size[k] = job.LevelLength(&level - levels.data(), k);
     level.offset = static_cast<Index>(pixels * pixel_stride);
     level.points = static_cast<Index>(job.PointsOf(&level - levels.data()));
     level.extent = {size, pixel_stride};
@@ -93,7 +91,10 @@ class AttentionBody {
       ORTOPS_ROLLED
       for (Index p = 0; p < level.points; ++p, ++sample) {
         const Real weight = Widen(Load(weights_ + sample));
-        Place(level, sample).Accumulate(image + level.offset, weight, sums);
+        Real values[kPack];
+        Place(level, sample).Interpolate(image + level.offset, values);
+        ORTOPS_UNROLL
+        for (int c = 0; c < kPack; ++c) sums[c] = std::fma(weight, values[c], sums[c]);
       }
     }
     StoreRounded(sums, output_ + item * kPack);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
+#include <type_traits>
 
 #include "cpp_ops/core/taps.h"
 #include "cuda_ops/memory.h"
@@ -93,18 +95,23 @@ struct Footprint {
     return pack;
   }
 
-  // Adds `factor` times the sample of kCount neighbouring channels to `sums`.
+  // The sample of kCount neighbouring channels. It is summed at a quarter of its size, so that no partial sum
+  // overflows.
   template <class T, int kCount>
-  ORTOPS_DEVICE void Accumulate(const T* image, Real factor, Real (&sums)[kCount]) const {
+  ORTOPS_DEVICE void Interpolate(const T* image, Real (&values)[kCount]) const {
+    constexpr Real kShare = kTaps == 1 || sizeof(T) == 1 || std::is_same_v<T, Float16> ? 1 : 0.25;
+    Real sums[kCount] = {};
     ForEachRow([&](const Row& row) {
       ORTOPS_UNROLL
       for (int i = 0; i < kTaps; ++i) {
         const Pack<T, kCount> tap = Read<kCount>(image, row, i);
-        const Real weight = factor * row.weight * axes[0].weight[i];
+        const Real weight = kShare * row.weight * axes[0].weight[i];
         ORTOPS_UNROLL
         for (int c = 0; c < kCount; ++c) sums[c] = std::fma(weight, Widen(tap.at[c]), sums[c]);
       }
     });
+    ORTOPS_UNROLL
+    for (int c = 0; c < kCount; ++c) values[c] = kShare == 1 ? sums[c] : TimesFour(sums[c]);
   }
 
   // Adds `value`, times each tap's weight, to the taps of the channel that begins at `channel`.
@@ -119,6 +126,14 @@ struct Footprint {
   }
 
  private:
+  static constexpr Real kLargest = std::numeric_limits<Real>::max();
+
+  // Rounded weights can add up to a little more than 1, which must not take the largest number past itself.
+  static ORTOPS_DEVICE Real TimesFour(Real sum) {
+    constexpr Real kRoundedPast = kLargest / 4 * (1 + Real{0x1p-20});
+    return std::fabs(sum) <= kRoundedPast ? std::fmin(std::fmax(4 * sum, -kLargest), kLargest) : 4 * sum;
+  }
+
   // An array indexed at run time would move from registers to memory.
   template <class T>
   static ORTOPS_DEVICE T Pick(const T (&values)[4], int k) {

@@ -19,19 +19,24 @@ class ArgMax {
   using Real = RealFor<T>;
 
   explicit ArgMax(const ResizeArgMaxJob& job)
-      : output_(static_cast<int64_t*>(job.output)), select_last_(job.select_last) {}
+      : output_(static_cast<int64_t*>(job.output)),
+        select_last_(job.select_last),
+        behind_softmax_(job.behind_softmax) {}
 
   ORTOPS_DEVICE void Add(Index index, Real value) {
-    const bool wins = index == 0 || value > largest_ || (select_last_ && value == largest_);
+    const bool wins =
+        index == 0 || value > largest_ || (select_last_ && value == largest_) || (behind_softmax_ && std::isnan(value));
     chosen_ = wins ? index : chosen_;
     largest_ = wins ? value : largest_;
   }
 
-  ORTOPS_DEVICE void Store(Index element) const { output_[element] = chosen_; }
+  ORTOPS_DEVICE void Store(Index element) const {
+    output_[element] = behind_softmax_ && !std::isfinite(largest_) ? 0 : chosen_;
+  }
 
  private:
   int64_t* output_;
-  bool select_last_;
+  bool select_last_, behind_softmax_;
   Index chosen_ = 0;
   Real largest_ = 0;
 };
@@ -53,20 +58,27 @@ class SoftmaxSum {
       const Real shrink = std::exp(base_ - value);
       total_ *= shrink;
       weighted_ *= shrink;
+      reduced_ *= shrink;
       base_ = value;
     }
     const Real share = std::exp(value - base_);
     total_ += share;
     weighted_ = std::fma(share, weight, weighted_);
+    reduced_ = std::fma(share, weight * kReduction, reduced_);
   }
 
-  ORTOPS_DEVICE void Store(Index element) const { output_[element] = Narrow<T>(weighted_ / total_); }
+  ORTOPS_DEVICE void Store(Index element) const {
+    output_[element] = Narrow<T>(std::isfinite(weighted_) ? weighted_ / total_ : reduced_ / total_ / kReduction);
+  }
 
  private:
+  static constexpr Real kReduction = 0x1p-60;
+
   const T* weights_;
   T* output_;
   Real base_ = std::numeric_limits<Real>::lowest();  // finite, so that -Inf gets the share 0
   Real total_ = 0, weighted_ = 0;
+  Real reduced_ = 0;  // the same with smaller weights, for those whose sum overflows
 };
 
 enum class Line : uint8_t {
@@ -126,6 +138,8 @@ class ReducingBody {
   explicit ReducingBody(const Job& job)
       : reduction_(job),
         image_(static_cast<const T*>(job.image)),
+        factors_(static_cast<const T*>(job.factors)),
+        end_of_factors_(factors_ + 2 * job.factor_rows),
         x_axis_(job.axes[0]),
         y_axis_(job.axes[1]),
         z_axis_(job.axes[2]),
@@ -137,6 +151,15 @@ class ReducingBody {
         slice_(job.in.size[0] * job.in.size[1]),
         volume_(job.in.pixels) {}
 
+  ORTOPS_DEVICE Real ApplyFactors(Real value) const {
+    ORTOPS_ROLLED
+    for (const T* row = factors_; row != end_of_factors_; row += 2) {
+      value *= Widen(Load(row));
+      if (const Real divisor = Widen(Load(row + 1)); divisor != 1) value /= divisor;
+    }
+    return value;
+  }
+
   ORTOPS_DEVICE void WalkDepth(const Square& square, const T* volume, Reduction<T, Index>& reduction) const {
     const auto read = [&](Index z, Real(&value)[1]) { value[0] = square.Mix(volume + z_axis_.Inside(z) * slice_); };
     HeldLines<2, 1, Real, Index> slices;
@@ -144,7 +167,7 @@ class ReducingBody {
     for (Index z = 0; z < length_; ++z) {
       Real value[1];
       slices.Mix(z_axis_.template Linear<Real>(z), read, value);
-      reduction.Add(z, value[0]);
+      reduction.Add(z, ApplyFactors(value[0]));
     }
   }
 
@@ -168,13 +191,13 @@ class ReducingBody {
       }
       ORTOPS_UNROLL
       for (int i = 0; i < kTogether; ++i) {
-        if (first + i < length_) reduction.Add(first + i, values[i]);
+        if (first + i < length_) reduction.Add(first + i, ApplyFactors(values[i]));
       }
     }
   }
 
   Reduction<T, Index> reduction_;
-  const T* image_;
+  const T *image_, *factors_, *end_of_factors_;
   FloatAxis<Index> x_axis_, y_axis_, z_axis_;
   Divisor<Index> width_, height_, depth_;
   Index length_, row_;

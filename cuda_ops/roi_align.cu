@@ -1,6 +1,5 @@
 // RoiAlign. A thread averages one bin for a few channels, which share its taps. Neighbouring threads take neighbouring
 // bins, so a warp reads within one region and its stores are contiguous.
-#include <algorithm>
 #include <cmath>
 #include <type_traits>
 
@@ -18,16 +17,9 @@ class RoiAlignBody {
   using Index = IndexType;
   static constexpr int kResidentBlocks = kIsNarrow<Index> ? 3 : 0;
 
-  // The batch indices are in host memory. They travel in the kernels' arguments, which a captured graph keeps.
   static void Run(const RoiAlignJob& job, Host& host) {
-    RoiAlignBody body(job);
-    for (int64_t first = 0; first < job.regions; first += kRegions) {
-      const int64_t count = std::min(kRegions, job.regions - first);
-      body.rois_ = static_cast<const T*>(job.rois) + 4 * first;
-      body.output_ = static_cast<T*>(job.output) + job.out.At(first, 0);
-      for (int64_t i = 0; i < count; ++i) body.batch_indices_[i] = static_cast<Index>(job.batch_indices[first + i]);
-      Launch(body, count * body.groups_.Value() * job.out.pixels, 1, host);
-    }
+    const RoiAlignBody body(job);
+    Launch(body, job.regions * body.groups_.Value() * job.out.pixels, 1, host);
   }
 
   ORTOPS_DEVICE void operator()(Index item, Index /*group*/) const {
@@ -38,29 +30,44 @@ class RoiAlignBody {
     const auto edge = [&](int k) { return Widen(Load(rois_ + (int64_t{4} * region + k))); };
     const RegionAxis<Real> columns(edge(0), edge(2), width_, bins_x_.Value(), sampling_);
     const RegionAxis<Real> rows(edge(1), edge(3), height_, bins_y_.Value(), sampling_);
+    // A kernel cannot refuse an index outside the batch. It gives zeros, as ONNX Runtime's does.
+    const int64_t n = Load(batch_indices_ + region);
+    const bool has_image = n >= 0 && n < batch_;
     const T* planes[kChannels];  // past the last channel, that one stands in
     ORTOPS_UNROLL
     for (int c = 0; c < kChannels; ++c) {
       const Index channel = first_channel + c < channels_ ? first_channel + c : channels_ - 1;
-      planes[c] = image_ + (int64_t{batch_indices_[region]} * channels_ + channel) * height_ * width_;
+      planes[c] = image_ + ((has_image ? n : 0) * channels_ + channel) * height_ * width_;
     }
 
     Real sums[kChannels] = {};
     const int32_t first_x = columns.First(bin_x);
     const int32_t end_x = columns.End(bin_x);
-    const int32_t end_y = rows.End(bin_y);
-    ORTOPS_ROLLED
-    for (int32_t j = rows.First(bin_y); j < end_y; ++j) {
-      const Taps y = rows.Taps(bin_y, j);
-      if (y.low < 0) continue;
-      Real row_sums[kChannels] = {};  // short sums round less
+    const int32_t end_y = has_image ? rows.End(bin_y) : 0;
+    // Sums by row round less, but one running sum overflows only where ONNX Runtime's does.
+    const auto sum_bin = [&](bool by_row) {
       ORTOPS_ROLLED
-      for (int32_t i = first_x; i < end_x; ++i) {
-        const Taps x = columns.Taps(bin_x, i);
-        if (x.low >= 0) AddSample(planes, x, y, row_sums);
+      for (int32_t j = rows.First(bin_y); j < end_y; ++j) {
+        const Taps y = rows.Taps(bin_y, j);
+        if (y.low < 0) continue;
+        Real runs[kChannels];
+        ORTOPS_UNROLL
+        for (int c = 0; c < kChannels; ++c) runs[c] = by_row ? 0 : sums[c];
+        ORTOPS_ROLLED
+        for (int32_t i = first_x; i < end_x; ++i) {
+          const Taps x = columns.Taps(bin_x, i);
+          if (x.low >= 0) AddSample(planes, x, y, runs);
+        }
+        ORTOPS_UNROLL
+        for (int c = 0; c < kChannels; ++c) sums[c] = by_row ? sums[c] + runs[c] : runs[c];
       }
+    };
+    ORTOPS_ROLLED
+    for (bool by_row = true;; by_row = false) {
+      sum_bin(by_row);
+      if (!by_row || std::isfinite(sums[0] + sums[1] + sums[2] + sums[3])) break;
       ORTOPS_UNROLL
-      for (int c = 0; c < kChannels; ++c) sums[c] += row_sums[c];
+      for (Real& sum : sums) sum = 0;
     }
 
     const Real count = std::fmax(static_cast<Real>(rows.Samples()) * static_cast<Real>(columns.Samples()), Real{1});
@@ -76,11 +83,14 @@ class RoiAlignBody {
   using Real = RealFor<T>;
   using Taps = LinearTaps<Real, int64_t>;
   static constexpr int kChannels = 4;
-  static constexpr int64_t kRegions = 3840 / sizeof(Index);  // in one launch, whose argument has 4096 bytes
 
   explicit RoiAlignBody(const RoiAlignJob& job)
       : image_(static_cast<const T*>(job.image)),
+        rois_(static_cast<const T*>(job.rois)),
+        batch_indices_(job.batch_indices),
+        output_(static_cast<T*>(job.output)),
         sampling_(job.sampling),
+        batch_(static_cast<Index>(job.batch)),
         width_(static_cast<Index>(job.in.size[0])),
         height_(static_cast<Index>(job.in.size[1])),
         channels_(static_cast<Index>(job.channels)),
@@ -107,12 +117,12 @@ class RoiAlignBody {
   }
 
   const T* image_;
-  const T* rois_ = nullptr;
-  T* output_ = nullptr;
+  const T* rois_;
+  const int64_t* batch_indices_;
+  T* output_;
   RegionSampling sampling_;
-  Index width_, height_, channels_;
+  Index batch_, width_, height_, channels_;
   Divisor<Index> bins_x_, bins_y_, groups_;
-  Index batch_indices_[kRegions] = {};
 };
 
 }  // namespace

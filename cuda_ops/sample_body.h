@@ -34,8 +34,8 @@ struct SampleBody {
     if constexpr (kTaps == 1) {
       footprint.ForEachRow([&](const auto& row) { result = footprint.template Read<kPack>(channel, row, 0); });
     } else {
-      Real sums[kPack] = {};
-      footprint.Accumulate(channel, 1, sums);
+      Real sums[kPack];
+      footprint.Interpolate(channel, sums);
       ORTOPS_UNROLL
       for (int c = 0; c < kPack; ++c) result.at[c] = Narrow<T>(sums[c]);
     }

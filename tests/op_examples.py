@@ -8,8 +8,7 @@ from ortops import builders
 from ortops._schema.operators import OPERATORS
 
 # The inputs that are read on the host, even beside a CUDA kernel.
-SIZE_INPUTS = ("size", "target", "input_size", "level_sizes", "level_points", "batch_indices")
-SIZE_INPUTS += ("coefficients", "coordinate_scales")
+SIZE_INPUTS = ("size", "target", "input_size", "level_sizes", "level_points", "coefficients", "coordinate_scales")
 _ONLY_RANKS = {"ResizeTrilinear": 3, "ResizeTrilinearGrad": 3, "ResizeNearest": 3, "Resize2D": 2, "RoiAlign": 2}
 each_operator = pytest.mark.parametrize("op_type", list(OPERATORS))
 

@@ -17,9 +17,9 @@ bool ReadFlag(const AttributeReader& node, const char* name, bool fallback = fal
   return value == 1;
 }
 
-int64_t ReadPositive(const AttributeReader& node, const char* name) {
+int64_t ReadLength(const AttributeReader& node, const char* name) {
   const int64_t value = node.Int(name).value_or(1);
-  Require(value > 0, name, " is ", value, ", but must be positive");
+  Require(value >= 0, name, " is ", value, ", but must not be negative");
   return value;
 }
 
@@ -160,6 +160,7 @@ Attributes ReadResizeSoftmaxSum(const AttributeReader& node) {
 Attributes ReadResizeArgMax(const AttributeReader& node) {
   Attributes read = ReadResizeSoftmaxSum(node);
   read.select_last_index = ReadFlag(node, "select_last_index");
+  read.behind_softmax = ReadFlag(node, "behind_softmax");
   return read;
 }
 
@@ -171,8 +172,8 @@ Attributes ReadRoiAlign(const AttributeReader& node) {
   read.region = {
       ReadChoice(node, "coordinate_transformation_mode", true, {{"half_pixel", true}, {"output_half_pixel", false}}),
       static_cast<int32_t>(ratio), ReadFinite(node, "spatial_scale", 1)};
-  read.output_height = ReadPositive(node, "output_height");
-  read.output_width = ReadPositive(node, "output_width");
+  read.output_height = ReadLength(node, "output_height");
+  read.output_width = ReadLength(node, "output_width");
   return read;
 }
 

@@ -45,6 +45,7 @@ struct Attributes {
   CubicResizing cubic;
   int64_t axis = 1;
   bool select_last_index = false;
+  bool behind_softmax = false;
   RegionSampling region;
   int64_t output_height = 1, output_width = 1;
 };

@@ -31,12 +31,6 @@ ImageShape SplitShape(const char* name, const Shape& shape, bool channels_last) 
   return {shape[0], shape[1], {shape.begin() + 2, shape.end()}, false};
 }
 
-ImageShape CheckImage(const Tensor& image, bool channels_last) {
-  ImageShape shape = SplitShape("X", image.shape, channels_last);
-  Require(!IsEmpty(shape.spatial), "X has shape ", image.shape, ", but its spatial axes must not be empty");
-  return shape;
-}
-
 ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out) {
   ImagePair pair{type, out.batch, in.channels, in.channels_last && in.channels > 1, MakeLayout(in), MakeLayout(out)};
   if (in.batch != out.batch) pair.in.batch_stride = 0;
@@ -48,6 +42,11 @@ Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count) {
           ", but must be a vector of ", count, " elements");
   const auto* first = static_cast<const int64_t*>(sizes.data);
   return {first, first + count};
+}
+
+void RequireNotNegative(const char* name, const Shape& sizes) {
+  Require(std::all_of(sizes.begin(), sizes.end(), [](int64_t length) { return length >= 0; }), name,
+          " gives the spatial size ", sizes, ", but a length must not be negative");
 }
 
 void RequirePositive(const char* name, const Shape& sizes) {
@@ -66,6 +65,11 @@ void RequireShape(const char* name, const Shape& actual, const Shape& expected) 
 void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch) {
   Require(batch == other_batch, name, " has batch size ", batch, " and ", other_name, " has ", other_batch,
           ", but the batch sizes must be equal");
+}
+
+void RequirePixelsOrZeros(const char* name, const Shape& spatial, Padding padding) {
+  Require(!IsEmpty(spatial) || padding == Padding::kZeros, name, " has the spatial size ", spatial,
+          ", but must have pixels unless padding_mode is 'zeros'");
 }
 
 int64_t CommonBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch) {

@@ -20,9 +20,6 @@ struct ImageShape {
 // Requires two or three spatial axes.
 ImageShape SplitShape(const char* name, const Shape& shape, bool channels_last);
 
-// The same, with no empty spatial axis.
-ImageShape CheckImage(const Tensor& image, bool channels_last);
-
 // No shape may be empty.
 Layout MakeLayout(const ImageShape& shape);
 ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& out);
@@ -30,10 +27,14 @@ ImagePair MakeImagePair(DataType type, const ImageShape& in, const ImageShape& o
 // The elements of an int64 vector in host memory.
 Shape ReadSizes(const char* name, const Tensor& sizes, int64_t count);
 
+void RequireNotNegative(const char* name, const Shape& sizes);
 void RequirePositive(const char* name, const Shape& sizes);
 void RequireRank(const char* name, const Shape& shape, size_t rank);
 void RequireShape(const char* name, const Shape& actual, const Shape& expected);
 void RequireSameBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch);
+
+// An image without pixels is all padding, so only zeros can be read from it.
+void RequirePixelsOrZeros(const char* name, const Shape& spatial, Padding padding);
 
 // The batch size of the output, where a batch of 1 serves any other.
 int64_t CommonBatch(const char* name, int64_t batch, const char* other_name, int64_t other_batch);

@@ -68,6 +68,12 @@ struct AttentionJob {
   void* output;
 
   int64_t PointsOf(int64_t level) const { return level_points != nullptr ? level_points[level] : points / levels; }
+
+  // Along x, y or z. A level without pixels has no length along any, so that no product of them can overflow.
+  int64_t LevelLength(int64_t level, int axis) const {
+    const int64_t* size = level_sizes + level * rank;
+    return size[0] == 0 || size[1] == 0 || size[rank - 1] == 0 ? 0 : size[rank - 1 - axis];
+  }
 };
 
 struct AffineGridShape {
@@ -100,10 +106,12 @@ struct ResizeCubicJob : ResizeJob {
 // `out` is the planar tensor that is never stored. The output lacks its channels, or else its depth.
 struct ReducingResize : ResizeJob {
   bool over_depth;
+  const void* factors;  // rows of a multiplier and a divisor, which each resized value meets in turn
+  int64_t factor_rows;
 };
 
 struct ResizeArgMaxJob : ReducingResize {
-  bool select_last;
+  bool select_last, behind_softmax;
 };
 
 struct ResizeSoftmaxSumJob : ReducingResize {
@@ -117,7 +125,7 @@ struct RoiAlignJob {
   RegionSampling sampling;
   const void* image;
   const void* rois;
-  const int64_t* batch_indices;  // host memory
+  const int64_t* batch_indices;  // not checked yet, since they lie on the kernel's device
   void* output;
 };
 

@@ -25,9 +25,8 @@ Job PrepareAffineGrid(const Attributes& attributes, const Inputs& inputs, Output
   const int64_t rank = shape[1];
   const Shape size = ReadSizes("size", inputs[1], rank + 2);
   RequireSameBatch("theta", shape[0], "size", size[0]);
-  Require(size[1] >= 0, "size is ", size, ", but its channel count must not be negative");
   const ImageShape grid{size[0], rank, {size.begin() + 2, size.end()}, true};
-  RequirePositive("size", grid.spatial);
+  RequireNotNegative("size", grid.spatial);
   void* output = outputs.Make(0, theta.type, grid.Full()).data;
   if (output == nullptr) return Zero();
   return AffineGridJob{MakeShape(attributes, theta.type, grid), theta.data, output};

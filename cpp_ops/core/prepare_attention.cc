@@ -4,13 +4,15 @@
 namespace ortops {
 namespace {
 
-void CheckLevels(const Tensor& level_sizes, int64_t pixels) {
+void CheckLevels(const Tensor& level_sizes, int64_t pixels, Padding padding) {
   const auto* sizes = static_cast<const int64_t*>(level_sizes.data);
   const int64_t rank = level_sizes.shape[1];
   int64_t left = pixels;
   for (int64_t level = 0; level < level_sizes.shape[0]; ++level) {
     const Shape size(sizes + level * rank, sizes + (level + 1) * rank);
-    RequirePositive("level_sizes", size);
+    RequireNotNegative("level_sizes", size);
+    RequirePixelsOrZeros("a level", size, padding);
+    if (IsEmpty(size)) continue;
     int64_t product = 1;
     for (const int64_t length : size) {
       Require(length <= left / product, "level_sizes passes value's ", pixels, " pixels at the level ", size,
@@ -61,10 +63,10 @@ Job PrepareDeformableAttention(const Attributes& attributes, const Inputs& input
   expected.pop_back();
   RequireShape("weights", weights.shape, expected);
   if (level_points.given) CheckLevelPoints(level_points, job.levels, last_points);
-  CheckLevels(level_sizes, job.pixels);
+  CheckLevels(level_sizes, job.pixels, job.sampling.padding);
 
   const Buffer output = outputs.Make(0, job.type, {job.batch, job.queries, job.heads, job.channels});
-  if (output.data == nullptr || IsEmpty(weights.shape)) return Zero(output);
+  if (output.data == nullptr || IsEmpty(weights.shape) || job.pixels == 0) return Zero(output);
   job.points = level_points.given ? last_points : job.levels * last_points;
   job.level_points = level_points.given ? static_cast<const int64_t*>(level_points.data) : nullptr;
   job.level_sizes = static_cast<const int64_t*>(level_sizes.data);

@@ -18,9 +18,7 @@ int64_t ScaledLength(int64_t length, double scale, DataType precision) {
           ", but a scale must be positive and finite");
   const double product = precision == DataType::kFloat32 ? static_cast<float>(length) * static_cast<float>(scale)
                                                          : static_cast<double>(length) * scale;
-  Require(product >= 1, "the scale ", scale, " gives length 0 on an axis of length ", length,
-          ", but every length must be positive");
-  Require(product < 0x1p48, "the scale ", scale, " on an axis of length ", length,
+  Require(product < 0x1p63, "the scale ", scale, " on an axis of length ", length,
           " makes the output too large: it must stay under 2^48 bytes");
   return static_cast<int64_t>(product);
 }
@@ -30,7 +28,10 @@ Target ReadTarget(const Shape& in, const Tensor& target, const Tensor& coordinat
   const auto rank = static_cast<int64_t>(in.size());
   if (target.type == DataType::kInt64) {
     read.lengths = ReadSizes("target", target, rank);
-    RequirePositive("target", read.lengths);
+    for (int k = 0; k < rank; ++k) {
+      Require(in[k] == 0 ? read.lengths[k] == 0 : read.lengths[k] > 0, "target gives the spatial size ", read.lengths,
+              " for ", in, ", but a length must be positive, or 0 on an axis that is empty");
+    }
   } else {
     RequireShape("target", target.shape, {rank});
     Require(!coordinate_scales.given, "coordinate_scales is given beside a target of ", target.type,
@@ -111,23 +112,29 @@ struct Reduction {
   int64_t length;  // of the axis that is reduced
 };
 
-Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs) {
-  // No allocation would stop a size that is absurd, so these limits do.
-  constexpr int64_t kMostDepth = int64_t{1} << 22;
-  constexpr double kMostElements = 0x1p48;
-  const ImageShape in = CheckImage(inputs[0], false);
+Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs, const Tensor& factors,
+                         const Outputs& outputs) {
+  const ImageShape in = SplitShape("X", inputs[0].shape, false);
   Require(attributes.axis == 1 || in.Rank() == 3, "X has shape ", inputs[0].shape,
           ", but with axis 2 must have rank 5");
+  Require(!factors.given || (factors.shape.size() == 2 && factors.shape[1] == 2), "factors has shape ", factors.shape,
+          ", but must be [K, 2]");
   const Target target = ReadTarget(in.spatial, inputs[1], {});
   Shape shape = in.Resized(target.lengths).Full();
   const int64_t length = shape[attributes.axis];
-  double elements = 1;
-  for (const int64_t size : shape) elements *= static_cast<double>(size);
-  Require(elements < kMostElements, "the resized tensor ", shape, " is too large: it must stay under 2^48 elements");
-  Require(attributes.axis == 1 || length <= kMostDepth, "target gives the depth ", length,
-          ", which is too large: it must be at most 2^22");
+  // The output does not bound the work of a depth that grows, so past what models do it counts as if it were stored.
+  constexpr int64_t kOrdinaryGrowth = 16;
+  const bool is_ordinary = length / kOrdinaryGrowth <= inputs[0].shape[attributes.axis];
+  const uint64_t bytes = CountBytes("the resized tensor", inputs[0].type, shape);
+  if (!is_ordinary) outputs.RequireWithinLimit("the resized tensor", shape, bytes);
   shape.erase(shape.begin() + attributes.axis);
   return {in, target, shape, length};
+}
+
+ReducingResize MakeReducingResize(const Attributes& attributes, const Tensor& image, const Tensor& factors,
+                                  const Reduction& reduction, void* output) {
+  return {MakeRuntimeResize(attributes, image, reduction.in, reduction.target, output), attributes.axis == 2,
+          factors.data, factors.given ? factors.shape[0] : 0};
 }
 
 }  // namespace
@@ -135,7 +142,7 @@ Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs) {
 Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   RequireRank("X", image.shape, 5);
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const Target target = ReadTarget(in.spatial, inputs[1], inputs[2]);
   const ImageShape out = in.Resized(target.lengths);
   void* output = outputs.Make(0, image.type, out.Full()).data;
@@ -150,12 +157,12 @@ Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& input
   RequireRank("the gradient dY", output_grad.shape, 5);
   const ImageShape out = SplitShape("the gradient dY", output_grad.shape, attributes.channels_last);
   const ImageShape in = out.Resized(ReadSizes("input_size", inputs[1], kMaxRank));
-  RequirePositive("input_size", in.spatial);
+  RequireNotNegative("input_size", in.spatial);
   const Target target = ReadTarget(in.spatial, inputs[2], inputs[3]);
   RequireShape("the gradient dY", output_grad.shape, in.Resized(target.lengths).Full());
-  void* image_grad = outputs.Make(0, output_grad.type, in.Full()).data;
-  if (image_grad == nullptr) return Zero();
-  ResizeGradJob job{MakeImagePair(output_grad.type, in, out), {}, output_grad.data, image_grad};
+  const Buffer image_grad = outputs.Make(0, output_grad.type, in.Full());
+  if (IsEmpty(output_grad.shape)) return Zero(image_grad);
+  ResizeGradJob job{MakeImagePair(output_grad.type, in, out), {}, output_grad.data, image_grad.data};
   MakeLinearAxes(in.spatial, target, attributes.transformation, job.axes);
   return job;
 }
@@ -163,7 +170,7 @@ Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& input
 Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   RequireRank("X", image.shape, 5);
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const Target target = ReadTarget(in.spatial, inputs[1], {});
   const ImageShape out = in.Resized(target.lengths);
   void* output = outputs.Make(0, image.type, out.Full()).data;
@@ -180,7 +187,7 @@ Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Out
 Job PrepareResize2D(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   RequireRank("X", image.shape, 4);
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const Target target = ReadTarget(in.spatial, inputs[1], {});
   void* output = outputs.Make(0, image.type, in.Resized(target.lengths).Full()).data;
   if (output == nullptr) return Zero();
@@ -190,20 +197,21 @@ Job PrepareResize2D(const Attributes& attributes, const Inputs& inputs, Outputs&
 }
 
 Job PrepareResizeArgMax(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
-  const auto [in, target, shape, length] = CheckReduction(attributes, inputs);
-  Require(length > 0, "X has shape ", inputs[0].shape, ", but must have channels to choose from");
-  void* output = outputs.Make(0, DataType::kInt64, shape).data;
+  const Reduction reduction = CheckReduction(attributes, inputs, inputs[2], outputs);
+  Require(reduction.length > 0 || IsEmpty(reduction.output), "X has shape ", inputs[0].shape,
+          ", but must have values to choose from along axis ", attributes.axis, " after resizing");
+  void* output = outputs.Make(0, DataType::kInt64, reduction.output).data;
   if (output == nullptr) return Zero();
-  return ResizeArgMaxJob{{MakeRuntimeResize(attributes, inputs[0], in, target, output), attributes.axis == 2},
-                         attributes.select_last_index};
+  return ResizeArgMaxJob{MakeReducingResize(attributes, inputs[0], inputs[2], reduction, output),
+                         attributes.select_last_index, attributes.behind_softmax};
 }
 
 Job PrepareResizeSoftmaxSum(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
-  const auto [in, target, shape, length] = CheckReduction(attributes, inputs);
-  RequireShape("weights", inputs[2].shape, {length});
-  const Buffer output = outputs.Make(0, inputs[0].type, shape);
-  if (output.data == nullptr || length == 0) return Zero(output);
-  return ResizeSoftmaxSumJob{{MakeRuntimeResize(attributes, inputs[0], in, target, output.data), attributes.axis == 2},
+  const Reduction reduction = CheckReduction(attributes, inputs, inputs[3], outputs);
+  RequireShape("weights", inputs[2].shape, {reduction.length});
+  const Buffer output = outputs.Make(0, inputs[0].type, reduction.output);
+  if (output.data == nullptr || reduction.length == 0) return Zero(output);
+  return ResizeSoftmaxSumJob{MakeReducingResize(attributes, inputs[0], inputs[3], reduction, output.data),
                              inputs[2].data};
 }
 

@@ -28,6 +28,13 @@ ImageShape CheckWindows(const char* name, const Tensor& centers, const Tensor& o
   return OutputShape(in, name, centers.shape[0], {centers.shape[1], offsets.shape[0]});
 }
 
+// Whether the output is empty, or all padding.
+bool GivesZeros(const Attributes& attributes, const ImageShape& in, Buffer output) {
+  if (output.data == nullptr) return true;
+  RequirePixelsOrZeros("X", in.spatial, attributes.sampling.padding);
+  return IsEmpty(in.Full());
+}
+
 Sampler MakeSampler(const Attributes& attributes, const Tensor& image, const ImageShape& in, const ImageShape& out,
                     SourceKind kind, const Tensor& coordinates) {
   Sampler sampler{MakeImagePair(image.type, in, out), in.Rank(), attributes.sampling, {}, image.data};
@@ -60,24 +67,26 @@ void ApplyCoefficients(double a, double b, double c, PixelMap& to_pixel, BaseMap
 Job PrepareGridSample(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   const Tensor& grid = inputs[1];
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const ImageShape out = CheckField("grid", grid, image, in, attributes.planar_grid);
-  void* output = outputs.Make(0, image.type, out.Full()).data;
-  if (output == nullptr) return Zero();
-  return SampleJob{MakeSampler(attributes, image, in, out, SourceKind::kGrid, grid), output};
+  const Buffer output = outputs.Make(0, image.type, out.Full());
+  if (GivesZeros(attributes, in, output)) return Zero(output);
+  return SampleJob{MakeSampler(attributes, image, in, out, SourceKind::kGrid, grid), output.data};
 }
 
 Job PrepareGridSampleGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& output_grad = inputs[0];
   const Tensor& image = inputs[1];
   const Tensor& grid = inputs[2];
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const ImageShape out = CheckField("grid", grid, image, in, attributes.planar_grid);
   RequireSameBatch("X", in.batch, "grid", grid.shape[0]);
   RequireShape("the gradient dY", output_grad.shape, out.Full());
   const Buffer image_grad = outputs.Make(0, image.type, image.shape);
   const Buffer grid_grad = outputs.Make(1, grid.type, grid.shape);
-  if (IsEmpty(output_grad.shape) || image_grad.bytes + grid_grad.bytes == 0) return Zero(image_grad, grid_grad);
+  if (IsEmpty(output_grad.shape) || GivesZeros(attributes, in, image_grad.data != nullptr ? image_grad : grid_grad)) {
+    return Zero(image_grad, grid_grad);
+  }
   return SampleGradJob{MakeSampler(attributes, image, in, out, SourceKind::kGrid, grid), output_grad.data,
                        image_grad.data, grid_grad.data, attributes.deterministic};
 }
@@ -86,14 +95,14 @@ Job PrepareFieldWarp(const Attributes& attributes, const Inputs& inputs, Outputs
   const Tensor& image = inputs[0];
   const Tensor& field = inputs[1];
   const Tensor& coefficients = inputs[2];
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const ImageShape out = CheckField("field", field, image, in, attributes.planar_grid);
   if (coefficients.given) RequireShape("coefficients", coefficients.shape, {in.Rank(), 3});
-  void* output = outputs.Make(0, image.type, out.Full()).data;
-  if (output == nullptr) return Zero();
+  const Buffer output = outputs.Make(0, image.type, out.Full());
+  if (GivesZeros(attributes, in, output)) return Zero(output);
 
   const SourceKind kind = attributes.displacement ? SourceKind::kDisplacement : SourceKind::kGrid;
-  SampleJob job{MakeSampler(attributes, image, in, out, kind, field), output};
+  SampleJob job{MakeSampler(attributes, image, in, out, kind, field), output.data};
   if (!coefficients.given && !attributes.displacement) return job;  // keeps GridSample's nearest ties
   for (int64_t k = 0; k < job.rank; ++k) {
     double row[3] = {1, 1, 0};
@@ -106,28 +115,28 @@ Job PrepareFieldWarp(const Attributes& attributes, const Inputs& inputs, Outputs
 Job PrepareMatrixWarp(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   const Tensor& matrix = inputs[1];
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const int rank = in.Rank();
   const Shape& shape = matrix.shape;
   Require(shape.size() == 3 && (shape[1] == rank || shape[1] == rank + 1) && shape[2] == rank + 1, "matrix has shape ",
           shape, ", but must be [N, ", rank, ", ", rank + 1, "] or [N, ", rank + 1, ", ", rank + 1, "]");
   const ImageShape out = OutputShape(in, "matrix", shape[0], ReadSizes("size", inputs[2], rank));
-  RequirePositive("size", out.spatial);
-  void* output = outputs.Make(0, image.type, out.Full()).data;
-  if (output == nullptr) return Zero();
+  RequireNotNegative("size", out.spatial);
+  const Buffer output = outputs.Make(0, image.type, out.Full());
+  if (GivesZeros(attributes, in, output)) return Zero(output);
   const SourceKind kind = shape[1] == rank ? SourceKind::kAffine : SourceKind::kPerspective;
-  return SampleJob{MakeSampler(attributes, image, in, out, kind, matrix), output};
+  return SampleJob{MakeSampler(attributes, image, in, out, kind, matrix), output.data};
 }
 
 Job PrepareWindowSample(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
   const Tensor& image = inputs[0];
   const Tensor& centers = inputs[1];
   const Tensor& offsets = inputs[2];
-  const ImageShape in = CheckImage(image, attributes.channels_last);
+  const ImageShape in = SplitShape("X", image.shape, attributes.channels_last);
   const ImageShape out = CheckWindows("centers", centers, offsets, in);
-  void* output = outputs.Make(0, image.type, out.Full()).data;
-  if (output == nullptr) return Zero();
-  SampleJob job{MakeSampler(attributes, image, in, out, SourceKind::kWindow, centers), output};
+  const Buffer output = outputs.Make(0, image.type, out.Full());
+  if (GivesZeros(attributes, in, output)) return Zero(output);
+  SampleJob job{MakeSampler(attributes, image, in, out, SourceKind::kWindow, centers), output.data};
   job.source.offsets = offsets.data;
   return job;
 }
@@ -137,7 +146,7 @@ Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, 
   const Tensor& features = inputs[1];
   const Tensor& points = inputs[2];
   const Tensor& offsets = inputs[3];
-  const ImageShape in = CheckImage(image, true);
+  const ImageShape in = SplitShape("X", image.shape, true);
   const Shape& shape = points.shape;
   Require(offsets.given || (shape.size() == 4 && shape[3] == in.Rank()), "points has shape ", shape,
           ", but without offsets must be [N, P, K, ", in.Rank(), "]");
@@ -145,7 +154,7 @@ Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, 
                                        : OutputShape(in, "points", shape[0], {shape[1], shape[2]});
   RequireShape("features", features.shape, {shape[0], shape[1], in.channels});
   const Buffer output = outputs.Make(0, image.type, {out.batch, out.spatial[0], out.spatial[1]});
-  if (output.data == nullptr || in.channels == 0) return Zero(output);
+  if (GivesZeros(attributes, in, output)) return Zero(output);
   const SourceKind kind = offsets.given ? SourceKind::kWindow : SourceKind::kGrid;
   CorrelationJob job{MakeSampler(attributes, image, in, out, kind, points), features.data,
                      shape[0] == 1 ? 0 : shape[1] * in.channels, output.data};

@@ -62,6 +62,7 @@ ORTOPS_PORTABLE AxisTaps<kTaps, Real, Index> FindTaps(Coord x, Index length, Sam
   const bool clip = !Filter::kPadsTaps && sampling.padding != Padding::kZeros;
   const Coord low = clip ? 0 : -3;
   const Coord high = clip ? count - 1 : count + 1;
+  const bool before_first = clip && !(x >= low);
   if (!(x > low && x < high)) gain = 0;
   x = Clamp(x, low, high);
 
@@ -74,6 +75,9 @@ ORTOPS_PORTABLE AxisTaps<kTaps, Real, Index> FindTaps(Coord x, Index length, Sam
   if (clip && first >= length) first = length - 1;  // a long axis's `high` can round up
   if (!Filter::kPadsTaps) sampling.padding = Padding::kZeros;
   for (int k = 0; k < kTaps; ++k) taps.index[k] = PadTap<Index>(first + k, length, sampling);
+  if constexpr (kTaps == 2) {
+    if (before_first) taps.index[1] = -1;
+  }
   return taps;
 }
 

@@ -28,20 +28,27 @@ const char* ToText(DataType type) {
 
 bool IsEmpty(const Shape& shape) { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
 
-Buffer Outputs::Make(size_t index, DataType type, const Shape& shape) {
-  if (!IsWanted(index)) return {};
-  // A failed request near 2^63 damages ONNX Runtime's arena for good. Empty axes count as 1, so that no
-  // stride of an empty tensor can overflow either.
-  constexpr uint64_t kMaxBytes = (uint64_t{1} << 48U) - 1;
+uint64_t CountBytes(const char* what, DataType type, const Shape& shape) {
+  // A failed request near 2^63 damages ONNX Runtime's arena for good. An empty tensor only needs strides that fit.
+  const uint64_t most = IsEmpty(shape) ? INT64_MAX : (uint64_t{1} << 48U) - 1;
   uint64_t bytes = SizeOf(type);
   for (const int64_t length : shape) {
     const uint64_t factor = std::max<uint64_t>(length, 1);
-    Require(factor <= kMaxBytes / bytes, "an output of shape ", shape, " is too large: it must stay under 2^48 bytes");
+    Require(factor <= most / bytes, what, " of shape ", shape, " is too large: it must stay under 2^48 bytes");
     bytes *= factor;
   }
-  if (IsEmpty(shape)) bytes = 0;
-  Require(max_bytes_ == 0 || bytes <= max_bytes_, "an output of shape ", shape, " is too large: it takes ", bytes,
+  return IsEmpty(shape) ? 0 : bytes;
+}
+
+void Outputs::RequireWithinLimit(const char* what, const Shape& shape, uint64_t bytes) const {
+  Require(max_bytes_ == 0 || bytes <= max_bytes_, what, " of shape ", shape, " is too large: it takes ", bytes,
           " bytes, above the limit of ", max_bytes_, " set by ORTOPS_MAX_OUTPUT_BYTES");
+}
+
+Buffer Outputs::Make(size_t index, DataType type, const Shape& shape) {
+  if (!IsWanted(index)) return {};
+  const uint64_t bytes = CountBytes("an output", type, shape);
+  RequireWithinLimit("an output", shape, bytes);
   void* data = Allocate(index, type, shape);
   return data == nullptr || bytes == 0 ? Buffer{} : Buffer{data, static_cast<size_t>(bytes)};
 }

@@ -27,6 +27,9 @@ using Inputs = std::array<Tensor, kMaxInputs>;
 
 bool IsEmpty(const Shape& shape);
 
+// Refuses a tensor that no machine could hold.
+uint64_t CountBytes(const char* what, DataType type, const Shape& shape);
+
 struct Buffer {
   void* data = nullptr;  // null when the output is empty or switched off
   size_t bytes = 0;
@@ -42,6 +45,7 @@ class Outputs {
 
   // Refuses a size that is too large before anything is allocated.
   Buffer Make(size_t index, DataType type, const Shape& shape);
+  void RequireWithinLimit(const char* what, const Shape& shape, uint64_t bytes) const;
 
  private:
   virtual bool IsWanted(size_t index) const = 0;

@@ -16,7 +16,7 @@ from ortops._schema.shapes import Known, Shapes
 AttributeValue = str | int | float
 Device = Literal["cpu", "cuda"]
 
-_LOWER_LIMITS = {-math.inf: "", 0: " that is not negative", 1: " that is positive"}
+_LOWER_LIMITS = {-math.inf: "", 0: " that is not negative"}
 
 
 def type_name(elem_type: int) -> str:

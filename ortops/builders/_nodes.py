@@ -102,9 +102,11 @@ def resize_arg_max(
     target: str = "target",
     Y: str = "Y",
     *,
+    factors: str | None = None,
     axis: Literal[1, 2] = 1,
     coordinate_transformation_mode: Transformation = "half_pixel",
     select_last_index: bool = False,
+    behind_softmax: bool = False,
     name: str | None = None,
 ) -> onnx.NodeProto:
     """Resizes `X` linearly to `target`, and gives the index of the largest value along `axis`."""
@@ -117,6 +119,7 @@ def resize_softmax_sum(
     weights: str = "weights",
     Y: str = "Y",
     *,
+    factors: str | None = None,
     axis: Literal[1, 2] = 1,
     coordinate_transformation_mode: Transformation = "half_pixel",
     name: str | None = None,

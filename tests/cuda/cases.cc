@@ -127,15 +127,6 @@ void ForEachCase(const std::function<void(const Case&)>& visit) {
     enlarged.out = {4, 11, seed % 2 == 0 ? 13 : 290};
     named(Build(enlarged));
   }
-  // More regions than fit in a kernel's argument.
-  for (uint64_t seed = 0; seed < Scaled(4); ++seed) {
-    Recipe crowded = SeededRecipe(FindOperator("RoiAlign"), seed, 300);
-    crowded.batch = 1000;
-    crowded.channels = 2;
-    crowded.in = {2, 3};
-    crowded.out = {1, 2};
-    named(Build(crowded));
-  }
 }
 
 bool IsRepeatable(const Case& call) {

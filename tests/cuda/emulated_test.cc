@@ -119,7 +119,7 @@ ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
       {"FieldWarp", "ddh"},         {"WindowSample", "ddd"},         {"DeformableAttention", "dhddh"},
       {"AffineGrid", "dh"},         {"AffineGridGrad", "d"},         {"ResizeNearest", "dh"},
       {"ResizeTrilinear", "dhh"},   {"ResizeTrilinearGrad", "dhhh"}, {"Resize2D", "dh"},
-      {"ResizeArgMax", "dh"},       {"ResizeSoftmaxSum", "dhd"},     {"RoiAlign", "ddh"},
+      {"ResizeArgMax", "dhd"},      {"ResizeSoftmaxSum", "dhdd"},    {"RoiAlign", "ddd"},
       {"LocalCorrelation", "dddd"},
   };
   size_t registrations = 0;

@@ -144,6 +144,18 @@ ORTOPS_TEST(EmptyTensorsGiveTheCpuResults) {
   }
 }
 
+ORTOPS_TEST(RegionsOutsideTheBatchGiveZeros) {
+  SkipWithoutDevice();
+  Case call = Build(RecipeFor("RoiAlign", {DataType::kFloat32}));
+  const Shape shape = Run(call, cpu::Run)[0].shape;
+  for (const int64_t index : {int64_t{-1}, call.inputs[0].shape[0], int64_t{1} << 32, INT64_MIN}) {
+    call.inputs[2] = Int64Vector(Shape(shape[0], index));
+    DeviceCall run(call);
+    run.runtime.Compute();
+    Report(CompareBits({Zeros(DataType::kFloat32, shape)}, run.TakeResults()));
+  }
+}
+
 ORTOPS_TEST(FullArenaIsAnErrorAndTheNodeStaysUsable) {
   SkipWithoutDevice();
   Recipe recipe = RecipeFor("GridSampleGrad", {DataType::kFloat16});

@@ -122,6 +122,11 @@ def test_before_opset_13_a_softmax_covers_all_later_axes(softmax, operators):
     assert_fuses(model_of(body, opset=11), operators)
 
 
+def test_a_factor_at_run_time_in_opset_7():
+    body = 'r = Upsample <mode = "linear", scales = [1.0, 1.0, 2.0, 3.0]> (x) u = Div (r, t) y = ArgMin <axis = 1> (u)'
+    assert_fuses(model_of(body, f"{IMAGE}, float[1] t", opset=7), ARG_MAX, gone=LARGE)
+
+
 def test_upsample_of_opset_7():
     body = 'r = Upsample <mode = "linear", scales = [1.0, 1.0, 2.0, 3.0]> (x) y = ArgMax <axis = 1> (r)'
     assert_fuses(model_of(body, opset=7), ARG_MAX, gone=LARGE)
@@ -133,6 +138,59 @@ def test_exact_ties(last, winner):
     scores = np.float32([0, 1, 0, 1, 0])[:, None, None] + noise(1, 1, 3, 3)
     assert_fuses(model, ARG_MAX, {"x": scores})
     assert (run_stock(model, {"x": scores})[0] == winner).all()
+
+
+LEAST = np.finfo(np.float32).min
+SCALINGS = [
+    "u = Mul (r, t)",
+    "u = Div (r, t)",
+    "a = Mul (k, r) u = Neg (a)",
+    "a = Mul (t, r) b = Div (a, t) u = Div (b, t)",
+    "a = Div (r, t) b = Mul (a, k) u = Mul (b, k)",
+]
+ENDS = {
+    "y = ArgMax <axis = 1> (u)": ARG_MAX,
+    "y = ArgMin <axis = 1, select_last_index = 1> (u)": ARG_MAX,
+    "p = Softmax <axis = 1> (u) y = ArgMax <axis = 1, select_last_index = 1> (p)": ARG_MAX,
+    "p = LogSoftmax <axis = 1> (u) y = ArgMax <axis = 1> (p)": ARG_MAX,
+    f"p = Softmax <axis = 1> (u) {SUM}": SOFTMAX_SUM,
+}
+
+
+@pytest.mark.parametrize("end", ENDS)
+@pytest.mark.parametrize("scaling", SCALINGS)
+def test_factors_overflow_and_nans_spread_where_they_do_in_the_original(scaling, end, rng):
+    # Doubling has weights of a few bits, so masked scores that tie in the original tie here too.
+    double = 's = Constant <value_floats = [1.0, 1.0, 2.0, 2.0]> () r = Resize <mode = "linear"> (x, , s)'
+    model = model_of(f"{double} {scaling} {end}", f"{IMAGE}, float t")
+    optimized = ortops.optimize(model)
+    assert ours(optimized) == ENDS[end]
+    restored, scores = ortops.restore(optimized), noise(2, 5, 9, 11, scale=3)
+    for special, share in [(LEAST, 0.3), (-LEAST, 0.3), (np.nan, 0.03), (-np.inf, 0.1), (np.inf, 0.03)]:
+        for t in (10, 0.09, -7, 0, np.inf, np.nan):
+            feeds = {
+                "x": np.where(rng.random(scores.shape) < share, np.float32(special), scores),
+                "t": np.array(t, "f"),
+            }
+            (expected,) = run_stock(model, feeds)
+            np.testing.assert_allclose(run_ours(optimized, feeds)[0], expected, atol=1e-3, err_msg=f"{special}, {t}")
+        np.testing.assert_allclose(run_stock(restored, feeds)[0], expected, atol=1e-3)
+
+
+def test_a_portable_model_with_and_without_factors():
+    body = f"""{UP} y = ArgMax <axis = 1> (r) z = ArgMin <axis = 1> (r) {SOFTMAX} m = Mul (p, w5) a = ReduceSum (m, one)
+        u = Div (r, k) q = Softmax <axis = 1> (u) o = Mul (q, w5) b = ReduceSum (o, one)"""
+    model = model_of(body, more=", z, a, b")
+    portable, feeds = ortops.optimize(model, portable=True), random_feeds(model)
+    assert ours(portable) == 2 * ARG_MAX + 2 * SOFTMAX_SUM
+    for run in (run_stock, run_ours):
+        assert_equal_outputs(run(portable, feeds), run_stock(model, feeds))
+
+
+@pytest.mark.parametrize("end", ENDS)
+def test_an_image_without_rows(end):
+    model, feeds = model_of(f"{UP} u = Mul (r, k) {end}"), {"x": noise(2, 5, 0, 4)}
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """Which Resize nodes of images, and which Upsample nodes, `optimize` replaces."""
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from fusion_support import assert_fuses, node_of, noise, setting
-from rewrite_support import assert_equal_outputs, assert_keeps_results, ours, parse, random_feeds, run_stock
+from rewrite_support import assert_equal_outputs, assert_keeps_results, ours, parse, random_feeds, run_ours, run_stock
 
 import ortops
 from ortops.rewrite import optimize_with_report
@@ -95,7 +96,6 @@ def test_channels_last(body):
         (IMAGE, DOUBLING, 'y = Upsample <mode = "linear"> (x, s)', 10, "opsets 7 to 9"),
         (IMAGE, "float[4] s = {1, 1, 0.5, 2}", 'y = Upsample <mode = "linear"> (x, s)', 9, "below 1"),
         (IMAGE, "float[4] s = {1, 1, 1, 1}", f"y = {LINEAR}> (x, , s)", 18, "only copies"),
-        (IMAGE, "float[4] s = {1, 1, 0.1, 2}", f"y = {LINEAR}> (x, , s)", 18, "result is empty"),
         ("float[n, 256, 2, 2] x", DOUBLING, f"y = {LINEAR}> (x, , s)", 18, "tiny planes"),
         ("float[n, 3, 64, 64] x", "float[4] s = {1, 1, 0.5, 0.125}", f"y = {LINEAR}> (x, , s)", 18, "skips most"),
         ("uint8[1, 2, 4, 5] x", DOUBLING, f"r = {LINEAR}> (x, , s) y = Cast <to = 1> (r)", 18, "integers"),
@@ -106,6 +106,23 @@ def test_what_is_not_proved_equal_is_left_with_the_reason(inputs, constants, bod
     optimized, report = optimize_with_report(model)
     assert list(map(onnx.printer.to_text, optimized.graph.node)) == list(map(onnx.printer.to_text, model.graph.node))
     assert [(entry.outcome, reason in entry.detail) for entry in report.entries] == [("left", True)]
+
+
+@pytest.mark.parametrize("height", ["h", "3"])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_a_scale_may_leave_no_rows(mode, height):
+    model = parse(f"""g (float[1, 3, {height}, 40] x) => (float[1, 3, a, b] y) <float[4] s = {{1, 1, 0.25, 2}}>
+        {{ y = Resize <mode = "{mode}"> (x, , s) }}""")
+    optimized = ortops.optimize(model)
+    assert ours(optimized) == ["Resize2D"]
+    for rows in (3, 0) if height == "h" else (3,):
+        feeds = {"x": np.ones((1, 3, rows, 40), np.float32)}
+        for result in (
+            run_stock(model, feeds),
+            run_ours(optimized, feeds),
+            run_stock(ortops.restore(optimized), feeds),
+        ):
+            assert result[0].shape == (1, 3, 0, 80)
 
 
 def layout_changes(model, folder):

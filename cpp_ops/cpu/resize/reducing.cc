@@ -6,6 +6,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -19,6 +20,42 @@ namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kTilePoints = kReducedRows * kReducedColumns;
+
+// A job's factors as multipliers alone, since a division would take longer than all the rest.
+template <class Real>
+class Multipliers {
+ public:
+  Multipliers(const ReducingResize& job, Host& host) : values_(host, 2 * job.factor_rows) {
+    for (int64_t i = 0; i < 2 * job.factor_rows; ++i) {
+      const Real factor = ReadFloating<Real>(job.factors, job.type, i);
+      if (factor != 1) values_[count_++] = i % 2 == 0 ? factor : 1 / factor;
+      faithful_ = faithful_ && (i % 2 == 0 || std::isnormal(1 / factor));
+    }
+  }
+
+  // Whether each divisor has a reciprocal.
+  bool AreFaithful() const { return faithful_; }
+
+  // Calls visit(a function that scales a vector). A loop over the usual few would slow the loops around it.
+  template <class Visitor>
+  HWY_INLINE void Visit(const Visitor& visit) const {
+    using V = Vec<Real>;
+    const Tag<Real> d;
+    if (count_ == 0) return visit([](V value) ORTOPS_INLINE_LAMBDA { return value; });
+    if (count_ == 1)
+      return visit([d, only = values_[0]](V value) ORTOPS_INLINE_LAMBDA { return hn::Mul(value, hn::Set(d, only)); });
+    visit([d, values = values_.Data(), count = count_](V value) ORTOPS_INLINE_LAMBDA {
+      HWY_UNROLL(1)
+      for (int64_t i = 0; i < count; ++i) value = hn::Mul(value, hn::Set(d, values[i]));
+      return value;
+    });
+  }
+
+ private:
+  Table<Real> values_;
+  int64_t count_ = 0;
+  bool faithful_ = true;
+};
 
 // A tile of one slice of the output. Its buffers have kReducedColumns elements in a row.
 template <class Real>
@@ -126,17 +163,19 @@ class ResizedTile {
   int64_t slice_, x_, y_, columns_, rows_, input_x_, input_columns_;
 };
 
-template <class Real>
-void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile) {
+// With kSpreads, a NaN stays the largest value wherever it comes.
+template <bool kLast, bool kSpreads, class Real, class Scale>
+HWY_NOINLINE void FindLargest(ResizedTile<Real>& tile, const Scale scale, Real* HWY_RESTRICT largest,
+                              Real* HWY_RESTRICT chosen) {
   const Tag<Real> d;
-  HWY_ALIGN Real largest[kTilePoints];
-  HWY_ALIGN Real chosen[kTilePoints];
-  tile.ForEachPlane([&, last = job.select_last](int64_t index) ORTOPS_INLINE_LAMBDA {
-    return [&, index, last](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA {
+  tile.ForEachPlane([=](int64_t index) ORTOPS_INLINE_LAMBDA {
+    return [=](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA {
       Vec<Real> winner = hn::Set(d, static_cast<Real>(index));
+      value = scale(value);
       if (index > 0) {
         const Vec<Real> before = hn::Load(d, largest + at);
-        const auto wins = last ? hn::Ge(value, before) : hn::Gt(value, before);
+        auto wins = kLast ? hn::Ge(value, before) : hn::Gt(value, before);
+        if constexpr (kSpreads) wins = hn::Or(wins, hn::IsNaN(value));
         value = hn::IfThenElse(wins, value, before);
         winner = hn::IfThenElse(wins, winner, hn::Load(d, chosen + at));
       }
@@ -144,15 +183,28 @@ void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile) {
       hn::Store(winner, d, chosen + at);
     };
   });
+}
+
+template <class Real, class Scale>
+void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile, const Scale scale) {
+  const Tag<Real> d;
+  HWY_ALIGN Real largest[kTilePoints];
+  HWY_ALIGN Real chosen[kTilePoints];
+  constexpr decltype(&FindLargest<false, false, Real, Scale>) kFinders[2][2] = {
+      {FindLargest<false, false>, FindLargest<false, true>}, {FindLargest<true, false>, FindLargest<true, true>}};
+  kFinders[job.select_last][job.behind_softmax](tile, scale, largest, chosen);
   tile.ForEachRow([&](int64_t at, int64_t first, int64_t count) HWY_ATTR {
+    for (int64_t x = at; job.behind_softmax && x < at + count; x += kLanesOf<Real>) {
+      hn::Store(hn::IfThenElseZero(hn::IsFinite(hn::Load(d, largest + x)), hn::Load(d, chosen + x)), d, chosen + x);
+    }
     int64_t* to = static_cast<int64_t*>(job.output) + first;
     for (int64_t x = 0; x < count; ++x) to[x] = static_cast<int32_t>(chosen[at + x]);
   });
 }
 
 // Resizing twice costs less than rescaling the sums at each new maximum.
-template <class Real>
-void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile) {
+template <class Real, class Scale>
+HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile, const Scale scale) {
   const Tag<Real> d;
   HWY_ALIGN Real largest[kTilePoints];
   HWY_ALIGN Real total[kTilePoints] = {};
@@ -160,12 +212,12 @@ void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile) {
   std::fill_n(largest, kTilePoints, -std::numeric_limits<Real>::infinity());
   tile.ForEachPlane([&](int64_t /*index*/) ORTOPS_INLINE_LAMBDA {
     return [&](int64_t at, Vec<Real> value)
-               ORTOPS_INLINE_LAMBDA { hn::Store(hn::Max(value, hn::Load(d, largest + at)), d, largest + at); };
+               ORTOPS_INLINE_LAMBDA { hn::Store(hn::Max(scale(value), hn::Load(d, largest + at)), d, largest + at); };
   });
   tile.ForEachPlane([&](int64_t index) ORTOPS_INLINE_LAMBDA {
     return [&, weight = ReadFloating<Real>(job.weights, job.type, index)](int64_t at, Vec<Real> value)
                ORTOPS_INLINE_LAMBDA {
-                 const Vec<Real> below = hn::Sub(value, hn::Load(d, largest + at));
+                 const Vec<Real> below = hn::Sub(scale(value), hn::Load(d, largest + at));
                  // Denormal shares add nothing to a total of at least 1, and are slow.
                  const auto counts = hn::Gt(below, hn::Set(d, sizeof(Real) == 4 ? -80 : -700));
                  const Vec<Real> share = hn::IfThenElse(counts, hn::Exp(d, hn::IfThenElseZero(counts, below)),
@@ -180,24 +232,39 @@ void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile) {
   });
 }
 
+// Indices are held in floats.
+template <class Real>
+bool FitsTiles(const ResizeArgMaxJob& /*job*/, int64_t length) {
+  return length <= int64_t{1} << 24;
+}
+
+// The weighted sum is divided last, and must not overflow before.
+template <class Real>
+bool FitsTiles(const ResizeSoftmaxSumJob& job, int64_t length) {
+  Real sum = 0;
+  for (int64_t i = 0; i < length; ++i) sum += std::fabs(ReadFloating<Real>(job.weights, job.type, i));
+  return std::isfinite(sum);
+}
+
 template <class Real, class AnyJob>
 void ReduceTiles(const AnyJob& job, Host& host) {
-  const Stretcher<Real> stretcher(job, host);
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
+  const Multipliers<Real> multipliers(job, host);
+  if (Bands::PiecePixels(job, kLanes) < kReducedColumns || !multipliers.AreFaithful() ||
+      !FitsTiles<Real>(job, length)) {
+    return RunScalar(job, host);
+  }
+  const Stretcher<Real> stretcher(job, host);
   const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * DivideUp(job.out.size[1], kReducedRows) *
                         DivideUp(job.out.size[0], kReducedColumns);
   ParallelEach(host, tiles, kTaskElements / kTilePoints / length, [&](int64_t index) HWY_ATTR {
     ResizedTile<Real> tile(job, stretcher, index);
-    Reduce(job, tile);
+    multipliers.Visit([&](auto scale) ORTOPS_INLINE_LAMBDA { Reduce(job, tile, scale); });
   });
 }
 
 template <class AnyJob>
 void RunReduction(const AnyJob& job, Host& host) {
-  constexpr int64_t kMostFloatIndices = int64_t{1} << 24;
-  if (Bands::PiecePixels(job, kLanes) < kReducedColumns || job.channels > kMostFloatIndices) {
-    return RunScalar(job, host);
-  }
   job.type == DataType::kFloat64 ? ReduceTiles<double>(job, host) : ReduceTiles<float>(job, host);
 }
 

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "cpp_ops/core/error.h"
 #include "cpp_ops/core/regions.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
@@ -44,7 +45,31 @@ class KeptAxis : public RegionAxis<Real> {
   LinearTaps<Real, int64_t> taps_[kRegionTaps];
 };
 
-// read(pixel, run) gives one or two neighbouring pixels of the region's image.
+// read(pixel, run) gives one or two neighbouring pixels of the region's image. Sums by row round less, but one running
+// sum overflows only where ONNX Runtime's does.
+template <bool kByRow, class Real, class Read>
+HWY_INLINE Vec<Real> SumBin(const KeptAxis<Real>& rows, int64_t bin_y, const KeptAxis<Real>& columns, int64_t bin_x,
+                            int64_t width, const Read& read) {
+  using V = Vec<Real>;
+  const Tag<Real> d;
+  V sum = hn::Zero(d);
+  rows.ForEachSample(bin_y, [&](const auto& y) ORTOPS_INLINE_LAMBDA {
+    V run = kByRow ? hn::Zero(d) : sum;
+    columns.ForEachSample(bin_x, [&](const auto& x) ORTOPS_INLINE_LAMBDA {
+      const auto along_x = [&](int64_t row) ORTOPS_INLINE_LAMBDA {
+        if (V one[1]; HWY_UNLIKELY(x.low == x.high)) return read(row * width + x.low, one), one[0];
+        V pair[2];
+        read(row * width + x.low, pair);
+        return Mix(pair[0], pair[1], hn::Set(d, x.high_weight));
+      };
+      const V upper = along_x(y.low);
+      run = hn::Add(run, y.low == y.high ? upper : Mix(upper, along_x(y.high), hn::Set(d, y.high_weight)));
+    });
+    sum = kByRow ? hn::Add(sum, run) : run;
+  });
+  return sum;
+}
+
 template <class T, class Read>
 HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_channel, int64_t channels,
                        const Read read) {
@@ -71,21 +96,10 @@ HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_cha
   };
   for (int64_t bin_y = 0; bin_y < job.out.size[1]; ++bin_y) {
     for (int64_t bin_x = 0; bin_x < job.out.size[0]; ++bin_x) {
-      V sum = hn::Zero(d);
-      rows.ForEachSample(bin_y, [&](const auto& y) ORTOPS_INLINE_LAMBDA {
-        V row_sum = hn::Zero(d);  // short sums round less
-        columns.ForEachSample(bin_x, [&](const auto& x) ORTOPS_INLINE_LAMBDA {
-          const auto along_x = [&](int64_t row) ORTOPS_INLINE_LAMBDA {
-            if (V one[1]; HWY_UNLIKELY(x.low == x.high)) return read(row * width + x.low, one), one[0];
-            V pair[2];
-            read(row * width + x.low, pair);
-            return Mix(pair[0], pair[1], hn::Set(d, x.high_weight));
-          };
-          const V upper = along_x(y.low);
-          row_sum = hn::Add(row_sum, y.low == y.high ? upper : Mix(upper, along_x(y.high), hn::Set(d, y.high_weight)));
-        });
-        sum = hn::Add(sum, row_sum);
-      });
+      V sum = SumBin<true>(rows, bin_y, columns, bin_x, width, read);
+      if (const auto finite = hn::IsFinite(sum); HWY_UNLIKELY(!hn::AllTrue(d, finite))) {
+        sum = hn::IfThenElse(finite, sum, SumBin<false>(rows, bin_y, columns, bin_x, width, read));
+      }
       StoreNarrow(hn::Div(sum, count), means[held]);
       if (++held == kRegionBins) write();
     }
@@ -136,6 +150,10 @@ void AlignPacked(const RoiAlignJob& job, Host& host) {
 }  // namespace
 
 void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host) {
+  for (int64_t i = 0; i < job.regions; ++i) {
+    Require(job.batch_indices[i] >= 0 && job.batch_indices[i] < job.batch, "batch_indices holds ", job.batch_indices[i],
+            ", but X has batch size ", job.batch, " and every index must lie inside it");
+  }
   VisitFloating(job.type, [&](auto zero) {
     if constexpr (sizeof(zero) <= 4) {
       if (strategy == Strategy::kPacked) return AlignPacked<decltype(zero)>(job, host);

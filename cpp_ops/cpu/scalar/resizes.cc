@@ -57,6 +57,16 @@ void Resize(const AnyJob& job, const void* source, const Layout& from, void* tar
   });
 }
 
+// In the type's own arithmetic, which decides what overflows.
+template <class Real>
+double ApplyFactors(const ReducingResize& job, double value) {
+  for (int64_t i = 0; i < 2 * job.factor_rows; i += 2) {
+    value = static_cast<Real>(value) * ReadFloating<Real>(job.factors, job.type, i) /
+            ReadFloating<Real>(job.factors, job.type, i + 1);
+  }
+  return value;
+}
+
 // Calls reduce(the output's element, the length of the reduced axis, a function from an index on it to the value).
 template <class Reduce>
 void ForEachReduced(const ReducingResize& job, Host& host, const Reduce& reduce) {
@@ -68,12 +78,13 @@ void ForEachReduced(const ReducingResize& job, Host& host, const Reduce& reduce)
     const int64_t slice = i / size[0] / size[1];
     reduce(i, length, [&](int64_t index) {
       const int64_t volume = job.over_depth ? slice : slice / size[2] * job.channels + index;
-      return MixTaps(job.axes[2], job.over_depth ? index : slice % size[2])([&](int64_t z) {
+      const double value = MixTaps(job.axes[2], job.over_depth ? index : slice % size[2])([&](int64_t z) {
         return along_y([&](int64_t y) {
           const int64_t row = RowStart(job.in, volume, z, y);
           return along_x([&](int64_t x) { return ReadFloating<double>(job.image, job.type, row + x); });
         });
       });
+      return job.type == DataType::kFloat64 ? ApplyFactors<double>(job, value) : ApplyFactors<float>(job, value);
     });
   });
 }
@@ -103,9 +114,10 @@ void RunScalar(const ResizeArgMaxJob& job, Host& host) {
     double largest = value_at(0);
     for (int64_t index = 1; index < length; ++index) {
       const double value = value_at(index);
-      if (job.select_last ? value >= largest : value > largest) chosen = index, largest = value;
+      const bool spreads = job.behind_softmax && std::isnan(value);
+      if (spreads || (job.select_last ? value >= largest : value > largest)) chosen = index, largest = value;
     }
-    static_cast<int64_t*>(job.output)[element] = chosen;
+    static_cast<int64_t*>(job.output)[element] = job.behind_softmax && !std::isfinite(largest) ? 0 : chosen;
   });
 }
 
@@ -114,13 +126,12 @@ void RunScalar(const ResizeSoftmaxSumJob& job, Host& host) {
     double largest = value_at(0);
     for (int64_t index = 1; index < length; ++index) largest = std::fmax(largest, value_at(index));
     double total = 0;
-    double weighted = 0;
+    for (int64_t index = 0; index < length; ++index) total += std::exp(value_at(index) - largest);
+    double mean = 0;
     for (int64_t index = 0; index < length; ++index) {
-      const double share = std::exp(value_at(index) - largest);
-      total += share;
-      weighted += share * ReadFloating<double>(job.weights, job.type, index);
+      mean += std::exp(value_at(index) - largest) / total * ReadFloating<double>(job.weights, job.type, index);
     }
-    WriteFloating(job.output, job.type, element, weighted / total);
+    WriteFloating(job.output, job.type, element, mean);
   });
 }
 

@@ -129,7 +129,9 @@ bool HasShortAxes(const Layout& image) {
   return *std::max_element(image.size, image.size + kMaxRank) <= kMaxVectorAxis;
 }
 
-bool FitsVectorKernels(const Layout& image) { return image.pixels <= INT32_MAX && HasShortAxes(image); }
+bool FitsVectorKernels(const Layout& image) {
+  return image.pixels > 0 && image.pixels <= INT32_MAX && HasShortAxes(image);
+}
 
 bool FitsVectorKernels(const Sampler& sampler) {
   // They also fold a matrix into pixel steps, where huge entries would overflow and lose their sign.
@@ -150,7 +152,7 @@ Sampler LevelSampler(const AttentionJob& job, int64_t level) {
   sampler.source.data = job.locations;
   sampler.source.point_stride = job.rank;
   for (int k = 0; k < job.rank; ++k) {
-    const int64_t length = job.level_sizes[(level + 1) * job.rank - 1 - k];
+    const int64_t length = job.LevelLength(level, k);
     sampler.in.size[k] = length;
     sampler.in.pixels *= length;
     sampler.source.component_offset[k] = k;

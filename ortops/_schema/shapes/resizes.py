@@ -22,7 +22,6 @@ from ortops._schema.shapes.tensors import (
     sizes_in,
     spatial_rank,
     split_image,
-    split_source,
 )
 
 
@@ -30,8 +29,8 @@ def scaled_length(length: int, scale: float, *, in_float32: bool = False) -> int
     """Returns the length of an axis after resizing by `scale`."""
     with np.errstate(over="ignore"):
         product = float(np.float32(length) * np.float32(scale)) if in_float32 else length * scale
-    if not 1 <= product < 2**63:
-        raise ValueError(f"scale {scale} turns length {length} into {product}, which must be from 1 to 2^63")
+    if not 0 <= product < 2**63:
+        raise ValueError(f"scale {scale} turns length {length} into {product}, which must be from 0 to 2^63")
     return math.floor(product)
 
 
@@ -39,7 +38,11 @@ def _resized(spatial: Shape, target: Known, coordinate_scales: Known | None = No
     if coordinate_scales is not None:
         dims_of("coordinate_scales", coordinate_scales, 3)
     if target.elem_type not in (TensorProto.FLOAT, TensorProto.DOUBLE):
-        return sizes_in("target", target, len(spatial))
+        sizes = sizes_in("target", target, len(spatial))
+        pairs = zip(spatial, sizes, strict=True)
+        if any(isinstance(old, int) and isinstance(new, int) and (old == 0) != (new == 0) for old, new in pairs):
+            raise ValueError(f"target must be 0 on just the empty axes of {list(spatial)}, but is {list(sizes)}")
+        return sizes
     if coordinate_scales is not None:
         raise ValueError("coordinate_scales goes only with int64 sizes, but target holds scales")
     dims_of("target", target, len(spatial))
@@ -55,37 +58,40 @@ def _resized(spatial: Shape, target: Known, coordinate_scales: Known | None = No
 
 
 def resize(attributes: Attributes, image: Known, target: Known, coordinate_scales: Known | None = None) -> Shapes:
-    batch, channels, spatial = split_source(image, 3, attributes)
+    batch, channels, spatial = split_image("X", image, 3, attributes)
     return [join_image(batch, channels, _resized(spatial, target, coordinate_scales), attributes)]
 
 
 def resize_2d(attributes: Attributes, image: Known, target: Known) -> Shapes:
-    batch, channels, spatial = split_source(image, 2, attributes)
+    batch, channels, spatial = split_image("X", image, 2, attributes)
     return [join_image(batch, channels, _resized(spatial, target), attributes)]
 
 
-def _reduced(attributes: Attributes, image: Known, target: Known) -> tuple[Shape | None, Dim]:
+def _reduced(attributes: Attributes, image: Known, target: Known, factors: Known | None) -> tuple[Shape | None, Dim]:
     """Returns the resized shape without the reduced axis, and that axis's length."""
+    dims_of("factors", factors or Known(), None, 2)
     r = spatial_rank(("the rank of X", rank_of(image), 2), ("the length of target", last_length(target), 0))
     if r is None:
         return None, None
     if attributes["axis"] == 2 and r == 2:
         raise ValueError("axis 2 is a volume's depth, but X is an image")
-    batch, channels, spatial = split_source(image, r, attributes)
+    batch, channels, spatial = split_image("X", image, r, attributes)
     resized = [batch, channels, *_resized(spatial, target)]
     length = resized.pop(attributes["axis"])
     return tuple(resized), length
 
 
-def resize_arg_max(attributes: Attributes, image: Known, target: Known) -> Shapes:
-    shape, length = _reduced(attributes, image, target)
-    if length == 0:
-        raise ValueError("X must have channels to choose from, but has 0")
+def resize_arg_max(attributes: Attributes, image: Known, target: Known, factors: Known | None = None) -> Shapes:
+    shape, length = _reduced(attributes, image, target, factors)
+    if length == 0 and all(isinstance(dim, int) and dim > 0 for dim in shape or ()):
+        raise ValueError(f"X must have values to choose from along axis {attributes['axis']}, but has none")
     return [shape]
 
 
-def resize_softmax_sum(attributes: Attributes, image: Known, target: Known, weights: Known) -> Shapes:
-    shape, length = _reduced(attributes, image, target)
+def resize_softmax_sum(
+    attributes: Attributes, image: Known, target: Known, weights: Known, factors: Known | None = None
+) -> Shapes:
+    shape, length = _reduced(attributes, image, target, factors)
     same("the lengths of weights and the resized axis", *dims_of("weights", weights, None), length)
     return [shape]
 

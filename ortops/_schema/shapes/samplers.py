@@ -18,7 +18,7 @@ from ortops._schema.shapes.tensors import (
     same,
     sizes_in,
     spatial_rank,
-    split_source,
+    split_image,
 )
 
 
@@ -35,7 +35,7 @@ def _sample_on(name: str, image: Known, grid: Known, attributes: Attributes) -> 
     r = spatial_rank(("the rank of X", rank_of(image), 2), (f"the rank of {name}", rank_of(grid), 2))
     if r is None:
         return None
-    batch, channels, _ = split_source(image, r, attributes)
+    batch, channels, _ = split_image("X", image, r, attributes)
     if attributes["planar_grid"]:
         grid_batch, _, *points = dims_of(name, grid, None, r, *[None] * r)
     else:
@@ -57,7 +57,7 @@ def affine_grid(attributes: Attributes, theta: Known, size: Known) -> Shapes:
     if r is None:
         return [None]
     batch = dims_of("theta", theta, None, r, r + 1)[0]
-    size_batch, _, *spatial = sizes_in("size", size, r + 2, may_be_empty=2)
+    size_batch, _, *spatial = sizes_in("size", size, r + 2, unused=1)
     return [(same("the batch sizes of theta and size", batch, size_batch), *spatial, r)]
 
 
@@ -73,7 +73,7 @@ def matrix_warp(attributes: Attributes, image: Known, matrix: Known, size: Known
     dims_of("matrix", matrix, None, None, r + 1)
     if isinstance(rows, int) and rows not in (r, r + 1):
         raise ValueError(f"matrix must have {r} or {r + 1} rows, but has {rows}")
-    batch, channels, _ = split_source(image, r, attributes)
+    batch, channels, _ = split_image("X", image, r, attributes)
     batch = _shared_batch("X and matrix", batch, matrix_batch)
     return [join_image(batch, channels, sizes_in("size", size, r), attributes)]
 
@@ -91,7 +91,7 @@ def window_sample(attributes: Attributes, image: Known, centers: Known, offsets:
         ("the last axis of centers", last_length(centers), 0),
         ("the last axis of offsets", last_length(offsets), 0),
     )
-    batch, channels, _ = split_source(image, r, attributes) if r else (None, None, ())
+    batch, channels, _ = split_image("X", image, r, attributes) if r else (None, None, ())
     centers_batch, points, _ = dims_of("centers", centers, None, None, r)
     window, _ = dims_of("offsets", offsets, None, r)
     batch = _shared_batch("X and centers", batch, centers_batch)
@@ -104,6 +104,8 @@ def _check_level_points(level_points: Known, levels: Dim, points: Dim) -> None:
     )
     if isinstance(levels, int):
         counts = [count for count in sizes_in("level_points", level_points, levels) if isinstance(count, int)]
+        if 0 in counts:
+            raise ValueError(f"level_points must be positive, but is {counts}")
         if len(counts) == levels:
             same("the numbers of points in locations and level_points", points, sum(counts))
 
@@ -133,8 +135,8 @@ def deformable_attention(
     queries_batch = same("the batch sizes of locations and weights", located[0], weighted[0])
     sizes = level_sizes.values
     if r and sizes is not None and all(isinstance(size, int) for size in sizes):
-        if any(size < 1 for size in sizes):
-            raise ValueError(f"level_sizes must be positive, but is {list(sizes)}")
+        if any(size < 0 for size in sizes):
+            raise ValueError(f"level_sizes must not be negative, but is {list(sizes)}")
         total = sum(math.prod(sizes[start : start + r]) for start in range(0, len(sizes), r))
         same("the numbers of pixels in value and level_sizes", pixels, total)
     return [
@@ -155,7 +157,7 @@ def local_correlation(
         ("the last axis of points", last_length(points), 0),
         ("the last axis of offsets", last_length(offsets or Known()), 0),
     )
-    batch, channels, _ = split_source(image, r, {"channels_last": 1}) if r else (None, None, ())
+    batch, channels, _ = split_image("X", image, r, {"channels_last": 1}) if r else (None, None, ())
     features_batch, queries, features_channels = dims_of("features", features, None, None, None)
     if offsets is None:
         points_batch, centers, window, _ = dims_of("points", points, None, None, None, r)
@@ -169,7 +171,7 @@ def local_correlation(
 
 
 def roi_align(attributes: Attributes, image: Known, rois: Known, batch_indices: Known) -> Shapes:
-    _, channels, _ = split_source(image, 2, attributes)
+    _, channels, _ = split_image("X", image, 2, attributes)
     counts = dims_of("rois", rois, None, 4)[0], dims_of("batch_indices", batch_indices, None)[0]
     regions = same("the numbers of regions in rois and batch_indices", *counts)
     return [(regions, channels, attributes["output_height"], attributes["output_width"])]

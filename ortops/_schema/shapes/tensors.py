@@ -67,23 +67,16 @@ def split_image(name: str, image: Known, r: int, attributes: Attributes) -> tupl
     return batch, channels, tuple(rest)
 
 
-def split_source(image: Known, r: int, attributes: Attributes) -> tuple[Dim, Dim, Shape]:
-    batch, channels, spatial = split_image("X", image, r, attributes)
-    if 0 in spatial:
-        raise ValueError(f"the spatial axes of X must not be empty, but are {list(spatial)}")
-    return batch, channels, spatial
-
-
 def join_image(batch: Dim, channels: Dim, spatial: Sequence[Dim], attributes: Attributes) -> Shape:
     return (batch, *spatial, channels) if attributes.get("channels_last") else (batch, channels, *spatial)
 
 
-def sizes_in(name: str, tensor: Known, count: int, may_be_empty: int = 0) -> Shape:
-    """Returns the lengths that a size tensor holds. The first `may_be_empty` of them may be 0."""
+def sizes_in(name: str, tensor: Known, count: int, unused: int | None = None) -> Shape:
+    """Returns the lengths that a size tensor holds. The one at index `unused` may be anything."""
     dims_of(name, tensor, count)
     sizes = tensor.values if tensor.values is not None and len(tensor.values) == count else (None,) * count
-    if any(isinstance(size, int) and size < (index >= may_be_empty) for index, size in enumerate(sizes)):
-        raise ValueError(f"{name} must be positive, but is {list(sizes)}")
+    if any(isinstance(size, int) and size < 0 and index != unused for index, size in enumerate(sizes)):
+        raise ValueError(f"{name} must not be negative, but is {list(sizes)}")
     return sizes
 
 

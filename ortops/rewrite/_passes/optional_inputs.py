@@ -45,6 +45,12 @@ def _with_level_points(
     return [value, level_sizes, flat_locations, flat_weights, level_points]
 
 
+def _with_factors(node: ir.Node, image: Tensor, *others: Tensor) -> list[Tensor]:
+    factors = image.like([[1, 1]])
+    factors.value.shape = ir.Shape([1, 2])
+    return [image, *others, factors]
+
+
 def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Tensor, offsets: Tensor) -> list[Tensor]:
     points = window_points(image, centers, offsets)
     points.value.shape = ir.Shape([None] * 3 + [length(centers.value, 2)])
@@ -54,6 +60,8 @@ def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Te
 _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
     "FieldWarp": _with_coefficients,
     "ResizeTrilinear": _with_coordinate_scales,
+    "ResizeArgMax": _with_factors,
+    "ResizeSoftmaxSum": _with_factors,
     "DeformableAttention": _with_level_points,
     "LocalCorrelation": _without_offsets,
 }

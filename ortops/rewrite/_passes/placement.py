@@ -21,7 +21,11 @@ def _read_on_host(node: ir.Node) -> list[ir.Value | None]:
     if not is_ours(node):
         return list(node.inputs[1:]) if node.op_type in ("Reshape", "Expand") else []
     pairs = zip(node.inputs, OPERATORS[node.op_type].inputs, strict=False)
-    return [value for value, parameter in pairs if parameter.type_variable not in _DEVICE_TYPE_VARIABLES]
+    return [
+        value
+        for value, parameter in pairs
+        if parameter.type_variable not in _DEVICE_TYPE_VARIABLES and parameter.name != "batch_indices"
+    ]
 
 
 def _pin(node: ir.Node, value: ir.Value, shape: ir.Value, opset: int) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import Unsupported, attribute, attributes, element_type, kind, required_input
 from ortops._graph.nodes import input_at, readers
 from ortops.rewrite.analysis import operators
-from ortops.rewrite.analysis.algebra import ZERO, Element, Expr, Index, Position, names_of, product
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, names_of, product
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, check_block, digits, ravel
 from ortops.rewrite.analysis.shapes import Shapes
@@ -28,7 +30,10 @@ _CHOICES = ("ArgMax", "ArgMin")
 _SUMS = ("Conv", "ReduceMean", *CONTRACTIONS)
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _SCALINGS = ("Mul", "Div", "Neg")
-_ANY_OPSET = ("Cast", "Constant", "Identity", "Mul", "Squeeze", "Transpose", "Unsqueeze")
+_ANY_OPSET = ("Cast", "Concat", "Constant", "Identity", "Mul", "Squeeze", "Transpose", "Unsqueeze")
+
+_Factor = tuple[Expr, Expr]  # a multiplier and a divisor
+_NEGATION = (ONE * -1, ONE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +47,12 @@ class Path:
     @property
     def softmax(self) -> ir.Node | None:
         return next((node for node in self.between if kind(node) in _SOFTMAXES), None)
+
+    @property
+    def scalings(self) -> list[ir.Node]:
+        """The nodes that scale scores, and not probabilities."""
+        before = itertools.takewhile(lambda node: node is not self.softmax, self.between)
+        return [node for node in before if kind(node) in _SCALINGS]
 
     @property
     def is_sum(self) -> bool:
@@ -92,21 +103,24 @@ def check_softmax_goes(path: Path, heads: Sequence[Path]) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class _Head:
-    """An element of the result reduces `scale` × the resized tensor at `position`, along `index`."""
+    """An element of the result reduces the resized tensor at `position`, after `factors`, along `index`."""
 
     axes: Axes
     index: Index
     position: Position
-    scale: Expr
+    factors: list[_Factor]
     weight: Expr
 
 
 class _PathTracer(Tracer):
-    """Off the path, it only follows copies, so that weights and scales keep the values that the model computes."""
+    """Off the path, it only follows copies, so that weights and factors keep the values that the model computes.
+
+    It stops at each scaling of the scores, because a product of factors would overflow elsewhere than they do in turn.
+    """
 
     def __init__(self, shapes: Shapes, path: Path) -> None:
         super().__init__(shapes)
-        self._between = set(path.between)
+        self._between = set(path.between) - set(path.scalings)
 
     def enter(self, node: ir.Node, element: Element) -> None:
         if node not in self._between and not is_movement(node):
@@ -151,31 +165,65 @@ def write(path: Path, shapes: Shapes) -> Emitter:
 def _require(path: Path, axes: Axes, shapes: Shapes) -> _Head:
     """The reduction, and the softmax if there is one, run along one whole axis. All factors are the same along it,
     except a sum's weights, which are the same for all outputs."""
-    tracer, softmax, resized = _PathTracer(shapes, path), path.softmax, path.resize.outputs[0]
-
-    def factored(term: Expr, value: ir.Value, site: Site) -> tuple[Position, Expr]:
-        found = [atom for atom in term.walk() if isinstance(atom, Element) and atom.value is value]
-        parts = term.linear_in(found.__contains__)
-        if len(found) != 1 or parts is None or parts[1] != 0:
-            cut = tracer.cut_in(operand for operand, _ in site.read)
-            raise cut or Unsupported(f"it does not read a plain multiple of '{value.name}'")
-        return found[0].position, parts[0][found[0]]
-
+    tracer, softmax = _PathTracer(shapes, path), path.softmax
+    scores = [node.outputs[0] for node in (path.resize, *path.scalings)]
     site = Site(shapes, tracer.element, path.end, path.end.outputs[0])
     index, term = _term(site, axes.position)
-    position, weight = factored(term, resized if softmax is None else softmax.outputs[0], site)
-    scale = weight
+    weight = ONE
     if softmax is not None:
+        position, weight = _factored(term, softmax.outputs[0], site, tracer)
         site = Site(shapes, tracer.element, softmax, softmax.outputs[0])
         _check_normalizes_along(site, position, index)
-        position, scale = factored(site.element(0, position), resized, site)
+        term = site.element(0, position)
         if path.is_sum and names_of([weight]) - {index.name}:
             raise Unsupported("its weights differ from one output to another")
         if not path.is_sum and (kind(path.end) != "ArgMax" or weight.number is None or weight.number <= 0):
             raise Unsupported("it does not pick the largest probability, and small ones may round to equal values")
-    if scale.indices:
+    factors = [_NEGATION] if kind(path.end) == "ArgMin" else []
+    for node in reversed(path.scalings):
+        position = _copied(term, scores.pop(), site, tracer)
+        site = Site(shapes, tracer.element, node, node.outputs[0])
+        term, factor = _scaling(site, position, scores[-1])
+        factors.insert(0, factor)
+    return _Head(axes, index, _copied(term, scores.pop(), site, tracer), factors, weight)
+
+
+def _elements_of(value: ir.Value, term: Expr) -> list[Element]:
+    return [atom for atom in term.walk() if isinstance(atom, Element) and atom.value is value]
+
+
+def _factored(term: Expr, value: ir.Value, site: Site, tracer: Tracer) -> tuple[Position, Expr]:
+    """The one element of `value` that `term` is a multiple of, and the multiplier."""
+    found = _elements_of(value, term)
+    parts = term.linear_in(found.__contains__)
+    if len(found) != 1 or parts is None or parts[1] != 0:
+        cut = tracer.cut_in(operand for operand, _ in site.read)
+        raise cut or Unsupported(f"it does not read a plain multiple of '{value.name}'")
+    return found[0].position, parts[0][found[0]]
+
+
+def _copied(term: Expr, value: ir.Value, site: Site, tracer: Tracer) -> Position:
+    position, multiplier = _factored(term, value, site, tracer)
+    if multiplier != 1:
         raise Unsupported("its values are not all scaled alike")
-    return _Head(axes, index, position, scale * (-1 if kind(path.end) == "ArgMin" else 1), weight)
+    return position
+
+
+def _scaling(site: Site, position: Position, scores: ir.Value) -> tuple[Expr, _Factor]:
+    """What the node scales, and by what."""
+    operators.check_described(site.node, site.shapes.opset)
+    if site.dtype(0) not in (ir.DataType.FLOAT, ir.DataType.DOUBLE):
+        raise Unsupported(f"it scales in {site.dtype(0).name.lower()}, and the kernel would not")
+    if site.node.op_type == "Neg":
+        return site.element(0, position), _NEGATION
+    term, factor = (site.broadcast(operand, position) for operand in (0, 1))
+    if site.node.op_type == "Mul" and (_elements_of(scores, factor) or not term.indices):
+        term, factor = factor, term
+    if _elements_of(scores, factor):
+        raise Unsupported(f"it does not read a plain multiple of '{scores.name}'")
+    if factor.indices:
+        raise Unsupported("its values are not all scaled alike")
+    return term, (factor, ONE) if site.node.op_type == "Mul" else (ONE, factor)
 
 
 def _term(site: Site, position: Position) -> tuple[Index, Expr]:
@@ -217,15 +265,15 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
         image = image.transpose(*order)
     reduced = _reduced_axis(head, dims, order)
     image = image.cast(element_type(path.between[-1].outputs[0])) if path.between else image
-    if head.scale != 1:
-        image *= emitter.evaluate(head.scale, (), image.dtype)
 
     inputs: list[ir.Value | Tensor] = [image, required_input(resize, 1)]
     given = {"axis": order.index(reduced), **attributes(resize, ("coordinate_transformation_mode",))}
     if path.is_sum:
         inputs.append(emitter.expand(emitter.evaluate(head.weight, [head.index], image.dtype), [head.index.length]))
     else:
-        given |= attributes(path.end, ("select_last_index",))
+        given |= attributes(path.end, ("select_last_index",)) | ({"behind_softmax": 1} if path.softmax else {})
+    if head.factors:
+        inputs.append(_factor_rows(emitter, head.factors, image.dtype))
     emit(emitter.builder, path.operator, inputs, given)
 
     order.remove(reduced)
@@ -241,6 +289,13 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
         x.domain == "" and x.op_type not in _ANY_OPSET for x in emitter.builder.nodes
     ):
         raise Unsupported(f"fusing it needs opset {LOWEST_OPSET} or later")
+
+
+def _factor_rows(emitter: _HeadEmitter, factors: Sequence[_Factor], dtype: ir.DataType) -> Tensor:
+    if all(part.number is not None for factor in factors for part in factor):
+        return emitter.constant(np.array([[float(part.number or 0) for part in factor] for factor in factors]), dtype)
+    cells = [[emitter.reshape(emitter.evaluate(part, (), dtype), [ONE, ONE]) for part in factor] for factor in factors]
+    return emitter.concat([emitter.concat(row, 1) for row in cells], 0)
 
 
 def _reduced_axis(head: _Head, dims: Sequence[Expr], order: Sequence[int]) -> int:

@@ -23,7 +23,7 @@ from ortops._graph.facts import (
     required_input,
 )
 from ortops._graph.nodes import constant_of, input_at
-from ortops.rewrite.analysis.algebra import ONE, Dims, Element, Expr, Length, lift, product
+from ortops.rewrite.analysis.algebra import ONE, Element, Expr, Length, lift, product
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
@@ -95,7 +95,6 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         _check_gains(node, shapes)
     spatial_axes = [axis for axis in range(1, found) if axis != channels]
     spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
-    _check_not_empty(shapes.get(image), spatial_axes, constant_of(spatial.value))
     if equal_by_name:
         spatial += zero_if_equal(builder, equal_by_name)
     emit(builder, _OPERATORS[found][mode], [image, spatial], given)
@@ -165,14 +164,6 @@ def _check_gains(node: ir.Node, shapes: Shapes) -> None:
     width, new_width = (shapes.get(required_input(node, 0)) or dims)[-1].number, dims[-1].number
     if width and new_width and width > _STEEPEST_SHRINKING * new_width and not reads_frame(node):
         raise Unsupported("it skips most of each row, where ONNX Runtime is faster")
-
-
-def _check_not_empty(dims: Dims | None, axes: list[int], target: np.ndarray | None) -> None:
-    """ONNX Runtime returns an empty result, and the kernels an error."""
-    if dims is not None and target is not None and target.dtype.kind == "f":
-        pairs = zip((dims[axis].number for axis in axes), target, strict=False)
-        if any(count is not None and np.float32(int(count)) * scale < 1 for count, scale in pairs):
-            raise Unsupported("its result is empty")
 
 
 def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:

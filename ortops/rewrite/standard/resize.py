@@ -93,18 +93,25 @@ def resize_2d(call: Call, image: Tensor, target: Tensor) -> Tensor:
     return finished(call, _interpolated(call, planes, target, 2), 4, image.dtype)
 
 
-def _before_reduction(call: Call, image: Tensor, target: Tensor) -> tuple[Tensor, int]:
+def _before_reduction(call: Call, image: Tensor, target: Tensor, factors: Tensor | None) -> tuple[Tensor, int]:
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(1, 0))
-    return _interpolated(call, image.cast(arithmetic_type(image)), target, r), r
+    resized = _interpolated(call, image.cast(arithmetic_type(image)), target, r)
+    if factors is not None:
+        for index in range(call.known("number of factors", call.length(len(call.node.inputs) - 1, 0))):
+            row = factors.cast(resized.dtype).take(index)
+            resized = resized * row.take(0) / row.take(1)
+    return resized, r
 
 
-def arg_max(call: Call, image: Tensor, target: Tensor) -> Tensor:
-    resized, _ = _before_reduction(call, image, target)
-    return resized.op("ArgMax", dtype=INT64, axis=call["axis"], keepdims=0, select_last_index=call["select_last_index"])
+def arg_max(call: Call, image: Tensor, target: Tensor, factors: Tensor | None = None) -> Tensor:
+    scores, _ = _before_reduction(call, image, target, factors)
+    if call["behind_softmax"]:
+        scores = scores.op("Softmax", axis=call["axis"])
+    return scores.op("ArgMax", dtype=INT64, axis=call["axis"], keepdims=0, select_last_index=call["select_last_index"])
 
 
-def softmax_sum(call: Call, image: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    resized, r = _before_reduction(call, image, target)
+def softmax_sum(call: Call, image: Tensor, target: Tensor, weights: Tensor, factors: Tensor | None = None) -> Tensor:
+    resized, r = _before_reduction(call, image, target, factors)
     along_axis = weights.cast(resized.dtype).unsqueeze(*range(1, r + 2 - call["axis"]))
     weighted = resized.op("Softmax", axis=call["axis"]) * along_axis
     return weighted.op("ReduceSum", [call["axis"]], keepdims=0).cast(image.dtype)

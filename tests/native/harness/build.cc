@@ -22,11 +22,14 @@ class OtherBuilder : Builder {
   Arrays ResizeTrilinear() { return {Image(recipe_.in), Target(1), CoordinateScales(1)}; }
   Arrays ResizeTrilinearGrad() { return {Image(recipe_.out), Int64Vector(recipe_.in), Target(2), CoordinateScales(2)}; }
 
+  Arrays ResizeArgMax() { return {Image(recipe_.in), Target(1), Factors()}; }
+
   Arrays ResizeSoftmaxSum() {
     Array logits = Image(recipe_.in);
     const double gain = choices_.Pick({1.0, 4.0, 60.0});  // the last overflows a plain exponential
     for (int64_t i = 0; i < logits.Count(); ++i) logits.Set(i, gain * logits.Get(i));
-    return {logits, Target(1), Noise({recipe_.Integer("axis") == 1 ? recipe_.channels : recipe_.out[0]}, false)};
+    return {logits, Target(1), Noise({recipe_.Integer("axis") == 1 ? recipe_.channels : recipe_.out[0]}, false),
+            Factors()};
   }
 
   // Two points of the pattern are a region's corners. Some regions are small, and some are inside out.
@@ -68,6 +71,13 @@ class OtherBuilder : Builder {
     return scales;
   }
 
+  Array Factors() {
+    if (choices_.OneIn(2)) return {};
+    Array factors = Zeros(Type(0), {choices_.Pick<int64_t>({0, 1, 1, 2, 3}), 2});
+    for (int64_t i = 0; i < factors.Count(); ++i) factors.Set(i, choices_.Pick({1.0, 1.0, -1.0, 0.7, -2.0, 3.0}));
+    return factors;
+  }
+
   Array CoordinateScales(size_t target) {
     if (Type(target) != DataType::kInt64 || choices_.OneIn(2)) return {};
     Array scales = Zeros(DataType::kFloat64, {kMaxRank});
@@ -84,7 +94,7 @@ Arrays BuildOtherInputs(const Recipe& recipe) {
       {"ResizeTrilinearGrad", &OtherBuilder::ResizeTrilinearGrad},
       {"ResizeNearest", &OtherBuilder::Resize},
       {"Resize2D", &OtherBuilder::Resize},
-      {"ResizeArgMax", &OtherBuilder::Resize},
+      {"ResizeArgMax", &OtherBuilder::ResizeArgMax},
       {"ResizeSoftmaxSum", &OtherBuilder::ResizeSoftmaxSum},
       {"RoiAlign", &OtherBuilder::RoiAlign},
   };

@@ -11,6 +11,7 @@ using Answers = std::vector<KnownAnswer>;
 
 constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+constexpr double kLeast = std::numeric_limits<float>::lowest();
 constexpr int64_t kWidth = 37;  // whole vectors and a tail, on every target
 
 // Each value fills an equal share.
@@ -56,11 +57,41 @@ void AddArgMax(Answers& answers) {
   add(2, {1, 4}, 8, 6, 7);
 }
 
+Array Factors(const Numbers& rows) { return Filled({static_cast<int64_t>(rows.size() / 2), 2}, rows); }
+
+void AddScaledArgMax(Answers& answers) {
+  for (const int64_t axis : {1, 2}) {
+    const auto add = [&](const Numbers& line, const Numbers& factors, double first, double last, double softmax) {
+      Case call = Reduction("ResizeArgMax", axis, line, 3);
+      call.inputs[2] = Factors(factors);
+      answers.push_back({call, {first}});
+      call.attributes["select_last_index"] = int64_t{1};
+      answers.push_back({call, {last}});
+      call.attributes["behind_softmax"] = int64_t{1};
+      answers.push_back({call, {softmax}});
+    };
+    add({1, 3, 2}, {-1, 1}, 0, 0, 0);
+    add({1, 3, 2}, {-1, -4}, 1, 1, 1);
+    add({1, 3, 2}, {0, 1}, 0, 2, 2);
+    add({kLeast, kLeast / 2, kLeast}, {1, 10}, 1, 1, 1);
+    add({kLeast, kLeast / 2, kLeast}, {10, 1, 1, 100}, 0, 2, 0);
+    add({kLeast, kLeast / 2, kLeast}, {1, 100, 10, 1}, 1, 1, 1);
+    add({0, 0x1p-20, 0x1p-21}, {1, 0x1p-140}, 1, 1, 1);
+    add({-1, 0, 1}, {1, 0}, 2, 2, 0);
+    add({1, 3, kNaN}, {}, 1, 1, 0);
+    add({1, kNaN, 3}, {}, 2, 2, 0);
+    add({1, kInf, 3}, {}, 1, 1, 0);
+    add({1, -kInf, 3}, {}, 2, 2, 2);
+  }
+}
+
 void AddSoftmaxSum(Answers& answers) {
   for (const int64_t axis : {1, 2}) {
-    const auto add = [&](const Numbers& line, double answer) {
+    const auto add = [&](const Numbers& line, double answer, const Numbers& factors = {},
+                         const Numbers& weights = {1, 3, 100}) {
       Case call = Reduction("ResizeSoftmaxSum", axis, line, 3);
-      call.inputs[2] = Filled({3}, {1, 3, 100});
+      call.inputs[2] = Filled({3}, weights);
+      if (!factors.empty()) call.inputs[3] = Factors(factors);
       answers.push_back({call, {answer}});
     };
     add({1024, 1024, -1024}, 2);
@@ -71,6 +102,12 @@ void AddSoftmaxSum(Answers& answers) {
     add({0, kInf, 0}, kNaN);
     add({0, 1, kNaN}, kNaN);
     add({kNaN, 0, 1}, kNaN);
+    add({kLeast, kLeast, kLeast}, 104.0 / 3);
+    add({kLeast, -kLeast, 0}, 3);
+    add({0, std::log(3) / 10, kLeast}, 2.5, {10, 1});
+    add({0, -2 * std::log(3), -kLeast}, 2.5, {4, -8});
+    add({kLeast, kLeast, kLeast}, kNaN, {10, 1});
+    add({0, 0, 0}, kLeast / 3, {}, {kLeast, kLeast, -kLeast});
   }
 }
 
@@ -110,6 +147,31 @@ void AddRoiAlign(Answers& answers) {
   }
 }
 
+// No result here is past the largest float, so nothing on the way to it may be.
+void AddExtremePixels(Answers& answers) {
+  const auto sample = [&](const Array& image, const char* mode, const char* padding, double x, double y,
+                          double answer) {
+    Array grid = Zeros(DataType::kFloat32, {1, 1, kWidth, 2});
+    for (int64_t i = 0; i < grid.Count(); ++i) grid.Set(i, i % 2 == 0 ? x : y);
+    Case call = CaseOf("GridSample", {image, grid}, {x, y});
+    call.attributes = {{"mode", std::string(mode)}, {"padding_mode", std::string(padding)}};
+    answers.push_back({call, {answer}});
+  };
+  for (int i = 0; i < 40; ++i)
+    sample(Filled({1, 1, 2, 2}, {kLeast}), "linear", "border", 0.011 * i, -0.007 * i, kLeast);
+  // Halfway between pixels the weights are (-3, 19, 19, -3) / 32.
+  const Array block = Filled({1, 1, 4, 4}, {0, 0, 0, 0, 0, kLeast, 0, 0, 0, kLeast, 0, 0, 0, 0, 0, 0});
+  sample(block, "cubic", "zeros", 0, 0, kLeast * 38 / 32 * 19 / 32);
+  sample(Filled({1, 1, 4, 4}, {0, kLeast, kLeast, kLeast}), "cubic", "zeros", -1, 0, kLeast * 35 / 32 * 16 / 32);
+  for (const char* padding : {"border", "reflection"}) {
+    sample(Filled({1, 1, 2, 2}, {7, kNaN, kInf, kNaN}), "linear", padding, -0.75, -1.25, 7);
+  }
+  Case pool =
+      CaseOf("RoiAlign",
+             {Filled({1, 1, 2, 2}, {-kLeast, 0, kLeast, kLeast}), Filled({1, 4}, {0, 0, 2, 2}), Int64Vector({0})}, {});
+  answers.push_back({pool, {kLeast / 4}});
+}
+
 void AddCorrelation(Answers& answers) {
   const auto add = [&](double feature, double x, double answer) {
     const Array points = Filled({1, 1, 1, 2}, {x, 0});
@@ -140,7 +202,9 @@ std::string KnownAnswer::Compare(const Results& results) const {
 
 std::vector<KnownAnswer> KnownAnswers() {
   Answers answers;
-  for (const auto add : {AddArgMax, AddSoftmaxSum, AddCubic, AddRoiAlign, AddCorrelation}) add(answers);
+  for (const auto add :
+       {AddArgMax, AddScaledArgMax, AddSoftmaxSum, AddCubic, AddRoiAlign, AddExtremePixels, AddCorrelation})
+    add(answers);
   return answers;
 }
 

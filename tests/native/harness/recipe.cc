@@ -22,8 +22,9 @@ void DrawAttributes(Node& node, Choices& choices) {
     }
     if (!node.Reduces()) return flag("channels_last");
     node.attributes["axis"] = choices.Pick<int64_t>({1, 1, 2});
-    if (node.Is("ResizeArgMax")) flag("select_last_index");
-    return;
+    if (!node.Is("ResizeArgMax")) return;
+    flag("select_last_index");
+    return flag("behind_softmax");
   }
   if (node.Is("RoiAlign")) {
     node.attributes["sampling_ratio"] = choices.Pick<int64_t>({0, 0, 0, 1, 2, 2, 3, 7});

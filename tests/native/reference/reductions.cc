@@ -4,6 +4,17 @@
 namespace ortops::testing {
 namespace {
 
+// The cases' factors are moderate. Known answers cover those that overflow.
+Range Scaled(Range value, const std::vector<double>& factors, double rounding) {
+  for (size_t i = 0; i < factors.size(); i += 2) {
+    Range product;
+    product.Add(factors[i] / factors[i + 1], value);
+    if (product.low <= product.high) product.Widen(rounding * std::max(-product.low, product.high) / 2);
+    value = product;
+  }
+  return value;
+}
+
 // Calls reduce(line, output) for each element of the output in turn.
 template <class Reduce>
 Expected ReduceLines(const Case& call, const Reduce& reduce) {
@@ -13,9 +24,14 @@ Expected ReduceLines(const Case& call, const Reduce& reduce) {
   const int64_t length = *axis;
   const int64_t inner = Product({axis + 1, output.shape.end()});
   output.shape.erase(axis);
+  const Array& given = call.inputs[call.op->inputs.size() - 1];
+  const std::vector<double> factors = given.given ? Values(given) : std::vector<double>();
   std::vector<Range> line(length);
   for (int64_t at = 0, count = Product(output.shape); at < count; ++at) {
-    for (int64_t i = 0; i < length; ++i) line[i] = resized.ranges[(at / inner * length + i) * inner + at % inner];
+    for (int64_t i = 0; i < length; ++i) {
+      line[i] = Scaled(resized.ranges[(at / inner * length + i) * inner + at % inner], factors,
+                       UnitTolerance(call.inputs[0].type));
+    }
     reduce(line, output);
   }
   return {std::move(output)};
@@ -23,9 +39,9 @@ Expected ReduceLines(const Case& call, const Reduce& reduce) {
 
 }  // namespace
 
-// A range does not tell NaN from either infinity, so such a value may win or lose.
+// A range does not tell NaN from either infinity, so such a value may win or lose, or spoil a softmax.
 Expected ResizeArgMaxReference(const Case& call) {
-  return ReduceLines(call, [](const std::vector<Range>& line, ExpectedOutput& output) {
+  return ReduceLines(call, [&](const std::vector<Range>& line, ExpectedOutput& output) {
     double bar = -kInfinity;
     for (const Range& value : line) {
       if (!value.non_finite) bar = std::max(bar, value.low);
@@ -34,6 +50,8 @@ Expected ResizeArgMaxReference(const Case& call) {
     for (size_t i = 0; i < line.size(); ++i) {
       if (line[i].non_finite || line[i].high >= bar) winners.push_back(static_cast<double>(i));
     }
+    const bool spoilt = std::any_of(line.begin(), line.end(), [](const Range& value) { return value.non_finite; });
+    if (spoilt && call.Flag("behind_softmax") && winners.front() != 0) winners.insert(winners.begin(), 0);
     if (winners.size() > 1) output.ties[output.ranges.size()] = winners;
     output.ranges.push_back({winners.front(), winners.back()});
   });

@@ -114,6 +114,9 @@ HWY_INLINE void ForTaps(const Body& body) {
   }
 }
 
+// A cubic's partial sums can be 2.6 times the largest pixel, so they are kept at a quarter of their size.
+inline constexpr float kCubicHeadroom = 4;
+
 // Sums each column of the windows over the axes from y up to kAxis.
 template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps, size_t kColumns>
 HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at,
@@ -125,7 +128,8 @@ HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& blo
     ForTaps<kTaps, (kAxis > (kMasked || kRank == 3 ? 0 : 1))>([&](int k) ORTOPS_INLINE_LAMBDA {
       Vec<Real> row[kColumns];
       BlendRows<kMasked, kAxis - 1>(view, block, at + view.window.Step(kAxis, k), row);
-      const Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+      Vec<Real> weight = view.Pick(block.weight[kAxis][k]);
+      if constexpr (kTaps == 4 && kAxis == 1) weight = hn::Mul(weight, hn::Set(Tag<Real>(), 1 / kCubicHeadroom));
       HWY_UNROLL(4)
       for (size_t i = 0; i < kColumns; ++i) {
         const Vec<Real> value = OnlyTaps<kMasked>(weight, row[i]);
@@ -146,7 +150,7 @@ HWY_INLINE Vec<Real> BlendColumns(const View& view, const Block<Real, kRank, kTa
     const Vec<Real> weight = view.Pick(block.weight[0][k]);
     sum = hn::MulAdd(weight, OnlyTaps<kMasked>(weight, columns[k]), sum);
   }
-  return sum;
+  return kTaps == 4 ? hn::Mul(sum, hn::Set(Tag<Real>(), kCubicHeadroom)) : sum;
 }
 
 // The interpolated value.

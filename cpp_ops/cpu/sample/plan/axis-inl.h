@@ -7,6 +7,8 @@
 #define ORTOPS_CPU_AXIS_INL_H_
 #endif
 
+#include <limits>
+
 #include "cpp_ops/core/taps.h"
 #include "cpp_ops/cpu/simd/vectors-inl.h"
 
@@ -41,7 +43,7 @@ class AxisRules {
       : last_(static_cast<Coord>(length - 1)),
         last_start_(static_cast<Coord>(length - kTaps)),
         margin_(sampling.align_corners ? 0 : 0.5),
-        missing_second_(length == 1 ? -0.0 : 0.0),
+        second_from_(length == 1 ? std::numeric_limits<Coord>::quiet_NaN() : 0),
         second_end_(length == 1 ? -3 : 2),
         padding_(sampling.padding) {
     const bool clip = !Filter::kPadsTaps && padding_ != Padding::kZeros;
@@ -89,10 +91,11 @@ class AxisRules {
       const V second = hn::Min(t, Before(second_end_, t));
       return {ToInts(start), {NoTapIfNegative(hn::Min(hn::Add(t, Splat(1)), Before(1, t))), NoTapIfNegative(second)}};
     } else {
-      x = Pad<kPadding>(x);
-      const V start = hn::Min(hn::Floor(x), last_start);
-      const V t = hn::Sub(x, start);
-      return {ToInts(start), {Before(1, t), hn::Or(t, Splat(missing_second_))}};
+      if constexpr (V gain; kPadding == Padding::kReflection) x = Reflect(x, gain);
+      const V inside = Limit(x, Splat(0), Splat(last_));
+      const V start = hn::Min(hn::Floor(inside), last_start);
+      const V t = hn::Sub(inside, start);
+      return {ToInts(start), {Before(1, t), hn::IfThenElse(hn::Ge(x, Splat(second_from_)), t, Splat(-0.0))}};
     }
   }
 
@@ -232,7 +235,9 @@ class AxisRules {
   }
   static HWY_INLINE V InnerSlope(V t) { return hn::Mul(hn::MulSub(Splat(3 * (kA + 2)), t, Splat(2 * (kA + 3))), t); }
 
-  Coord last_, last_start_, margin_, missing_second_, second_end_, low_, high_, slots_[kTaps];
+  Coord last_, last_start_, margin_;
+  Coord second_from_;  // the least coordinate that has the second pixel as a tap, if it is padded
+  Coord second_end_, low_, high_, slots_[kTaps];
   Padding padding_;
 };
 
