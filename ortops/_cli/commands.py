@@ -22,7 +22,7 @@ from ortops._cli.staging import Staging
 from ortops._graph.facts import is_ours
 from ortops._graph.files import load_model
 from ortops._graph.nodes import nodes_of, root_graphs
-from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
+from ortops.rewrite import optimize_in_place, restore_in_place
 
 _RESULTS_DIFFER = 1
 
@@ -54,15 +54,16 @@ def optimize(arguments: Namespace) -> int:
     model = _read(arguments.model)
     with Staging(arguments.output, arguments.model, model, arguments.inputs) as staging:
         with Step("optimizing"):
-            report = optimize_in_place(
+            rewritten = optimize_in_place(
                 model, fuse=arguments.fuse, portable=arguments.portable, device=arguments.provider
             )
-        print(report, flush=True)
+        print(rewritten.report, flush=True)
+        model = model if rewritten.is_changed else _read(arguments.model)
         with Step("writing the model"):
             candidate = staging.write_model(model)
         advice = _how_to_load(model, arguments.output, portable=arguments.portable)
         del model
-        if arguments.check and not check.agree(arguments, candidate, runner, staging.folder):
+        if arguments.check and not check.agree(arguments, candidate, rewritten, runner, staging.folder):
             print(f"ortops: the results differ, so {arguments.output} was not written", file=sys.stderr)
             return _RESULTS_DIFFER
         staging.publish()
@@ -88,8 +89,9 @@ def restore(arguments: Namespace) -> int:
     with Staging(arguments.output, arguments.model, model) as staging:
         opset = model.opset_imports.get("")
         with Step("restoring"):
-            report = restore_in_place(model)
-        print(report)
+            rewritten = restore_in_place(model)
+        print(rewritten.report)
+        model = model if rewritten.is_changed else _read(arguments.model)
         if model.opset_imports.get("") != opset:
             print(f"raised the opset from {opset} to {model.opset_imports['']}")
         with Step("writing the model"):

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops._schema.operators import DOMAIN
-
 INT64 = ir.DataType.INT64
 
 
@@ -43,9 +41,6 @@ class Builder:
         self.nodes.append(ir.Node(domain, op_type, values, [_attribute(*each) for each in attributes.items()]))
         return self.nodes[-1].outputs[0]
 
-    def custom(self, op_type: str, *inputs: Any, **attributes: Any) -> None:
-        self.add(DOMAIN, op_type, inputs, attributes)
-
     def lift(self, data: Any, dtype: ir.DataType = INT64) -> Tensor:
         """Returns `data` if it is a tensor, or else a constant that holds it."""
         if isinstance(data, Tensor):
@@ -59,7 +54,7 @@ class Builder:
         return self._constants[key]
 
     def discard(self) -> None:
-        """Detaches the nodes from the values that they read, after a trial."""
+        """Frees the nodes of a trial, which the values that they read would otherwise keep alive."""
         for node in self.nodes:
             node.resize_inputs(0)
 
@@ -127,7 +122,7 @@ class Tensor:
 
     def arange(self) -> Tensor:
         """Returns 0, 1, ... up to this scalar."""
-        # In integers, because ONNX Runtime may take a length that was cast for one, and then refuse the types.
+        # In integers: see CAST_LENGTH_IN_RANGE in rewrite/ort_bugs.py.
         end = self.cast(INT64)
         return end.like(0).op("Range", end, end.like(1)).cast(self.dtype)
 

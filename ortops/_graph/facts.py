@@ -16,10 +16,6 @@ class Unsupported(Exception):
     """The node cannot be rewritten. The message says why."""
 
 
-class Unknown(Unsupported):
-    """The same, for want of a fact that a function's caller may have."""
-
-
 class Interrupted(Unsupported):
     """The same, because the analysis reached one of its limits or failed."""
 
@@ -56,7 +52,7 @@ def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
     if found is None:
         return default
     if found.is_ref():
-        raise Unknown(f"its attribute {name} is set by the caller")
+        raise Unsupported(f"its attribute {name} is set by the caller")
     return found.value
 
 
@@ -85,16 +81,4 @@ def element_type(value: ir.Value, *same_as: ir.Value) -> ir.DataType:
     for each in (value, *same_as):
         if each.dtype:
             return each.dtype
-    raise Unknown(f"the type of '{value.name}' is unknown: declare it in the model's value_info")
-
-
-def rank(value: ir.Value) -> int | None:
-    return None if value.shape is None else len(value.shape)
-
-
-def length(value: ir.Value, axis: int) -> int | None:
-    """Returns the length of an axis if it is fixed."""
-    if value.shape is None or not -len(value.shape) <= axis < len(value.shape):
-        return None
-    dim = value.shape[axis]
-    return dim if isinstance(dim, int) else None
+    raise Unsupported(f"the type of '{value.name}' is unknown: declare it in the model's value_info")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 import onnx
@@ -25,7 +24,7 @@ LARGEST_PROTOBUF_BYTES = 2**31 - 1
 def load_model(path: Path) -> ir.Model:
     """Reads a model. External initializers are checked, and stay on disk."""
     proto = parse(path.read_bytes(), path)
-    weights = _Weights(path)
+    weights = Weights(path)
     for sparse in proto.graph.sparse_initializer:
         for part in filter(onnx.external_data_helper.uses_external_data, (sparse.values, sparse.indices)):
             part.CopyFrom(ir.to_proto(weights.in_memory(ir.serde.deserialize_tensor(part))))
@@ -66,18 +65,6 @@ def copy_weights(model: ir.Model, path: Path) -> None:
         ir.external_data.unload_from_model(model, path.parent, path.name, size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES)
 
 
-def mirror_weights(model: ir.Model, folder: Path) -> None:
-    """Like `copy_weights`, but the weights keep their files' names and their places in them, if they have any."""
-    files: dict[str, Path] = model.meta.get(_WEIGHT_FILES, {})
-    if not files or any(".." in Path(location).parts for location in files):
-        copy_weights(model, folder / "weights")
-        return
-    for location, file in files.items():
-        (folder / location).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, folder / location)
-    keep_locations(model)
-
-
 def parse(content: bytes, path: object) -> onnx.ModelProto:
     """`path` names the content in errors."""
     if content.startswith(LFS_POINTER):
@@ -93,7 +80,7 @@ def parse(content: bytes, path: object) -> onnx.ModelProto:
     return proto
 
 
-class _Weights:
+class Weights:
     """Finds a model's weights by ONNX Runtime's rule: once links are resolved, they lie in or below the model's
     folder, or that of the file which the model is a link to."""
 
@@ -105,7 +92,7 @@ class _Weights:
     def _refusal(self, location: str, reason: str) -> ValueError:
         return ValueError(f"{self._model} keeps its weights in {self._model.parent / location}, which {reason}")
 
-    def _find(self, location: str) -> Path:
+    def find(self, location: str) -> Path:
         if Path(location).anchor:
             raise self._refusal(location, "is an absolute path, and ONNX forbids those")
         if not (self._folder / location).is_file():
@@ -125,7 +112,7 @@ class _Weights:
     def on_disk(self, tensor: ir.ExternalTensor) -> ir.TensorProtocol:
         location = str(tensor.location)
         if location not in self.files:
-            self.files[location] = self._find(location)
+            self.files[location] = self.find(location)
         file = self.files[location]
         status = file.stat()
         if status.st_size < (tensor.offset or 0) + tensor.nbytes:

@@ -1,30 +1,30 @@
-"""Reading and editing onnx-ir graphs."""
+"""Walking onnx-ir graphs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._inference.constants import stored_array
 
+FALLBACK = "ortops_fallback"  # the name of the branch that runs where a rewrite's assumption does not hold
 _BODIES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 
-def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    bodies: list[ir.Graph] = []
     for attribute in node.attributes.data.values():
         if attribute.type in _BODIES and not attribute.is_ref():
-            yield from attribute.as_graphs() if attribute.type == ir.AttributeType.GRAPHS else [attribute.as_graph()]
+            bodies += attribute.value if attribute.type == ir.AttributeType.GRAPHS else [attribute.value]
+    return bodies
 
 
-def nested_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:
-    """Yields `graph` and the bodies of its control flow, each before those inside it."""
-    yield graph
-    for node in graph:
-        for body in subgraphs(node):
-            yield from nested_graphs(body)
+def nested_graphs(graph: ir.Graph) -> list[ir.Graph]:
+    """Returns `graph` and the bodies of its control flow, each before those inside it."""
+    return [graph, *(body for node in nodes_of(graph) for body in subgraphs(node))]
 
 
 def root_graphs(model: ir.Model) -> list[ir.Graph]:
@@ -33,30 +33,50 @@ def root_graphs(model: ir.Model) -> list[ir.Graph]:
 
 
 def nodes_of(*roots: ir.Graph) -> list[ir.Node]:
-    return [node for root in roots for graph in nested_graphs(root) for node in graph]
+    """A body's nodes come after all of the graph that holds it."""
+    nodes = [node for root in roots for node in root]
+    for node in nodes:
+        for body in subgraphs(node):
+            nodes += body
+    return nodes
 
 
-def values_of(*roots: ir.Graph) -> Iterator[ir.Value]:
-    for root in roots:
-        for graph in nested_graphs(root):
-            yield from graph.inputs
-            yield from (value for value in graph.initializers.values() if not value.is_graph_input())
-            for node in graph:
-                yield from node.outputs
+def nodes_in_use(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    """Yields these nodes and those in their bodies, except in fallbacks."""
+    for node in nodes:
+        yield node
+        for body in subgraphs(node):
+            yield from nodes_in_use(body) if body.name != FALLBACK else ()
+
+
+def values_of(*roots: ir.Graph) -> list[ir.Value]:
+    nodes = nodes_of(*roots)
+    graphs = [*roots, *(body for node in nodes for body in subgraphs(node))]
+    given = dict.fromkeys(value for graph in graphs for value in (*graph.inputs, *graph.initializers.values()))
+    return [*given, *(value for node in nodes for value in node.outputs)]
 
 
 def input_at(node: ir.Node, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
 
 
+def consumers(value: ir.Value) -> list[ir.Node]:
+    """Nodes that are in no graph do not count: they are on trial, or have been removed."""
+    return [node for node in value.consumers() if node.graph is not None]
+
+
+def is_removed(value: ir.Value) -> bool:
+    return (node := value.producer()) is not None and node.graph is None
+
+
 def readers(value: ir.Value) -> Iterator[ir.Node]:
     """Yields the nodes that read more of the value than its shape."""
-    return (node for node in value.consumers() if (node.domain, node.op_type) != ("", "Shape"))
+    return (node for node in consumers(value) if (node.domain, node.op_type) != ("", "Shape"))
 
 
 def only_consumer(value: ir.Value) -> ir.Node | None:
     """Returns the node that uses the value, if it stands in the same graph and nothing else needs the value."""
-    nodes = value.consumers()
+    nodes = consumers(value)
     return nodes[0] if len(nodes) == 1 and not value.is_graph_output() and nodes[0].graph is value.graph else None
 
 
@@ -97,20 +117,3 @@ def nodes_from(root: ir.Graph, starts: Callable[[ir.Node], bool]) -> list[ir.Nod
 
     visit(root)
     return found
-
-
-def replace_node(old: ir.Node, new_nodes: Sequence[ir.Node]) -> None:
-    """Turns `old` into the last of `new_nodes`, after the others. It keeps its name, metadata and output values.
-
-    Other new values need no names, and whatever only `old` read may stay: the pipeline sees to both.
-    """
-    *others, last = new_nodes
-    if others:
-        old.prepend(others)
-    old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
-    old.attributes.clear()
-    old.attributes.update(last.attributes)
-    old.resize_inputs(len(last.inputs))
-    for index, value in enumerate(last.inputs):
-        old.replace_input_with(index, value)
-    last.resize_inputs(0)

@@ -6,20 +6,19 @@ import onnx
 import onnx_ir as ir
 
 from ortops._graph.nodes import root_graphs
+from ortops._inference.skeleton import graphs_in
 
 _UNCONVERTED = "ortops.unconverted"
 
 
-def _refuse_nested_sparse_initializers(graph: onnx.GraphProto) -> None:
-    for body in (attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        if body.sparse_initializer:
-            raise ValueError(f"the subgraph '{body.name}' has sparse initializers, which cannot be rewritten")
-        _refuse_nested_sparse_initializers(body)
+def nodes_in(holder: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProto]:
+    return [*holder.node, *(node for body in graphs_in(holder) for node in body.node)]
 
 
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
     """Returns a model that shares its tensors with `proto`, and renames them there when it renames them."""
-    _refuse_nested_sparse_initializers(proto.graph)
+    for body in (body for body in graphs_in(proto.graph) if body.sparse_initializer):
+        raise ValueError(f"the subgraph '{body.name}' has sparse initializers, which cannot be rewritten")
     unconverted = onnx.ModelProto(training_info=proto.training_info)
     unconverted.graph.sparse_initializer.extend(proto.graph.sparse_initializer)
     try:
@@ -32,10 +31,11 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
     for declared, value in zip(proto.graph.input, model.graph.inputs, strict=True):
         if value.is_graph_output():  # onnx-ir gives it the output's shape, which ONNX Runtime would then enforce
             value.shape = ir.serde.deserialize_type_proto_for_shape(declared.type)
-    for root in root_graphs(model):
+    for root, declaring in zip(root_graphs(model), (proto, *proto.functions), strict=True):
+        # The standard domain has two names. Where both are imported, ONNX Runtime takes the later entry.
+        root.opset_imports.pop("ai.onnx", None)
+        root.opset_imports.update(("", x.version) for x in declaring.opset_import if x.domain in ("", "ai.onnx"))
         root.sort()  # ONNX Runtime takes nodes in any order, and its float16 converter appends its Casts
-        if "ai.onnx" in root.opset_imports:  # the default domain's other name
-            root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))
     model.meta[_UNCONVERTED] = unconverted
     return model
 

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ortops._inference import schemas
 from ortops._inference.constants import Constants, stored_array, stored_tensor
-from ortops._inference.skeleton import Skeleton
+from ortops._inference.skeleton import Skeleton, graphs_in
 from ortops._schema.operators import DOMAIN, OPERATORS, SIZE_INPUTS
 from ortops._schema.shapes import Dim, Known
 
@@ -38,14 +38,6 @@ def describe(value: ir.Value, array: np.ndarray | None = None) -> Known:
 def _our_nodes(model: ir.Model) -> Iterator[ir.Node]:
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         yield from (node for node in graph.all_nodes() if node.domain == DOMAIN and node.op_type in OPERATORS)
-
-
-def _graph_protos(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graph_protos(attribute.g)
 
 
 def _fold_sizes(model: ir.Model, folded: dict[ir.Value, np.ndarray]) -> bool:
@@ -107,7 +99,7 @@ def _infer_once(model: ir.Model, folded: dict[ir.Value, np.ndarray], strict: boo
     inferred = _run_onnx_inference(skeleton.proto, strict)
     symbols = {dim for value in skeleton.names if value.shape is not None for dim in _dims(value.shape)}
     values = {name: value for value, name in skeleton.names.items()}
-    for graph in _graph_protos(inferred.graph):
+    for graph in (inferred.graph, *graphs_in(inferred.graph)):
         for info in (*(() if graph is inferred.graph else graph.input), *graph.value_info, *graph.output):
             value = values.get(info.name)
             if value is None:
@@ -132,6 +124,11 @@ def _refine(value: ir.Value, dims: list[Dim]) -> None:
         )
         if merged != declared:
             value.shape = ir.Shape(merged)
+
+
+def infer_types(model: ir.Model) -> None:
+    """Like `annotate`, in one pass, for a caller that needs only types and ranks."""
+    _infer_once(model, {}, strict=False)
 
 
 def annotate(model: ir.Model, *, strict: bool = False) -> None:

@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
+READER = "ortops.reader"  # In a value's meta, a function that gives its elements, or None, in place of the stored ones.
 MAX_CONSTANT_ELEMENTS = 256
 _MOST_TABLE_ELEMENTS = 1 << 22
 _MOST_BYTES_IN_ALL = 1 << 28
@@ -42,12 +43,12 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     node = value.producer()
     if node is None:
         return None if value.is_graph_input() and _IS_FIXED not in value.meta else value.const_value
-    if (node.domain, node.op_type) == ("", "Constant"):
+    if node.op_type == "Constant" and not node.domain:
         for name, attribute in node.attributes.items():
             if name == "value" and not attribute.is_ref():
-                return attribute.as_tensor()
+                return attribute.value  # `as_tensor` checks it against a protocol, which is slow
             if name in _CONSTANT_TYPES and not attribute.is_ref():
-                return ir.tensor(np.array(attribute.value, _CONSTANT_TYPES[name]))
+                return ir.Tensor(np.array(attribute.value, _CONSTANT_TYPES[name]))
     return None
 
 
@@ -56,6 +57,8 @@ def stored_array(value: ir.Value, most_elements: float = MAX_CONSTANT_ELEMENTS) 
     tensor = stored_tensor(value)
     if tensor is None or tensor.size > most_elements or tensor.dtype == ir.DataType.STRING:
         return None
+    if READER in value.meta:
+        return value.meta[READER]()
     if not isinstance(tensor, ir.ExternalTensor):
         return tensor.numpy()
     if not tensor.base_dir:
@@ -67,7 +70,7 @@ def stored_array(value: ir.Value, most_elements: float = MAX_CONSTANT_ELEMENTS) 
 
 
 def _rounds_beside_a_step(node: ir.Node, operand: np.ndarray | None) -> bool:
-    """ONNX Runtime reorders some arithmetic before it folds it, and may then land on the step's other side."""
+    """For REORDERED_FOLDING in rewrite/ort_bugs.py."""
     dtype = node.outputs[0].dtype
     is_step = node.op_type in ("Floor", "Ceil") or (node.op_type.startswith("Cast") and dtype and dtype.is_integer())
     if not is_step or operand is None or operand.dtype.kind != "f" or not np.isfinite(operand).all():

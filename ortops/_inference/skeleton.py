@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,13 @@ from ortops._inference.constants import stored_array, stored_tensor
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 
 _IR_VERSION = 10
+
+
+def graphs_in(holder: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.GraphProto]:
+    """Yields the bodies of its nodes, at any depth."""
+    for body in (each.g for node in holder.node for each in node.attribute if each.type == onnx.AttributeProto.GRAPH):
+        yield body
+        yield from graphs_in(body)
 
 
 class Skeleton:

@@ -7,20 +7,18 @@ import copy
 import importlib.util
 import logging
 import os
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import onnx
-import onnx_ir as ir
 
 from ortops import _runtime
-from ortops._graph import files as model_files
-from ortops._graph.facts import is_ours
-from ortops._graph.nodes import nodes_of, root_graphs
-from ortops._schema.signature import Device
-from ortops._session import probes, sources
+from ortops._graph.files import LARGEST_PROTOBUF_BYTES
+from ortops._session import options as session_options
+from ortops._session.loading import Form, Loading
 from ortops._session.providers import Provider, device_of, objection_to
-from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
 from ortops.rewrite.report import Report
 
 if TYPE_CHECKING or importlib.util.find_spec("onnxruntime") is not None:
@@ -28,6 +26,8 @@ if TYPE_CHECKING or importlib.util.find_spec("onnxruntime") is not None:
     from onnxruntime import SessionOptions
 else:
     _StockSession = object  # graph tools work without a runtime, and making a session says how to install it
+
+_SWITCH = "ORTOPS_DISABLE"
 
 
 class InferenceSession(_StockSession):
@@ -40,10 +40,13 @@ class InferenceSession(_StockSession):
     report: Report
     _model_path: str | None
     _model_bytes: bytes | None
+    _sess_options: SessionOptions
+    _stock_outputs: list[Any] | None
+    _ask_stock: Callable[[], list[Any] | None] | None
 
     def __init__(
         self,
-        path_or_bytes: sources.Source,
+        path_or_bytes: str | os.PathLike[str] | bytes | onnx.ModelProto,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
@@ -51,75 +54,93 @@ class InferenceSession(_StockSession):
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes | onnx.ModelProto):
             raise TypeError(f"the model must be a path, bytes or a ModelProto, not {type(path_or_bytes).__name__}")
+        self._is_configured = sess_options is not None
         if sess_options is None:
             sess_options = _runtime.session_options()
         elif not isinstance(sess_options, _runtime.import_onnxruntime().SessionOptions):
             raise TypeError(f"sess_options must be onnxruntime.SessionOptions, not {type(sess_options).__name__}")
-        self._original = copy.deepcopy(path_or_bytes) if isinstance(path_or_bytes, onnx.ModelProto) else path_or_bytes
-        self._options = sess_options
         self._has_operators = _runtime.ensure_registered(sess_options)
-        with self._model_for(providers) as model:
-            super().__init__(model, sess_options, providers, provider_options, **kwargs)
+        super().__init__(self._readable_again(path_or_bytes), sess_options, providers, provider_options, **kwargs)
 
-    def set_providers(
-        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
+    def _readable_again(self, model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> str | bytes:
+        if not isinstance(model, onnx.ModelProto):
+            is_pipe = not isinstance(model, bytes) and Path(model).is_fifo()
+            return Path(os.fspath(model)).read_bytes() if is_pipe else os.fspath(model)  # type: ignore[arg-type]
+        if sum(len(tensor.raw_data) for tensor in model.graph.initializer) <= LARGEST_PROTOBUF_BYTES:
+            return model.SerializeToString()
+        self._folder = tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True)
+        onnx.save(copy.deepcopy(model), path := f"{self._folder.name}/model.onnx", save_as_external_data=True)
+        return path
+
+    def get_outputs(self) -> list[Any]:
+        """With the shapes that ONNX Runtime gives for the original, since it infers less past our nodes."""
+        if self._ask_stock is not None:
+            self._stock_outputs, self._ask_stock = self._ask_stock(), None
+        return self._stock_outputs or super().get_outputs()
+
+    def _create_inference_session(
+        self, providers: Any, provider_options: Any, disabled_optimizers: Collection[str] | None = None
     ) -> None:
-        """Loads the model again, in the form that suits these providers."""
-        with self._model_for(providers) as model:
-            self._model_path, self._model_bytes = (None, model) if isinstance(model, bytes) else (model, None)
-            super().set_providers(providers, provider_options)
+        """The base class calls this also from `set_providers`, and when it falls back to other providers."""
+        given = Form(self._model_path or self._model_bytes or b"", self._sess_options)
+        disabled = set(disabled_optimizers or ())
 
-    @contextlib.contextmanager
-    def _model_for(self, providers: Sequence[Provider] | None) -> Iterator[str | bytes]:
-        objection = objection_to(providers, self._options) if self._has_operators else _runtime.TAKEN
+        def create(form: Form) -> None:
+            self._model_path, self._model_bytes = (
+                (None, form.source) if isinstance(form.source, bytes) else (form.source, None)
+            )
+            self._sess_options = form.options
+            with session_options.profiles if form.options.enable_profiling else contextlib.nullcontext():
+                super(InferenceSession, self)._create_inference_session(providers, provider_options, disabled)
+
+        self._stock_outputs = self._ask_stock = None
+        try:
+            if not self._create_rewritten(given, providers, provider_options, disabled, create):
+                create(given)
+        except BaseException:
+            self._sess_options = given.options
+            raise
+        finally:
+            self._model_path, self._model_bytes = (
+                (None, given.source) if isinstance(given.source, bytes) else (given.source, None)
+            )
+        logger = logging.getLogger("ortops")
+        if self.report.note and not _is_switched_off():
+            logger.warning("ortops: %s", self.report.note)
+        logger.info("ortops: %s: %s", self._model_path or "a model in memory", self.report)
+
+    def _create_rewritten(
+        self, given: Form, providers: Any, provider_options: Any, disabled: set[str], create: Callable[[Form], None]
+    ) -> bool:
+        """Whatever goes wrong here, ONNX Runtime gets the original, and raises its own errors if there are any."""
+        if _is_switched_off() or not self._has_operators:
+            reason = f"{_SWITCH} is set" if self._has_operators else _runtime.TAKEN
+            self.report = Report(note=f"the model is loaded as it is, because {reason}")
+            return False
+        objection = objection_to(providers, given.options)
         with contextlib.ExitStack() as files:
             try:
-                model = sources.read(self._original)
-                self.report, changed = self._rewrite(model, objection, device_of(providers))
-                rewritten = files.enter_context(sources.written(model)) if changed else None
-            except (AssertionError, OSError, TypeError, ValueError, ir.serde.SerdeError) as error:
-                # ONNX Runtime reads more than we do, such as its own format, and needs no temporary folder.
-                # For the rest, callers expect its errors.
-                self.report, rewritten = Report(note=f"the model is loaded as it is, because {error}"), None
-            yield rewritten or files.enter_context(sources.unchanged(self._original))
-        # The base class would keep a second copy of the weights, or the path of a file that is gone.
-        self._model_path = sources.path_of(self._original)
-        self._model_bytes = self._original if isinstance(self._original, bytes) else None
-        if self.report.note:
-            logging.getLogger("ortops").warning("ortops: %s", self.report.note)
-
-    def _rewrite(self, model: ir.Model, objection: str, device: Device) -> tuple[Report, bool]:
-        """Returns the report, and whether the model has to be written anew."""
-        if objection:
-            had_ours = _has_ours(model)
-            report = restore_in_place(model) if had_ours else Report()
-            report.note = f"the model stays standard ONNX, because {objection}"
-            return report, had_ours
-        if model_files.weight_files(model) and probes.replaces_weights(self._options):
-            raise ValueError("the options replace weights that a rewrite may build on")
-        if not probes.fix_overridden_lengths(model.graph, self._options):
-            report = optimize_in_place(model, device=device)
-            return report, report.has_changes
-        with _output_names_set_aside(model.graph):
-            report = optimize_in_place(model, device=device)
-            return report, report.has_changes or _has_ours(model)
+                loading = Loading(given, self._is_configured, disabled, files)
+                self.report, _ours = loading.rewrite(None if objection else device_of(providers))
+                self.report.note = objection and f"the model stays standard ONNX, because {objection}"
+                failure: Exception | None = None
+                for form in loading.forms():
+                    try:
+                        create(form)
+                    except Exception as error:  # ONNX Runtime's errors share no other base
+                        failure = error
+                        continue
+                    if form.options is not given.options:
+                        self._sess_options = session_options.copy_of(given.options)
+                    if not all(isinstance(length, int) for each in super().get_outputs() for length in each.shape):
+                        self._ask_stock = loading.question_for_stock()
+                    return True
+                if failure or self.report.has_changes:
+                    raise ValueError(f"ONNX Runtime refuses the rewritten one: {failure or 'it must know its path'}")
+            except Exception as error:
+                self.report = Report(note=f"the model is loaded as it is, because {error}")
+        return False
 
 
-@contextlib.contextmanager
-def _output_names_set_aside(graph: ir.Graph) -> Iterator[None]:
-    """`optimize` keeps the names of the outputs' axes. Here, a length that it derives takes the name's place."""
-    declared = {
-        value: value.shape for value in graph.outputs if value.shape is not None and value.producer() is not None
-    }
-    for value, shape in declared.items():
-        value.shape = ir.Shape([dim if isinstance(dim, int) else None for dim in shape])
-    yield
-    for value, shape in declared.items():
-        pairs = zip(shape, value.shape or shape, strict=True)
-        value.shape = ir.Shape(
-            [old if isinstance(old, ir.SymbolicDim) and not isinstance(new, int) else new for old, new in pairs]
-        )
-
-
-def _has_ours(model: ir.Model) -> bool:
-    return any(map(is_ours, nodes_of(*root_graphs(model))))
+def _is_switched_off() -> bool:
+    return os.environ.get(_SWITCH, "").lower() not in ("", "0", "false", "no", "off")

@@ -10,7 +10,11 @@ import onnx_ir as ir
 
 from ortops._graph import protos
 from ortops._schema.signature import Device
-from ortops.rewrite._passes import pipeline
+from ortops.rewrite.pipeline import Rewritten as Rewritten
+from ortops.rewrite.pipeline import flatten as flatten
+from ortops.rewrite.pipeline import may_change as may_change
+from ortops.rewrite.pipeline import optimize_in_place as optimize_in_place
+from ortops.rewrite.pipeline import restore_in_place as restore_in_place
 from ortops.rewrite.report import Report
 
 __all__ = ["optimize", "optimize_with_report", "restore"]
@@ -29,8 +33,8 @@ def optimize_with_report(
     if device not in get_args(Device):
         raise ValueError(f"device must be 'cpu' or 'cuda', but is {device!r}")
     editable = _editable_copy(model)
-    report = pipeline.optimize_in_place(editable, fuse=fuse, portable=portable, device=device)
-    return protos.to_proto(editable), report
+    rewritten = optimize_in_place(editable, fuse=fuse, portable=portable, device=device)
+    return protos.to_proto(editable) if rewritten.is_changed else copy.deepcopy(model), rewritten.report
 
 
 def optimize(
@@ -51,5 +55,4 @@ def restore(model: onnx.ModelProto) -> onnx.ModelProto:
     The opset is raised if the standard form needs it. A node that has none, such as a gradient, raises ValueError.
     """
     editable = _editable_copy(model)
-    pipeline.restore_in_place(editable)
-    return protos.to_proto(editable)
+    return protos.to_proto(editable) if restore_in_place(editable).is_changed else copy.deepcopy(model)

@@ -45,24 +45,10 @@ def node_label(node: ir.Node) -> str:
 
 @dataclasses.dataclass
 class Report:
-    """Entries in the order in which they happened. Record a node before taking it out of its graph."""
+    """Entries in the order in which they happened."""
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
     note: str = ""  # what holds for the whole model, such as why it was not optimized
-
-    def replaced(self, node: ir.Node, operator: str) -> None:
-        self._add("replaced", node, operator)
-
-    def fused(self, node: ir.Node, description: str) -> None:
-        """`description` starts with the new operator's name."""
-        self._add("fused", node, description)
-
-    def not_fused(self, node: ir.Node, reason: str) -> None:
-        """`reason` says where the analysis of the sampler's grid stopped."""
-        self._add("not fused", node, reason)
-
-    def left(self, node: ir.Node, reason: str) -> None:
-        self._add("left", node, reason)
 
     def having(self, outcome: Outcome) -> list[Entry]:
         return [entry for entry in self.entries if entry.outcome == outcome]
@@ -70,9 +56,6 @@ class Report:
     @property
     def has_changes(self) -> bool:
         return any(entry.outcome in ("replaced", "fused") for entry in self.entries)
-
-    def _add(self, outcome: Outcome, node: ir.Node, detail: str) -> None:
-        self.entries.append(Entry(outcome, node.op_type, node_label(node), detail))
 
     def __str__(self) -> str:
         """Entries that differ only in names share a line."""

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import onnx
-from rewrite_support import all_nodes, assert_equal_outputs, ours, random_feeds, run_ours, run_stock
+from rewrite_support import all_nodes, assert_equal_outputs, ours, random_feeds, run_ours, run_plain
 
 from ortops.rewrite import optimize_with_report
 
@@ -49,7 +49,7 @@ def assert_fuses(model, operators, *all_feeds, gone=(), tolerance=1e-4):
     assert not {node.op_type for node in all_nodes(optimized)} & set(gone)
     onnx.checker.check_model(optimized, full_check=True)
     for feeds in all_feeds or [random_feeds(model)]:
-        expected = run_stock(model, feeds)
+        expected = run_plain(model, feeds)
         assert np.count_nonzero(expected[0]) > expected[0].size / 4, "the samples are mostly outside the image"
         assert_equal_outputs(run_ours(optimized, feeds), expected, tolerance)
     return optimized, report
@@ -67,6 +67,10 @@ def setting(node, name, default=0):
 def batch_of(model, name, feeds):
     """The length of a tensor's first axis in one run."""
     probe = copy.deepcopy(model)
+    for guard in (node for node in probe.graph.node if node.op_type == "If"):
+        fused = next(each.g for each in guard.attribute if each.name == "then_branch")
+        probe.graph.node.extend(fused.node)
+        guard.CopyFrom(onnx.helper.make_node("Identity", [fused.output[0].name], guard.output))
     probe.graph.node.append(onnx.helper.make_node("Shape", [name], ["probed"]))
     probe.graph.output.append(onnx.helper.make_tensor_value_info("probed", onnx.TensorProto.INT64, None))
     return run_ours(probe, feeds)[-1][0]

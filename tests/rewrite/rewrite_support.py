@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 
 import ortops
+from ortops._graph.nodes import FALLBACK
 from ortops.builders import DOMAIN
 
 _OTHER_DOMAINS = (DOMAIN, "local", "unknown", "com.microsoft", "mmdeploy", "mmcv", "org.pytorch.aten")
@@ -18,11 +19,18 @@ def parse(text, opset=20):
 
 
 def all_nodes(holder):
-    """The nodes of a model, graph or function, including those in control flow and local functions."""
+    """The nodes of a model, graph or function, including those in control flow and local functions.
+
+    Those of a guard's fallback are left out, since they do not run.
+    """
     if isinstance(holder, onnx.ModelProto):
         return [node for part in (holder.graph, *holder.functions) for node in all_nodes(part)]
     bodies = [attribute.g for node in holder.node for attribute in node.attribute if attribute.HasField("g")]
-    return [*holder.node, *(node for body in bodies for node in all_nodes(body))]
+    return [*holder.node, *(node for body in bodies if body.name != FALLBACK for node in all_nodes(body))]
+
+
+def is_guarded(model):
+    return any(attribute.g.name == FALLBACK for node in all_nodes(model) for attribute in node.attribute)
 
 
 def ours(model):
@@ -54,6 +62,13 @@ def _run(model, feeds, options):
 
 def run_stock(model, feeds):
     return _run(model, feeds, onnxruntime.SessionOptions())
+
+
+def run_plain(model, feeds):
+    """Stock with its optimizations off, which is right where it disagrees with itself."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return _run(model, feeds, options)
 
 
 def run_ours(model, feeds):

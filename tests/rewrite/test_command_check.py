@@ -219,8 +219,8 @@ def test_points_that_are_not_finite_are_explained(cli, rng):
 
 def test_a_grid_computed_in_float16(cli, monkeypatch):
     text = """g (float16[1, 1, 256, 256] x, float16[1, 32, 32, 2] t) => (float16[1, 1, 32, 32] y)
-        { grid = Tanh (t)  y = GridSample (x, grid) }"""
-    assert "16-bit floats" in assert_tells_apart(cli, monkeypatch, text, ALIGNED)
+        { grid = Sinh (t)  y = GridSample (x, grid) }"""
+    assert "16-bit floats" not in assert_tells_apart(cli, monkeypatch, text, ALIGNED)
 
 
 def test_noise_without_a_seed(cli, monkeypatch):

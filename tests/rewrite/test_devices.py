@@ -46,7 +46,7 @@ def test_a_session_follows_its_first_provider(is_optimized, monkeypatch):
         return create(self, ["CPUExecutionProvider"], None)
 
     create = onnxruntime.InferenceSession._create_inference_session
-    monkeypatch.setattr(ortops.InferenceSession, "_create_inference_session", load)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "_create_inference_session", load)
     for provider in (CUDA_PROVIDER, "CPUExecutionProvider"):
         ortops.InferenceSession(ortops.optimize(MODEL) if is_optimized else MODEL, providers=[provider])
     assert loaded == [["GridSample"], ["GridSample", "RoiAlign"]]

@@ -2,18 +2,22 @@
 
 import collections
 import math
+from pathlib import Path
 
+import numpy as np
+import onnx
+import onnx_ir
 import pytest
-from differential import misjudged, resizes, samplers
-from differential.comparison import FORMS, Finding, compare
+from differential import halves, misjudged, models, resizes, samplers
+from differential.comparison import FORMS, Finding, compare, compare_model
+from rewrite_support import random_feeds
 
-from ortops.rewrite._passes import fuse, portable
-from ortops.rewrite.analysis import shapes
-from ortops.rewrite.analysis.algebra import Length, lift
+from ortops._session import loading
+from ortops.rewrite import guards, normalize, ort_bugs
 from ortops.rewrite.analysis.operators import layers
-from ortops.rewrite.analysis.site import SHAPE_RULES
-from ortops.rewrite.rules import grid_sample, resize
+from ortops.rewrite.rules import grid_sample, half_precision, resize
 from ortops.rewrite.rules.samplers import precision
+from ortops.rewrite.standard import portable
 
 
 def test_random_models_keep_their_results():
@@ -21,6 +25,7 @@ def test_random_models_keep_their_results():
     for seed in range(200):
         counts.update(compare(seed, FORMS[seed % 4 :][:1]))
     assert counts["compared"] >= 180 and counts["fused"] >= 120, counts
+    assert min(counts[name] for name in ("guarded", "empty", "broadcast", "nan", *FORMS)) >= 10, counts
     made = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "ResizeTrilinear")
     assert min(counts[name] for name in made) >= 3, counts
 
@@ -49,44 +54,39 @@ def test_models_with_misjudged_shapes_keep_their_results():
     assert counts["compared"] >= 40 and counts["fused"] >= 20, counts
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(17223, id="a right declaration against a wrong inference"),
-        pytest.param(14660, id="a cast length before Range in a body"),
-        pytest.param(25641, id="a function with variants in a body"),
-    ],
-)
-def test_models_on_which_onnx_runtime_slips(seed):
-    assert {"compared", *FORMS} <= compare(seed, FORMS, misjudged.draw)
+def test_models_in_float16_keep_their_results():
+    counts = collections.Counter()
+    for seed in range(60):
+        counts.update(compare(seed, FORMS[seed % 6 :][:1], halves.draw))
+    assert counts["compared"] >= 50 and counts["fused"] >= 25, counts
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("graphs").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("flag", [False, True])
+def test_graphs_that_once_gave_a_finding(path, flag):
+    model = onnx.parser.parse_model(path.read_text(encoding="utf-8"))
+    flags = {x.name: np.array(flag) for x in model.graph.input if x.type.tensor_type.elem_type == onnx.TensorProto.BOOL}
+    assert {"compared", "fused", *FORMS} <= compare_model(model, random_feeds(model, **flags))
 
 
 def resize_lengths_from_onnx(patch):
     patch.setattr(layers, "scaled_length", lambda length, scale, in_float32: math.floor(length * scale))
 
 
-def pool_lengths_from_onnx(patch):
-    def inferred(site):
-        return [lift(dim) if isinstance(dim, int) else None for dim in site.output.shape or site.shape(0)]
-
-    patch.setitem(SHAPE_RULES, "MaxPool", inferred)
-    patch.setitem(SHAPE_RULES, "AveragePool", inferred)
+def wrong_inferences_are_not_fenced(patch):
+    patch.setattr(ort_bugs, "without_lengths", lambda tensor, rank: tensor)
 
 
-def declarations_are_trusted(patch):
-    record = shapes.Shapes._record
+def declarations_come_back_unproved(patch):
+    patch.setattr(normalize, "_settled", lambda value, declared, *_: declared)
 
-    def record_declared(self, value, lengths):
-        inputs = self._model.graph.inputs
-        named = {self.name_of(Length(x, axis)): Length(x, axis).expr for x in inputs for axis in range(len(x.shape))}
-        if lengths is not None and value.shape is not None and len(value.shape) == len(lengths):
-            pairs = zip(value.shape, lengths, strict=True)
-            lengths = [
-                lift(dim) if isinstance(dim, int) else (dim.value and named.get(dim.value)) or x for dim, x in pairs
-            ]
-        record(self, value, lengths)
 
-    patch.setattr(shapes.Shapes, "_record", record_declared)
+def float16_is_rounded(patch):
+    patch.setattr(half_precision._Runtime, "lacks_kernel", lambda self, node: False)
+
+
+def options_are_not_asked(patch):
+    patch.setattr(loading, "Constants", lambda *_: None)
 
 
 def constant_origins_are_multiplied_out(patch):
@@ -97,8 +97,8 @@ def origins_from_inputs_are_multiplied_out(patch):
     patch.setattr(precision.CoordinateTracer, "_holds_field", lambda self, formula: False)
 
 
-def axis_names_are_not_checked(patch):
-    patch.setattr(fuse, "_check_axis_names", lambda rewrite, fusions: None)
+def guards_always_pass(patch):
+    patch.setattr(guards, "_lengths_hold", lambda emitter, _: emitter.builder.lift([True], onnx_ir.DataType.BOOL))
 
 
 def constants_are_replaced(patch):
@@ -110,24 +110,26 @@ def functions_go_into_sequence_map(patch):
     patch.setattr(portable, "_CONTROL_FLOW", (*portable._CONTROL_FLOW, "SequenceMap"))
 
 
-# The search starts near a seed that is known to show the fault, to be quick. It goes on if the models change.
+# Each with the generator and the forms that show it. The search starts near a seed that is known to, to be quick.
 FAULTS = {
-    resize_lengths_from_onnx: 3,
-    pool_lengths_from_onnx: 1495,
-    declarations_are_trusted: 18,
-    constant_origins_are_multiplied_out: 38,
-    origins_from_inputs_are_multiplied_out: 132,
-    axis_names_are_not_checked: 63,
-    constants_are_replaced: 0,
-    functions_go_into_sequence_map: 0,
+    resize_lengths_from_onnx: (models, [], 0),
+    wrong_inferences_are_not_fenced: (misjudged, [], 403),
+    declarations_come_back_unproved: (misjudged, [], 30),
+    float16_is_rounded: (halves, [], 0),
+    options_are_not_asked: (models, ["session"], 0),
+    constant_origins_are_multiplied_out: (models, [], 38),
+    origins_from_inputs_are_multiplied_out: (models, [], 132),
+    guards_always_pass: (models, [], 63),
+    constants_are_replaced: (models, [], 0),
+    functions_go_into_sequence_map: (models, ["portable"], 0),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_it_finds_a_fault_that_is_put_back(fault):
-    forms = ["portable"] * (fault is functions_go_into_sequence_map)
+    generator, forms, first = FAULTS[fault]
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Finding):
         fault(patch)
-        for seed in range(FAULTS[fault], FAULTS[fault] + 5000):
-            compare(seed, forms)
-    assert "compared" in compare(seed, forms)
+        for seed in range(first, first + 2000):
+            compare(seed, forms, generator.draw)
+    assert "compared" in compare(seed, forms, generator.draw)

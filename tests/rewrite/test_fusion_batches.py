@@ -55,7 +55,10 @@ def test_crops_read_one_image(exporter, dynamic):
     axes = {"image": {2: "h", 3: "w"}, "theta": {0: "n"}} if dynamic else None
     optimized, report = assert_fuses(export(all_of(crops), feeds[0], exporter, axes), None, *feeds)
     assert set(ours(optimized)) == read_directly(optimized, "image") - {"Unsqueeze"} == {"MatrixWarp"}
-    assert {entry.detail for entry in report.having("fused")} == {"MatrixWarp (affine), one image for the batch"}
+    assert {entry.detail for entry in report.having("fused")} == {
+        "MatrixWarp (affine)",
+        "MatrixWarp (one image for the batch)",
+    }
 
 
 def test_an_image_whose_batch_may_be_one_or_the_grids():

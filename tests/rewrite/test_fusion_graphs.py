@@ -87,7 +87,7 @@ def test_a_part_of_the_grid_that_has_another_reader_stays_for_it():
         ("grid = Tanh(flow)", "stopped at Tanh 'grid': it is neither affine arithmetic nor a rearrangement"),
         ("grid = Identity(flow)", "stopped at 'flow': it is an input"),
         ("grid = Mul(flow, flow)", "stopped at Mul 'grid': it is not one field"),
-        ("half = Cast<to = 10>(flow)  grid = Cast<to = 1>(half)", "stopped at Cast 'half': it rounds to float16"),
+        ("half = Cast<to = 10>(flow)  grid = Cast<to = 1>(half)", "stopped at Cast 'grid': which float16 values"),
     ],
 )
 def test_the_report_says_where_the_analysis_stopped(body, words):

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from fusion_support import IMAGE_AXES, all_of, assert_fuses, batch_of, export, node_of, noise
-from rewrite_support import ours, parse
+from rewrite_support import all_nodes, ours, parse
 
 torch = pytest.importorskip("torch")
 
@@ -98,7 +98,7 @@ def test_local_correlation(function, dynamic):
     model = export(function, feeds[0], "ts", dict.fromkeys(feeds[0], IMAGE_AXES) if dynamic else None)
     _, report = assert_fuses(model, ["LocalCorrelation"], *feeds, gone=SUMS)
     form = "points" if function is over_depth_planes else "window"
-    assert [entry.detail for entry in report.having("fused")] == [f"LocalCorrelation ({form})"]
+    assert report.having("fused")[-1].detail == f"LocalCorrelation ({form})"
 
 
 def test_local_correlation_from_dynamo():
@@ -226,7 +226,7 @@ def test_attention_with_unequal_numbers_of_points(function, exporter, dynamic):
     optimized, _ = assert_fuses(export(function, feeds[0], exporter, axes), ["DeformableAttention"], *feeds)
     value, _, locations, weights, counts = node_of(optimized, "DeformableAttention").input
     assert (value, locations, weights) == ("value", "locations", "weights")
-    (constant,) = (node for node in optimized.graph.node if counts in node.output)
+    (constant,) = (node for node in all_nodes(optimized) if counts in node.output)
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(constant.attribute[0].t), POINTS)
 
 

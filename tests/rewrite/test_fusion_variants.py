@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from fusion_support import IMAGE_AXES, all_of, assert_fuses, export, node_of, noise, setting
+from rewrite_support import all_nodes
 
 torch = pytest.importorskip("torch")
 sample = torch.nn.functional.grid_sample
@@ -240,7 +241,7 @@ def test_deformable_attention(function, exporter, dynamic):
     assert len(report.having("fused")) == len(LEVELS)
     value, _, locations, weights = node_of(optimized, "DeformableAttention").input
     assert (value, locations, weights) == ("value", "locations", "weights")
-    transposes = [node for node in optimized.graph.node if node.op_type == "Transpose"]
+    transposes = [node for node in all_nodes(optimized) if node.op_type == "Transpose"]
     assert len(transposes) == (function is attention_accumulated)
 
 

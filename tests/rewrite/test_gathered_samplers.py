@@ -121,15 +121,13 @@ def test_dynamic_axes(sampler):
     assert_fuses(model, ["FieldWarp"], flow_inputs(2, 6, 9), flow_inputs(1, 11, 4), gone=GONE)
 
 
-def test_axes_of_one_name_are_checked_only_where_the_proof_needs_them():
+def test_axes_of_one_name_are_assumed_equal_only_where_the_proof_needs_them():
     def sample(image, points):
         return with_zero_frame(image, points[:, 0], points[:, 1])
 
     inputs = {"image": noise(2, 3, 6, 9), "points": 3 + noise(2, 2, 4, 5, scale=4)}
     model = export(sample, inputs, dynamic=dict.fromkeys(inputs, IMAGE_AXES), opset=11)
-    optimized, _ = assert_fuses(model, ["FieldWarp"], inputs, gone=GONE)
-    with pytest.raises(Exception, match="axes of one name must have one length"):
-        run_ours(optimized, {**inputs, "image": inputs["image"][:1]})
+    assert_fuses(model, ["FieldWarp"], inputs, {**inputs, "points": inputs["points"][:1]}, gone=GONE)
 
 
 def test_a_normalized_grid_is_read_as_it_is():
@@ -139,7 +137,7 @@ def test_a_normalized_grid_is_read_as_it_is():
 
     inputs = {"image": noise(2, 3, 6, 9), "grid": noise(2, 4, 5, 2, scale=1.2)}
     optimized, _ = assert_fuses(export(sample, inputs, opset=11), ["GridSample"], inputs)
-    assert [node.input for node in optimized.graph.node] == [["image", "grid"]]
+    assert node_of(optimized, "GridSample").input == ["image", "grid"]
 
 
 def test_samplers_in_a_row():
@@ -175,11 +173,13 @@ def test_without_fusion_it_stays():
     assert ours(ortops.optimize(exported(with_zero_frame), fuse=False)) == []
 
 
-def test_a_point_that_is_not_a_number_reads_the_padding():
-    inputs = flow_inputs(2, 6, 9)
-    inputs["flow"][0, 0, 2, 3] = np.nan
-    (result,) = run_ours(ortops.optimize(exported(with_zero_frame)), inputs)
-    assert np.isfinite(result).all() and not result[0, :, 2, 3].any()
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_a_point_that_is_not_finite_gives_what_the_gathers_give(odd):
+    inputs, model = flow_inputs(2, 6, 9), exported(with_range_tests)
+    inputs["flow"][0, 0, 2, 3] = odd
+    (expected,) = run_stock(model, inputs)
+    assert np.isnan(expected[0, :, 2, 3]).all()
+    np.testing.assert_allclose(run_ours(ortops.optimize(model), inputs)[0], expected, atol=1e-5, equal_nan=True)
 
 
 def test_the_check_accepts_it_on_a_wide_image(tmp_path):
@@ -193,8 +193,9 @@ def test_the_check_accepts_it_on_a_wide_image(tmp_path):
 def test_random_samplers_and_look_alikes_keep_their_results():
     counts = collections.Counter()
     for seed in range(16):
-        counts.update(compare(seed, FORMS[seed % 16 :][:1], gathers.draw))
-    assert counts["compared"] >= 14 and counts["fused"] >= 8, counts
+        outcome = compare(seed, FORMS, gathers.draw)
+        counts.update(outcome if "guarded" in outcome else [])
+    assert min(counts[each] for each in ("fused", "nan", *FORMS)) >= 6, counts
 
 
 def test_the_random_look_alikes_find_weights_that_are_not_checked(monkeypatch):

@@ -2,12 +2,26 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import ortops.rewrite
 
 ROOT = Path(ortops.rewrite.__file__).parent
-LAYERS = ["report", "analysis", "writing", "standard", "rules", "_passes", "__init__"]
+LAYERS = [
+    "report",
+    "analysis",
+    "writing",
+    "rule",
+    "ort_bugs",
+    "standard",
+    "rules",
+    "guards",
+    "normalize",
+    "driver",
+    "pipeline",
+    "__init__",
+]
 
 
 def imports_of(path):
@@ -29,6 +43,22 @@ def layer_of(path):
 
 def test_no_file_imports_from_a_later_layer():
     assert [(path, each) for path, found in IMPORTS.items() for each in found if layer_of(each) > layer_of(path)] == []
+
+
+def test_the_rest_of_the_package_imports_only_its_front():
+    outside = [path for path in ROOT.parent.rglob("*.py") if ROOT not in path.parents]
+    assert {each.name for path in outside for each in imports_of(path) if each.parent == ROOT} == {
+        "__init__.py",
+        "report.py",
+    }
+    assert [each for path in outside for each in imports_of(path) if each.parent != ROOT] == []
+
+
+def test_only_the_driver_edits_the_graph():
+    edits = re.compile(
+        r"\.(prepend|replace_input_with|resize_inputs|replace_all_uses_with)\(|graph\.(remove|append|insert)"
+    )
+    assert [path.name for path in IMPORTS if edits.search(path.read_text(encoding="utf-8"))] == ["driver.py"]
 
 
 def test_there_is_no_cycle():

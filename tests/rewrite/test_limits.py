@@ -8,7 +8,7 @@ from rewrite_support import ours, parse
 from ortops.rewrite import optimize_with_report
 from ortops.rewrite.analysis import algebra
 from ortops.rewrite.analysis.site import ARITHMETIC_RULES, SHAPE_RULES
-from ortops.rewrite.rules import affine_grid, copies
+from ortops.rewrite.rules import affine_grid, repeats
 from ortops.rewrite.rules.samplers import attention, warps
 
 INPUTS = "float[1, 2, 5, 7] x, float[1, 4, 4, 2] field"
@@ -102,7 +102,7 @@ def test_a_fault_is_reported_for_its_sampler_and_is_raised_in_strict_mode(plant,
 
 
 def test_a_fault_in_the_search_for_repeats_is_reported(monkeypatch):
-    monkeypatch.setattr(copies, "_unrepeated", fail)
+    monkeypatch.setattr(repeats, "_unrepeated", fail)
     monkeypatch.delenv("ORTOPS_STRICT")
     _, report = assert_fuses(field_model("grid = Neg(field)"), ["FieldWarp"])
     assert "planted" in str(report)

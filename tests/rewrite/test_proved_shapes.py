@@ -7,10 +7,9 @@ import onnx
 import onnx_ir as ir
 import pytest
 from fusion_support import assert_fuses, node_of, noise
-from rewrite_support import assert_equal_outputs, ours, parse, run_ours, run_stock
+from rewrite_support import all_nodes, assert_equal_outputs, ours, parse, run_ours, run_plain, run_stock
 
 import ortops
-from ortops.rewrite import optimize_with_report
 from ortops.rewrite.analysis.shapes import Shapes
 
 THETA = np.float32([[[0.9, 0.1, 0], [-0.1, 0.8, 0.1]]])
@@ -37,20 +36,20 @@ def warp_after(body, shape, declared="", outputs=""):
     ],
 )
 def test_lengths_on_which_onnx_and_onnx_runtime_disagree(body, length, batch):
-    """With a static batch, stock answers Shape from ONNX's inference, and so must the optimized model."""
+    """With a static batch, stock answers Shape from ONNX's inference unless its optimizations are off."""
     model = warp_after(body, f"{batch}, 2, {length}, {length}")
     feeds = {"x": noise(1, 2, length, length), "theta": THETA}
-    resizes = ["Resize2D"] * ("linear" in body and batch == "n")
+    resizes = ["Resize2D"] * ("linear" in body)
     optimized, _ = assert_fuses(model, ["MatrixWarp", *resizes], feeds)
     for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
-        assert_equal_outputs(run_stock(standard, feeds), run_stock(model, feeds), 1e-4)
+        assert_equal_outputs(run_stock(standard, feeds), run_plain(model, feeds), 1e-4)
 
 
-def test_a_volume_resize_whose_misjudged_shape_is_read_stays():
-    model = parse("""g (float[1, 1, 2, 10, 10] x) => (int64[5] y) <float[5] s = {1, 1, 1, 0.7, 0.7}> {
-        r = Resize<mode = "linear">(x, , s)  size = Shape(r)  y = Abs(size) }""")
-    optimized, report = optimize_with_report(model)
-    assert ours(optimized) == [] and "a Shape node depends on it" in str(report)
+def test_a_shape_node_reads_the_true_shape_of_a_resize():
+    model = parse("""g (float[1, 1, 2, 10, 10] x) => (int64[5] y, float[?, ?, ?, ?, ?] r)
+        <float[5] s = {1, 1, 1, 0.7, 0.7}> { r = Resize<mode = "linear">(x, , s)  size = Shape(r)  y = Abs(size) }""")
+    optimized, _ = assert_fuses(model, ["ResizeTrilinear"])
+    assert run_ours(optimized, {"x": noise(1, 1, 2, 10, 10)})[0].tolist() == [1, 1, 2, 7, 7]
 
 
 @pytest.mark.parametrize("shape", ["n, 2, h, w", "n, 2, 8, 8", "1, 2, 8, 8"])
@@ -62,13 +61,13 @@ def test_careless_declarations(shape, declared, as_output):
     feeds = {"x": noise(1, 2, 8, 8), "theta": THETA}
     optimized = ortops.optimize(model)
     assert ours(optimized) == ["MatrixWarp"]
-    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
+    assert_equal_outputs(run_ours(optimized, feeds), run_plain(model, feeds))
 
 
-def test_a_stale_shape_that_stock_answers_shape_from_keeps_its_effect():
+def test_a_stale_shape_has_no_effect():
     model = warp_after("small = Elu(x)", "n, 2, h, w", ", float[1, 2, 6, 6] small")
     feeds = {"x": noise(1, 2, 8, 8), "theta": THETA}
-    assert run_ours(assert_fuses(model, ["MatrixWarp"], feeds)[0], feeds)[0].shape == (1, 2, 6, 6)
+    assert run_ours(assert_fuses(model, ["MatrixWarp"], feeds)[0], feeds)[0].shape == (1, 2, 8, 8)
 
 
 def test_an_input_keeps_its_shape_where_it_is_also_a_careless_output():
@@ -86,7 +85,7 @@ def test_a_loop_that_changes_the_shape_that_its_body_declares():
     feeds = {"x": noise(1, 2, 16, 16), "theta": THETA}
     optimized = ortops.optimize(model)
     assert ours(optimized) == ["MatrixWarp"]
-    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
+    assert_equal_outputs(run_ours(optimized, feeds), run_plain(model, feeds))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,9 @@ def test_lengths_at_the_edge_of_their_rules(body, x, z):
         <{CONSTANTS}, int64[3] front = {{1, 2, 3}}, float one = {{1}}, float odd = {{41}},
         float[4] far = {{45, 90, 82, 164}}> {{ {body} {WARP} }}""".replace("[2, 2, 2, 2] k", "[2, 2, 2, 2] unused")
     )
-    assert_fuses(model, ["MatrixWarp"], {"x": noise(*x), "theta": THETA, "z": noise(*z)})
+    optimized, feeds = ortops.optimize(model), {"x": noise(*x), "theta": THETA, "z": noise(*z)}
+    assert ours(optimized) == ["MatrixWarp"]
+    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
 
 
 @pytest.mark.parametrize("layer", [f"{HALVE}(x)", "Conv(x, k)", "ConvTranspose(x, k)"])
@@ -119,7 +120,7 @@ def test_a_declared_rank_that_depends_on_the_run():
         thin = Squeeze(z)  all = Shape(thin)  w = Gather(all, last)  size = Concat<axis = 0>(ones, w, w)
         grid = AffineGrid(theta, size)  y = GridSample(x, grid) }""")
     feeds = {"x": noise(1, 1, 8, 8), "theta": THETA, "z": noise(1, 3, 5, 7)}
-    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_plain(model, feeds))
 
 
 def test_a_field_of_unproved_shape_still_fuses():
@@ -156,7 +157,7 @@ def test_a_static_model_in_which_only_our_declaration_would_lead_to_a_wrong_leng
         y = If(pools) <then_branch = a () => (pooled) {{ pooled = AveragePool{POOL}(moved) }},
             else_branch = b () => (negated) {{ negated = Neg(moved) }}> }}""")
     feeds = {"x": noise(1, 1, 2, 2), "to": np.array([4, 6]), "grid": noise(1, 5, 5, 2), "pools": np.array(True)}
-    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_plain(model, feeds))
 
 
 def test_a_corrected_length_does_not_uncover_a_wrong_inference_that_it_made_up_for():
@@ -175,7 +176,7 @@ def test_a_right_declaration_that_no_longer_conflicts_does_not_uncover_a_wrong_i
         small = Neg(same)  size = Shape(small)  grid = AffineGrid(theta, size)  moved = GridSample(small, grid)
         pooled = AveragePool{POOL}(moved)  y = Shape(pooled) }}""")
     feeds = {"x": noise(1, 1, 10, 10), "theta": THETA}
-    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_stock(model, feeds))
+    assert_equal_outputs(run_ours(ortops.optimize(model), feeds), run_plain(model, feeds))
 
 
 @pytest.mark.parametrize("portable", [False, True])
@@ -188,7 +189,7 @@ def test_a_result_that_only_a_shape_node_and_a_constant_branch_read(portable):
             else_branch = b () => (q) {{ q = Neg(large) }}> }}""")
     feeds = {"x": noise(1, 1, 3, 4)}
     optimized = ortops.optimize(model, portable=portable)
-    assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
+    assert_equal_outputs(run_ours(optimized, feeds), run_plain(model, feeds), 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def test_a_dropped_declaration_does_not_uncover_a_wrong_inference(text):
     twice = ortops.optimize(once)
     assert len(twice.graph.node) == len(once.graph.node)
     for optimized in (once, twice):
-        assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
+        assert_equal_outputs(run_ours(optimized, feeds), run_plain(model, feeds), 1e-4)
 
 
 def flow_warp():
@@ -224,11 +225,42 @@ def flow_warp():
 
 
 @pytest.mark.parametrize("restored", [False, True])
-def test_axes_of_one_name_that_a_fusion_relies_on_are_checked(restored):
+@pytest.mark.parametrize("lengths", [(1, 7), (5, 1), (1, 1)])
+def test_axes_of_one_name_may_broadcast(restored, lengths):
     feeds = {"x": noise(1, 2, 5, 7), "flow": noise(1, 5, 7, 2)}
     optimized, _ = assert_fuses(flow_warp(), ["FieldWarp"], feeds, gone=["Expand"])
-    with pytest.raises(Exception, match=r"axes of one name must have one length \(h"):
-        run_ours(ortops.restore(optimized) if restored else optimized, {**feeds, "flow": noise(1, 1, 7, 2)})
+    feeds["flow"] = noise(1, *lengths, 2)
+    again = ortops.restore(optimized) if restored else ortops.optimize(optimized)
+    assert len(all_nodes(again)) == len(all_nodes(optimized)) or restored
+    assert_equal_outputs(run_ours(again, feeds), run_plain(flow_warp(), feeds))
+
+
+@pytest.mark.parametrize(
+    ("target", "other"),
+    [
+        ("Concat<axis = 0>(one, count, last, two)", (0,)),
+        ("Concat<axis = 0>(one, count, last, two)", (2,)),
+        ("Concat<axis = 0>(one, count, count, two)", (0,)),
+        ("Concat<axis = 0>(one, nothing, last, two)", (3,)),
+    ],
+)
+def test_a_computed_zero_in_a_reshape_keeps_the_axis(target, other):
+    model = parse(f"""g (float[1, 2, 5, 7] x, float[1, p, q, 2] flow, float[k] z) => (float[1, 2, ?, ?] y)
+        <int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] last = {{-1}}, float half = {{0.5}}> {{
+        count = Shape(z)  nothing = Sub(count, count)  to = {target}
+        points = Reshape(flow, to)  grid = Mul(points, half)  y = GridSample(x, grid) }}""")
+    assert_fuses(model, ["FieldWarp"], {"x": noise(1, 2, 5, 7), "flow": noise(1, 4, 6, 2), "z": noise(*other)})
+
+
+@pytest.mark.parametrize("dropped", ["Mul(other, zero)", "Sub(other, other)"])
+def test_a_term_that_cancels_passes_on_its_nan(dropped):
+    model = parse(f"""g (float[1, 2, 5, 7] x, float[1, 2, 3] theta, float[1, 5, 7, 2] other) => (float[1, 2, 5, 7] y)
+        <float zero = {{0}}> {{ size = Shape(x)  plain = AffineGrid(theta, size)  nothing = {dropped}
+        grid = Add(plain, nothing)  y = GridSample(x, grid) }}""")
+    feeds = {"x": noise(1, 2, 5, 7), "theta": THETA, "other": noise(1, 5, 7, 2)}
+    feeds["other"][0, 2, 3] = np.nan
+    (result,) = run_ours(ortops.optimize(model), feeds)
+    assert not result[0, :, 2, 3].any() and result[0, :, 2, 2].all()
 
 
 def test_axes_of_one_name_that_never_meet_may_differ():
@@ -237,12 +269,12 @@ def test_axes_of_one_name_that_never_meet_may_differ():
     assert_fuses(model, ["FieldWarp"], {"x": noise(1, 2, 5, 7), "points": noise(1, 3, 4, 2)})
 
 
-def test_a_resize_to_a_batch_of_the_same_name_checks_it():
+def test_a_resize_to_a_batch_of_the_same_name_tests_it():
     model = parse("""g (float[n, 1, 2, 2, 2] x, float[n, 1, 3, 4, 5] like) => (float[n, 1, 3, 4, 5] y) {
         size = Shape(like)  y = Resize<mode = "linear">(x, , , size) }""")
     feeds = {"x": noise(2, 1, 2, 2, 2), "like": noise(2, 1, 3, 4, 5)}
     optimized, _ = assert_fuses(model, ["ResizeTrilinear"], feeds)
-    with pytest.raises(Exception, match="axes of one name must have one length"):
+    with pytest.raises(Exception, match="running Resize node"):  # as stock refuses to interpolate along the batch
         run_ours(optimized, {**feeds, "like": noise(3, 1, 3, 4, 5)})
 
 

@@ -1,7 +1,11 @@
 """`ortops.InferenceSession`."""
 
+import gc
 import json
+import logging
+import os
 import tempfile
+import threading
 
 import numpy as np
 import onnx
@@ -13,7 +17,7 @@ from rewrite_support import assert_equal_outputs, parse, random_feeds, run_stock
 
 import ortops
 from ortops import _runtime
-from ortops._graph import files as model_files
+from ortops._session import loading
 
 WARP = """g (float[n, 2, h, 6] x, float[n, 2, 3] theta) => (float[n, 2, h, 6] y) {
     size = Shape (x)  grid = AffineGrid (theta, size)  sampled = GridSample (x, grid)
@@ -23,7 +27,7 @@ CUDA = "CUDAExecutionProvider"
 
 def warp(weight=2):
     model = parse(WARP)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(1000, weight, np.float32), "w"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(2000, weight, np.float32), "w"))
     return model
 
 
@@ -78,20 +82,51 @@ def test_every_form_of_a_model_runs_on_our_kernels(form, state, options, tmp_pat
     assert {each: each.read_bytes() for each in path.parent.iterdir()} == listing
 
 
-def test_a_model_that_fits_no_protobuf_goes_through_a_file(monkeypatch, options):
-    monkeypatch.setattr(model_files, "LARGEST_PROTOBUF_BYTES", 2000)
-    copies, copy = [], model_files.copy_weights
-    monkeypatch.setattr(model_files, "copy_weights", lambda *given: copies.append(copy(*given)))
+def test_a_model_that_fits_no_protobuf_goes_through_a_file(monkeypatch, options, tmp_path):
+    monkeypatch.setattr(ortops._session, "LARGEST_PROTOBUF_BYTES", 2000)
     for model in (warp(), ortops.optimize(warp())):
-        assert_computes(ortops.InferenceSession(model, options))
-    assert len(copies) == 2
+        session = ortops.InferenceSession(model, options)
+        assert list((tmp_path / "temporary").rglob("*.onnx")) and runs_ours(options)
+        assert_computes(session)
+        del session
+        gc.collect()
 
 
-def test_without_room_for_the_weights_the_original_is_loaded(tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_room", [False, True])
+def test_large_weights_go_through_a_file_where_there_is_room(has_room, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "_MOST_BYTES_IN_MEMORY", 2000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / ("temporary" if has_room else "absent")))
+    session = ortops.InferenceSession(saved(warp(), tmp_path / "model", external=False))
+    assert session.report.having("fused")
+    assert_computes(session)
+
+
+def test_external_weights_are_read_where_they_lie(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     session = ortops.InferenceSession(saved(warp(), tmp_path / "model"))
+    assert session.report.having("fused")
+    assert_computes(session)
+    assert_computes(onnxruntime.InferenceSession(saved(warp(3), tmp_path / "other"), session.get_session_options()), 3)
+
+
+@pytest.mark.parametrize("location", ["model.data", "../model/parts/model.data"])
+def test_where_the_options_cannot_be_copied_the_weights_are(location, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "_BUILT_IN_DOMAINS", set())
+    path = with_weights_at(location, tmp_path)
+    session = ortops.InferenceSession(path)
+    assert session.report.having("fused")
+    assert_computes(session)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    session = ortops.InferenceSession(path)
     assert "absent" in session.report.note and not session.report.entries
     assert_computes(session)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_model_from_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[warp().SerializeToString()]).start()
+    assert_computes(ortops.InferenceSession(pipe))
 
 
 def test_weights_behind_links_as_in_a_download_cache(tmp_path):
@@ -105,15 +140,19 @@ def test_weights_behind_links_as_in_a_download_cache(tmp_path):
     assert_computes(session)
 
 
-@pytest.mark.parametrize("location", ["parts/model.data", "../model/parts/model.data"])
-def test_weights_in_another_folder(location, tmp_path):
+def with_weights_at(location, tmp_path):
     path = saved(warp(), tmp_path / "model")
     (path.parent / "parts").mkdir()
-    (path.parent / "model.data").rename(path.parent / "parts/model.data")
+    (path.parent / "model.data").rename(path.parent / location)
     model = onnx.load(path, load_external_data=False)
     next(entry for entry in model.graph.initializer[0].external_data if entry.key == "location").value = location
     onnx.save(model, path)
-    session = ortops.InferenceSession(path)
+    return path
+
+
+@pytest.mark.parametrize("location", ["parts/model.data", "../model/parts/model.data"])
+def test_weights_in_another_folder(location, tmp_path):
+    session = ortops.InferenceSession(with_weights_at(location, tmp_path))
     assert session.report.having("fused")
     assert_computes(session)
 
@@ -125,19 +164,6 @@ def test_a_model_that_the_options_save_finds_the_original_weights(options, tmp_p
     ortops.InferenceSession(path, options)
     assert runs_ours(options)
     assert_computes(ortops.InferenceSession(options.optimized_model_filepath))
-
-
-def test_weights_that_the_options_replace_are_not_built_on(options, tmp_path):
-    model = parse("""g (float[1, 1, 4, 4] x, float[1, 20, 20, 2] flow) => (float[1, 1, 20, 20] y)
-        { grid = Add (flow, base)  y = GridSample (x, grid) }""")
-    feeds, base = random_feeds(model), np.full((1, 20, 20, 2), 0.5, np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(base * 0, "base"))
-    path, replacement = saved(model, tmp_path / "model"), onnxruntime.OrtValue.ortvalue_from_numpy(base)
-    options.add_external_initializers(["base"], [replacement])
-    expected = onnxruntime.InferenceSession(path, options).run(None, feeds)
-    session = ortops.InferenceSession(path, options)
-    assert "the options replace weights" in session.report.note
-    assert_equal_outputs(session.run(None, feeds), expected)
 
 
 def test_the_options_are_kept_and_serve_other_models(options, tmp_path, capfd):
@@ -258,6 +284,29 @@ def test_bad_models_raise_what_the_runtime_raises(tmp_path):
             onnxruntime.InferenceSession(source)
         with pytest.raises(stock.type):
             ortops.InferenceSession(source)
+
+
+@pytest.mark.parametrize(("value", "rewrites"), [("1", False), ("true", False), ("0", True), ("", True)])
+def test_the_environment_switches_rewriting_off(value, rewrites, options, monkeypatch, caplog):
+    monkeypatch.setenv("ORTOPS_DISABLE", value)
+    session = ortops.InferenceSession(warp(), options)
+    assert runs_ours(options) == rewrites and ("ORTOPS_DISABLE" in session.report.note) != rewrites
+    assert not caplog.records
+    assert_computes(ortops.InferenceSession(ortops.optimize(warp())))
+
+
+def test_the_report_is_logged(tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "ortops"):
+        session = ortops.InferenceSession(path := saved(warp(), tmp_path / "100% model"))
+    (record,) = caplog.records
+    assert record.levelno == logging.INFO and str(path) in record.message and str(session.report) in record.message
+
+
+def test_a_rewritten_model_that_does_not_load_gives_way_to_the_original(monkeypatch, caplog):
+    monkeypatch.setattr(loading.Loading, "_written", lambda self: b"broken")
+    session = ortops.InferenceSession(warp())
+    assert "refuses the rewritten one" in caplog.text and not session.report.entries
+    assert_computes(session)
 
 
 def test_bad_arguments_are_named():

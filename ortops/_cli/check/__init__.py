@@ -28,19 +28,16 @@ from ortops._cli.errors import CommandError, one_line
 from ortops._cli.progress import Step
 from ortops._cli.session import Arrays, Runner, Session, median_seconds
 from ortops._graph.files import copy_weights
-from ortops.rewrite._passes.pipeline import optimize_in_place
+from ortops.rewrite import Rewritten
 
 
-def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) -> bool:
+def agree(arguments: Namespace, candidate: Path, rewritten: Rewritten, runner: Runner, scratch: Path) -> bool:
     """Prints the comparison and the times, and tells whether the results agree. Files may be left in `scratch`."""
-    rewrite = functools.partial(
-        optimize_in_place, fuse=arguments.fuse, portable=arguments.portable, device=arguments.provider
-    )
     with Step("finding what was rewritten"):
-        pair = Pair(arguments.model, candidate, rewrite)
+        pair = Pair(arguments.model, candidate, rewritten.replaced)
     graph = pair.original.model.graph
     given = inputs.read(arguments.inputs, graph) if arguments.inputs else None
-    if pair.is_matched and not pair.regions:
+    if not rewritten.report.has_changes:
         if arguments.shape:
             generated.shapes(graph, arguments.shape)
         print("nothing was rewritten, so there is nothing to check")
@@ -70,8 +67,6 @@ def agree(arguments: Namespace, candidate: Path, runner: Runner, scratch: Path) 
 
     _print_comparisons(findings, comparisons)
     _print_times(before, after, runner)
-    if not pair.is_matched:
-        print("the check proved little: it saw only the outputs, because it could not follow the local functions")
     return _conclude(findings, list(comparisons.values()))
 
 

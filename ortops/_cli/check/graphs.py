@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,9 +10,11 @@ import onnx
 import onnx_ir as ir
 from onnx import helper
 
+from ortops._cached import cached
 from ortops._graph import protos
-from ortops._graph.nodes import nodes_of, subgraphs, values_of
-from ortops.rewrite._passes.rewrite import Rewrite
+from ortops._graph.nodes import FALLBACK, nodes_in_use, nodes_of, subgraphs, values_of
+from ortops._inference import infer_types
+from ortops._inference.constants import stored_tensor
 
 RANDOM_OPERATORS = frozenset(
     ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
@@ -56,17 +57,20 @@ class Side:
         """Tells whether a value depends on more than constants and shapes."""
         return value not in self._fixed
 
-    @functools.cached_property
+    @cached
     def proto(self) -> onnx.ModelProto:
         return protos.to_proto(self.model)
 
-    @functools.cached_property
+    @cached
     def types(self) -> dict[ir.Value, ir.DataType]:
         """The element types that can be inferred."""
-        rewrite = Rewrite(self.model)
-        rewrite.infer()
-        types = {value: value.dtype for value in values_of(self.model.graph) if value.dtype}
-        rewrite.finish()
+        declared = {value: (value.type, value.shape) for value in values_of(self.model.graph)}
+        for value in (value for node in self.order for value in node.outputs):
+            value.shape = None  # ONNX gives up where declarations do not fit together.
+        infer_types(self.model)
+        types = {value: dtype for value in declared if (dtype := (stored_tensor(value) or value).dtype)}
+        for value, declaration in declared.items():
+            value.type, value.shape = declaration
         return types
 
     def cut(self, results: Iterable[ir.Value], is_fed: Callable[[ir.Value], bool]) -> Piece:
@@ -92,13 +96,19 @@ class Side:
 @dataclasses.dataclass(frozen=True)
 class Piece:
     side: Side
-    nodes: list[ir.Node]
+    outer_nodes: list[ir.Node]
     fed: list[ir.Value]
     constants: list[ir.Value]
 
+    @cached
+    def nodes(self) -> list[ir.Node]:
+        """With the nodes that a guard holds."""
+        guards = {node for node in self.outer_nodes if any(body.name == FALLBACK for body in subgraphs(node))}
+        return [each for node in self.outer_nodes for each in (nodes_in_use([node]) if node in guards else [node])]
+
     def as_model(self, feeds: Mapping[str, np.ndarray], results: Sequence[tuple[str, ir.Value]]) -> onnx.ModelProto:
         """Returns a model for these feeds. Each of its outputs applies an operator, such as Identity, to a value."""
-        graph = onnx.GraphProto(name="piece", node=map(ir.serde.serialize_node, self.nodes))
+        graph = onnx.GraphProto(name="piece", node=map(ir.serde.serialize_node, self.outer_nodes))
         for name, array in feeds.items():
             element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
             graph.input.append(helper.make_tensor_value_info(name, element_type, array.shape))
@@ -110,7 +120,7 @@ class Piece:
             graph.output.add(name=result_name(index))
 
         model = self.side.model
-        inner = [each for node in self.nodes for each in (node, *nodes_of(*subgraphs(node)))]
+        inner = [each for node in self.outer_nodes for each in (node, *nodes_of(*subgraphs(node)))]
         calls = any(node.op_identifier() in model.functions for node in inner)
         return helper.make_model(
             graph,

@@ -12,7 +12,7 @@ from ortops._cli.check.findings import Finding
 from ortops._cli.check.graphs import RANDOM_OPERATORS, Side, measures, reads
 from ortops._cli.check.trials import is_nearest
 from ortops._graph.facts import is_ours
-from ortops._graph.nodes import subgraphs
+from ortops._graph.nodes import FALLBACK, subgraphs
 from ortops.rewrite.report import node_label
 
 _FINE = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
@@ -64,7 +64,7 @@ class Influence:
         yield node
         function = self._side.model.functions.get(node.op_identifier())
         for graph in (*subgraphs(node), *([function.graph] if function else [])):
-            for inner in graph:
+            for inner in graph if graph.name != FALLBACK else ():
                 yield from self._within(inner)
 
     def _has_steps(self, node: ir.Node) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops._cached import cached
 from ortops._cli.check import compare
 from ortops._cli.check.bench import Bench
 from ortops._cli.check.compare import Comparison
@@ -73,7 +73,7 @@ class Outputs:
         tolerance = compare.default_tolerance(expected.dtype) if self.tolerance is None else self.tolerance
         return compare.compare(expected, actual, compare.share_of_reach(expected, tolerance), tolerance)
 
-    @functools.cached_property
+    @cached
     def _influence(self) -> Influence:
         return Influence(self.pair.rewritten, self.findings)
 
@@ -123,7 +123,7 @@ class Outputs:
         results = (each for node in self._noisy.model.graph for each in node.outputs)
         yield from self._read(self._noisy, [each for each in results if each.name == value.name])
 
-    @functools.cached_property
+    @cached
     def _noisy(self) -> Side:
         """The original, with noise as large as each region's difference added to its result."""
         original = self.pair.original

@@ -20,7 +20,7 @@ from ortops._cli.progress import Step
 from ortops._cli.session import Arrays, Runner, Session, median_seconds
 from ortops._graph import protos
 from ortops._graph.files import copy_weights, load_model
-from ortops.rewrite._passes.pipeline import optimize_in_place, restore_in_place
+from ortops.rewrite import optimize_in_place, restore_in_place
 
 _ORIGINAL, _OPTIMIZED = "the original model", "the optimized model"
 
@@ -40,7 +40,7 @@ def measure(arguments: Namespace, runner: Runner, scratch: Path) -> dict[str, An
             original, old = _standard_form(model, runner, paths[0], feeds, failure, arguments.inputs is None)
             notes.append("ONNX Runtime cannot run the original, so its standard form is timed")
     with Step("optimizing"):
-        report = optimize_in_place(model, fuse=arguments.fuse, device=arguments.provider)
+        report = optimize_in_place(model, fuse=arguments.fuse, device=arguments.provider).report
         new = _save(model, paths[1])
         del model
     is_rewritten = report.has_changes

@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
+from ortops._cached import cached
 from ortops._graph.facts import Interrupted
 
 Number = int | Fraction
@@ -40,20 +41,20 @@ class Atom:
     def operands(self) -> tuple[Expr, ...]:
         return ()
 
-    @functools.cached_property
+    @cached
     def weight(self) -> int:
         return 1 + sum(operand.weight for operand in self.operands)
 
-    @functools.cached_property
+    @cached
     def key(self) -> str:
         return repr(self)
 
-    @functools.cached_property
+    @cached
     def indices(self) -> frozenset[Index]:
         """The indices that it varies with."""
         return frozenset([self]) if isinstance(self, Index) else indices_of(self.operands)
 
-    @functools.cached_property
+    @cached
     def expr(self) -> Expr:
         return Expr({(self,): 1})
 
@@ -173,15 +174,20 @@ class Expr:
         ((term, coefficient),) = self.terms.items()
         return term[0] if len(term) == 1 and coefficient == 1 else None
 
-    @functools.cached_property
+    @cached
     def indices(self) -> frozenset[Index]:
         return frozenset(index for term in self.terms for atom in term for index in atom.indices)
 
-    @functools.cached_property
+    @cached
     def weight(self) -> int:
         """How long it is when written out, with a long coefficient counting for many words."""
         bits = sum(each.numerator.bit_length() + each.denominator.bit_length() for each in self.terms.values())
         return bits // 64 + sum(1 + sum(atom.weight for atom in term) for term in self.terms)
+
+    @cached
+    def values(self) -> frozenset[ir.Value]:
+        """The tensors whose lengths or elements it holds."""
+        return frozenset(atom.value for atom in self.walk() if isinstance(atom, Length | Element))
 
     def factors(self) -> list[Atom]:
         return list(dict.fromkeys(atom for term in self.terms for atom in term))
@@ -238,6 +244,7 @@ def _number(value: Number) -> Expr:
 
 
 ZERO, ONE = lift(0), lift(1)
+HALF = Fraction(1, 2)
 
 
 def total(summands: Iterable[Expr]) -> Expr:

@@ -21,12 +21,12 @@ _EQUAL = "ortops.equal_batches"
 
 
 def note_equal_batches(node: ir.Node) -> None:
-    """For a node that stands for a standard GridSample, which does not broadcast. It lapses if the inputs change."""
-    node.meta[_EQUAL] = tuple(node.inputs[:2])
+    """For a node that stands for a standard GridSample, which does not broadcast."""
+    node.meta[_EQUAL] = True
 
 
 def has_equal_batches(node: ir.Node) -> bool:
-    return node.op_type == "GridSample" and (node.domain == "" or node.meta.get(_EQUAL) == tuple(node.inputs))
+    return node.op_type == "GridSample" and (node.domain == "" or _EQUAL in node.meta)
 
 
 def result_batch(node: ir.Node, image: Expr, coordinates: Expr) -> Expr:

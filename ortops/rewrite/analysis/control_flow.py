@@ -15,7 +15,7 @@ Lengths = Sequence[Expr | None] | None
 Visit = Callable[[ir.Graph, Sequence[Lengths]], list[Lengths]]
 
 
-def believed_rank(value: ir.Value) -> Lengths:
+def inferred_rank(value: ir.Value) -> Lengths:
     return None if value.shape is None else [None] * len(value.shape)
 
 
@@ -39,7 +39,7 @@ def loop_shapes(
     if not may_guess:
         carried = [None] * len(carried)
     for attempt in range(4):
-        counters = list(map(believed_rank, body.inputs[: 2 * first]))
+        counters = list(map(inferred_rank, body.inputs[: 2 * first]))
         results = visit(body, [*counters, *carried, *rows])[first:]
         kept = list(map(common, carried, results))
         if kept == [dims if dims is None else list(dims) for dims in carried]:

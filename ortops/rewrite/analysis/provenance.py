@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-
 import onnx_ir as ir
 
 from ortops._graph.facts import kind
-from ortops._graph.nodes import nodes_of, root_graphs, subgraphs, upstream
+from ortops._graph.nodes import subgraphs
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.site import SHAPE_RULES
 
@@ -22,7 +20,7 @@ class Provenance:
     """`Shapes` fills it in, node by node."""
 
     def __init__(self, model: ir.Model) -> None:
-        self._model = model
+        self.model = model
         self._fixed: set[ir.Value] = set()
         self._folded: set[ir.Value] = set()
         self._foreign: set[ir.Value | None] = set()
@@ -44,18 +42,9 @@ class Provenance:
         """A limit or a fault that left a shape on the way to this value unknown."""
         return self._faults.get(value)
 
-    def is_measured(self, value: ir.Value) -> bool:
-        """Tells whether a Shape node reads the value, or one that is computed from it."""
-        return value in self._measured
-
-    @functools.cached_property
-    def _measured(self) -> set[ir.Value]:
-        nodes = nodes_of(*root_graphs(self._model))
-        return upstream(node.inputs[0] for node in nodes if kind(node) in ("Shape", "Size"))
-
     def _classify(self, node: ir.Node, reads_static_shape: bool) -> None:
         operands = list(filter(None, node.inputs))
-        is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self._model.functions
+        is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self.model.functions
         if fault := next(filter(None, map(self._faults.get, operands)), None):
             self._faults.update(dict.fromkeys(node.outputs, fault))
         if not is_known or not self._foreign.isdisjoint(operands):
@@ -64,7 +53,7 @@ class Provenance:
             self._fixed.update(node.outputs)
             if reads_static_shape:
                 self._folded.update(node.outputs)
-        elif not _is_random(node) and not any(True for _ in subgraphs(node)):
+        elif not _is_random(node) and not subgraphs(node):
             if node.domain == "" and self._fixed.issuperset(operands):
                 self._fixed.update(node.outputs)
             # ONNX Runtime inlines functions first, and keeps quantised weights quantised.

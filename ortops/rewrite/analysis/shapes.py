@@ -1,8 +1,7 @@
 """The shape of every value, as polynomials in the lengths of earlier values.
 
 A length is known only if a rule derives it from the model's inputs, whose fixed lengths ONNX Runtime enforces. Any
-other is an unknown, to be read at run time. A value's annotation, which is declared or from ONNX's inference, proves
-nothing: it only tells what ONNX Runtime will believe, and gives a rank where no rule does.
+other is an unknown, to be read at run time. ONNX's inference gives a rank where no rule does, and nothing else.
 """
 
 from __future__ import annotations
@@ -13,12 +12,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.facts import Interrupted, Unknown, Unsupported, as_refusal, kind, required_input
-from ortops._graph.nodes import root_graphs, subgraphs, values_of
+from ortops._cached import cached
+from ortops._graph.facts import Interrupted, Unsupported, as_refusal, kind, required_input
+from ortops._graph.nodes import is_removed, nodes_of, subgraphs, values_of
 from ortops._inference.constants import Constants, stored_tensor
+from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
-from ortops.rewrite.analysis.control_flow import Lengths, believed_rank, common, loop_shapes
+from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero, equal_axes
+from ortops.rewrite.analysis.control_flow import Lengths, common, inferred_rank, loop_shapes
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.provenance import Provenance
 from ortops.rewrite.analysis.site import SHAPE_RULES, Effort, Site
@@ -30,12 +32,6 @@ _SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
 _ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
 _DEEPEST_NESTING = 3
-
-
-def believed_lengths(value: ir.Value) -> tuple[int, ...] | None:
-    """Where ONNX Runtime believes that it knows a whole shape, it answers Shape nodes from that when it loads."""
-    dims = None if value.shape is None else value.shape.dims
-    return dims if dims is not None and all(isinstance(x, int) and x >= 0 for x in dims) else None  # type: ignore[return-value]
 
 
 def _is_too_long(length: Expr) -> bool:
@@ -54,30 +50,69 @@ class _LengthTracer(Tracer):
 
 
 class Shapes(Provenance):
-    """Covers a whole model, and stays true through edits that keep each value's meaning.
+    """What is known of a model's values. It stays true through edits that keep each value's meaning.
 
-    `aliases` are axes of inputs that are taken to be as long as others. Whoever relies on them must check that.
+    `aliases` make it the `optimistic` one.
     """
 
-    def __init__(self, model: ir.Model, aliases: Mapping[Length, Length] | None = None) -> None:
+    def __init__(self, model: ir.Model, device: Device = "cpu", aliases: Mapping[Length, Length] | None = None) -> None:
         super().__init__(model)
-        self.opset = model.opset_imports.get("", 0)
+        self.device, self.opset = device, model.opset_imports.get("", 0)
         self.effort = Effort()
-        self.aliases = aliases or {}
+        self.declared: Mapping[ir.Value, ir.Shape | None] = {}  # which proves nothing
+        self._aliases, self._has_doubts = aliases, False
+        self._assumed: dict[ir.Value | None, Assumptions] = {}
         self._tracer = _LengthTracer(self)
-        self._constants = Constants(self.opset, self._static_lengths, tables=True)
+        self._constants = Constants(self.opset, self.numbers, tables=True)
         self._examples = Constants(self.opset, self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
         self._lengths: set[Expr] = set()
+        self._seen: set[ir.Node] = set()
         self._nesting = 0
         self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
-        self._nesting = _DEEPEST_NESTING  # A function's own shapes must hold for every call.
-        for body in root_graphs(model)[1:]:
-            self._visit(body, [None] * len(body.inputs))
+
+    def update(self) -> None:
+        """Takes in the nodes that are new, and forgets the values that are gone."""
+        self.__dict__.pop("optimistic", None)
+        self._tracer.forget()
+        gone = {length for length in self._lengths if any(map(is_removed, length.values))}
+        self._lengths -= gone
+        self._enter_initializers(self.model.graph)
+        for node in self.model.graph:
+            known = [self._dims.get(value) for value in node.outputs]
+            holds = [node in self._seen and dims is not None and gone.isdisjoint(dims) for dims in known]
+            if not all(holds) or subgraphs(node):
+                self._enter(node)
+                self._dims.update(
+                    (x, dims) for x, dims, ok in zip(node.outputs, known, holds, strict=True) if ok and dims
+                )
+
+    @cached
+    def optimistic(self) -> Shapes | None:
+        """An analysis that knows more, because it assumes what nearly always holds. None if there is nothing to assume.
+
+        It takes axes of one name to be equally long, and lengths that are computed for a Reshape not to be 0.
+        """
+        # Which axes meet shows only past the Reshapes.
+        first = Shapes(self.model, self.device, {}) if self._has_doubts else None
+        aliases = equal_axes(nodes_of(self.model.graph), (first or self).get, self.name_of)
+        return Shapes(self.model, self.device, aliases) if aliases else first
+
+    def assumed(self, value: ir.Value) -> Assumptions:
+        """What it has assumed on the way to this value."""
+        return self._assumed.get(value, frozenset())
+
+    def assume_not_zero(self, length: Expr, value: ir.Value) -> bool:
+        """Tells whether it does, from this value on."""
+        self._has_doubts = True
+        if self._aliases is None or any(each.graph is not self.model.graph for each in length.values):
+            return False
+        self._assumed[value] = self.assumed(value) | {NotZero(length)}
+        return True
 
     def of(self, value: ir.Value) -> Dims:
         if value not in self._dims:
-            raise Unknown(f"the rank of '{value.name}' is unknown")
+            raise Unsupported(f"the rank of '{value.name}' is unknown")
         return self._dims[value]
 
     def get(self, value: ir.Value | None) -> Dims | None:
@@ -90,12 +125,16 @@ class Shapes(Provenance):
     def length(self, value: ir.Value, axis: int) -> Expr:
         """The length in the form that is cheapest to get at run time."""
         dims = self._dims.get(value, ())
-        is_simple = axis < len(dims) and (dims[axis].weight <= 2 or believed_lengths(value) is not None)
-        return dims[axis] if is_simple else Length(value, axis).expr
+        return dims[axis] if axis < len(dims) and dims[axis].weight <= 2 else Length(value, axis).expr
+
+    def numbers(self, value: ir.Value | None) -> list[int | None] | None:
+        """The lengths that are fixed."""
+        dims = self.get(value)
+        return None if dims is None else [None if each.number is None else int(each.number) for each in dims]
 
     def name_of(self, atom: Atom | None) -> str | None:
         """The name of an axis of one of the model's inputs."""
-        if not isinstance(atom, Length) or atom.value.graph is not self._model.graph or not atom.value.is_graph_input():
+        if not isinstance(atom, Length) or atom.value.graph is not self.model.graph or not atom.value.is_graph_input():
             return None
         dim = None if atom.value.shape is None else atom.value.shape[atom.axis]
         return dim.value if isinstance(dim, ir.SymbolicDim) and dim.value not in ("", "?") else None
@@ -115,23 +154,10 @@ class Shapes(Provenance):
         """What a value that follows from constants and shapes holds at typical lengths. It proves nothing."""
         return self._examples.evaluate(value) if value in self._fixed else None
 
-    def is_misjudged(self, value: ir.Value) -> bool:
-        """Tells whether a Shape node that reads the value may give something else than the shape derived here."""
-        believed = believed_lengths(value)
-        return believed is not None and believed != self._dims.get(value)
-
     def site(self, value: ir.Value) -> Site:
         node = value.producer()
         assert node is not None
         return Site(self, self.index, node, value)
-
-    def _is_static(self, value: ir.Value) -> bool:
-        return believed_lengths(value) is not None or None not in (self._static_lengths(value) or [None])
-
-    def _static_lengths(self, value: ir.Value) -> list[int | None] | None:
-        if value not in self._dims or self.is_misjudged(value):
-            return None
-        return [None if each.number is None else int(each.number) for each in self._dims[value]]
 
     def _typical_lengths(self, value: ir.Value) -> list[int | None] | None:
         if value not in self._dims:
@@ -141,7 +167,10 @@ class Shapes(Provenance):
     def _enforced(self, value: ir.Value) -> Lengths:
         def length(axis: int, dim: object) -> Expr:
             own = Length(value, axis)
-            return lift(dim) if isinstance(dim, int) and dim >= 0 else self.aliases.get(own, own).expr
+            if self._aliases and own in self._aliases:
+                self._assumed[value] = self.assumed(value) | {Equal(own.expr, self._aliases[own].expr)}
+                return self._aliases[own].expr
+            return lift(dim) if isinstance(dim, int) and dim >= 0 else own.expr
 
         return None if value.shape is None else [length(*each) for each in enumerate(value.shape)]
 
@@ -164,21 +193,35 @@ class Shapes(Provenance):
                 self._folded.discard(value)
         for value, lengths in zip(graph.inputs, inputs, strict=False):
             self._record(value, lengths)
+        self._enter_initializers(graph)
+        for node in graph:
+            self._enter(node)
+
+        def outside(length: Expr) -> Expr | None:
+            return None if any(value.graph is graph for value in length.values) else length
+
+        return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
+
+    def _enter_initializers(self, graph: ir.Graph) -> None:
         for value in graph.initializers.values():
-            if (tensor := stored_tensor(value)) is not None:
+            if value not in self._folded and (tensor := stored_tensor(value)) is not None:
                 self._fixed.add(value)
                 self._folded.add(value)
                 self._record(value, list(map(lift, tensor.shape.numpy())))
-        for node in graph:
-            self._classify(node, kind(node) in ("Shape", "Size") and self._is_static(required_input(node, 0)))
-            for value, lengths in zip(node.outputs, self._derive(node), strict=True):
-                self._record(value, lengths)
 
-        def outside(length: Expr) -> Expr | None:
-            values = (atom.value for atom in length.walk() if isinstance(atom, Length | Element))
-            return None if any(value.graph is graph for value in values) else length
+    def _enter(self, node: ir.Node) -> None:
+        self._seen.add(node)
+        is_measure = kind(node) in ("Shape", "Size")
+        self._classify(node, is_measure and None not in (self.numbers(required_input(node, 0)) or [None]))
+        bodies = subgraphs(node)
+        self._pass_assumptions(node.inputs, [value for body in bodies for value in body.inputs])
+        for value, lengths in zip(node.outputs, self._derive(node), strict=True):
+            self._record(value, lengths)
+        self._pass_assumptions([*node.inputs, *(value for body in bodies for value in body.outputs)], node.outputs)
 
-        return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
+    def _pass_assumptions(self, sources: Sequence[ir.Value | None], results: Sequence[ir.Value]) -> None:
+        if self._assumed and (found := [self._assumed[value] for value in sources if value in self._assumed]):
+            self._assumed.update({value: self.assumed(value).union(*found) for value in results})
 
     def _derive(self, node: ir.Node) -> list[Lengths]:
         nested = self._nested(node)
@@ -199,14 +242,20 @@ class Shapes(Provenance):
                 return [None] * len(dims)
             if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
                 return None
-        return believed_rank(value)
+        return inferred_rank(value)
 
     def _nested(self, node: ir.Node) -> list[Lengths] | None:
         """Visits a node's bodies, or the function that it calls, and returns its outputs' shapes if they follow."""
-        bodies, function = list(subgraphs(node)), self._model.functions.get(node.op_identifier())
+        bodies, function = subgraphs(node), self.model.functions.get(node.op_identifier())
         if not bodies and function is None:
             return None
         operands = list(map(self.get, node.inputs))
+        if GUARD in node.meta:
+            # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
+            (result,), tested = self._visit(bodies[0], []), node.meta[GUARD] - {Finite()}
+            if tested and self._aliases is not None:
+                self._assumed[node.outputs[0]] = tested
+            return [result if not tested or self._aliases is not None else inferred_rank(node.outputs[0])]
         if kind(node) == "If" and len(bodies) == 2:
             results = list(map(common, *(self._visit(body, []) for body in bodies)))
             if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
@@ -217,10 +266,10 @@ class Shapes(Provenance):
             if kind(node) in ("Loop", "Scan") and len(bodies) == 1:
                 return loop_shapes(node, bodies[0], operands, self._visit, self._nesting <= _DEEPEST_NESTING)
             for body in bodies:
-                self._visit(body, list(map(believed_rank, body.inputs)))
+                self._visit(body, list(map(inferred_rank, body.inputs)))
             if function is None or self._nesting > _DEEPEST_NESTING:
                 return None
             found = self._visit(function.graph, [*operands, *[None] * len(function.inputs)])
-            return [x if x is not None else believed_rank(value) for x, value in zip(found, node.outputs, strict=False)]
+            return [x if x is not None else inferred_rank(value) for x, value in zip(found, node.outputs, strict=False)]
         finally:
             self._nesting -= 1

@@ -143,7 +143,17 @@ class Tracer:
         operators.check_described(node, self.shapes.opset)
         result = rule(site, element.position)
         _check_size(result, element.value.dtype)
+        if kind(node) in ARITHMETIC_RULES and kind(node) != "Where" and not self.shapes.is_fixed(element.value):
+            self._check_nothing_drops(site, result)
         return result
+
+    def _check_nothing_drops(self, site: Site, result: Expr) -> None:
+        """Zero times an element is not 0, nor is the element less itself, if it is not finite."""
+        kept = set(result.walk())
+        for atom in (atom for _, operand in site.read for atom in operand.walk() if atom not in kept):
+            is_float = isinstance(atom, Element) and (atom.value.dtype or ir.DataType.FLOAT).is_floating_point()
+            if isinstance(atom, Element) and is_float and not self.shapes.is_fixed(atom.value):
+                raise Unsupported("a term cancels in it, which would pass on a NaN")
 
 
 class MovementTracer(Tracer):

@@ -1,4 +1,4 @@
-"""DeformConv, as a sampler that gathers each filter's taps and a MatMul. It is a `Rule` that needs the emitter."""
+"""DeformConv, as a sampler that gathers each filter's taps and a MatMul."""
 
 from __future__ import annotations
 
@@ -6,24 +6,21 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops._graph.builder import Builder, Tensor
-from ortops._graph.facts import Unknown, Unsupported, attribute, check_understood, element_type, kind, required_input
+from ortops._graph.builder import Tensor
+from ortops._graph.facts import Unsupported, attribute, check_understood, element_type, required_input
 from ortops._graph.nodes import input_at
 from ortops.rewrite.analysis.algebra import ONE, Expr, lift, product
 from ortops.rewrite.analysis.functions import quotient
 from ortops.rewrite.analysis.positions import axes_for, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.rule import Match, for_each, replacement
 from ortops.rewrite.writing.emitter import Emitter
-from ortops.rewrite.writing.kernels import check_lengths_are_agreed, check_not_folded, emit
+from ortops.rewrite.writing.kernels import check_not_folded, emit
 
 _FIRST_OPSET = 19
 _ATTRIBUTES = ("dilations", "group", "kernel_shape", "offset_group", "pads", "strides")
 _TYPES = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16)
 _TWO = lift(2)
-
-
-def matches(node: ir.Node) -> bool:
-    return kind(node) == "DeformConv"
 
 
 class _Geometry:
@@ -42,7 +39,7 @@ class _Geometry:
             [*map(lift, _numbers(node, "kernel_shape", [1, 1], 1))] if "kernel_shape" in node.attributes else kernel
         )
         if any(length.number is None for length in self.kernel):
-            raise Unknown("the size of its filters is not fixed")
+            raise Unsupported("the size of its filters is not fixed")
         self.taps, self.size = product(self.kernel), [self._output_length(axis) for axis in range(2)]
         self.sampled_channels = quotient(self.channels, self.offset_groups)
         self.group_features = quotient(self.features, self.groups)
@@ -83,7 +80,9 @@ def _may_be_equal(first: Sequence[Expr], second: Sequence[Expr]) -> bool:
     return len(first) == len(second) and all(None in (a.number, b.number) or a == b for a, b in pairs)
 
 
-def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+@for_each("DeformConv")
+def replace(node: ir.Node, emitter: Emitter) -> Match:
+    builder, shapes = emitter.builder, emitter.shapes
     check_understood(node, _ATTRIBUTES, inputs=5)
     if builder.opset < _FIRST_OPSET:
         raise Unsupported(f"DeformConv came with opset {_FIRST_OPSET}")
@@ -91,9 +90,7 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     if dtype not in _TYPES:
         raise Unsupported(f"ONNX Runtime has no MatMul for {dtype.name.lower()}")
     check_not_folded(node, shapes)
-    check_lengths_are_agreed(node, shapes)
-    at, emitter = _Geometry(node, shapes), Emitter(shapes)
-    emitter.builder = builder
+    at = _Geometry(node, shapes)
 
     def operand(index: int, *dims: Expr) -> Tensor:
         return emitter.reshape(Tensor(builder, required_input(node, index), dtype), dims)
@@ -123,6 +120,7 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         result += operand(3, *groups, at.group_features, ONE)
     emitter.sized(result, [*outer, at.group_features, height * width])
     emitter.finish(result, [at.batch, at.features, height, width])
+    return replacement(node, emitter)
 
 
 def _undeformed(emitter: Emitter, at: _Geometry, dtype: ir.DataType) -> Tensor:

@@ -1,32 +1,32 @@
-"""Standard GridSample, in the spellings of every opset."""
+"""GridSample(x, grid)  ->  ortops::GridSample(x, grid)
+
+It samples an image or a volume, of a type that has a kernel. If ONNX Runtime can run it, it is not constant.
+"""
 
 from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._graph.builder import Builder
+from ortops._graph.builder import Tensor
 from ortops._graph.facts import attributes, check_understood, element_type, required_input
-from ortops.rewrite.analysis.batches import note_equal_batches
-from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.writing.kernels import check_lengths_are_agreed, check_not_folded, emit_sampler
+from ortops.rewrite.rule import Match, for_each, replacement
+from ortops.rewrite.writing.emitter import Emitter
+from ortops.rewrite.writing.kernels import check_not_folded, emit_sampler
 
 ATTRIBUTES = ("mode", "padding_mode", "align_corners")
 
 
-def matches(node: ir.Node) -> bool:
-    return (node.domain, node.op_type) == ("", "GridSample")
-
-
-def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+@for_each("GridSample")
+def replace(node: ir.Node, emitter: Emitter) -> Match:
+    builder, shapes = emitter.builder, emitter.shapes
     check_understood(node, ATTRIBUTES, inputs=2)
     image, grid = required_input(node, 0), required_input(node, 1)
-    image.dtype, grid.dtype = element_type(image, node.outputs[0]), element_type(grid)
+    dtype, grid_dtype = element_type(image, node.outputs[0]), element_type(grid)
     given = attributes(node, ATTRIBUTES)
     is_image = len(shapes.get(image) or ()) == 4
     has_volumes = builder.opset >= 20 and given.get("mode") != "cubic"
     types = (ir.DataType.FLOAT, *[ir.DataType.DOUBLE] * has_volumes)
-    if image.dtype == grid.dtype and image.dtype in types and (is_image or has_volumes):
+    if dtype == grid_dtype and dtype in types and (is_image or has_volumes):
         check_not_folded(node, shapes)
-        check_lengths_are_agreed(node, shapes)
-    emit_sampler(builder, image, grid, given, shapes)
-    note_equal_batches(node)
+    emit_sampler(builder, Tensor(builder, image, dtype), grid, given, shapes)
+    return replacement(node, emitter)

@@ -1,4 +1,7 @@
-"""GridSample as the plugins of ONNX Runtime, MMDeploy, MMCV and TensorRT spell it."""
+"""mmdeploy::grid_sampler(x, grid)  ->  ortops::GridSample(x, grid)
+
+Likewise for the plugins of MMCV, TensorRT and ONNX Runtime. Their modes are among PyTorch's.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,15 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ortops._graph.builder import Builder
-from ortops._graph.facts import Unsupported, attribute, attributes, check_understood, required_input
-from ortops.rewrite.analysis.batches import note_equal_batches
-from ortops.rewrite.analysis.shapes import Shapes
+from ortops._graph.facts import Unsupported, attribute, attributes, check_understood, kind, required_input
+from ortops.rewrite.rule import Match, for_each, replacement
 from ortops.rewrite.rules import grid_sample
-from ortops.rewrite.writing.kernels import emit_sampler
+from ortops.rewrite.writing.emitter import Emitter
+from ortops.rewrite.writing.kernels import check_not_folded, emit_sampler
 
-_NAMED = ("com.microsoft", "GridSample")
-_RENAMED = ("", "GridSample3D")  # TensorRT's plugin, or a standard node that a script renamed for it
-_NUMBERED = {("mmdeploy", "grid_sampler"), ("mmcv", "grid_sampler"), _RENAMED}
+_NAMED = "com.microsoft::GridSample"
+_RENAMED = "GridSample3D"  # TensorRT's plugin, or a standard node that a script renamed for it
+_NUMBERED = ("mmdeploy::grid_sampler", "mmcv::grid_sampler", _RENAMED)
 _NUMBERED_ATTRIBUTES = ("interpolation_mode", "padding_mode", "align_corners")
 _PLUGIN_ATTRIBUTES = ("plugin_namespace", "plugin_version")  # They only tell TensorRT where to look.
 _MODES = {0: "linear", 1: "nearest", 2: "cubic"}
@@ -29,12 +31,10 @@ def from_numbers(mode: Any, padding: Any, align_corners: Any) -> dict[str, Any]:
     return {"mode": _MODES[mode], "padding_mode": _PADDINGS[padding], "align_corners": align_corners}
 
 
-def matches(node: ir.Node) -> bool:
-    return (node.domain, node.op_type) in (_NAMED, *_NUMBERED)
-
-
-def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
-    operator = (node.domain, node.op_type)
+@for_each(_NAMED, *_NUMBERED)
+def replace(node: ir.Node, emitter: Emitter) -> Match:
+    builder, shapes = emitter.builder, emitter.shapes
+    operator = kind(node)
     has_names = any(isinstance(attribute(node, name), str) for name in ("mode", "padding_mode"))
     if operator == _NAMED or (operator == _RENAMED and has_names):
         check_understood(node, (*grid_sample.ATTRIBUTES, *_PLUGIN_ATTRIBUTES), inputs=2)
@@ -42,5 +42,7 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     else:
         check_understood(node, (*_NUMBERED_ATTRIBUTES, *_PLUGIN_ATTRIBUTES), inputs=2)
         given = from_numbers(*(attribute(node, name, 0) for name in _NUMBERED_ATTRIBUTES))
-    emit_sampler(builder, required_input(node, 0), required_input(node, 1), given, shapes)
-    note_equal_batches(node)
+    if operator == _NAMED:
+        check_not_folded(node, shapes)
+    emit_sampler(builder, emitter.input(node, 0), required_input(node, 1), given, shapes)
+    return replacement(node, emitter)

@@ -1,4 +1,8 @@
-"""Resize and Upsample of the spatial axes: linear and cubic for an image, linear and nearest for a volume."""
+"""Resize(x, , scales or sizes)  ->  ortops::Resize2D, ResizeTrilinear or ResizeNearest(x, their spatial part)
+
+An image is resized linearly or cubically, a volume linearly or by nearest. The batch and the channels provably stay,
+nothing is antialiased or cropped, and ONNX Runtime would not do it faster.
+"""
 
 from __future__ import annotations
 
@@ -9,27 +13,26 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Builder, Tensor
-from ortops._graph.equal_axes import Axis, zero_if_equal
 from ortops._graph.facts import (
-    Unknown,
     Unsupported,
     attribute,
     attributes,
     check_understood,
     element_type,
     kind,
-    length,
-    rank,
     required_input,
 )
-from ortops._graph.nodes import constant_of, input_at
+from ortops._graph.nodes import constant_of, consumers, input_at
 from ortops.rewrite.analysis.algebra import ONE, Element, Expr, Length, lift, product
+from ortops.rewrite.analysis.assumptions import Assumptions, Equal
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import Tracer, is_movement
+from ortops.rewrite.rule import Match, for_each, replacement
 from ortops.rewrite.rules.runtime_layouts import cancels_transposes, reads_frame, stays_blocked
-from ortops.rewrite.writing.kernels import check_lengths_are_agreed, check_not_folded, emit
+from ortops.rewrite.writing.emitter import Emitter
+from ortops.rewrite.writing.kernels import check_not_folded, emit
 
 _IMAGE, _VOLUME = 4, 5  # ranks
 _OPERATORS = {
@@ -56,26 +59,26 @@ class _ScaleTracer(Tracer):
         return super().apply_rule(site, element)
 
 
-def matches(node: ir.Node) -> bool:
-    """Other ranks, and nearest on an image, are none of our business and would only clutter the report."""
-    if kind(node) not in ("Resize", "Upsample") or (image := input_at(node, 0)) is None:
-        return False
-    found = rank(image)
+def _is_our_business(node: ir.Node, shapes: Shapes) -> bool:
+    """Other ranks, and nearest on an image, would only clutter the report."""
+    found = len(shapes.get(input_at(node, 0)) or ()) or None
     if found is None and "axes" not in node.attributes:
         targets = filter(None, node.inputs[2:] or node.inputs[1:])
-        found = next(filter(None, (length(target, 0) for target in targets)), None)
-    mode = node.attributes.get("mode")
-    return found in (None, _VOLUME) or (found == _IMAGE and mode is not None and mode.value != "nearest")
+        found = next(filter(None, (_count(target, shapes) for target in targets)), None)
+    return found in (None, _VOLUME) or (found == _IMAGE and attribute(node, "mode", "nearest") != "nearest")
 
 
-def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
+@for_each("Resize", "Upsample")
+def replace(node: ir.Node, emitter: Emitter) -> Match | None:
+    builder, shapes = emitter.builder, emitter.shapes
+    if not _is_our_business(node, shapes):
+        return None
     _check_form(node, builder.opset)
     image, mode = required_input(node, 0), attribute(node, "mode", "nearest")
     _check_arithmetic(node, image, mode, builder.opset)
-    image.dtype = dtype = element_type(image, node.outputs[0])
+    dtype = element_type(image, node.outputs[0])
     if dtype in _STOCK_TYPES:
         check_not_folded(node, shapes)
-    check_lengths_are_agreed(node, shapes)
     target = _target(node, builder, shapes)
     found = _rank(node, image, target.value, shapes)
     if mode not in _OPERATORS[found]:
@@ -83,10 +86,10 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
     axes = _axes(node, found, target.value, shapes)
 
     given = _settings(node, mode, builder.opset)
-    equal_by_name = _check_axis_stays(image, 0, "batch", target, axes, shapes)
+    emitter.assumes |= _check_axis_stays(image, 0, "batch", target, axes, shapes)
     channels = 1
     try:
-        equal_by_name += _check_axis_stays(image, channels, "channel", target, axes, shapes)
+        emitter.assumes |= _check_axis_stays(image, channels, "channel", target, axes, shapes)
     except Unsupported:
         if (found, mode) != (_IMAGE, "linear") or not _keeps_last_axis(image, target, axes, shapes):
             raise
@@ -95,9 +98,8 @@ def rewrite(node: ir.Node, builder: Builder, shapes: Shapes) -> None:
         _check_gains(node, shapes)
     spatial_axes = [axis for axis in range(1, found) if axis != channels]
     spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
-    if equal_by_name:
-        spatial += zero_if_equal(builder, equal_by_name)
-    emit(builder, _OPERATORS[found][mode], [image, spatial], given)
+    emit(builder, _OPERATORS[found][mode], [Tensor(builder, image, dtype), spatial], given)
+    return replacement(node, emitter)
 
 
 def only_copies(node: ir.Node, shapes: Shapes) -> bool:
@@ -143,8 +145,8 @@ def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> 
     if mode != "nearest" and element_type(image, node.outputs[0]).is_integer():
         raise Unsupported("it interpolates integers, which ONNX Runtime truncates and the kernel rounds")
     producer = image.producer()
-    consumers = {consumer.op_type for consumer in node.outputs[0].consumers()}
-    if producer is not None and producer.op_type == "DequantizeLinear" and "QuantizeLinear" in consumers:
+    readers = {consumer.op_type for consumer in consumers(node.outputs[0])}
+    if producer is not None and producer.op_type == "DequantizeLinear" and "QuantizeLinear" in readers:
         raise Unsupported("it is quantised")
 
 
@@ -179,7 +181,7 @@ def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
         if (policy := attribute(node, "keep_aspect_ratio_policy", "stretch")) != "stretch":
             raise Unsupported(f"its keep_aspect_ratio_policy is {policy}")
         if scales is not None and _count(scales, shapes) != 0 and not _count(sizes, shapes):
-            raise Unknown("it is given both scales and sizes, and either may be empty")
+            raise Unsupported("it is given both scales and sizes, and either may be empty")
         return Tensor(builder, sizes, INT64)
     if "scales" in node.attributes:
         scales = builder.lift(attribute(node, "scales"), ir.DataType.FLOAT).value
@@ -192,9 +194,9 @@ def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
 
 def _rank(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> int:
     by_target = None if attribute(node, "axes") else _count(target, shapes)
-    found = len(shapes.get(image) or ()) or by_target or rank(node.outputs[0])
-    if found is None:
-        raise Unknown(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
+    found = len(shapes.get(image) or ()) or by_target or len(node.outputs[0].shape or ())
+    if not found:
+        raise Unsupported(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
     if found not in _OPERATORS:
         raise Unsupported(f"it has rank {found}, and the kernels take images and volumes")
     return found
@@ -224,19 +226,18 @@ def _keeps_last_axis(image: ir.Value, target: Tensor, axes: list[int], shapes: S
 
 def _check_axis_stays(
     image: ir.Value, axis: int, name: str, target: Tensor, axes: list[int], shapes: Shapes
-) -> list[tuple[Axis, Axis]]:
-    """Returns the inputs' axes that must be as equal as their names say."""
+) -> Assumptions:
+    """Two axes of the model's inputs may be assumed to be as equal as their names say."""
     if axis not in axes:
-        return []
+        return frozenset()
     found, wanted = _asked_and_keeping(image, axis, target, axes.index(axis), shapes)
     if found == wanted:
-        return []
+        return frozenset()
     if found.number is not None and wanted.number is not None:
         raise Unsupported(f"it resizes the {name} axis")
-    ends = [(x.value, x.axis) for x in (found.atom, wanted.atom) if isinstance(x, Length)]
     if not shapes.name_of(found.atom) or shapes.name_of(found.atom) != shapes.name_of(wanted.atom):
-        raise Unknown(f"'{target.value.name}' may resize the {name} axis")
-    return [(ends[0], ends[1])]
+        raise Unsupported(f"'{target.value.name}' may resize the {name} axis")
+    return frozenset([Equal(found, wanted)])
 
 
 def _spatial_part(image: Tensor, target: Tensor, axes: list[int], spatial_axes: list[int]) -> Tensor:

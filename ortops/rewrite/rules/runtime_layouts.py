@@ -11,7 +11,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from ortops._graph.facts import attribute, kind, required_input
-from ortops._graph.nodes import input_at
+from ortops._graph.nodes import consumers, input_at
 from ortops.rewrite.analysis.shapes import Shapes
 
 _SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
@@ -45,7 +45,7 @@ def cancels_transposes(resize: ir.Node) -> bool:
         return count if is_found else None
 
     before = distance(lambda node: required_input(node, 0).producer(), [0, 3, 1, 2])
-    after = distance(lambda node: next(iter(node.outputs[0].consumers()), None), [0, 2, 3, 1])
+    after = distance(lambda node: next(iter(consumers(node.outputs[0])), None), [0, 2, 3, 1])
     return before is not None and after is not None and before + after > 0 and not reads_frame(resize)
 
 
@@ -102,7 +102,7 @@ def _is_used_blocked(result: ir.Value, shapes: Shapes) -> bool:
         return False
     found = [result]
     for value in found:
-        for reader in value.consumers():
+        for reader in consumers(value):
             if kind(reader) in (*_CONVOLUTIONS, *_POOLS) or len(found) > _MOST_NODES:
                 return True
             if not _keeps_layout(reader, shapes):

@@ -1,15 +1,21 @@
-"""Frees tensors that only a Shape node still reads, by computing their shape from tensors that are needed anyway."""
+"""Shape(grid)  ->  the same lengths, from tensors that are needed anyway
+
+Nothing but Shape nodes reads the tensor, so that it need not be computed any more.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import as_refusal, attribute, kind, required_input
-from ortops._graph.nodes import nodes_of, replace_node, upstream
+from ortops._graph.nodes import upstream
 from ortops.rewrite.analysis.algebra import Atom, Element, Length, lift
 from ortops.rewrite.analysis.operators.sources import shape_values
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.rule import Match, Verdicts, for_all
 from ortops.rewrite.writing.emitter import Emitter
 
 _RESIZES = ("ortops::Resize2D", "ortops::ResizeTrilinear", "ortops::ResizeNearest")
@@ -34,8 +40,11 @@ class LengthEmitter(Emitter):
         return (length.cast(scale.dtype) * scale).cast(INT64)
 
 
-def release_shape_reads(root: ir.Graph, shapes: Shapes) -> None:
-    needed = {value.producer() for value in upstream(root.outputs, stops=lambda node: kind(node) == "Shape")}
+@for_all("Shape")
+def release(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
+    needed = {
+        value.producer() for value in upstream(shapes.model.graph.outputs, stops=lambda node: kind(node) == "Shape")
+    }
 
     def is_free(value: ir.Value | None) -> bool:
         return value is None or value.producer() is None or value.producer() in needed
@@ -45,14 +54,13 @@ def release_shape_reads(root: ir.Graph, shapes: Shapes) -> None:
             return all(map(is_free, resize.inputs))
         return not isinstance(atom, Length | Element) or is_free(atom.value)
 
-    for node in nodes_of(root):
-        if kind(node) == "Shape" and node in needed and not is_free(node.inputs[0]):
+    for node in nodes:
+        if node in needed and not is_free(node.inputs[0]):
             emitter = LengthEmitter(shapes)
             try:
                 dims = shape_values(shapes.site(node.outputs[0]))
                 if all(is_at_hand(atom) for length in dims for atom in length.walk()):
                     emitter.finish(emitter.sized(emitter.vector(dims), [lift(len(dims))]), [lift(len(dims))])
-                    replace_node(node, emitter.builder.nodes)
+                    yield Match(node, emitter)
             except Exception as error:
                 as_refusal(error)
-                emitter.builder.discard()

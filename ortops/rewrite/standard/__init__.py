@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
@@ -11,8 +12,17 @@ from ortops._graph.facts import Unsupported, attributes, element_type
 from ortops._inference import describe
 from ortops._schema.operators import OPERATORS
 from ortops._schema.shapes import Known
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.report import node_label
+from ortops.rewrite.rule import (
+    Rule,
+    Verdicts,
+    for_all,
+    replacement,
+)
 from ortops.rewrite.standard import attention, grids, resize, warps
 from ortops.rewrite.standard.call import Call
+from ortops.rewrite.writing.emitter import Emitter
 
 # From here on, the operators that every expansion uses have kept their form.
 _LOWEST_OPSET = 13
@@ -51,15 +61,12 @@ def input_types(node: ir.Node) -> list[ir.DataType | None]:
     return types
 
 
-def _enforced(value: ir.Value) -> Known:
-    """A computed value's annotated lengths may be stale."""
-    known = describe(value)
-    if known.shape is None or known.values is not None or value.producer() is None:
-        return known
-    return Known(known.elem_type, (None,) * len(known.shape))
+def _known(value: ir.Value, shapes: Shapes) -> Known:
+    known, numbers = describe(value), shapes.numbers(value)
+    return known if numbers is None else dataclasses.replace(known, shape=tuple(numbers))
 
 
-def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None]) -> ir.Value:
+def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None], shapes: Shapes) -> ir.Value:
     """Builds what `node` computes on `inputs`, which are its own or stand for them. The last node gives the result."""
     if node.op_type not in _EXPANSIONS:
         raise Unsupported("ONNX has no gradient operators")
@@ -69,7 +76,7 @@ def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None]) -
         operator.check_arity(node.inputs, node.outputs)
         types = input_types(node)
         operator.output_types(types, given)
-        operator.infer([None if each is None else _enforced(each) for each in node.inputs], given)
+        operator.infer([None if each is None else _known(each, shapes) for each in node.inputs], given)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from None
     builder.need(_LOWEST_OPSET)
@@ -78,7 +85,31 @@ def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None]) -
         for value, dtype in zip(inputs, types, strict=False)
         if value is not None and dtype is not None
     ]
-    result = _EXPANSIONS[node.op_type](Call(node, operator.resolve_attributes(given)), *tensors)
+    # Between two Casts, ONNX Runtime would skip the rounding of float16 coordinates.
+    pairs = zip(tensors, operator.inputs, strict=False)
+    tensors = [x.op("Max") if x.dtype == ir.DataType.FLOAT16 and each.type_variable == "G" else x for x, each in pairs]
+    result = _EXPANSIONS[node.op_type](Call(node, operator.resolve_attributes(given), shapes), *tensors)
     if result.value.producer() is not builder.nodes[-1]:
         result = result.op("Identity")
     return result.value
+
+
+def needed_opset(node: ir.Node, shapes: Shapes) -> int:
+    trial = Builder(shapes.opset)
+    try:
+        expand(node, trial, node.inputs, shapes)
+    except Unsupported as refusal:
+        raise ValueError(f"{node.op_type} '{node_label(node)}' has no standard form: {refusal}") from None
+    return trial.needed_opset
+
+
+def expanding(wanted: Callable[[ir.Node], bool]) -> Rule:
+    """Puts the standard form in the place of these nodes of ours."""
+
+    @for_all(*(f"ortops::{name}" for name in OPERATORS))
+    def rule(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
+        for node in filter(wanted, nodes):
+            expand(node, (emitter := Emitter(shapes)).builder, node.inputs, shapes)
+            yield replacement(node, emitter)
+
+    return rule

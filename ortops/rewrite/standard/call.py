@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import Tensor
-from ortops._graph.facts import Unknown, length, rank, required_input
+from ortops._graph.facts import Unsupported, required_input
 from ortops._graph.nodes import constant_of, input_at
+from ortops.rewrite.analysis.shapes import Shapes
 
 FLOAT, DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
+
+
+def _length(dims: Sequence[object] | ir.Shape | None, axis: int) -> int | None:
+    length = dims[axis] if dims is not None and -len(dims) <= axis < len(dims) else None
+    return length if isinstance(length, int) and length >= 0 else None
 
 
 @dataclasses.dataclass(frozen=True)
 class Call:
     node: ir.Node
     attributes: Mapping[str, Any]
+    shapes: Shapes
 
     def __getitem__(self, name: str) -> Any:
         return self.attributes[name]
@@ -27,19 +34,25 @@ class Call:
     def constant(self, index: int) -> np.ndarray | None:
         return constant_of(input_at(self.node, index))
 
+    def proved_length(self, index: int, axis: int) -> int | None:
+        return _length(self.shapes.numbers(required_input(self.node, index)), axis)
+
     def length(self, index: int, axis: int) -> int | None:
-        return length(required_input(self.node, index), axis)
+        """For the numbers that the form cannot do without, such as that of the levels. There a declaration will do."""
+        proved = self.proved_length(index, axis)
+        return _length(self.shapes.declared.get(required_input(self.node, index)), axis) if proved is None else proved
 
     def rank_beyond(self, index: int, others: int) -> int | None:
-        found = rank(required_input(self.node, index))
-        return None if found is None else found - others
+        value = required_input(self.node, index)
+        dims = self.shapes.get(value) or value.shape
+        return None if dims is None else len(dims) - others
 
     def known(self, what: str, *clues: int | None) -> int:
         """Returns the first of several ways to tell a number that the standard form depends on."""
         for clue in clues:
             if clue is not None:
                 return clue
-        raise Unknown(f"its {what} is unknown: declare its inputs' shapes in the model's value_info")
+        raise Unsupported(f"its {what} is unknown: declare its inputs' shapes in the model's value_info")
 
     def spatial_rank(self, *clues: int | None) -> int:
         return self.known("number of spatial axes", *clues)
@@ -53,7 +66,7 @@ def with_one_batch(
     call: Call, image: Tensor, coordinates: Tensor, index: int, ranks: tuple[int | None, int | None]
 ) -> tuple[Tensor, Tensor]:
     """Copies whichever may have a batch of 1 up to the other's. The coordinates come from the node's input `index`."""
-    batches = call.length(0, 0), call.length(index, 0)
+    batches = call.proved_length(0, 0), call.proved_length(index, 0)
 
     def expanded(tensor: Tensor, other: Tensor, side: int) -> Tensor:
         if batches[side] not in (None, 1) or batches[1 - side] == 1:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
-from ortops._schema.shapes import scaled_length
+from ortops.rewrite import ort_bugs
 from ortops.rewrite.standard.call import DOUBLE, FLOAT, Call, arithmetic_type, channels_first, finished
 from ortops.rewrite.standard.resize_taps import TRANSFORMATION, any_changes, output_lengths, resize_by_gather
 
@@ -30,19 +30,17 @@ def _standard_spatial(call: Call, image: Tensor, target: Tensor, r: int, mode: s
         return _standard(call, image, sizes if call.length(1, 0) else sizes.op("Reshape", [r + 2]), mode)
     scales = call.constant(1)
     whole = target.like([1, 1]).concat(target) if scales is None else target.builder.lift([1, 1, *scales], FLOAT)
-    return _standard(call, image, whole, mode)
+    return _standard(call, _fenced(call, image, target, r), whole, mode)
 
 
-def _onnx_infers_other_lengths(call: Call, target: Tensor) -> bool:
-    """onnx multiplies float scales in double and ONNX Runtime in float32, which then folds Shape nodes wrongly."""
-    scales = call.constant(1)
-    if scales is None or target.dtype != FLOAT:
-        return False
-    first_axis = 1 if call.attributes.get("channels_last") else 2
-    return any(
-        (length := call.length(0, axis)) and scaled_length(length, scale, in_float32=True) != math.floor(length * scale)
-        for axis, scale in enumerate(scales.tolist(), start=first_axis)
-    )
+def _fenced(call: Call, image: Tensor, target: Tensor, r: int) -> Tensor:
+    """For RESIZE_LENGTH. The rule for it would not see into a portable model's function."""
+    scales, dims = call.constant(1), call.shapes.get(call.node.inputs[0])
+    if scales is None or dims is None or target.dtype != FLOAT:
+        return image
+    spatial = dims[1 if call.attributes.get("channels_last") else 2 :]
+    is_wrong = any(map(ort_bugs.misjudges_scale, spatial, scales.tolist()))
+    return ort_bugs.without_lengths(image, r + 2) if is_wrong else image
 
 
 def _means_the_same_as_float(scales: np.ndarray | None) -> bool:
@@ -52,7 +50,7 @@ def _means_the_same_as_float(scales: np.ndarray | None) -> bool:
 
 def nearest(call: Call, image: Tensor, target: Tensor) -> Tensor:
     volume = channels_first(call, image, 5)
-    if image.dtype in (DOUBLE, INT64) or _onnx_infers_other_lengths(call, target):
+    if image.dtype in (DOUBLE, INT64):
         return finished(call, _nearest_by_gather(call, volume, target), 5, image.dtype)
     if image.dtype not in (ir.DataType.UINT8, ir.DataType.INT32):
         volume = volume.cast(FLOAT)
@@ -61,7 +59,7 @@ def nearest(call: Call, image: Tensor, target: Tensor) -> Tensor:
 
 def _nearest_by_gather(call: Call, volume: Tensor, target: Tensor) -> Tensor:
     """Resizes each axis's indices, which keeps ONNX Runtime's own rounding."""
-    lengths = volume.shape().take([2, 3, 4])
+    lengths = _fenced(call, volume, target, 3).shape().take([2, 3, 4])
     # Resize copies when no length changes. A second axis grows exactly when one of the volume's does.
     rows = any_changes(lengths, output_lengths(lengths, target)).cast(target.dtype).unsqueeze(0) + 1
     for index in range(3):
@@ -75,7 +73,7 @@ def _interpolated(call: Call, image: Tensor, target: Tensor, r: int, coordinate_
     """Resizes a channels-first image of float32 or float64."""
     fits_standard = target.dtype != DOUBLE or _means_the_same_as_float(call.constant(1))
     fits_standard = fits_standard and image.dtype == FLOAT and coordinate_scales is None
-    if fits_standard and not _onnx_infers_other_lengths(call, target):
+    if fits_standard:
         return _standard_spatial(call, image, target, r, call.attributes.get("mode", "linear"))
     return resize_by_gather(call, image, target, r, coordinate_scales)
 
@@ -88,7 +86,7 @@ def trilinear(call: Call, image: Tensor, target: Tensor, coordinate_scales: Tens
 def resize_2d(call: Call, image: Tensor, target: Tensor) -> Tensor:
     planes = channels_first(call, image.cast(arithmetic_type(image)), 4)
     if call["mode"] == "cubic" and call["channels_last"]:
-        # ONNX Runtime moves the Transposes into a standard Resize, which then refuses to shrink.
+        # See TRANSPOSED_CUBIC in ort_bugs.py.
         return finished(call, resize_by_gather(call, planes, target, 2, None), 4, image.dtype)
     return finished(call, _interpolated(call, planes, target, 2), 4, image.dtype)
 

@@ -36,7 +36,7 @@ def matrix_warp(call: Call, image: Tensor, matrix: Tensor, size: Tensor) -> Tens
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(2, 0))
     matrix = matrix.cast(arithmetic_type(image, matrix))
     source, matrix = with_one_batch(call, channels_first(call, image, r + 2), matrix, 1, (r + 2, 3))
-    rows = call.length(1, 1)
+    rows = call.proved_length(1, 1)
     if rows is None:
         # An extra row (0, ..., 0, 1) is the divisor of an affine matrix, and is dropped from a perspective one.
         last_row = matrix.like([[[0] * r + [1]]]).op("Expand", matrix.shape().take([0]).concat([1, 1]))

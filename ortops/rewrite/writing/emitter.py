@@ -6,16 +6,19 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Builder, Tensor
-from ortops._graph.facts import Unsupported, element_type
+from ortops._graph.facts import Unsupported, element_type, required_input
 from ortops.rewrite.analysis.algebra import ONE, Atom, Call, Dims, Element, Expr, Index, Length, lift, product
+from ortops.rewrite.analysis.assumptions import Assumptions, NotZero
 from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
+from ortops.rewrite.analysis.operators.reshaping import keeps_its_meaning
 from ortops.rewrite.analysis.positions import digits, lengths
-from ortops.rewrite.analysis.shapes import Shapes, believed_lengths
+from ortops.rewrite.analysis.shapes import Shapes
 
 _LONGEST_STORED_RANGE = 1 << 14
 _MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
@@ -40,6 +43,7 @@ class Emitter:
         self._most_passes = most_passes
         self.shapes = shapes
         self.builder = Builder(shapes.opset)
+        self.assumes: Assumptions = frozenset()  # beyond what `shapes` does
         self.passes = 0
         self.copies = 0  # the passes over more than a few numbers for each image
         self._stand_ins: dict[Atom, Atom] = {}
@@ -66,6 +70,17 @@ class Emitter:
     def existing(self, value: ir.Value) -> Tensor:
         return Tensor(self.builder, value, element_type(value))
 
+    def input(self, node: ir.Node, index: int) -> Tensor:
+        """Its type may be unknown."""
+        value = required_input(node, index)
+        return Tensor(self.builder, value, value.dtype or ir.DataType.UNDEFINED)
+
+    def copy(self, node: ir.Node, inputs: Sequence[Any] | None = None, **attributes: Any) -> Tensor:
+        """Repeats a node, with other inputs or attributes. None takes an attribute away."""
+        settings = {name: each for name, each in {**node.attributes, **attributes}.items() if each is not None}
+        result = self.builder.add(node.domain, node.op_type, node.inputs if inputs is None else inputs, settings)
+        return Tensor(self.builder, result, node.outputs[0].dtype or ir.DataType.UNDEFINED)
+
     def constant(self, array: np.ndarray, dtype: ir.DataType) -> Tensor:
         tensor = self.builder.lift(array, dtype)
         self._arrays[tensor.value] = np.asarray(array, dtype.numpy())
@@ -91,6 +106,8 @@ class Emitter:
             return source
         shape = self.vector(dims)
         result = source.reshape(shape) if self.shapes.opset >= 14 else source.op("Reshape", shape)
+        if self.shapes.opset < 14:  # There is no `allowzero` yet.
+            self.assumes |= {NotZero(x) for i, x in enumerate(dims) if not keeps_its_meaning(x, i, self.dims(source))}
         self._unreshaped[result.value] = source
         return self.sized(result, dims)
 
@@ -178,7 +195,7 @@ class Emitter:
             limit = self._integer(atom.length).op("Squeeze")
             return self.reshape(self.sized(limit.arange(), [atom.length]), dims)
         if is_call(atom, "reciprocal"):
-            # Not Div: ONNX Runtime's fusion of 1 / x with a Mul loses an input where both factors are such.
+            # Not Div: see DIV_MUL_FUSION in ort_bugs.py.
             divisor = self.evaluate(atom.operands[0], axes, dtype)
             return self._pass(divisor.op("Reciprocal"), self.dims(divisor))
         return self.reshape(self._integer_atom(atom), [ONE] * len(axes))
@@ -202,8 +219,6 @@ class Emitter:
 
     def _new_integer_atom(self, atom: Atom) -> Tensor:
         if isinstance(atom, Length):
-            if believed_lengths(atom.value) is not None:
-                raise Unsupported(f"ONNX Runtime would take the shape of '{atom.value.name}' on trust")
             return Tensor(self.builder, atom.value, INT64).shape().take([atom.axis])
         if isinstance(atom, Element) and not atom.indices:
             return self.reshape(self.block(atom, ()), [ONE]).cast(INT64)

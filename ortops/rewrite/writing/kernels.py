@@ -9,8 +9,9 @@ import onnx_ir as ir
 
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import Unsupported
-from ortops._schema.operators import OPERATORS
-from ortops.rewrite.analysis.shapes import Shapes, believed_lengths
+from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops.rewrite.analysis.batches import note_equal_batches
+from ortops.rewrite.analysis.shapes import Shapes
 
 
 def check_not_folded(node: ir.Node, shapes: Shapes) -> None:
@@ -19,28 +20,22 @@ def check_not_folded(node: ir.Node, shapes: Shapes) -> None:
         raise Unsupported("its inputs are constant, so ONNX Runtime computes it once, when it loads the model")
 
 
-def check_lengths_are_agreed(node: ir.Node, shapes: Shapes) -> None:
-    """With another operator in the node's place, ONNX Runtime might come to believe something else."""
-    result = node.outputs[0]
-    pairs = zip(believed_lengths(result) or (), shapes.get(result) or (), strict=False)
-    if any(real.number not in (None, believed) for believed, real in pairs) and shapes.is_measured(result):
-        raise Unsupported(f"a Shape node depends on it, and its declared or inferred shape {result.shape} is wrong")
-
-
-def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given: Mapping[str, Any]) -> None:
+def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given: Mapping[str, Any]) -> Tensor:
     operator = OPERATORS[name]
     try:
         resolved = operator.resolve_attributes(given)
-        operator.output_types([each.dtype for each in inputs], resolved)
+        types = operator.output_types([each.dtype for each in inputs], resolved)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error).removeprefix(f"{name}: ")) from None
-    builder.custom(name, *inputs, **{key: resolved[key] for key in given})
+    result = builder.add(DOMAIN, name, inputs, {key: resolved[key] for key in given})
+    return Tensor(builder, result, ir.DataType(types[0]))
 
 
-def emit_sampler(builder: Builder, image: ir.Value, grid: ir.Value, given: Mapping[str, Any], shapes: Shapes) -> None:
-    for value in (image, grid):
+def emit_sampler(builder: Builder, image: Tensor, grid: ir.Value, given: Mapping[str, Any], shapes: Shapes) -> None:
+    for value in (image.value, grid):
         if (dims := shapes.get(value)) is not None and len(dims) not in (4, 5):
             raise Unsupported(f"'{value.name}' has rank {len(dims)}, and the kernels take images and volumes")
     if image.dtype and image.dtype.is_integer() and given.get("mode") != "nearest":
         raise Unsupported("it interpolates integers, which ONNX truncates and the kernel rounds")
     emit(builder, "GridSample", [image, grid], {"mode": "linear", **given})
+    note_equal_batches(builder.nodes[-1])

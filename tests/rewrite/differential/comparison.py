@@ -1,24 +1,30 @@
-"""Compares one drawn model with what `optimize`, `restore` and `portable` make of it."""
+"""Compares one drawn model with what `optimize`, `restore`, `portable` and the drop-in session make of it.
+
+The right result is that of stock ONNX Runtime with its optimizations off.
+"""
 
 import copy
+import dataclasses
 import functools
+import random
 import re
 
 import numpy as np
 import onnx
 import onnxruntime
-from rewrite_support import all_nodes, ours
+from rewrite_support import all_nodes, is_guarded, ours
 
 import ortops
+from differential import variants
 from differential.frames import UNROUNDED
 from differential.models import draw
 from ortops.rewrite import optimize_with_report
 
 TOLERANCES = {np.dtype("f2"): 1e-2}
 TOLERANCE = 1e-3
+FLIPPED_SHARE = 0.005  # of the coordinates that stock rounds to float16, those that float32's last bit tips over
 FRAME_TOLERANCE = 0.01  # of one step of uint8, before the rounding
-NAMES_DIFFER = "axes of one name must have one length"
-FORMS = ("restore", "portable")
+FORMS = ("restore", "portable", "session")
 
 
 class Finding(AssertionError):
@@ -67,31 +73,79 @@ def _compare(model, stock, feeds, actual, expected):
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
             raise Finding(f"output {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
         distance = np.abs(got.astype(float) - wanted)
-        differs = ~(distance <= TOLERANCES.get(wanted.dtype, TOLERANCE))
+        differs = ~np.isclose(got, wanted, 0, TOLERANCES.get(wanted.dtype, TOLERANCE), equal_nan=True)
         if differs.any() and number == 0 and (is_nearest or last.op_type in ("ArgMax", "ArgMin")):
             differs &= ~_at_ties(stock, feeds, wanted)
         if differs.any() and number == 0 and any(UNROUNDED in node.output for node in model.graph.node):
             low, high = (_nudged_frame(model, feeds, sign * FRAME_TOLERANCE) for sign in (-1, 1))
             differs &= (got < low) | (got > high)
+        if wanted.dtype == np.float16 and differs.sum() < differs.size * FLIPPED_SHARE:
+            continue
         if differs.any():
             raise Finding(f"output {number} is off by {distance[differs].max():.3g}")
 
 
-def _has_no_one_result(model, stock, feeds, expected):
-    """Where stock folds a Shape node from a wrong belief, the result depends on its level of optimization."""
+def _run(session, feeds):
+    """None if it refuses them."""
     try:
-        _compare(model, stock, feeds, _load(model, "unoptimized").run(None, feeds), expected)
+        return session.run(None, feeds)
     except Exception:
-        return True
-    return False
+        return None
+
+
+def _agrees(*arguments):
+    try:
+        _compare(*arguments)
+    except Finding:
+        return False
+    return True
+
+
+@dataclasses.dataclass
+class Stock:
+    model: onnx.ModelProto
+    plain: onnxruntime.InferenceSession
+    optimizing: onnxruntime.InferenceSession
+
+    def results(self, feeds):
+        """Those that count as right, or none if it refuses the inputs. Its optimizations may change ours as its own."""
+        found = [_run(each, feeds) for each in (self.plain, self.optimizing)]
+        return [] if None in found else found[: 1 + (not _agrees(self.model, self.plain, feeds, *found))]
+
+    def judge(self, session, feeds, results):
+        actual = session.run(None, feeds)
+        if not any(_agrees(self.model, self.optimizing, feeds, actual, each) for each in results[1:]):
+            _compare(self.model, self.plain, feeds, actual, results[0])
+
+
+def _check_session(model, feeds, choices):
+    make_options, content = variants.configured(model, feeds, choices), model.SerializeToString()
+    plain = make_options()
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        stock = Stock(model, *(onnxruntime.InferenceSession(content, each) for each in (plain, make_options())))
+    except Exception:
+        return
+    session = ortops.InferenceSession(content, make_options())
+    if session.report.note:
+        raise Finding(session.report.note)
+    if len(results := stock.results(feeds)) != 1 or not all(np.isfinite(each).all() for each in results[0]):
+        return
+    stock.judge(session, feeds, results)
+    described = [
+        [(x.name, x.type, x.shape) for x in (*each.get_inputs(), *each.get_outputs())]
+        for each in (session, stock.optimizing)
+    ]
+    true_shapes = [None] * len(session.get_inputs()) + [list(each.shape) for each in results[0]]
+    for got, wanted, true in zip(*described, true_shapes, strict=True):
+        if got != wanted and got != (*wanted[:2], true):
+            raise Finding(f"the session describes {got}, and stock {wanted}")
 
 
 def _check_report(optimized, report):
     """What it says was made is there, and nothing of ours is computed from constants alone."""
     made = [entry for entry in report.entries if entry.outcome in ("replaced", "fused")]
-    said = {
-        x for entry in made if "channels_last" not in entry.detail for x in re.findall(r"[A-Z]\w+", entry.detail)[:1]
-    }
+    said = {name for entry in made for name in re.findall(r"[A-Z]\w+", entry.detail)[:1]}
     if not said <= set(ours(optimized)):
         raise Finding(f"the report names {said}, but the model has {ours(optimized)}")
     constants = {each.name for each in optimized.graph.initializer}
@@ -103,34 +157,43 @@ def _check_report(optimized, report):
 def compare(seed, forms=FORMS, draw=draw):
     """Returns what became of the model, or raises."""
     model, writer = draw(seed)
+    return compare_model(model, writer.feeds, forms, seed)
+
+
+def compare_model(model, feeds, forms=FORMS, seed=0):
     try:
-        stock = _load(model, "stock")
-        expected = stock.run(None, writer.feeds)
+        stock = Stock(model, _load(model, "unoptimized"), _load(model, "stock"))
     except Exception:
+        return {"refused by stock"}
+    if not (results := stock.results(feeds)):
         return {"refused by stock"}  # as where it believes a stale declaration
 
     optimized, report = optimize_with_report(model)
     _check_report(optimized, report)
-    candidates = [("optimize", optimized, "ours")]
-    if "restore" in forms:
-        candidates.append(("restore", ortops.restore(optimized), "stock"))
-    if "portable" in forms:
-        candidates.append(("portable", ortops.optimize(model, portable=True), "stock"))
-    outcome = {
-        "compared",
-        *(name for name, _, _ in candidates),
-        *ours(optimized),
-        *["fused"] * bool(report.having("fused")),
-    }
-    names_differ = any(len(lengths) > 1 for name, lengths in writer.named_lengths.items() if name)
-    for name, candidate, kind in candidates:
-        try:
-            _compare(model, stock, writer.feeds, _load(candidate, kind).run(None, writer.feeds), expected)
-        except Exception as error:
-            if names_differ and NAMES_DIFFER in str(error):
-                outcome.add("error on unequal axes of one name")
-            elif _has_no_one_result(model, stock, writer.feeds, expected):
-                return {"stock disagrees with itself"}
+    outcome = {"compared", "optimize", *forms, *ours(optimized), *["fused"] * bool(report.having("fused"))}
+    outcome.update(["stock disagrees with itself"] * (len(results) > 1), ["guarded"] * is_guarded(optimized))
+    choices, step = random.Random(seed), "optimize"
+    try:
+        session = _load(optimized, "ours")
+        stock.judge(session, feeds, results)
+        others = [*variants.other_shapes(model, feeds, choices)]
+        others += (("masked", each) for each in variants.with_masked_scores(model, feeds, choices))
+        for step, other in others if len(results) == 1 else ():
+            if len(found := stock.results(other)) == 1:
+                outcome.add(step)
+                stock.judge(session, other, found)
+        for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():
+            # Stock's samplers make up a value for a NaN coordinate, so here our kernels without fusion are right.
+            unfused, step = _load(ortops.optimize(model, fuse=False), "ours"), "nan"
+            if found := _run(unfused, other):
+                outcome.add(step)
+                _compare(model, unfused, other, session.run(None, other), found)
+        for step in forms:
+            if step == "session":
+                _check_session(model, feeds, choices)
             else:
-                raise Finding(f"seed {seed}, {name}: {error}") from error
+                standard = ortops.restore(optimized) if step == "restore" else ortops.optimize(model, portable=True)
+                stock.judge(_load(standard, "stock"), feeds, results)
+    except Exception as error:
+        raise Finding(f"seed {seed}, {step}: {error}") from error
     return outcome

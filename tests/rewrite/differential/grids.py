@@ -22,7 +22,7 @@ def _ramps(w, x, dtype):
         if w.chance(0.3):
             ramp = w.constant(np.arange(count), dtype)
         else:
-            kind = w.pick(I64, dtype)
+            kind = w.pick(I64, F32 if dtype == F16 else dtype)
             ramp = w.op("Range", w.constant(0, kind), _length(w, x, 2 + axis, kind), w.constant(1, kind), shape=[count])
         ramps.append(w.unsqueeze(w.cast(ramp, dtype), *(each for each in range(r + 2) if each != axis + 1)))
     return ramps

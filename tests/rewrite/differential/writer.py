@@ -29,7 +29,7 @@ class Writer:
         self.dynamic = self.pick(0, 0.3, 1, 1)  # the share of the axes that are declared dynamic
         self.careless = self.pick(0, 0, 0.15)  # the share of the tensors that get a careless declaration
         self.nodes, self.declarations, self.constants, self.functions = [], [], [], []
-        self.inputs, self.feeds, self.named_lengths = [], {}, {}
+        self.inputs, self.feeds = [], {}
         self.in_function = False
         self._count, self._stored = 0, {}
 
@@ -69,8 +69,7 @@ class Writer:
         tensor, dims = self.fresh(array.shape, dtype), list(array.shape)
         for axis, role in enumerate(roles):
             if role != "." and self.chance(self.dynamic):
-                dims[axis] = name = self.pick(role, role, role, f"{role}{dims[axis]}", f"{tensor.name}_{axis}", None)
-                self.named_lengths.setdefault(name, set()).add(array.shape[axis])
+                dims[axis] = self.pick(role, role, role, f"{role}{dims[axis]}", f"{tensor.name}_{axis}", None)
         self.inputs.append(helper.make_tensor_value_info(tensor.name, onnx_type(dtype), dims))
         self.feeds[tensor.name] = array
         return tensor

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 
-from ortops._graph.facts import Interrupted, Unsupported, element_type
+import onnx_ir as ir
+
+from ortops._graph.facts import Interrupted, Unsupported, element_type, required_input
 from ortops.rewrite.analysis import functions
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Call, Dims, Expr, Position, lift, product, total
 from ortops.rewrite.analysis.functions import is_call, not_negative, reciprocal
@@ -89,6 +91,9 @@ def _cast(site: Site, position: Position) -> Expr:
         source.is_integer() and target.is_integer() and target.min <= source.min < source.max <= target.max
     ):
         return site.element(0, position)
+    operand = required_input(site.node, 0)
+    if source == ir.DataType.FLOAT16 and operand.producer() is not None and not site.shapes.is_fixed(operand):
+        raise Unsupported("which float16 values ONNX Runtime rounds depends on the nodes around them")
     if target.is_floating_point() and (source.is_floating_point() or source.is_integer()):
         return site.element(0, position)
     if source.is_integer() and target.is_integer():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from ortops._graph.facts import Unsupported
@@ -115,25 +114,6 @@ def _resize_dims(site: Site) -> Lengths:
     elif input_at(site.node, 3) is not None and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
         resized = sizes if len(sizes := site.required_values(3)) == len(axes) else resized
     return [dict(zip(axes, resized, strict=True)).get(axis, length) for axis, length in enumerate(dims)]
-
-
-def is_inferred_wrongly(site: Site) -> bool:
-    """Tells whether ONNX's inference, given the input's fixed lengths, may not arrive at the lengths that are made."""
-    if not site.node.domain and site.node.op_type == "Slice":
-        # Going backwards, ONNX Runtime takes the largest integer for the open end, and ONNX for an empty slice.
-        ends, steps = site.constant(2), site.constant(4)
-        return ends is not None and steps is not None and bool(((steps < 0) & (ends >= 2**31 - 1)).any())
-    if site.node.domain or site.node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Resize", "Upsample"):
-        return False
-    pairs = list(zip(site.shape(0), site.dims, strict=True))
-    if site.node.op_type.endswith("Pool"):
-        return any(before.number is not None and after.number is None for before, after in pairs)
-    scales = site.constant(1 if site.shapes.opset < 11 else 2)
-    scaled = zip(site.attribute("axes") or range(len(pairs)), () if scales is None else scales.tolist(), strict=False)
-    return any(
-        (length := pairs[axis][0].number) is not None and pairs[axis][1] != math.floor(length * scale)
-        for axis, scale in scaled
-    )
 
 
 @rule(SHAPE_RULES, "DepthToSpace", "SpaceToDepth")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Dims, Element, Expr, Position, exact_quotient, product
+from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.operators.elementwise import broadcast_dims
 from ortops.rewrite.analysis.positions import divide, ravel, static, unravel
 from ortops.rewrite.analysis.site import MOVEMENT_RULES, SHAPE_RULES, Site, rule
@@ -16,16 +19,42 @@ def _may_be_minus_one(site: Site, length: Expr) -> bool:
     return is_difference and not site.shapes.is_length(length)
 
 
+def _is_zero_with(length: Expr, other: Expr) -> bool:
+    """True if `other` is certainly 0 whenever `length` is."""
+    if len(length.terms) == len(other.terms) == 1:
+        return other == 0 or set(length.factors()) <= set(other.factors())
+    return exact_quotient(other, length) is not None
+
+
+def keeps_its_meaning(length: Expr, axis: int, source: Dims) -> bool:
+    """Tells whether a Reshape makes an axis this long even if that turns out to be 0, which means "as the source"."""
+    return not_negative(length - 1) or (axis < len(source) and _is_zero_with(length, source[axis]))
+
+
+def _fails_if_zero(axis: int, target: Sequence[Expr], source: Dims) -> bool:
+    """The source has no such axis. Or it is empty then, and no other length makes the result so."""
+    others = [each for number, each in enumerate(target) if number != axis]
+    is_alone = all(each not in (-1, 0) and set(each.factors()).isdisjoint(target[axis].factors()) for each in others)
+    return axis >= len(source) or (is_alone and _is_zero_with(target[axis], product(source)))
+
+
 @rule(SHAPE_RULES, "Reshape")
 def _reshape_dims(site: Site) -> list[Expr | None]:
     dims: list[Expr | None] = []
-    for axis, length in enumerate(site.required_values(1)):
-        if length == 0 and not site.attribute("allowzero", 0):
+    target, copies_zeros = site.required_values(1), not site.attribute("allowzero", 0)
+    for axis, length in enumerate(target):
+        if length == 0 and copies_zeros:
             length = site.shape(0)[axis]
         # A length that comes from data may be 0 or -1, which mean something else.
         is_open = _may_be_minus_one(site, length) or any(
             isinstance(atom, Element) and not atom.is_length for atom in length.walk()
         )
+        if copies_zeros and not is_open and length.number is None:
+            source = site.shapes.get(site.node.inputs[0])
+            is_sure = source is not None and (
+                keeps_its_meaning(length, axis, source) or _fails_if_zero(axis, target, source)
+            )
+            is_open = not is_sure and not site.shapes.assume_not_zero(length, site.output)
         dims.append(None if is_open else length)
     if sum(length is None for length in dims) == 1:
         rest = exact_quotient(product(site.shape(0)), product(filter(None, dims)))

@@ -32,14 +32,8 @@ def _random_dims(site: Site) -> list[Expr]:
     return site.required_values(0, "shape")
 
 
-def _measured(site: Site) -> Dims:
-    if site.shapes.is_misjudged(required_input(site.node, 0)):
-        raise Unsupported("ONNX Runtime may answer it from a declared or inferred shape that is not proved")
-    return site.shape(0)
-
-
 def shape_values(site: Site) -> Dims:
-    return _measured(site)[site.attribute("start") : site.attribute("end")]
+    return site.shape(0)[site.attribute("start") : site.attribute("end")]
 
 
 @rule(SHAPE_RULES, "Shape")
@@ -59,7 +53,7 @@ def _shape(site: Site, position: Position) -> Expr:
 
 @rule(ARITHMETIC_RULES, "Size")
 def _size(site: Site, position: Position) -> Expr:
-    return product(_measured(site))
+    return product(site.shape(0))
 
 
 @rule(SHAPE_RULES, "ConstantOfShape")

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
 from collections.abc import Container, Sequence
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops._cached import cached
 from ortops._graph.builder import Tensor
-from ortops._graph.facts import Unsupported, as_refusal, attributes, kind, required_input
+from ortops._graph.facts import Unsupported, attributes, kind, required_input
 from ortops._graph.nodes import readers
-from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops._schema.operators import OPERATORS
 from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Length, product
 from ortops.rewrite.analysis.bounds import SCALINGS
 from ortops.rewrite.analysis.functions import estimate
@@ -24,9 +24,9 @@ from ortops.rewrite.analysis.operators.reshaping import RESHAPES
 from ortops.rewrite.analysis.positions import axes_for, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.rule import Match
 from ortops.rewrite.rules.frames import chains
 from ortops.rewrite.rules.frames.chains import UINT8, Chain, Conversion, Step, is_cast
-from ortops.rewrite.rules.samplers.sampler import Fusion
 from ortops.rewrite.writing.emitter import Emitter
 
 _WHITE = 255
@@ -42,7 +42,7 @@ def _relaid(items: Sequence[_Item], is_last: bool, wants_last: bool) -> tuple[_I
     return (items[0], *items[2:], items[1]) if wants_last else (items[0], items[-1], *items[1:-1])
 
 
-def _is_read_once(chain: Chain) -> bool:
+def is_read_once(chain: Chain) -> bool:
     values = [node.outputs[0] for node in chain.nodes]
     return all(len(list(readers(each))) == 1 and not each.is_graph_output() for each in values)
 
@@ -51,32 +51,12 @@ def _quantizes(conversion: Conversion) -> bool:
     return (conversion.rounding, conversion.low, conversion.high) == ("nearest", 0, _WHITE)
 
 
-def uint8_field(node: ir.Node, shapes: Shapes) -> Tensor | None:
-    """The frame that a FieldWarp's field is a cast of. The fusions have moved its scaling into the coefficients."""
-    field, emitter = required_input(node, 1), Emitter(shapes)
-    try:
-        chain = chains.from_frame(shapes, field, ())
-        axes = axes_for("field", shapes.of(field))
-        frame = emitter.expand(emitter.block(chain.source(position_of(axes)), axes), lengths(axes))
-        if chain.conversion == Conversion() and (not emitter.passes or _is_read_once(chain)):
-            return frame
-    except Exception as error:
-        as_refusal(error)
-    emitter.builder.discard()
-    return None
-
-
 class Framed:
     """One of our operators on a float32 image, with the conversions from and to uint8 around it."""
 
     def __init__(self, node: ir.Node, shapes: Shapes, replaced: Container[ir.Node]) -> None:
         self._node, self._shapes = node, shapes
         self._image, self._result = required_input(node, 0), node.outputs[0]
-        try:
-            self._settings = OPERATORS[node.op_type].resolve_attributes(attributes(node, tuple(node.attributes)))
-        except ValueError as error:
-            raise Unsupported(str(error)) from None
-        self._mode = "nearest" if node.op_type == "ResizeNearest" else str(self._settings.get("mode", "linear"))
         self._before: Chain | None = None
         self._after: Chain | None = None
         with contextlib.suppress(Unsupported):
@@ -84,9 +64,15 @@ class Framed:
         with contextlib.suppress(Unsupported):
             self._after = chains.to_frame(shapes, self._result)
 
+        given = attributes(node, tuple(node.attributes)) if self._before or self._after else {}
+        try:
+            self._settings = OPERATORS[node.op_type].resolve_attributes(given)
+        except ValueError as error:
+            raise Unsupported(str(error)) from None
+        self._mode = "nearest" if node.op_type == "ResizeNearest" else str(self._settings.get("mode", "linear"))
         self.refusal = self._before and self._after and self._why_not_uint8(self._before, self._after)
-        self._keeps_uint8 = bool(self._before and self._after and not self.refusal)
-        if self._before and not self._keeps_uint8 and not _is_read_once(self._before):
+        self.keeps_uint8 = bool(self._before and self._after and not self.refusal)
+        if self._before and not self.keeps_uint8 and not is_read_once(self._before):
             self._before = None
 
     def _commutes(self, conversion: Conversion) -> bool:
@@ -112,35 +98,28 @@ class Framed:
             return "its result's ties are rounded up"
         return None
 
-    def fuse(self) -> Fusion | None:
+    def fuse(self) -> Match | None:
         """Takes the layout, and the place for the frame's scaling, that pass over the fewest elements."""
         nodes = [node for chain in (self._before, self._after) if chain for node in chain.nodes]
         if not nodes:
             return None
         passes = (node for node in nodes if kind(node) not in RESHAPES and not (is_cast(node) and is_movement(node)))
-        least = math.inf if self._keeps_uint8 else sum(self._size(node.outputs[0]) for node in passes)
+        least = math.inf if self.keeps_uint8 else sum(self._size(node.outputs[0]) for node in passes)
         is_last = bool(self._settings["channels_last"])
         may_wait = self._before is not None and self._commutes(self._before.conversion)
-        best, emitters = None, []
-        try:
-            for waits, wants_last in itertools.product({False, may_wait}, (is_last, not is_last)):
-                emitters.append(Emitter(self._shapes))
-                if (cost := self._write(emitters[-1], wants_last, waits)) < least:
-                    best, least = emitters[-1], cost
-        except BaseException:
-            best = None
-            raise
-        finally:
-            for emitter in (each for each in emitters if each is not best):
-                emitter.builder.discard()
+        best = None
+        for waits, wants_last in itertools.product({False, may_wait}, (is_last, not is_last)):
+            emitter = Emitter(self._shapes)
+            if (cost := self._write(emitter, wants_last, waits)) < least:
+                best, least = emitter, cost
         last = self._after.nodes[-1] if self._after else self._node
-        detail = "uint8 frames" if self._keeps_uint8 else "fewer conversions"
-        return Fusion([self._node], last, best, f"{self._node.op_type} ({detail})") if best else None
+        detail = "uint8 frames" if self.keeps_uint8 else "fewer conversions"
+        return Match(last, best, detail, [self._node], is_aspect=True) if best else None
 
     def _size(self, value: ir.Value) -> float:
         return estimate(product(self._shapes.of(value)).substitute(self._scaled_lengths))
 
-    @functools.cached_property
+    @cached
     def _scaled_lengths(self) -> dict[Atom, Expr]:
         """About how long a resize by scales makes dynamic axes."""
         scales = self._shapes.constant(required_input(self._node, 1)) if "Resize" in self._node.op_type else None
@@ -151,7 +130,7 @@ class Framed:
 
     def _steps(self, waits: bool) -> tuple[list[Step], list[Step]]:
         """Those before the operator and those after it. With `waits`, it samples the frame's own values."""
-        if self._keeps_uint8:
+        if self.keeps_uint8:
             return [], []
         early, late = (list(chain.steps) if chain else [] for chain in (self._before, self._after))
         if self._after and _quantizes(self._after.conversion):
@@ -176,8 +155,9 @@ class Framed:
         # ONNX Runtime converts a constant once, when it loads the model.
         cost = 0 if self._shapes.is_folded(source.value) else (emitter.passes + len(early)) * self._size(self._image)
 
-        settings: dict[str, Any] = {**self._node.attributes, "channels_last": int(wants_last)}
-        value = emitter.builder.add(DOMAIN, self._node.op_type, [image, *self._node.inputs[1:]], settings)
+        value = emitter.copy(self._node, [image, *self._node.inputs[1:]], channels_last=int(wants_last)).value
+        emitter.builder.nodes[-1].meta.update(self._node.meta)
+        value.dtype = image.dtype
         samples = Tensor(emitter.builder, value, image.dtype)
         emitter.stands_for(samples, self._result, _relaid(range(len(self._shapes.of(self._result))), *layouts))
         for step in late:

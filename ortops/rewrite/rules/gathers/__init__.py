@@ -1,1 +1,157 @@
-"""Samplers that are written with gathers."""
+"""the sum of weight × Gather(x, clamped corner), over 4 or 8 corners of a point  ->  ortops::GridSample(x, points)
+
+The weights are exactly the linear ones, and each gather reads the same image at its own corner: `corners.py` follows an
+element through the Floor and the clamps, and `proof.py` reads the result. The points are finite, which a guard tests,
+since the gathers would give NaN where they are not.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+
+import onnx
+import onnx_ir as ir
+
+from ortops._graph.facts import Unsupported, as_refusal, kind
+from ortops._graph.nodes import input_at, nodes_of, only_consumer, upstream
+from ortops.rewrite.analysis.bounds import CLAMPS
+from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
+from ortops.rewrite.analysis.operators.reshaping import RESHAPES
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import MOVEMENT_RULES
+from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.rule import LOWEST_OPSET, Match, Refusal, Verdicts, for_all, with_assumptions
+from ortops.rewrite.rules.gathers import proof
+from ortops.rewrite.rules.gathers.corners import GATHERS, CornerTracer
+
+_SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
+_OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
+_MOST_SUMS = 8  # in a row, between a corner and the sample
+_TAP_COUNTS = (1, 2, 4, 8)  # One gather may read several corners.
+_LONGEST_TAIL = 4
+
+
+@dataclasses.dataclass
+class _Candidates:
+    """What looks like such samplers, by the kinds of the nodes alone."""
+
+    coordinates: set[ir.Value]  # with the tensors that they are copied from
+    sums: dict[ir.Node, frozenset[ir.Node]]  # each with the gathers that it adds up
+
+
+def may_be_in(nodes: Sequence[onnx.NodeProto]) -> bool:
+    """Tells whether some gather's indices may follow from a rounding, whatever order the nodes are in."""
+    makers = {name: node for node in nodes for name in node.output}
+    pending = [node.input[1] for node in nodes if node.op_type in GATHERS and len(node.input) > 1]
+    passed = set()
+    while pending:
+        if (node := makers.pop(pending.pop(), None)) is not None and _is_step(node.op_type):
+            pending += node.input
+        passed.add(node and node.op_type)
+    return not passed.isdisjoint(("Floor", "Ceil")) or ("Cast" in passed and not passed.isdisjoint(CLAMPS))
+
+
+def _candidates(model: ir.Model, open_gathers: Sequence[ir.Node]) -> _Candidates:
+    nodes = nodes_of(model.graph)
+    rounded, gathers = _roundings_and_gathers(nodes)
+    gathers.intersection_update(open_gathers)
+    found = _Candidates(upstream(rounded, stops=lambda node: not is_movement(node)), {})
+    samples: dict[ir.Value | None, tuple[frozenset[ir.Node], int]] = {}  # the gathers, and the sums since
+    for node in nodes:
+        # One sampler's result may be another's coordinates.
+        earlier = [samples[value] for value in node.inputs if value in samples and value not in found.coordinates]
+        if node in gathers:
+            samples[node.outputs[0]] = frozenset([node]), 0
+        elif earlier and _is_step(kind(node)):
+            taps = frozenset().union(*(taps for taps, _ in earlier))
+            sums = max(sums for _, sums in earlier) + (kind(node) in _SUMS)
+            if len(taps) <= max(_TAP_COUNTS) and sums <= _MOST_SUMS:
+                samples.update(dict.fromkeys(node.outputs, (taps, sums)))
+                found.sums.update({node: taps} if kind(node) in _SUMS else {})
+    return found
+
+
+def _is_step(operator: str) -> bool:
+    return operator in MOVEMENT_RULES or operator in (*_SUMS, *_OTHER_STEPS)
+
+
+def _roundings_and_gathers(nodes: Iterable[ir.Node]) -> tuple[list[ir.Value | None], set[ir.Node]]:
+    """The values that are rounded to corners, and the gathers whose indices follow from those."""
+    rounded, gathers = [], set()
+    corners: set[ir.Value | None] = set()
+    clamped: set[ir.Value | None] = set()
+    data: set[ir.Value | None] = set()  # what follows from those gathers
+    for node in nodes:
+        operator, first = kind(node), input_at(node, 0)
+        if operator in ("Floor", "Ceil") or (first in clamped and first not in corners and _truncates(node)):
+            rounded.append(first)
+            corners.update(node.outputs)
+        elif operator in GATHERS and input_at(node, 1) in corners:
+            gathers.add(node)
+            data.update(node.outputs)
+        elif _is_step(operator):
+            if operator in CLAMPS or not clamped.isdisjoint(node.inputs):
+                clamped.update(node.outputs)
+            if not data.isdisjoint(node.inputs):
+                data.update(node.outputs)
+            elif not corners.isdisjoint(node.inputs):
+                corners.update(node.outputs)
+    return rounded, gathers
+
+
+def _truncates(node: ir.Node) -> bool:
+    """Below 0 that is no rounding down, which the analysis sees to."""
+    target = node.attributes.get("to")
+    return kind(node) == "Cast" and target is not None and target.value in (ir.DataType.INT32, ir.DataType.INT64)
+
+
+def _with_tail(node: ir.Node) -> list[ir.Node]:
+    """The node and those after it that may end the sampler, last first.
+
+    Reshapes give flattened points their rows back, and PyTorch's `lerp` chooses between two equal sums.
+    """
+    nodes = [node]
+    while len(nodes) <= _LONGEST_TAIL and (reader := only_consumer(nodes[0].outputs[0])) is not None:
+        is_copy = kind(reader) in (*RESHAPES, "Transpose", "Cast") and is_movement(reader)
+        if not is_copy and kind(reader) != "Where":
+            break
+        nodes.insert(0, reader)
+    return nodes
+
+
+@for_all(*GATHERS)
+def fuse(gathers: Sequence[ir.Node], proved: Shapes) -> Verdicts:
+    candidates = _candidates(proved.model, gathers)
+    matches: dict[ir.Node, Match] = {}
+
+    @functools.cache
+    def tracer(shapes: Shapes) -> CornerTracer:
+        return CornerTracer(shapes, candidates.coordinates, matches)
+
+    def match_at(root: ir.Node) -> Match:
+        if proved.opset < LOWEST_OPSET:
+            raise Unsupported(f"fusing needs opset {LOWEST_OPSET} or later")
+        return with_assumptions(proved, lambda shapes: proof.fuse(shapes, tracer(shapes), root))
+
+    def match(node: ir.Node) -> Match:
+        for root in _with_tail(node)[:-1]:
+            with contextlib.suppress(Unsupported):
+                return match_at(root)
+        return match_at(node)
+
+    used: set[ir.Node] = set()
+    refusals: dict[frozenset[ir.Node], Refusal] = {}
+    for node, taps in candidates.sums.items():
+        if taps <= used or len(taps) not in _TAP_COUNTS or proved.is_fixed(node.outputs[0]):
+            continue
+        try:
+            found = match(node)
+        except Exception as error:
+            refusals.setdefault(taps, Refusal(node, str(as_refusal(error)), "left"))
+        else:
+            matches[found.node] = found
+            used |= taps
+    return [*(each for taps, each in refusals.items() if len(taps) in (4, 8) and not taps <= used), *matches.values()]

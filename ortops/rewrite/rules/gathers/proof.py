@@ -13,12 +13,16 @@ from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, element_type, kind, required_input
 from ortops._graph.nodes import input_at
 from ortops._schema.operators import DOMAIN
-from ortops.rewrite.analysis.algebra import ONE, ZERO, Atom, Element, Expr, Index, names_of, product
+from ortops.rewrite.analysis.algebra import HALF, ONE, ZERO, Atom, Element, Expr, Index, names_of, product
+from ortops.rewrite.analysis.assumptions import Finite
 from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.rule import (
+    Match,
+    cheapest,
+)
 from ortops.rewrite.rules.gathers.corners import Corner, CornerTracer, Remainder, Sampled, Step, Tap
-from ortops.rewrite.rules.samplers.sampler import HALF, Fusion, cheapest
 from ortops.rewrite.writing.delivery import shape_beforehand
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -159,16 +163,13 @@ def _without_zero_frame(shapes: Shapes, tracer: CornerTracer, found: _Sampling) 
     return _Sampling(tracer.sources.source(Element(required_input(node, 0), tuple(position))), inner, "zeros")
 
 
-def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index], check: ir.Value | None) -> Tensor:
+def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index]) -> Tensor:
     """Normalized, so that the fusions can follow it back further. They cancel the scaling again."""
     is_double = any(axis.floor.coordinate.value.dtype == ir.DataType.DOUBLE for axis in axes)
     evaluate = functools.partial(
         emitter.evaluate, axes=points, dtype=ir.DataType.DOUBLE if is_double else ir.DataType.FLOAT
     )
     one, components = evaluate(ONE), []
-    if check is not None:
-        # As a part of the coordinates, it is kept by whatever they are fused into.
-        one = emitter.sized(one + emitter.existing(check).cast(one.dtype), emitter.dims(one))
     for axis in reversed(axes):
         from_edge = evaluate(axis.floor.coordinate.expr - axis.low + HALF)
         scaled = emitter.combine("Div", from_edge, evaluate(axis.pixel.length * HALF))
@@ -181,10 +182,9 @@ def _write(
     found: _Sampling,
     root: ir.Node,
     output: Sequence[Index],
-    check: ir.Value | None,
     channels_last: bool,
     emitter: Emitter,
-) -> Fusion:
+) -> Match:
     order = [axis.name for index in found.image.position for axis in digits(index)[0]]
     axes = sorted(found.axes, key=lambda axis: order.index(axis.pixel.name) if axis.pixel.name in order else -1)
     moving, long = names_of(axis.floor.coordinate for axis in axes), [axis for axis in output if axis.length != 1]
@@ -201,7 +201,7 @@ def _write(
     image = emitter.expand(emitter.cast(emitter.block(found.image, image_axes), dtype), lengths(image_axes))
     # The sampler has as many axes of points as the image has. The first takes any that are left over.
     rows = [points[: 1 - len(axes)], *(points[::-1][i : i + 1] for i in reversed(range(len(axes) - 1)))]
-    grid = _grid(emitter, axes, [*batch, *points], check)
+    grid = _grid(emitter, axes, [*batch, *points])
     grid = emitter.reshape(grid, [*(product(lengths(each)) for each in (batch, *rows)), emitter.dims(grid)[-1]])
 
     settings = {"mode": "linear", "padding_mode": found.padding, **({"channels_last": 1} if channels_last else {})}
@@ -209,18 +209,16 @@ def _write(
     present, dims = laid_out(rows)
     result = emitter.sized(Tensor(emitter.builder, samples, dtype), dims)
     emitter.finish(emitter.reorder(result, present, output), lengths(output))
-    return Fusion([], root, emitter, f"a sampler ({2 ** len(axes)} gathered corners, {found.padding} padding)")
+    emitter.assumes |= {Finite()}
+    return Match(root, emitter, f"a sampler ({2 ** len(axes)} gathered corners, {found.padding} padding)")
 
 
-def fuse(shapes: Shapes, tracer: CornerTracer, root: ir.Node, check: ir.Value | None) -> Fusion:
-    """Returns the nodes that compute the root's output with a sampler, or raises Unsupported.
-
-    `check` is a zero that they must wait for.
-    """
+def fuse(shapes: Shapes, tracer: CornerTracer, root: ir.Node) -> Match:
+    """Returns the nodes that compute the root's output with a sampler, or raises Unsupported."""
     output = axes_for("output", shape_beforehand(root, shapes))
     found = _without_zero_frame(shapes, tracer, _require(tracer, tracer.element(root.outputs[0], position_of(output))))
     check_block(found.image)
-    fusion = cheapest(shapes, [functools.partial(_write, found, root, output, check, last) for last in (False, True)])
+    fusion = cheapest(shapes, [functools.partial(_write, found, root, output, last) for last in (False, True)])
     if fusion is None or 0 in lengths(output):
         raise Unsupported("its image or its coordinates cannot be cut out of the tensors that hold them")
     return fusion

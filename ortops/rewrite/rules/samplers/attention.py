@@ -21,8 +21,11 @@ from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.positions import axes_for, lengths, position_of, ravel
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import MovementTracer
+from ortops.rewrite.rule import (
+    cheapest,
+)
 from ortops.rewrite.rules.samplers.attention_inputs import LocationTracer, value_input
-from ortops.rewrite.rules.samplers.sampler import Fusion, Sampler, cheapest
+from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.weighted_sum import Levels, SumTracer, candidate_sums, weighting_path
 from ortops.rewrite.writing.assembly import assemble, listed_axis
 from ortops.rewrite.writing.delivery import deliver
@@ -122,7 +125,7 @@ class Attention:
         def write(terms: _Terms, roles: _Roles, units: str, emitter: Emitter) -> Fusion:
             result = self._call(emitter, terms, roles, units)
             replaced = deliver(emitter, result, roles.axes, node, roles.position)
-            return Fusion([x.node for x in samplers], replaced, emitter, description)
+            return Fusion(replaced, emitter, description, [x.node for x in samplers], form=Form.POSITIONS, is_sum=True)
 
         def ways() -> Iterator[Callable[[Emitter], Fusion]]:
             position = next(iter(levels.values()))[0][0].position
@@ -165,10 +168,7 @@ class Attention:
 
         # Copying the images only pays if they are sampled many times over. A blend of a few warps is not attention.
         trial = Emitter(self._shapes)
-        try:
-            value = self._value(trial, terms, roles)
-        finally:
-            trial.builder.discard()
+        value = self._value(trial, terms, roles)
         surplus = product(lengths(roles.queries)) * len(terms.weights) - trial.dims(value)[1]
         is_transposed = any(node.op_type == "Transpose" for node in trial.builder.nodes)
         if (counts == {1} and trial.passes) or (is_transposed and not not_negative(surplus)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -58,15 +59,10 @@ def _whole_sequence(levels: Sequence[tuple[Expr, Sequence[Index]]], sequence: In
 
 def _is_view(shapes: Shapes, element: Expr, axes: Sequence[Index], dtype: ir.DataType) -> bool:
     """Tells whether a Reshape is enough to give the element's tensor these axes."""
-    trial = Emitter(shapes, most_passes=0)
-    try:
+    with contextlib.suppress(Unsupported):
         if names_of([element]) <= names_of(axes):
-            assemble(trial, {(): element}, [], axes, dtype)
+            assemble(Emitter(shapes, most_passes=0), {(): element}, [], axes, dtype)
             return True
-    except Unsupported:
-        pass
-    finally:
-        trial.builder.discard()
     return False
 
 

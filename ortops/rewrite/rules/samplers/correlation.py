@@ -14,14 +14,18 @@ from ortops._graph.facts import Unsupported, element_type, kind
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, names_of, product
+from ortops.rewrite.analysis.assumptions import Finite
 from ortops.rewrite.analysis.functions import cancel_lengths, estimate
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, axes_for, check_block, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import MovementTracer
+from ortops.rewrite.rule import (
+    cheapest,
+)
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracer, GridTracers, PositionTracer
-from ortops.rewrite.rules.samplers.sampler import Fusion, Sampler, cheapest
+from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.weighted_sum import SumTracer
 from ortops.rewrite.rules.samplers.window import Window, window_from
 from ortops.rewrite.writing.assembly import assemble, listed_axis
@@ -98,8 +102,10 @@ class Correlation:
         def write(points: Window | Sequence[Expr], units: str, emitter: Emitter) -> Fusion:
             result = self._call(emitter, found, points, units)
             replaced = deliver(emitter, result, found.sampler.axes, total, found.position)
-            form = "window" if isinstance(points, Window) else "points"
-            return Fusion([found.sampler.node], replaced, emitter, f"LocalCorrelation ({form})")
+            # The kernel sums the channels first, so a point without taps would swallow a feature's NaN.
+            emitter.assumes |= {Finite()}
+            form, name = (Form.WINDOW, "window") if isinstance(points, Window) else (Form.POSITIONS, "points")
+            return Fusion(replaced, emitter, f"LocalCorrelation ({name})", [found.sampler.node], form=form, is_sum=True)
 
         # Only in pixels can the kernel tell that a window's points share their weights.
         if window := window_from(found.queries, found.sampler, coordinates, "pixels"):

@@ -13,7 +13,7 @@ from ortops.rewrite.analysis.algebra import ONE, ZERO, Dims, Element, Expr, indi
 from ortops.rewrite.analysis.functions import cancel_lengths
 from ortops.rewrite.analysis.operators.reshaping import RESHAPES
 from ortops.rewrite.analysis.positions import digits, lengths
-from ortops.rewrite.rules.samplers.sampler import Sampler
+from ortops.rewrite.rules.samplers.sampler import Form, Sampler
 from ortops.rewrite.writing.assembly import WIDE_TYPES, Entries, assemble, common_element, listed_axis
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -69,7 +69,7 @@ def _is_view(grid: ir.Value, coordinate: Expr) -> bool:
     return isinstance(coordinate.atom, Element) and coordinate.atom.value in views
 
 
-def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
+def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, Form, str]:
     parts, rows = _require(sampler, coordinates, units)
     size = lengths(sampler.spatial) if len(sampler.spatial) == sampler.rank else sampler.grid_size
     field, planar, reverse = _field(emitter, sampler, parts, size)
@@ -79,15 +79,19 @@ def field_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], 
             raise Unsupported("its grid is not computed from anything simpler")
         if not reverse:
             result = sampler.call(emitter, "GridSample", [field], size, planar_grid=int(planar))
-            return result, f"GridSample ({'steps that cancel' if is_alike else f'planar_grid={int(planar)}'})"
+            return (
+                result,
+                Form.GRID,
+                f"GridSample ({'steps that cancel' if is_alike else f'planar_grid={int(planar)}'})",
+            )
 
     displacement = any(slope != 0 for _, slope, _ in rows)
     inputs = [field]
-    # The check of the axes' names needs a small input to go through.
-    if emitter.shapes.aliases or any(row != [1, int(displacement), 0] for row in rows):
+    if any(row != [1, int(displacement), 0] for row in rows):
         listed = [listed_axis("row", sampler.rank), listed_axis("column", 3)]
         entries = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row)}
         inputs.append(assemble(emitter, entries, listed, listed, ir.DataType.DOUBLE))
     flags = {"displacement": displacement, "reverse_components": reverse, "planar_grid": planar}
     result = sampler.call(emitter, "FieldWarp", inputs, size, units=units, **{k: int(v) for k, v in flags.items()})
-    return result, f"FieldWarp ({'displacements' if displacement else 'positions'})"
+    form = Form.DISPLACEMENTS if displacement else Form.POSITIONS
+    return result, form, f"FieldWarp ({form.name.lower()})"

@@ -9,7 +9,7 @@ from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import ZERO, Expr
 from ortops.rewrite.analysis.functions import is_call
 from ortops.rewrite.analysis.positions import lengths
-from ortops.rewrite.rules.samplers.sampler import Sampler
+from ortops.rewrite.rules.samplers.sampler import Form, Sampler
 from ortops.rewrite.writing.assembly import Entries, assemble, listed_axis
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -41,7 +41,9 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
     return entries, float(guard.number or 0)
 
 
-def matrix_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
+def matrix_warp(
+    emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str
+) -> tuple[Tensor, Form, str]:
     entries, guard = _require(sampler, coordinates, units)
     rows = max(entries)[0] + 1
     listed = [listed_axis("row", rows), listed_axis("column", sampler.rank + 1)]
@@ -49,4 +51,4 @@ def matrix_warp(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr],
     matrix = emitter.join(assemble(emitter, entries, listed, [*outer, *listed]), [outer, listed[:1], listed[1:]])
     settings = {"units": units, **({"divisor_guard": guard} if guard else {})}
     result = sampler.call(emitter, "MatrixWarp", [matrix, emitter.vector(size)], size, **settings)
-    return result, f"MatrixWarp ({'affine' if rows == sampler.rank else 'perspective'})"
+    return result, Form.MATRIX, f"MatrixWarp ({'affine' if rows == sampler.rank else 'perspective'})"

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
-import math
-from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
+import enum
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -15,56 +13,31 @@ import onnx_ir as ir
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, attributes, check_understood, required_input
 from ortops._schema.operators import DOMAIN, OPERATORS
-from ortops.rewrite.analysis.algebra import Atom, Dims, Expr, Index, Length, Position, lift, names_of, product
+from ortops.rewrite.analysis.algebra import HALF, Atom, Dims, Expr, Index, Length, Position, lift, names_of, product
 from ortops.rewrite.analysis.batches import has_equal_batches, result_batch
 from ortops.rewrite.analysis.functions import base_spacing, cancel_lengths
 from ortops.rewrite.analysis.positions import Axes, broadcast_position, lengths
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.rule import Match
 from ortops.rewrite.writing.emitter import Emitter, unstretched
 
-HALF = Fraction(1, 2)
+
+class Form(enum.Enum):
+    """What a fused operator takes its coordinates from."""
+
+    GRID = enum.auto()
+    POSITIONS = enum.auto()
+    DISPLACEMENTS = enum.auto()
+    MATRIX = enum.auto()
+    WINDOW = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Fusion:
-    """New nodes, not yet in the graph, whose last one computes what `replaced` does."""
+class Fusion(Match):
+    """Its subjects are the samplers."""
 
-    samplers: Sequence[ir.Node]
-    replaced: ir.Node
-    emitter: Emitter
-    description: str
-    interruption: str | None = None  # where a limit or a fault kept the analysis from going further
-
-
-def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], Fusion]]) -> Fusion | None:
-    """Of several ways to write the same thing, returns the first that needs the fewest passes over data."""
-    emitters: list[Emitter] = []
-    best: Fusion | None = None
-
-    def attempt(way: Callable[[Emitter], Fusion], most_passes: float) -> Fusion | None:
-        emitters.append(Emitter(shapes, most_passes))
-        with contextlib.suppress(Unsupported):
-            return way(emitters[-1])
-        return None
-
-    try:
-        costly = []
-        for way in ways:
-            if best := attempt(way, 0):
-                return best
-            costly += [way] * emitters[-1].passes
-        for way in costly:
-            trial = attempt(way, math.inf if best is None else best.emitter.passes)
-            if trial and (best is None or trial.emitter.cost < best.emitter.cost):
-                best = trial
-        return best
-    except BaseException:
-        best = None
-        raise
-    finally:
-        for emitter in emitters:
-            if best is None or emitter is not best.emitter:
-                emitter.builder.discard()
+    form: Form = Form.GRID
+    is_sum: bool = False
 
 
 class Sampler:

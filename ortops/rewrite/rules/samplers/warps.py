@@ -17,10 +17,13 @@ from ortops.rewrite.analysis.algebra import Element, Expr, Index
 from ortops.rewrite.analysis.positions import position_of
 from ortops.rewrite.analysis.tracer import is_movement
 from ortops.rewrite.report import node_label
+from ortops.rewrite.rule import (
+    cheapest,
+)
 from ortops.rewrite.rules.samplers.field import field_warp
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracer, GridTracers, PositionTracer
 from ortops.rewrite.rules.samplers.matrix import matrix_warp
-from ortops.rewrite.rules.samplers.sampler import Fusion, Sampler, cheapest
+from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.views import rejoined, views_of
 from ortops.rewrite.rules.samplers.window import window_sample
 from ortops.rewrite.writing.delivery import deliver
@@ -63,9 +66,9 @@ def _finish(emitter: Emitter, sampler: Sampler, result: Tensor) -> ir.Node:
 def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
     sampler, coordinates = rejoined(sampler, coordinates)
 
-    def write(operator: Callable[..., tuple[Tensor, str]], units: str, emitter: Emitter) -> Fusion:
-        result, description = operator(emitter, sampler, coordinates, units)
-        return Fusion([sampler.node], _finish(emitter, sampler, result), emitter, description)
+    def write(operator: Callable[..., tuple[Tensor, Form, str]], units: str, emitter: Emitter) -> Fusion:
+        result, form, description = operator(emitter, sampler, coordinates, units)
+        return Fusion(_finish(emitter, sampler, result), emitter, description, [sampler.node], form=form)
 
     for operator in (window_sample, matrix_warp, field_warp):
         ways = [functools.partial(write, operator, units) for units in ("pixels", "normalized")]
@@ -88,8 +91,8 @@ class Warps:
         fields = (x for x in atoms if isinstance(x, Element) and not sampler.shapes.is_fixed(x.value))
         return any(own.get(index.name, index) != index for x in fields if sampler.is_dense(x) for index in x.indices)
 
-    def fuse(self, sampler: Sampler) -> Fusion:
-        """Raises Unsupported with the place where the analysis stopped."""
+    def fuse(self, sampler: Sampler, fault: str | None) -> Fusion:
+        """Raises Unsupported with the place where the analysis stopped. `fault` is what kept a sum from being fused."""
         if reason := self._other_use(sampler.grid):
             raise Unsupported(reason)
         stops: list[str] = []
@@ -100,6 +103,7 @@ class Warps:
             interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
             is_computed = not all(isinstance(x.atom, Element) and x.atom.value is view.grid for x in coordinates)
             if is_computed and any(axis.length != 1 for axis in view.spatial) and (fusion := _match(view, coordinates)):
-                return dataclasses.replace(fusion, interruption=next(iter(interruptions), None))
+                stop = fault or next(iter(interruptions), None)
+                return dataclasses.replace(fusion, detail=f"{fusion.detail}, up to {stop}") if stop else fusion
             stops += interruptions or map(tracer.why, list(filter(view.varies, elements)) or elements)
         raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")

@@ -13,7 +13,7 @@ from ortops._graph.facts import Unsupported, element_type
 from ortops.rewrite.analysis.algebra import Element, Expr, Index, product
 from ortops.rewrite.analysis.functions import cancel_lengths
 from ortops.rewrite.analysis.positions import lengths
-from ortops.rewrite.rules.samplers.sampler import Sampler
+from ortops.rewrite.rules.samplers.sampler import Form, Sampler
 from ortops.rewrite.writing.assembly import Entries, assemble, listed_axis
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -84,8 +84,10 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> Windo
     raise Unsupported("its coordinates are not centres plus offsets")
 
 
-def window_sample(emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple[Tensor, str]:
+def window_sample(
+    emitter: Emitter, sampler: Sampler, coordinates: Sequence[Expr], units: str
+) -> tuple[Tensor, Form, str]:
     window = _require(sampler, coordinates, units)
     inputs = window.inputs(emitter, sampler, sampler.outer_for(window.centres.values()))
     size = product(lengths(window.points)), product(lengths(window.axes))
-    return sampler.call(emitter, "WindowSample", inputs, size, units=units), "WindowSample"
+    return sampler.call(emitter, "WindowSample", inputs, size, units=units), Form.WINDOW, "WindowSample"

@@ -6,15 +6,23 @@ onnx's version converter takes neither local functions nor 2 GB, and drops metad
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Sequence
 
 import onnx
 import onnx_ir as ir
 from onnx import helper, version_converter
 
-from ortops._graph.nodes import replace_node, root_graphs, subgraphs
+from ortops._graph.nodes import subgraphs
 from ortops._inference.constants import stored_array
-from ortops.rewrite._passes.rewrite import Rewrite
+from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
+from ortops.rewrite.rule import (
+    Match,
+    Rule,
+    Verdicts,
+    for_all,
+)
+from ortops.rewrite.writing.emitter import Emitter
 
 # Control flow has only gained types since these opsets.
 _OLDEST_CONTROL_FLOW = 9
@@ -43,45 +51,48 @@ def _alone(node: ir.Node, opset: int) -> tuple[onnx.ModelProto, dict[str, ir.Val
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), values
 
 
-def _convert(node: ir.Node, old: int, new: int) -> None:
-    model, values = _alone(node, old)
+def _converted(node: ir.Node, emitter: Emitter, new: int) -> Match | None:
+    model, values = _alone(node, emitter.shapes.opset)
     graph = version_converter.convert_version(model, new).graph
     if list(graph.node) == list(model.graph.node):
-        return
+        return None
     constants = [
         helper.make_node("Constant", [], [tensor.name], value=tensor)
         for tensor in graph.initializer
         if tensor.name not in values
     ]
-    nodes = []
+    nodes = emitter.builder.nodes
     for proto in (*constants, *graph.node):
         attributes = [ir.serde.deserialize_attribute(each) for each in proto.attribute]
         nodes.append(
             ir.Node("", proto.op_type, map(values.get, proto.input), attributes, num_outputs=len(proto.output))
         )
         values.update((name, value) for name, value in zip(proto.output, nodes[-1].outputs, strict=True) if name)
-    replace_node(node, nodes)
+    return Match(node, emitter)
 
 
-def raise_opset(rewrite: Rewrite, new: int) -> None:
-    model, old = rewrite.model, rewrite.opset
+def is_redefined(node: ir.Node, old: int, new: int) -> bool:
+    plain = old < _OLDEST_CONTROL_FLOW or not subgraphs(node)
+    return node.domain == "" and plain and _is_redefined(node.op_type, old, new)
 
-    def is_redefined(node: ir.Node) -> bool:
-        plain = old < _OLDEST_CONTROL_FLOW or not any(True for _ in subgraphs(node))
-        return node.domain == "" and plain and _is_redefined(node.op_type, old, new)
 
-    rewrite.inline(lambda node: is_redefined(node) and any(each.is_ref() for each in node.attributes.values()))
-    rewrite.infer()
-    for node in filter(is_redefined, rewrite.nodes()):
-        try:
-            _convert(node, old, new)
-        except (RuntimeError, ValueError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
-            raise ValueError(
-                f"the standard form needs opset {new}, but {node.op_type} '{node_label(node)}' "
-                f"cannot be converted from opset {old}: {error}"
-            ) from None
-    for graph in root_graphs(model):
-        graph.opset_imports[""] = new
-    model.ir_version = max(model.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", new)]))
-    rewrite.changed()
-    rewrite.infer()
+def converting(nodes: Iterable[ir.Node], new: int) -> Rule:
+    """Writes these nodes as they are spelled in the new opset."""
+
+    @for_all(*{node.op_type for node in nodes})
+    def rule(found: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
+        for node in found:
+            try:
+                yield from filter(None, [_converted(node, Emitter(shapes), new)])
+            except (
+                RuntimeError,
+                ValueError,
+                version_converter.ConvertError,
+                onnx.shape_inference.InferenceError,
+            ) as error:
+                raise ValueError(
+                    f"the standard form needs opset {new}, but {node.op_type} '{node_label(node)}' "
+                    f"cannot be converted from opset {shapes.opset}: {error}"
+                ) from None
+
+    return rule

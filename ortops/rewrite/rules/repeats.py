@@ -1,6 +1,12 @@
-"""Lets a sampler read past the nodes that only copy its image or its coordinates, or repeat them along the batch."""
+"""ortops::GridSample(Expand(x), grid)  ->  ortops::GridSample(x, grid)
+
+A sampler reads past whatever repeats a batch of 1, on its image or on its coordinates, if the other one gives the batch
+size. Casts, arithmetic and Pads after the repeat are done once. Copies that change nothing are skipped too.
+"""
 
 from __future__ import annotations
+
+import contextlib
 
 import onnx_ir as ir
 
@@ -15,6 +21,7 @@ from ortops.rewrite.analysis.operators.slicing import pad_amounts
 from ortops.rewrite.analysis.positions import axes_for, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import MovementTracer
+from ortops.rewrite.rule import Match, for_each
 from ortops.rewrite.writing.assembly import assemble
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -79,24 +86,19 @@ def _unrepeated(emitter: Emitter, value: ir.Value, preparations: int = _MOST_PRE
     return assemble(emitter, {(): source.expr}, [], [own, *axes], element_type(value))
 
 
-def skip_repeats(node: ir.Node, shapes: Shapes) -> str | None:
-    """Says which input now serves the whole batch. The other one must still give its size."""
-    sides = [("image", 0, COORDINATES[node.op_type]), ("grid", COORDINATES[node.op_type], 0)]
-    for name, index, other in sides[: 1 if node.op_type in _IMAGE_ONLY else 2]:
-        value, emitter = required_input(node, index), Emitter(shapes)
-        try:
+@for_each(*(f"ortops::{name}" for name in COORDINATES), refused=None)
+def skip_repeats(node: ir.Node, first: Emitter) -> Match | None:
+    shapes, inputs = first.shapes, list(node.inputs)
+    sides = [("image", 0, COORDINATES[node.op_type], first), ("grid", COORDINATES[node.op_type], 0, Emitter(shapes))]
+    for name, index, other, emitter in sides[: 1 if node.op_type in _IMAGE_ONLY else 2]:
+        with contextlib.suppress(Unsupported):
+            value = required_input(node, index)
             single, batch = _unrepeated(emitter, value), shapes.of(value)[0]
             given = batch if has_equal_batches(node) else (shapes.get(required_input(node, other)) or [ONE])[0]
             if broadcast(emitter.dims(single)[0], given) == broadcast(batch, given):
-                node.prepend(emitter.builder.nodes)
-                node.replace_input_with(index, single.value)
-                return name
-        except Unsupported:
-            pass
-        except Exception:
-            emitter.builder.discard()
-            raise
-        emitter.builder.discard()
+                inputs[index] = single.value
+                emitter.copy(node, inputs)
+                return Match(node, emitter, f"one {name} for the batch", is_aspect=True)
     return None
 
 
@@ -113,11 +115,14 @@ def _original(value: ir.Value, shapes: Shapes) -> ir.Value:
     return trail[last].value if is_copied else value
 
 
-def skip_copies(node: ir.Node, shapes: Shapes) -> bool:
-    """Looks past copies that change nothing, such as a Pad by zero. Tells whether there were any."""
-    before, are_equal = tuple(node.inputs), has_equal_batches(node)
+@for_each(*(f"ortops::{name}" for name in COORDINATES), refused=None)
+def skip_copies(node: ir.Node, emitter: Emitter) -> Match | None:
+    inputs = list(node.inputs)
     for index in (0, COORDINATES[node.op_type]):
-        node.replace_input_with(index, _original(required_input(node, index), shapes))
-    if are_equal:
-        note_equal_batches(node)
-    return tuple(node.inputs) != before
+        inputs[index] = _original(required_input(node, index), emitter.shapes)
+    if inputs == list(node.inputs):
+        return None
+    emitter.copy(node, inputs)
+    if has_equal_batches(node):
+        note_equal_batches(emitter.builder.nodes[-1])
+    return Match(node, emitter)

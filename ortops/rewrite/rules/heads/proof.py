@@ -19,7 +19,7 @@ from ortops.rewrite.analysis.positions import Axes, Cut, check_block, digits, ra
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import Tracer, is_movement
-from ortops.rewrite.rules.samplers.plan import LOWEST_OPSET
+from ortops.rewrite.rule import LOWEST_OPSET
 from ortops.rewrite.rules.shape_reads import LengthEmitter
 from ortops.rewrite.writing.delivery import shape_beforehand
 from ortops.rewrite.writing.emitter import Emitter
@@ -153,11 +153,7 @@ def write(path: Path, shapes: Shapes) -> Emitter:
             axes = axes.after(cut)
             continue
         emitter = _HeadEmitter(shapes)
-        try:
-            _emit(emitter, path, head)
-        except Exception:
-            emitter.builder.discard()
-            raise
+        _emit(emitter, path, head)
         return emitter
     raise Unsupported("a Reshape mixes the resized axes")
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from ortops._graph.builder import INT64, Builder, Tensor
-from ortops._graph.facts import length, rank, required_input
+from ortops._graph.builder import INT64, Tensor
+from ortops._graph.facts import required_input
 from ortops._graph.nodes import input_at
 from ortops._schema.operators import OPERATORS
+from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
+from ortops.rewrite.rule import Match, Verdicts, for_all
 from ortops.rewrite.standard import input_types
 from ortops.rewrite.standard.warps import window_points
+from ortops.rewrite.writing.emitter import Emitter
 
 _DOUBLE = ir.DataType.DOUBLE
 
 
 def _with_coefficients(node: ir.Node, image: Tensor, field: Tensor) -> list[Tensor]:
-    r = (rank(image.value) or rank(field.value) or 0) - 2
+    r = len(image.value.shape or field.value.shape or ()) - 2
     return [image, field, image.builder.lift([[1, 1, 0]] * r, _DOUBLE)]
 
 
@@ -39,22 +42,15 @@ def _with_level_points(
     joined = shape.take([0, 1, 2]).concat(shape.take([3]) * points)
     flat_locations, flat_weights = locations.reshape(joined.concat(shape.take([5]))), weights.reshape(joined)
     level_points = points.op("Expand", shape.take([3]))
-    # The standard form reads the numbers of axes and levels from these shapes.
-    flat_locations.value.shape = ir.Shape([None] * 4 + [length(locations.value, 5)])
-    level_points.value.shape = ir.Shape([length(locations.value, 3) or length(weights.value, 3)])
     return [value, level_sizes, flat_locations, flat_weights, level_points]
 
 
 def _with_factors(node: ir.Node, image: Tensor, *others: Tensor) -> list[Tensor]:
-    factors = image.like([[1, 1]])
-    factors.value.shape = ir.Shape([1, 2])
-    return [image, *others, factors]
+    return [image, *others, image.like([[1, 1]])]
 
 
 def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Tensor, offsets: Tensor) -> list[Tensor]:
-    points = window_points(image, centers, offsets)
-    points.value.shape = ir.Shape([None] * 3 + [length(centers.value, 2)])
-    return [image, features, points]
+    return [image, features, window_points(image, centers, offsets)]
 
 
 _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
@@ -67,22 +63,16 @@ _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
 }
 
 
-def make_uniform(nodes: list[ir.Node], opset: int) -> None:
-    operator = OPERATORS[nodes[0].op_type]
-    last = len(operator.inputs) - 1
-    without = [node for node in nodes if input_at(node, last) is None]
-    for node in without:
-        node.resize_inputs(last)
-    if len(without) in (0, len(nodes)):
-        return
-    # No value of offsets stands for their absence, so it is the nodes with them that change.
-    changing = [node for node in nodes if node not in without] if operator.name == "LocalCorrelation" else without
-    for node in changing:
-        builder = Builder(opset)
-        types = enumerate(input_types(node))
-        inputs = [Tensor(builder, required_input(node, index), dtype) for index, dtype in types if dtype]
-        inputs = _OTHER_FORMS[operator.name](node, *inputs)
-        node.prepend(builder.nodes)
-        node.resize_inputs(len(inputs))
-        for index, tensor in enumerate(inputs):
-            node.replace_input_with(index, tensor.value)
+@for_all(*(f"ortops::{name}" for name in _OTHER_FORMS))
+def make_uniform(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
+    for name, other_form in _OTHER_FORMS.items():
+        last, group = len(OPERATORS[name].inputs) - 1, [node for node in nodes if node.op_type == name]
+        is_mixed = len({input_at(node, last) is None for node in group}) > 1
+        for node in group:
+            emitter, types = Emitter(shapes), enumerate(input_types(node))
+            inputs = [Tensor(emitter.builder, required_input(node, index), dtype) for index, dtype in types if dtype]
+            # No value of offsets stands for their absence, so there it is the nodes with them that change.
+            changes = is_mixed and (len(inputs) > last) == (name == "LocalCorrelation")
+            if changes or len(inputs) < len(node.inputs):
+                emitter.copy(node, other_form(node, *inputs) if changes else inputs)
+                yield Match(node, emitter)

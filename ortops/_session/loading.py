@@ -1,0 +1,184 @@
+"""Rewrites the model that a session is given, and offers it in the forms in which ONNX Runtime may take it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import io
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from ortops import _runtime, rewrite
+from ortops._cached import cached
+from ortops._graph import protos
+from ortops._graph.facts import is_ours, lacks_kernel
+from ortops._graph.files import Weights
+from ortops._graph.nodes import nodes_of, root_graphs, values_of
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER, stored_tensor
+from ortops._inference.skeleton import graphs_in
+from ortops._schema.operators import DOMAIN
+from ortops._schema.signature import Device
+from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry
+from ortops._session.outline import Outline
+from ortops._session.settings import Constants, fix_free_dimensions
+from ortops.rewrite.report import Report
+
+_STATISTICS = "session.collect_node_memory_stats_to_file"
+_BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
+_FIRST_WITH_FOLDER = (1, 21)
+# From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
+_MOST_BYTES_IN_MEMORY = 1 << 21
+
+
+class Form(NamedTuple):
+    source: str | bytes
+    options: Any
+
+
+class Loading:
+    """`files` holds what must last until ONNX Runtime has loaded the model."""
+
+    def __init__(
+        self, given: Form, is_configured: bool, disabled_optimizers: Collection[str] | None, files: contextlib.ExitStack
+    ) -> None:
+        self._options, self._is_configured, self._disabled = given.options, is_configured, disabled_optimizers
+        self._files = files
+        if isinstance(given.source, bytes):
+            self._path, self._outline = None, Outline(io.BytesIO(given.source), "the byte string")
+        else:
+            self._path = Path(given.source).absolute()
+            self._outline = Outline(files.enter_context(self._path.open("rb")), given.source)
+        self._original = self._outline.model
+        self._rewritten: onnx.ModelProto | None = None
+
+    @cached
+    def _probe(self) -> Probe:
+        return Probe(self._options, self._path and self._path.parent, self._disabled)
+
+    @cached
+    def _external(self) -> list[onnx.TensorProto]:
+        graphs = [self._original.graph, *graphs_in(self._original.graph)]
+        tensors = [each for graph in graphs for each in graph.initializer if each.name not in self._outline.weights]
+        tensors += (part for each in graphs[0].sparse_initializer for part in (each.values, each.indices))
+        tensors += (each.t for node in protos.nodes_in(graphs[0]) for each in node.attribute if each.HasField("t"))
+        return list(filter(uses_external_data, tensors))
+
+    def _stored(self, value: ir.Value) -> onnx.TensorProto:
+        if value.name in self._outline.weights and value.graph is self._model.graph:
+            return self._outline.weight(value.name or "")
+        tensor = stored_tensor(value)
+        assert tensor is not None
+        proto = ir.serde.serialize_tensor(tensor)
+        proto.name = value.name or ""
+        return proto
+
+    def _read_from_disk(self, value: ir.Value) -> np.ndarray | None:
+        tensor = ir.serde.deserialize_tensor(self._stored(value))
+        if isinstance(tensor, ir.ExternalTensor):
+            with contextlib.suppress(OSError, ValueError):
+                return Weights(self._path).in_memory(tensor).numpy() if self._path else None
+            return None
+        return tensor.numpy()
+
+    def rewrite(self, device: Device | None) -> tuple[Report, list[ir.Node]]:
+        """Without a device, it restores. Returns the report, and the nodes of ours that the model has then."""
+        if not rewrite.may_change(self._original):
+            return Report(), []
+        self._model = model = protos.from_proto(copy.deepcopy(self._original))
+        had_ours = list(filter(is_ours, nodes_of(*root_graphs(model))))
+        must_change = device is None or any(lacks_kernel(node, device) for node in had_ours)
+        if device is None and not had_ours:
+            return Report(), []
+        for value in values_of(model.graph):
+            if isinstance(stored_tensor(value), ir.ExternalTensor):
+                value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
+        constants = Constants(model.graph, self._probe, self._stored, self._external) if self._is_configured else None
+        is_fixed = self._is_configured and fix_free_dimensions(model.graph, self._probe, self._external)
+        result = rewrite.optimize_in_place(model, device=device) if device else rewrite.restore_in_place(model)
+        if constants and constants.reshaped:
+            raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
+        if result.report.has_changes or (had_ours and (is_fixed or must_change)):
+            self._rewritten = protos.to_proto(model)
+        return result.report, list(filter(is_ours, nodes_of(*root_graphs(model))))
+
+    def forms(self) -> Iterator[Form]:
+        """The best comes first. There are none if the original is to be loaded."""
+        if self._rewritten is None:
+            return
+        if self._path is None or entry(self._options, FOLDER):
+            yield Form(self._written(), self._options)
+            return
+        # A copy of the options can say where the model lies, but it lacks the caller's operator libraries.
+        version = tuple(map(int, _runtime.import_onnxruntime().__version__.split(".")[:2]))
+        domains = {each.domain for each in self._rewritten.opset_import} - {x.domain for x in self._rewritten.functions}
+        if version >= _FIRST_WITH_FOLDER and domains <= _BUILT_IN_DOMAINS:
+            yield Form(self._written(), self._options_at(self._path))
+        if not entry(self._options, "ep.context_enable") and not entry(self._options, _STATISTICS):
+            yield Form(self._written(self._mirror(self._path) if self._external else None), self._options)
+
+    def _options_at(self, path: Path) -> Any:
+        options = _runtime.session_options(copy_of(self._options) if self._is_configured else None)
+        options.add_session_config_entry(FOLDER, str(path.parent))
+        if entry(options, "ep.context_enable") == "1" and not entry(options, "ep.context_file_path"):
+            options.add_session_config_entry("ep.context_file_path", str(path.with_name(f"{path.stem}_ctx.onnx")))
+        return options
+
+    def _temporary_folder(self) -> Path:
+        return Path(
+            self._files.enter_context(tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True))
+        )
+
+    def _mirror(self, path: Path) -> Path:
+        """A folder with copies of the weights' files, since ONNX Runtime follows no link out of a model's folder."""
+        root = self._temporary_folder()
+        folder = root / path.parent.name  # A location may lead out of the folder, and back in.
+        folder.mkdir(exist_ok=True)
+        for location in {ExternalDataInfo(tensor).location for tensor in self._external}:
+            if not (target := (folder / location).resolve()).is_relative_to(root.resolve()):
+                raise ValueError(f"its weights in {location} cannot be copied")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(Weights(path).find(location), target)
+        return folder
+
+    def _written(self, folder: Path | None = None) -> str | bytes:
+        assert self._rewritten is not None
+        pieces = self._outline.pieces(copy.deepcopy(self._rewritten))
+        # Weights that lie outside are looked for beside a file.
+        if (
+            folder is None
+            and not self._external
+            and self._outline.size_of(self._outline.weights) > _MOST_BYTES_IN_MEMORY
+        ):
+            with contextlib.suppress(OSError):
+                folder = self._temporary_folder()
+        if folder is None:
+            return b"".join(pieces)
+        with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder, delete=False) as file:
+            file.writelines(pieces)
+        return os.fspath(file.name)
+
+    def question_for_stock(self) -> Callable[[], list[Any] | None]:
+        """For later, since it costs a load and few callers ask."""
+        return functools.partial(_outputs_in_stock, self._original, self._probe)
+
+
+def _outputs_in_stock(model: onnx.ModelProto, probe: Probe) -> list[Any] | None:
+    """What ONNX Runtime says of a model's outputs. It learns that without the weights."""
+    graph, inputs = model.graph, {each.name for each in model.graph.input}
+    for index in reversed(range(len(graph.initializer))):
+        if uses_external_data(tensor := graph.initializer[index]) and math.prod(tensor.dims) > MAX_CONSTANT_ELEMENTS:
+            graph.input.extend([declaration(tensor)] * (tensor.name not in inputs))
+            del graph.initializer[index]
+    session = probe.load(model)
+    return session and session.get_outputs()

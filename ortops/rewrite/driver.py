@@ -1,0 +1,216 @@
+"""The only code that edits a model. It carries out what the rules find, keeps the analysis current and reports."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from ortops._graph.facts import is_ours, kind, lacks_kernel
+from ortops._graph.nodes import consumers, nested_graphs, nodes_in_use, nodes_of, root_graphs, subgraphs, values_of
+from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
+from ortops._schema.signature import Device
+from ortops.rewrite import normalize, ort_bugs
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.guards import Guard
+from ortops.rewrite.report import Entry, Outcome, Report, node_label
+from ortops.rewrite.rule import Match, Refusal, Rule
+
+
+class _Note(NamedTuple):
+    number: int
+    entry: Entry
+    is_aspect: bool
+
+    def about(self, node: ir.Node) -> Entry:
+        detail = f"{node.op_type} ({self.entry.detail})" if self.is_aspect else self.entry.detail
+        return dataclasses.replace(self.entry, detail=detail)
+
+
+def _is_unused(value: ir.Value) -> bool:
+    return not consumers(value) and not value.is_graph_output()
+
+
+class Driver:
+    """Takes a model whose functions are inlined where they matter. The rules see only its main graph and the bodies."""
+
+    def __init__(self, model: ir.Model, device: Device) -> None:
+        self.model, self._device = model, device
+        self.replaced: set[ir.Value] = set()  # the values that other nodes compute than before
+        self._notes: dict[ir.Node, list[_Note]] = {}  # under the node that does the work now
+        self._numbers = itertools.count()
+        self._guards: list[Guard] = []
+        self._values, self._nodes = set(values_of(model.graph)), set(nodes_of(model.graph))
+        self._unused = set(filter(_is_unused, self._values))  # They were dead before, and are not ours to remove.
+        self._kinds = set(map(kind, self._nodes))  # or more: it spares walks over the graph
+        self._domains = {node.domain for node in self._nodes}
+        self._declared = normalize.set_declarations_aside(model)
+        self._shapes: Shapes | None = None
+
+    @property
+    def shapes(self) -> Shapes:
+        if self._shapes is None:
+            normalize.infer(self.model, self._declared)
+            self._shapes = Shapes(self.model, self._device)
+            self._shapes.declared = {value: shape for value, (_, shape) in self._declared.items()}
+        return self._shapes
+
+    @property
+    def report(self) -> Report:
+        """It leaves out what was said of a node that nothing needs any more."""
+        notes = [(note, node) for node, own in self._notes.items() if node.graph is not None for note in own]
+        return Report([note.about(node) for note, node in sorted(notes, key=lambda each: each[0].number)])
+
+    def nodes(self, wanted: Callable[[ir.Node], bool], *, in_fallbacks: bool = False) -> list[ir.Node]:
+        found = nodes_of(self.model.graph) if in_fallbacks else nodes_in_use(self.model.graph)
+        return [node for node in found if wanted(node) and node.op_identifier() not in self.model.functions]
+
+    def run(self, rule: Rule, *, in_fallbacks: bool = False) -> bool:
+        """Tells whether the model has changed."""
+        changed = is_stale = False
+        nodes = (
+            self.nodes(lambda x: kind(x) in rule.kinds, in_fallbacks=in_fallbacks) if rule.kinds & self._kinds else []
+        )
+        for verdict in rule.find(nodes, self.shapes) if nodes else ():
+            if isinstance(verdict, Match) and any(lacks_kernel(x, self._device) for x in verdict.emitter.builder.nodes):
+                verdict = Refusal(verdict.node, f"ortops has no {self._device.upper()} kernel for it", "left")
+            if isinstance(verdict, Refusal):
+                self._record(verdict.node, verdict.outcome, verdict.reason)
+                continue
+            # Nothing was known of what follows another library's operator.
+            is_stale |= normalize.is_foreign(verdict.node)
+            changed = True
+            self._carry_out(verdict)
+        if changed:
+            self._remove_dead(self.model.graph)
+            self.refresh() if is_stale else self.shapes.update()
+        return changed
+
+    def refresh(self) -> None:
+        self._name_new_items()
+        self._shapes = None
+
+    def inline(self, matters: Callable[[ir.Node], bool]) -> None:
+        self._name_new_items()
+        normalize.inline(self.model, matters)
+        self._kinds.update(map(kind, nodes_of(self.model.graph)))
+        self.refresh()
+
+    def set_opset(self, opset: int, ir_version: int) -> None:
+        for graph in root_graphs(self.model):
+            graph.opset_imports[""] = opset
+        self.model.ir_version = max(self.model.ir_version, ir_version)
+        self.refresh()
+
+    def close_guards(self) -> None:
+        for guard in reversed(self._guards):  # An outer one reads what the ones in it test.
+            if condition := guard.finiteness(self.shapes):
+                guard.node.prepend(condition.builder.nodes)
+                guard.node.replace_input_with(0, condition.value)
+            guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback()))
+            guard.node.meta.clear()
+        if self._guards:
+            self._guards.clear()
+            self.shapes.update()
+
+    def finish(self, functions: Sequence[ir.Function] = ()) -> None:
+        """Leaves the model well-formed, with only the shapes that it is meant to declare."""
+        model = self.model
+        for graph in nested_graphs(model.graph):
+            for name, value in list(graph.initializers.items()):
+                if _is_unused(value) and not value.is_graph_input() and value not in self._unused:
+                    del graph.initializers[name]
+        for function in functions:
+            _name_uniquely(values_of(function.graph), set(function.inputs))
+        self._name_new_items()
+        normalize.declare(self.shapes, self._declared, self.replaced)
+        model.functions.update((each.identifier(), each) for each in functions)
+        domains = {"", *(node.domain for node in nodes_of(*root_graphs(model))), *(key[0] for key in model.functions)}
+        for domain in self._domains - domains:
+            model.opset_imports.pop(domain, None)
+        if DOMAIN in domains:
+            model.opset_imports.setdefault(DOMAIN, DOMAIN_VERSION)
+
+    def _record(self, node: ir.Node, outcome: Outcome, detail: str, is_aspect: bool = False) -> None:
+        """A later change of a node takes the place of a plain swap in the report."""
+        notes = self._notes.setdefault(node, [])
+        if outcome != "not fused":
+            notes[:] = [each for each in notes if each.entry.outcome not in ("replaced", "left")]
+        notes.append(_Note(next(self._numbers), Entry(outcome, node.op_type, node_label(node), detail), is_aspect))
+
+    def _carry_out(self, match: Match) -> None:
+        node, new = match.node, match.emitter.builder.nodes
+        subjects, call = match.subjects or [node], next(filter(is_ours, new), None)
+        for subject in subjects if match.detail else ():
+            self._record(subject, match.outcome, match.detail, match.is_aspect)
+        self._kinds.update(map(kind, new))
+        if assumptions := match.assumes:
+            self._guards.append(Guard(node, new, assumptions, self.shapes))
+            new = self._guards[-1].nodes
+            self._kinds.update(map(kind, new))
+        heir = node if call in (None, new[-1]) else call
+        assert heir is not None
+        if subjects[0] is not heir:
+            # The report and ONNX Runtime's profile find our node under the name of the one that it stands for.
+            name, subjects[0].name = node_label(subjects[0]), None
+            heir.name = name
+            self._nodes.add(heir)
+        inherited = [each for subject in subjects for each in self._notes.pop(subject, ())]
+        self._notes.setdefault(heir, []).extend(inherited)
+        self.replaced.update(node.outputs)
+        _replace(node, new)
+
+    def _remove_dead(self, graph: ir.Graph) -> None:
+        """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body."""
+        for node in reversed(graph):
+            bodies = subgraphs(node)
+            is_dead = all(map(_is_unused, node.outputs)) and not self._unused.issuperset(node.outputs)
+            if is_dead and not (bodies and self._guards) and not ort_bugs.keeps_convolution_in_floats(node):
+                _empty_bodies(node)
+                graph.remove(node)
+            else:
+                for body in bodies:
+                    self._remove_dead(body)
+
+    def _name_new_items(self) -> None:
+        # onnx-ir keeps names apart within one graph only, and ONNX forbids a body to shadow an outer name.
+        graph = self.model.graph
+        _name_uniquely(values_of(graph), self._values)
+        for each in nested_graphs(graph):
+            _name_uniquely(list(each), self._nodes)
+
+
+def _empty_bodies(node: ir.Node) -> None:
+    """Their nodes read outer values too, which would otherwise look used."""
+    for graph in [each for body in subgraphs(node) for each in nested_graphs(body)]:
+        graph.remove(list(graph))
+
+
+def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
+    """Turns `old` into the last of the new nodes, so that it keeps its outputs and its metadata."""
+    *others, last = new
+    old.prepend(others)
+    _empty_bodies(old)
+    old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
+    for own, given in ((old.attributes, last.attributes), (old.meta, last.meta)):
+        own.clear()
+        own.update(given)  # type: ignore[attr-defined]
+    old.resize_inputs(len(last.inputs))
+    for index, value in enumerate(last.inputs):
+        old.replace_input_with(index, value)
+    last.resize_inputs(0)
+
+
+def _name_uniquely(items: list[ir.Value] | list[ir.Node], named: set[ir.Value] | set[ir.Node]) -> None:
+    """No new item takes the name of an old one, even if that is gone."""
+    taken = {item.name for item in named}
+    reserved = taken | {item.name for item in items}
+    fresh = (name for number in itertools.count() if (name := f"ortops_{number}") not in reserved)
+    for item in items:
+        if item not in named and item.name != "":
+            if item.name is None or item.name in taken:
+                item.name = next(fresh)
+            taken.add(item.name)

@@ -1,0 +1,86 @@
+"""A rewrite that rests on an assumption runs only where that holds. Elsewhere the model's own nodes do.
+
+y = If(the flow is as large as the image) { FieldWarp(x, flow) } else { GridSample(x, base + flow) }
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ortops._graph.builder import Builder, Tensor
+from ortops._graph.facts import is_ours, kind, required_input
+from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, upstream
+from ortops.rewrite.analysis.algebra import ONE
+from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.writing.emitter import Emitter
+
+
+def _lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor:
+    pairs = sorted(((x.first, x.second) for x in assumptions if isinstance(x, Equal)), key=repr)
+    lengths = sorted((x.length for x in assumptions if isinstance(x, NotZero)), key=repr)
+    faults = [emitter.vector([ONE]) - emitter.vector(lengths)] if lengths else []
+    if pairs:
+        first, second = map(emitter.vector, zip(*pairs, strict=True))
+        faults.append((first - second).op("Abs"))
+    if not faults:
+        return emitter.builder.lift([True], ir.DataType.BOOL)
+    return functools.reduce(Tensor.concat, faults).op("ReduceMax") < 1
+
+
+class Guard:
+    """The second branch is written last, when it is known which of the old nodes nothing else needs."""
+
+    def __init__(self, node: ir.Node, new: Sequence[ir.Node], assumptions: Assumptions, shapes: Shapes) -> None:
+        self.node, self._assumptions, result = node, assumptions, new[-1].outputs[0]
+        self._old = ir.Node(node.domain, node.op_type, node.inputs, list(node.attributes.values()))
+        self._fused = ir.Graph([], [result], nodes=new, name="ortops_fused")
+        result.type = node.outputs[0].type
+
+        emitter, nothing = Emitter(shapes), Builder(shapes.opset)
+        empty = ir.Graph([], [nothing.lift([], result.dtype or ir.DataType.FLOAT).value], nodes=nothing.nodes)
+        branches = {"then_branch": self._fused, "else_branch": empty}
+        emitter.builder.add("", "If", [_lengths_hold(emitter, assumptions)], branches)
+        self.nodes = emitter.builder.nodes
+        self.nodes[-1].meta[GUARD] = assumptions
+
+    def finiteness(self, shapes: Shapes) -> Tensor | None:
+        """The whole condition, if a part of it had to wait until the operator's inputs were settled."""
+        if Finite() not in self._assumptions:
+            return None
+        inside, builder = nodes_of(self._fused), Builder(shapes.opset)
+        starts = (value for node in filter(is_ours, inside) for value in node.inputs[1:])
+        reached = upstream(starts, stops=lambda node: node not in inside or kind(node) == "Shape")
+        read = (value for node in inside if kind(node) != "Shape" for value in node.inputs if value in reached)
+        condition = Tensor(builder, required_input(self.node, 0), ir.DataType.BOOL)
+        for value in dict.fromkeys(filter(None, read)):
+            dtype, is_own = value.dtype or ir.DataType.FLOAT, value.producer() in inside
+            if dtype.is_floating_point() and not is_own and not shapes.is_fixed(value):
+                wide = Tensor(builder, value, dtype).cast(dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT)
+                is_finite = wide.op("ReduceSumSquare", keepdims=0).cast(ir.DataType.FLOAT) < math.inf
+                condition = condition.op("And", is_finite)
+        return condition
+
+    def fallback(self) -> ir.Graph:
+        """Copies of the old node, and of those before it that have left the graph."""
+        copies: dict[ir.Value | None, ir.Value] = {}
+        nodes, pending = [], [self._old]
+        while pending:
+            node = pending[-1]
+            if missing := [x for x in filter(None, node.inputs) if is_removed(x) and x not in copies]:
+                pending.append(missing[0].producer())  # type: ignore[arg-type]
+                continue
+            inputs = [copies.get(value, value) for value in pending.pop().inputs]
+            nodes.append(
+                ir.Node(
+                    node.domain, node.op_type, inputs, list(node.attributes.values()), num_outputs=len(node.outputs)
+                )
+            )
+            for old, new in zip(node.outputs, nodes[-1].outputs, strict=True):
+                copies[old], new.type, new.name = new, old.type, "" if old.name == "" else None
+        nodes[-1].outputs[0].type = self.node.outputs[0].type
+        return ir.Graph([], nodes[-1].outputs, nodes=nodes, name=FALLBACK)

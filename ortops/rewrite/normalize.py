@@ -1,0 +1,114 @@
+"""Gives each value one shape: the one that the analysis derives.
+
+ONNX Runtime plans its buffers by the shapes that a model declares, and answers Shape nodes from them. A stale one that
+the original gets away with can break the rewritten model. So declarations are set aside first, and only what is proved
+of them comes back. The few nodes whose shape ONNX Runtime itself infers wrongly are in `ort_bugs.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from ortops._graph.facts import is_ours
+from ortops._graph.nodes import consumers, nodes_of, subgraphs, values_of
+from ortops._inference import infer_types
+from ortops._inference.constants import note_fixed_inputs, stored_tensor
+from ortops.rewrite import ort_bugs
+from ortops.rewrite.analysis.algebra import Dims, Expr
+from ortops.rewrite.analysis.shapes import Shapes
+
+Declarations = dict[ir.Value, tuple[ir.TypeProtocol | None, ir.Shape | None]]
+_Dim = int | ir.SymbolicDim | str | None
+
+
+def inline(model: ir.Model, matters: Callable[[ir.Node], bool]) -> None:
+    """Inlines the local functions that hold such a node, and then their callers.
+
+    ONNX Runtime cannot infer the type of a call whose function holds a custom operator, and refuses the model.
+    """
+    while wanted := {each for each in model.functions.values() if any(map(matters, nodes_of(each.graph)))}:
+        InlinePass(wanted.__contains__)(model)
+        for function in wanted:
+            model.functions.pop(function.identifier(), None)  # if nothing called it
+
+
+def is_foreign(node: ir.Node) -> bool:
+    return not is_ours(node) and not onnx.defs.has(node.op_type, node.domain)
+
+
+def _computed(model: ir.Model) -> list[ir.Value]:
+    return [value for value in values_of(model.graph) if value.producer() or value.graph is not model.graph]
+
+
+def set_declarations_aside(model: ir.Model) -> Declarations:
+    note_fixed_inputs(model)
+    return {value: (value.type, value.shape) for value in values_of(model.graph)}
+
+
+def _rank_of(shape: ir.Shape | None) -> ir.Shape | None:
+    return None if shape is None else ir.Shape([None] * len(shape))
+
+
+def infer(model: ir.Model, declared: Declarations) -> None:
+    """Gives each value its type and its rank. A declared rank counts only where ONNX cannot infer one."""
+    hints = {value: _rank_of(declared.get(value, (None, value.shape))[1]) for value in _computed(model)}
+    for value, hint in hints.items():
+        node = value.producer()
+        value.shape = hint if node is None or is_foreign(node) else None
+    try:
+        infer_types(model)
+    except onnx.shape_inference.InferenceError as error:
+        raise ValueError(f"the model is not valid: {error}") from None
+    for value, hint in hints.items():
+        value.shape = hint if value.shape is None else _rank_of(value.shape)
+    for value in values_of(model.graph):
+        if (tensor := stored_tensor(value)) is not None:
+            value.type = ir.TensorType(tensor.dtype)
+
+
+def _settled(
+    value: ir.Value, declared: ir.Shape, dims: Dims | None, shapes: Shapes, named: dict[str, Expr]
+) -> ir.Shape | None:
+    """The model's outputs are its interface. After another library's operator, declarations are all there is."""
+    is_output = value.is_graph_output() and value.graph is shapes.model.graph
+    is_trusted = shapes.follows_foreign(value) or (is_output and not consumers(value))
+
+    def settled(dim: _Dim, length: Expr) -> _Dim:
+        name = getattr(dim, "value", None)
+        if length.number is not None:
+            return int(length.number)
+        if isinstance(dim, int):
+            return dim if is_trusted or dim < 0 else None
+        is_right = name and (shapes.name_of(length.atom) == name or named.setdefault(name, length) == length)
+        return dim if is_right or is_trusted or is_output else None
+
+    if dims is None or len(dims) != len(declared):
+        return declared if is_trusted or is_output else None
+    shape = declared.copy()  # with its denotations
+    for axis, pair in enumerate(zip(declared, dims, strict=True)):
+        shape[axis] = settled(*pair)
+    return shape
+
+
+def declare(shapes: Shapes, declared: Declarations, replaced: Container[ir.Value]) -> None:
+    """Puts back what is proved of the declarations, and declares what ONNX Runtime cannot infer: our nodes' outputs."""
+    graph = shapes.model.graph
+    named = {shapes.name_of(x.atom) or "": x for value in graph.inputs for x in shapes.get(value) or ()}
+    for value in values_of(graph):
+        (dtype, shape), dims, node = declared.get(value, (None, None)), shapes.get(value), value.producer()
+        is_new = value in replaced or value not in declared
+        is_opaque = node is not None and (is_ours(node) or (is_new and bool(subgraphs(node))))
+        if node is None and (value.graph is graph or is_new):
+            value.type, value.shape = declared.get(value, (value.type, value.shape))
+        elif ort_bugs.must_stay_undeclared(value, graph):
+            value.shape = None
+        elif shape is not None:
+            value.shape = _settled(value, shape, dims, shapes, named)
+        elif is_opaque and dims is not None and value.type is not None:
+            value.shape = ir.Shape([shapes.name_of(x.atom) if x.number is None else int(x.number) for x in dims])
+        else:
+            value.type, value.shape = dtype, None

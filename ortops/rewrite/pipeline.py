@@ -1,0 +1,162 @@
+"""The order of the rules, for `optimize` and for `restore`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import onnx
+import onnx_ir as ir
+from onnx import helper
+
+from ortops._graph import protos
+from ortops._graph.facts import is_ours, kind, lacks_kernel
+from ortops._schema.operators import OPERATORS
+from ortops._schema.signature import Device
+from ortops.rewrite import normalize, ort_bugs, standard
+from ortops.rewrite.driver import Driver
+from ortops.rewrite.report import Report
+from ortops.rewrite.rules import (
+    affine_grid,
+    aten,
+    deform_conv,
+    frames,
+    gathers,
+    grid_sample,
+    half_precision,
+    heads,
+    layout,
+    placement,
+    plugin_sampler,
+    repeats,
+    resize,
+    roi_align,
+    samplers,
+    scales,
+    shape_reads,
+)
+from ortops.rewrite.standard import opset, optional_inputs, portable
+
+# Nothing is known of what follows these, so they go first.
+_OTHER_SPELLINGS = (plugin_sampler.replace, aten.replace)
+_REPLACEMENTS = (grid_sample.replace, affine_grid.replace, resize.replace, roi_align.replace, deform_conv.replace)
+_FUSIONS = (
+    heads.skip_second_resize,
+    heads.settle_squeeze,
+    heads.fuse,
+    repeats.skip_repeats,
+    repeats.skip_copies,
+    layout.fold,
+    frames.fold_round_trips,
+    samplers.fuse,
+    frames.fold,
+    frames.read_field_as_uint8,
+)
+_WORKAROUNDS = (ort_bugs.mend_backward_slices, ort_bugs.fence_misjudged_lengths, ort_bugs.fold_shapes_beside_ifs)
+
+_RESAMPLING = frozenset().union(*(rule.kinds for rule in (*_OTHER_SPELLINGS, *_REPLACEMENTS)))
+
+
+@dataclasses.dataclass
+class Rewritten:
+    """Unless it `is_changed`, the model has only been normalised, and the original is the better one to keep."""
+
+    report: Report
+    is_changed: bool
+    replaced: set[str] = dataclasses.field(default_factory=set)  # the values that other nodes compute than before
+
+
+def _matters(node: ir.Node) -> bool:
+    return is_ours(node) or kind(node) in _RESAMPLING or ort_bugs.may_be_misjudged(node)
+
+
+def may_change(model: onnx.ModelProto) -> bool:
+    """A quick look, which spares most models without resampling from being read in full."""
+    nodes = [node for part in (model.graph, *model.functions) for node in protos.nodes_in(part)]
+    names = {name.rpartition("::")[2] for name in _RESAMPLING}.union(OPERATORS)
+    return any(node.op_type in names for node in nodes) or gathers.may_be_in(nodes)
+
+
+def flatten(model: ir.Model) -> None:
+    """The first step of a rewrite. From here on, a value that stays keeps its name."""
+    for function in list(filter(portable.is_embedded, model.functions.values())):
+        del model.functions[function.identifier()]
+    normalize.inline(model, _matters)
+
+
+def _begin(model: ir.Model, device: Device, *, must_be_standard: bool) -> Driver:
+    flatten(model)
+    driver = Driver(model, device)
+    for rule in (scales.take_back, *_OTHER_SPELLINGS):
+        driver.run(rule, in_fallbacks=True)
+    for entry in driver.report.having("left") if must_be_standard else ():
+        raise ValueError(f"{entry.op_type} '{entry.node}' has no standard form: {entry.detail}")
+    return driver
+
+
+def _raise_opset(driver: Driver, new: int) -> None:
+    def is_redefined(node: ir.Node) -> bool:
+        return opset.is_redefined(node, old, new)
+
+    if new > (old := driver.shapes.opset):
+        driver.inline(is_redefined)
+        driver.run(opset.converting(driver.nodes(is_redefined, in_fallbacks=True), new), in_fallbacks=True)
+        driver.set_opset(new, helper.find_min_ir_version_for([helper.make_opsetid("", new)]))
+
+
+def _reach_opset_of(driver: Driver, wanted: Callable[[ir.Node], bool]) -> None:
+    nodes = driver.nodes(wanted, in_fallbacks=True)
+    _raise_opset(driver, max((standard.needed_opset(node, driver.shapes) for node in nodes), default=0))
+
+
+def _expand(driver: Driver, wanted: Callable[[ir.Node], bool]) -> None:
+    if driver.nodes(wanted, in_fallbacks=True):
+        _reach_opset_of(driver, wanted)
+        driver.run(standard.expanding(wanted), in_fallbacks=True)
+
+
+def _embed(driver: Driver) -> list[ir.Function]:
+    """Returns the standard forms as local functions, which a loaded kernel of the same name overrides."""
+    _reach_opset_of(driver, is_ours)
+    _expand(driver, set(filter(is_ours, portable.out_of_reach(driver.shapes))).__contains__)
+    driver.run(optional_inputs.make_uniform, in_fallbacks=True)
+    operators = portable.variants_of(driver.nodes(is_ours, in_fallbacks=True), driver.shapes)
+    if any(len(variants) > 1 for variants in operators):
+        _raise_opset(driver, portable.BRANCHING_OPSET)
+    functions = [portable.function_of(variants, driver.shapes) for variants in operators]
+    driver.run(portable.numbering(operators), in_fallbacks=True)
+    driver.set_opset(driver.shapes.opset, portable.FUNCTIONS_IR_VERSION)
+    return functions
+
+
+def optimize_in_place(
+    model: ir.Model, *, fuse: bool = True, portable: bool = False, device: Device = "cpu"
+) -> Rewritten:
+    driver = _begin(model, device, must_be_standard=portable)
+    _expand(driver, lambda node: lacks_kernel(node, device))
+    driver.run(half_precision.widen)
+    for rule in (gathers.fuse, *_REPLACEMENTS, *_FUSIONS) if fuse else _REPLACEMENTS:
+        if driver.run(rule) and rule not in _REPLACEMENTS:
+            driver.run(shape_reads.release)
+    if not driver.report.has_changes and not driver.nodes(is_ours):
+        driver.finish()
+        return Rewritten(driver.report, is_changed=False)
+    driver.close_guards()
+    for rule in _WORKAROUNDS:
+        driver.run(rule, in_fallbacks=True)
+    driver.run(placement.keep_on_device, in_fallbacks=True)
+    functions = _embed(driver) if portable else []
+    driver.run(scales.note, in_fallbacks=True)
+    driver.finish(functions)
+    return Rewritten(driver.report, True, {value.name or "" for value in driver.replaced if value.graph is not None})
+
+
+def restore_in_place(model: ir.Model) -> Rewritten:
+    driver = _begin(model, "cpu", must_be_standard=True)
+    _expand(driver, is_ours)
+    if driver.report.has_changes:
+        driver.close_guards()
+        for rule in _WORKAROUNDS:
+            driver.run(rule, in_fallbacks=True)
+    driver.finish()
+    return Rewritten(driver.report, driver.report.has_changes)
