@@ -69,9 +69,15 @@ def get_library_path() -> str:
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(get_library_path())
-    library.OrtopsBuildInfo.restype = ctypes.c_char_p
+    library.OrtopsBuildInfo.restype = library.OrtopsCheckMemory.restype = ctypes.c_char_p
     library.OrtopsForwardNextRegistration.argtypes = [ctypes.c_void_p]
     return library
+
+
+def require_memory(what: str, size: int) -> None:
+    """Raises ValueError unless the process can take `size` more bytes."""
+    if problem := _library().OrtopsCheckMemory(what.encode(), ctypes.c_uint64(min(size, 2**64 - 1))):
+        raise ValueError(problem.decode())
 
 
 def build_info() -> dict[str, Any]:

@@ -125,8 +125,8 @@ Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs, con
   // The output does not bound the work of a depth that grows, so past what models do it counts as if it were stored.
   constexpr int64_t kOrdinaryGrowth = 16;
   const bool is_ordinary = length / kOrdinaryGrowth <= inputs[0].shape[attributes.axis];
-  const uint64_t bytes = CountBytes("the resized tensor", inputs[0].type, shape);
-  if (!is_ordinary) outputs.RequireWithinLimit("the resized tensor", shape, bytes);
+  CountBytes("the resized tensor", inputs[0].type, shape);
+  if (!is_ordinary) outputs.RequireStorable("the resized tensor", inputs[0].type, shape);
   shape.erase(shape.begin() + attributes.axis);
   return {in, target, shape, length};
 }

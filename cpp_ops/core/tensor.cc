@@ -45,6 +45,12 @@ void Outputs::RequireWithinLimit(const char* what, const Shape& shape, uint64_t 
           " bytes, above the limit of ", max_bytes_, " set by ORTOPS_MAX_OUTPUT_BYTES");
 }
 
+void Outputs::RequireStorable(const char* what, DataType type, const Shape& shape) const {
+  const uint64_t bytes = CountBytes(what, type, shape);
+  RequireWithinLimit(what, shape, bytes);
+  RequireCapacity(what + (" of shape " + ToText(shape)), bytes);
+}
+
 Buffer Outputs::Make(size_t index, DataType type, const Shape& shape) {
   if (!IsWanted(index)) return {};
   const uint64_t bytes = CountBytes("an output", type, shape);

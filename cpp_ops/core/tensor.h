@@ -45,9 +45,12 @@ class Outputs {
 
   // Refuses a size that is too large before anything is allocated.
   Buffer Make(size_t index, DataType type, const Shape& shape);
-  void RequireWithinLimit(const char* what, const Shape& shape, uint64_t bytes) const;
+  // The same check for a tensor that is never stored, but takes as much work.
+  void RequireStorable(const char* what, DataType type, const Shape& shape) const;
 
  private:
+  void RequireWithinLimit(const char* what, const Shape& shape, uint64_t bytes) const;
+  virtual void RequireCapacity(const std::string& /*what*/, uint64_t /*bytes*/) const {}
   virtual bool IsWanted(size_t index) const = 0;
   virtual void* Allocate(size_t index, DataType type, const Shape& shape) = 0;
 

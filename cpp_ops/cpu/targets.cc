@@ -9,6 +9,7 @@
 #include <string>
 
 #include "cpp_ops/core/error.h"
+#include "cpp_ops/core/memory_guard.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/targets.h"
 
@@ -24,7 +25,13 @@ void Run(const ZeroJob& job, Host& /*host*/) {
 template <class AnyJob>
 void RunKind(std::optional<Strategy> forced, const AnyJob& job, Host& host) {
   if constexpr (kHasStrategies<AnyJob>) {
-    RunWith(forced ? *forced : ChooseStrategy(job, HWY_LANES(float)), job, host);
+    const Strategy strategy = forced ? *forced : ChooseStrategy(job, HWY_LANES(float));
+    try {
+      RunWith(strategy, job, host);
+    } catch (const OutOfMemory&) {
+      if (strategy != Strategy::kPacked && strategy != Strategy::kInterleaved) throw;
+      RunWith(Strategy::kGathered, job, host);  // needs no copy of the image
+    }
   } else {
     Run(job, host);
   }

@@ -13,20 +13,21 @@
 namespace ortops::ort {
 namespace {
 
-// Never changed after creation: one kernel serves concurrent runs.
+// One kernel serves concurrent runs.
 struct Kernel {
   const CustomOp* custom;
   Attributes attributes;
   std::vector<bool> wanted_outputs;
-  uint64_t max_output_bytes;
+  std::optional<uint64_t> max_output_bytes;
   NarrowedScales scales;
+  std::unique_ptr<StreamMemory> device_memory;
 };
 
 const CustomOp& Self(const OrtCustomOp* op) { return *static_cast<const CustomOp*>(op); }
 
-uint64_t ReadOutputLimit() {
+std::optional<uint64_t> ReadOutputLimit() {
   const char* text = std::getenv("ORTOPS_MAX_OUTPUT_BYTES");
-  if (text == nullptr || *text == '\0') return 0;
+  if (text == nullptr || *text == '\0') return std::nullopt;
   const char* end = text + std::strlen(text);
   uint64_t limit = 0;
   const auto [stop, error] = std::from_chars(text, end, limit);
@@ -53,9 +54,12 @@ OrtStatus* ORT_API_CALL CreateKernel(const OrtCustomOp* op, const OrtApi* /*api*
   *kernel = nullptr;
   return Guarded(custom.op->name, [&] {
     cpu::ActiveTarget();  // refuses a bad ORTOPS_CPU_TARGET now rather than in the first run
-    *kernel = new Kernel{&custom, CheckAttributes(*custom.op, *custom.overload, NodeAttributes(info)),
-                         ReadWantedOutputs(info), ReadOutputLimit(),
-                         NarrowedScales(FindScales(*custom.op, *custom.overload), info)};
+    *kernel = new Kernel{&custom,
+                         CheckAttributes(*custom.op, *custom.overload, NodeAttributes(info)),
+                         ReadWantedOutputs(info),
+                         ReadOutputLimit(),
+                         NarrowedScales(FindScales(*custom.op, *custom.overload), info),
+                         custom.device.has_own_memory ? std::make_unique<StreamMemory>() : nullptr};
   });
 }
 
@@ -63,7 +67,7 @@ OrtStatus* ORT_API_CALL Compute(void* state, OrtKernelContext* context) {
   const Kernel& kernel = *static_cast<const Kernel*>(state);
   const CustomOp& custom = *kernel.custom;
   return Guarded(custom.op->name, [&] {
-    KernelCall call(context, kernel.wanted_outputs, kernel.max_output_bytes);
+    KernelCall call(context, kernel.wanted_outputs, kernel.max_output_bytes, kernel.device_memory.get());
     Inputs inputs = call.ReadInputs();
     NarrowedScales::Storage scales{};
     kernel.scales.Restore(inputs, scales);

@@ -1,9 +1,11 @@
 #include "cpp_ops/ort/ortops.h"
 
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "cpp_ops/core/memory_guard.h"
 #include "cpp_ops/cpu/targets.h"
 #include "cpp_ops/ort/custom_ops.h"
 #include "cpp_ops/ort/shared_domains.h"
@@ -66,6 +68,18 @@ const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*add)(const Ort
 }
 
 void OrtopsForwardNextRegistration(ort::Registration registration) { ort::next_registration = registration; }
+
+const char* OrtopsCheckMemory(const char* what, uint64_t bytes) {
+  thread_local char message[256];
+  try {
+    ortops::MemoryGuard& guard = ortops::MemoryGuard::OfProcess();
+    guard.RequireCapacity(what, bytes);
+    const ortops::MemoryGuard::Claim claim(guard, what, nullptr, bytes);
+    return nullptr;
+  } catch (const std::exception& error) {
+    return std::snprintf(message, sizeof(message), "%s", error.what()) > 0 ? message : "out of memory";
+  }
+}
 
 const char* OrtopsBuildInfo() {
   try {

@@ -30,6 +30,10 @@ ORTOPS_EXPORT const char* OrtopsAddOperators(const OrtApiBase* api_base, bool (*
 ORTOPS_EXPORT void OrtopsForwardNextRegistration(OrtStatus*(ORT_API_CALL* registration)(OrtSessionOptions*,
                                                                                         const OrtApiBase*));
 
+/* Returns null if the process can take this much more memory, or else why not, in a string that this thread's next
+ * call replaces. */
+ORTOPS_EXPORT const char* OrtopsCheckMemory(const char* what, uint64_t bytes);
+
 /* JSON: the version, the instruction set in use and CUDA support. */
 ORTOPS_EXPORT const char* OrtopsBuildInfo(void);
 

@@ -1,5 +1,6 @@
 #include "cpp_ops/ort/stream_memory.h"
 
+#include <algorithm>
 #include <cstddef>
 
 namespace ortops::ort {
@@ -19,21 +20,49 @@ Function FunctionAt(const void* table, size_t place) {
 
 }  // namespace
 
-void* AllocateOnStream(OrtKernelContext* context, OrtAllocator* allocator, const OrtMemoryInfo* device, size_t bytes) {
-  if (RuntimeIsAtLeast(kVersionWithSyncStream)) {
-    void* stream = nullptr;
-    Check(FunctionAt<GetSyncStream>(&Api(), kGetSyncStreamInApi)(context, &stream));
-    const auto allocate = FunctionAt<AllocOnStream>(allocator, kAllocOnStreamInAllocator);
-    if (allocate != nullptr) return allocate(allocator, bytes, stream);
+StreamMemory::~StreamMemory() {
+  for (const Block& block : blocks_) Succeeded(Api().AllocatorFree(block.allocator.get(), block.data));
+}
+
+void* StreamMemory::Take(OrtKernelContext* context, const OrtMemoryInfo* device, void* stream, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  size_t outgrown = 0;
+  for (Block& block : blocks_) {
+    if (block.taken || block.stream != stream) continue;
+    if (block.bytes >= bytes) return block.taken = true, block.data;
+    outgrown = std::max(outgrown, block.bytes);
   }
-  // GetScratchBuffer ends the process if memory is short, so a plain allocation goes first. That one cannot take what
-  // the stream has freed, and so makes the arena grow.
-  void* block = nullptr;
-  Check(Api().AllocatorAlloc(allocator, bytes, &block));
-  if (block == nullptr) return nullptr;
-  Check(Api().AllocatorFree(allocator, block));
-  Check(Api().KernelContext_GetScratchBuffer(context, device, bytes, &block));
-  return block;
+  std::list<Block> made(1);
+  Block& block = made.front();
+  OrtAllocator* allocator = nullptr;
+  Check(Api().KernelContext_GetAllocator(context, device, &allocator));
+  block.allocator.reset(allocator);
+  const auto allocate = RuntimeIsAtLeast(kVersionWithSyncStream)
+                            ? FunctionAt<AllocOnStream>(allocator, kAllocOnStreamInAllocator)
+                            : nullptr;
+  if (allocate != nullptr) {
+    void* sync_stream = nullptr;
+    Check(FunctionAt<GetSyncStream>(&Api(), kGetSyncStreamInApi)(context, &sync_stream));
+    block.data = allocate(allocator, bytes, sync_stream);
+  } else {
+    // The GPU may still use a block that is outgrown, so it stays. Growing by half bounds their sum.
+    block.bytes = std::max(bytes, outgrown + outgrown / 2);
+    block.stream = stream;
+    block.is_kept = true;
+    Check(Api().AllocatorAlloc(allocator, block.bytes, &block.data));
+  }
+  if (block.data != nullptr) blocks_.splice(blocks_.end(), made);
+  return block.data;
+}
+
+void StreamMemory::GiveBack(void* data) noexcept {
+  const std::lock_guard lock(mutex_);
+  const auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& each) { return each.data == data; });
+  if (block == blocks_.end()) return;
+  block->taken = false;
+  if (block->is_kept) return;
+  Succeeded(Api().AllocatorFree(block->allocator.get(), data));
+  blocks_.erase(block);
 }
 
 }  // namespace ortops::ort

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ortops._runtime import require_memory
+
+_LEAST_CHECKED_BYTES = 1 << 20
 # PIL's modes whose bytes do not stand for amounts.
 _NOT_BLENDED = {"P": "palette indices", "PA": "palette indices", "LAB": "signed numbers in unsigned bytes"}
 
@@ -27,6 +31,13 @@ def as_array(value: Any, dtype: type | None = None) -> np.ndarray:
         if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16 and not value.requires_grad:
             value = np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16)
     return np.asarray(value, dtype)
+
+
+def copied(array: np.ndarray, dtype: DTypeLike, order: Literal["C", "K"] = "K") -> np.ndarray:
+    """Like `astype`, unless the copy would get the process killed. A broadcast view can stand for terabytes."""
+    if (size := array.size * np.dtype(dtype).itemsize) >= _LEAST_CHECKED_BYTES:
+        require_memory(f"a copy of shape {list(array.shape)}", size)
+    return array.astype(dtype, order)
 
 
 def is_pil(image: Any) -> bool:

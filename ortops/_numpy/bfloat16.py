@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
+from ortops._numpy.arrays import copied
 from ortops._runtime import import_onnxruntime
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -36,7 +37,8 @@ def _to_value(array: np.ndarray) -> Any:
 
 def _to_array(value: Any) -> np.ndarray:
     if value.element_type() != onnx.TensorProto.BFLOAT16:
-        return np.array(value.numpy())  # some versions return a view that does not keep the value alive
+        view = value.numpy()  # in some versions, it does not keep the value alive
+        return copied(view, view.dtype)
     if 0 in value.shape():
         return np.empty(value.shape(), BFLOAT16)
     return np.asarray(_Bits(value)).view(BFLOAT16)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ortops._numpy import axes, stand_ins
-from ortops._numpy.arrays import as_array, check_pil_mode, is_pil
+from ortops._numpy.arrays import as_array, check_pil_mode, copied, is_pil
 from ortops._numpy.layouts import GRID, IMAGE, dense
 from ortops._numpy.sessions import run
 from ortops._numpy.sizes import as_sizes
@@ -64,9 +64,9 @@ def _spatial_size(size: Sequence[int]) -> np.ndarray:
 def _coordinates(array: np.ndarray, image: _Image) -> np.ndarray:
     """Widens integers, and 16-bit floats that no kernel takes beside this image."""
     if array.dtype.kind in "iu":
-        return array.astype(np.promote_types(array.dtype, np.float32))
+        return copied(array, np.promote_types(array.dtype, np.float32))
     is_narrow = array.dtype.name in ("float16", "bfloat16") and array.dtype != image.array.dtype
-    return array.astype(np.float32) if is_narrow else array
+    return copied(array, np.float32) if is_narrow else array
 
 
 def _apply(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortops._numpy.arrays import as_array
+from ortops._numpy.arrays import as_array, copied
 
 
 def dense(value: ArrayLike) -> np.ndarray:
@@ -15,7 +15,7 @@ def dense(value: ArrayLike) -> np.ndarray:
     array = as_array(value)
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array
-    return np.array(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, order="C")
+    return copied(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), "C")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ortops._numpy.arrays import copied
+
 # Nearest only copies, so any type of the same width serves.
 _COPIED_AS = {"bool": np.uint8, "int8": np.uint8, "uint16": np.int16, "uint32": np.int32, "uint64": np.int64}
 _INTERPOLATED_IN_FLOAT32 = ("int8", "int16", "uint16")
@@ -14,7 +16,7 @@ def for_kernel(image: np.ndarray, mode: str) -> np.ndarray:
     if mode == "nearest":
         return image.view(_COPIED_AS.get(image.dtype.name, image.dtype))
     if image.dtype.name in _INTERPOLATED_IN_FLOAT32:
-        return image.astype(np.float32)
+        return copied(image, np.float32)
     if image.dtype.kind in "biu" and image.dtype != np.uint8:
         raise TypeError(f'an image of type {image.dtype} needs mode="nearest": to interpolate it, convert it to float')
     return image
@@ -24,5 +26,5 @@ def from_kernel(result: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Rounds to nearest and saturates, as the kernels do for uint8."""
     if result.dtype == np.float32 and dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        return np.rint(np.clip(result, limits.min, limits.max, out=result), out=result).astype(dtype)
+        return copied(np.rint(np.clip(result, limits.min, limits.max, out=result), out=result), dtype)
     return result.view(dtype)

@@ -112,6 +112,28 @@ ORTOPS_TEST(FailedLaunchBecomesAStatus) {
   }
 }
 
+ORTOPS_TEST(OldRuntimesKeepScratchMemoryForEachStream) {
+  Recipe recipe = RecipeFor("GridSampleGrad", {DataType::kFloat16});
+  recipe.wanted = {true, true};
+  const Case call = Build(recipe);
+  RuntimeNode runtime(call, device::Stream());
+  for (size_t i = 0; i < kMaxInputs; ++i) {
+    const Array& input = call.inputs[i];
+    runtime.inputs[i] = {input.bytes.data(), input.type, input.shape, input.given};
+  }
+  runtime.Compute();
+  runtime.Compute();
+  Check(runtime.scratch_memory.size() == 1, "a stream does not reuse its block");
+  runtime.stream = &runtime;
+  try {
+    runtime.Compute();
+  } catch (const std::runtime_error&) {  // NOLINT(*-empty-catch): the emulator launches on its own stream only
+  }
+  Check(runtime.scratch_memory.size() == 2, "two streams share a block");
+  runtime.kernel.reset();
+  Check(runtime.blocks_freed == 2, "the blocks outlive their kernel");
+}
+
 ORTOPS_TEST(RegistrationsNameProviderTypesAndMemory) {
   // Per input: d on the device, h on the host.
   const std::map<std::string, std::string> memory = {

@@ -109,29 +109,20 @@ void AddContext(OrtApi& api) {
   };
 }
 
-// Memory that is not tied to the stream could go to a concurrent run too early, so here it cannot be used at all.
+// A runtime before 1.28, whose memory is not tied to a stream. Its GetScratchBuffer can end the process, and is left
+// out.
 void AddScratch(OrtApi& api) {
   api.KernelContext_GetAllocator = [](auto context, auto, auto out) noexcept {
     return Give(out, As<OrtAllocator>(context));
   };
   api.ReleaseAllocator = [](OrtAllocator*) {};
-  api.AllocatorAlloc = [](auto allocator, auto, auto out) noexcept {
+  api.AllocatorAlloc = [](auto allocator, auto bytes, auto out) noexcept {
     RuntimeNode& self = *As<RuntimeNode>(allocator);
     if (self.out_of_memory) return Fail("the arena is full");
-    ++self.blocks_lent;
-    return Give(out, const_cast<char*>("read-only host memory"));
-  };
-  api.KernelContext_GetScratchBuffer = [](auto context, auto, auto bytes, auto out) noexcept {
-    RuntimeNode& self = *As<RuntimeNode>(context);
-    if (self.out_of_memory) std::terminate();  // as ONNX Runtime does
-    return Guarded([&] {
-      if (self.scratch_used == self.scratch_memory.size()) self.scratch_memory.push_back(device::Allocate(bytes));
-      ++self.blocks_lent;
-      return Give(out, self.scratch_memory[self.scratch_used++].get());
-    });
+    return Guarded([&] { return Give(out, self.scratch_memory.emplace_back(device::Allocate(bytes)).get()); });
   };
   api.AllocatorFree = [](auto allocator, auto) noexcept -> OrtStatus* {
-    --As<RuntimeNode>(allocator)->blocks_lent;
+    ++As<RuntimeNode>(allocator)->blocks_freed;
     return nullptr;
   };
 }
@@ -187,9 +178,8 @@ RuntimeNode::RuntimeNode(Node description, void* queue)
 }
 
 void RuntimeNode::Compute() {
-  scratch_used = 0;
   Raise(op.KernelComputeV2(kernel.get(), As<OrtKernelContext>(this)));
-  if (blocks_lent != 0) throw std::runtime_error("scratch memory was not given back");
+  if (blocks_freed != 0) throw std::runtime_error("scratch memory was freed while the stream may still use it");
 }
 
 }  // namespace ortops::testing

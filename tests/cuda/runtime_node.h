@@ -18,7 +18,7 @@ const std::vector<const OrtCustomOp*>& RegisteredOps();
 // Throws unless exactly one CUDA operator has the node's name and types.
 const OrtCustomOp& FindCudaOp(const Node& node);
 
-// Like a session it keeps its outputs and scratch memory, so only the first run allocates.
+// Like a session it keeps its outputs, so only the first run allocates.
 struct RuntimeNode {
   RuntimeNode(Node description, void* queue);
   // Throws std::runtime_error with the message of the operator's status.
@@ -32,10 +32,9 @@ struct RuntimeNode {
   bool out_of_memory = false;     // for scratch
 
   const OrtCustomOp& op;
-  std::shared_ptr<void> kernel;
   std::vector<std::shared_ptr<void>> output_memory, scratch_memory;
-  size_t scratch_used = 0;
-  int blocks_lent = 0;
+  size_t blocks_freed = 0;
+  std::shared_ptr<void> kernel;
 };
 
 }  // namespace ortops::testing
