@@ -80,6 +80,11 @@ def require_memory(what: str, size: int) -> None:
         raise ValueError(problem.decode())
 
 
+def is_at_least(version: tuple[int, int]) -> bool:
+    """Tells whether ONNX Runtime has this version or a later one."""
+    return tuple(map(int, import_onnxruntime().__version__.split(".")[:2])) >= version
+
+
 def build_info() -> dict[str, Any]:
     """Describes the library: its version, the instruction set in use and its CUDA support."""
     info: dict[str, Any] = json.loads(_library().OrtopsBuildInfo())

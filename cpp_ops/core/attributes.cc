@@ -17,9 +17,9 @@ bool ReadFlag(const AttributeReader& node, const char* name, bool fallback = fal
   return value == 1;
 }
 
-int64_t ReadLength(const AttributeReader& node, const char* name) {
+int64_t ReadLength(const AttributeReader& node, const char* name, int64_t least = 0) {
   const int64_t value = node.Int(name).value_or(1);
-  Require(value >= 0, name, " is ", value, ", but must not be negative");
+  Require(value >= least, name, " is ", value, least == 0 ? ", but must not be negative" : ", but must be positive");
   return value;
 }
 
@@ -27,6 +27,17 @@ float ReadFinite(const AttributeReader& node, const char* name, float fallback) 
   const float value = node.Float(name).value_or(fallback);
   Require(std::isfinite(value), name, " is ", value, ", but must be finite");
   return value;
+}
+
+// The upper limit keeps every position in a padded image within int64.
+template <size_t kCount>
+void ReadLengths(const AttributeReader& node, const char* name, int64_t least, std::array<int64_t, kCount>& lengths) {
+  const std::optional<std::vector<int64_t>> given = node.Ints(name);
+  if (!given) return;
+  const auto fits = [&](int64_t length) { return length >= least && length <= INT32_MAX; };
+  Require(given->size() == kCount && std::all_of(given->begin(), given->end(), fits), name, " is ", *given,
+          ", but must be ", kCount, " numbers from ", least, " to ", INT32_MAX);
+  std::copy(given->begin(), given->end(), lengths.begin());
 }
 
 template <class Enum>
@@ -174,6 +185,17 @@ Attributes ReadRoiAlign(const AttributeReader& node) {
       static_cast<int32_t>(ratio), ReadFinite(node, "spatial_scale", 1)};
   read.output_height = ReadLength(node, "output_height");
   read.output_width = ReadLength(node, "output_width");
+  return read;
+}
+
+Attributes ReadDeformConv(const AttributeReader& node) {
+  Attributes read;
+  ReadLengths(node, "kernel_shape", 0, read.convolving.kernel);
+  ReadLengths(node, "strides", 1, read.convolving.strides);
+  ReadLengths(node, "dilations", 1, read.convolving.dilations);
+  ReadLengths(node, "pads", 0, read.convolving.pads);
+  read.convolving.groups = ReadLength(node, "group", 1);
+  read.convolving.offset_groups = ReadLength(node, "offset_group", 1);
   return read;
 }
 

@@ -1,9 +1,11 @@
 // The attributes of all operators, checked.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ortops {
 
@@ -30,6 +32,13 @@ struct CubicResizing {
   bool exclude_outside = false;
 };
 
+// Its arrays are ordered like a shape.
+struct Convolving {
+  std::array<int64_t, 2> kernel{}, strides{1, 1}, dilations{1, 1};  // a kernel length of 0 stands for any
+  std::array<int64_t, 4> pads{};                                    // before both axes, then after them
+  int64_t groups = 1, offset_groups = 1;
+};
+
 // An operator reads those that it has; the others keep these values.
 struct Attributes {
   Sampling sampling;
@@ -48,6 +57,7 @@ struct Attributes {
   bool behind_softmax = false;
   RegionSampling region;
   int64_t output_height = 1, output_width = 1;
+  Convolving convolving;
 };
 
 // A node's attributes. A getter returns nothing for an absent one, and refuses one of another type.
@@ -61,6 +71,7 @@ class AttributeReader {
   virtual std::optional<int64_t> Int(const char* name) const = 0;
   virtual std::optional<float> Float(const char* name) const = 0;
   virtual std::optional<std::string> String(const char* name) const = 0;
+  virtual std::optional<std::vector<int64_t>> Ints(const char* name) const = 0;
 };
 
 Attributes ReadGridSample(const AttributeReader& node);
@@ -76,6 +87,7 @@ Attributes ReadResize2D(const AttributeReader& node);
 Attributes ReadResizeArgMax(const AttributeReader& node);
 Attributes ReadResizeSoftmaxSum(const AttributeReader& node);
 Attributes ReadRoiAlign(const AttributeReader& node);
+Attributes ReadDeformConv(const AttributeReader& node);
 Attributes ReadLocalCorrelation(const AttributeReader& node);
 
 }  // namespace ortops

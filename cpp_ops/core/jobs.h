@@ -129,6 +129,19 @@ struct RoiAlignJob {
   void* output;
 };
 
+// `channels` are the input's. Each of the output's, the features, sums the taps of its group's channels.
+struct DeformConvJob : ImagePair, Convolving {
+  int64_t features;
+  const void* image;
+  const void* weights;
+  const void* offsets;
+  const void* bias;  // either of these may be null
+  const void* mask;
+  void* output;
+
+  int64_t Taps() const { return kernel[0] * kernel[1]; }
+};
+
 struct ResizeGradJob : ImagePair {
   LinearAxis axes[kMaxRank];
   const void* output_grad;
@@ -143,7 +156,7 @@ struct ResizeNearestJob : ImagePair {
 
 using Job = std::variant<ZeroJob, SampleJob, SampleGradJob, AttentionJob, AffineGridJob, AffineGridGradJob, ResizeJob,
                          ResizeGradJob, ResizeNearestJob, ResizeCubicJob, ResizeArgMaxJob, ResizeSoftmaxSumJob,
-                         RoiAlignJob, CorrelationJob>;
+                         RoiAlignJob, DeformConvJob, CorrelationJob>;
 
 inline bool SharesImage(const ImagePair& job) { return job.in.batch_stride == 0; }
 

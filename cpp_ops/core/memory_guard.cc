@@ -21,6 +21,10 @@ std::string TooLarge(const std::string& what, uint64_t bytes) {
 
 std::string Describe(MemoryLimit limit) { return "the limit of " + ToText(limit.bytes) + " set by " + limit.source; }
 
+[[noreturn]] void RefuseForWhatIsLeft(const std::string& what, uint64_t bytes, MemoryLimit left) {
+  throw OutOfMemory(TooLarge(what, bytes) + "above " + Describe({left.bytes, "what is left of "}) + left.source);
+}
+
 }  // namespace
 
 MemoryGuard& MemoryGuard::OfProcess() {
@@ -46,14 +50,17 @@ void MemoryGuard::Read() {
 
 void MemoryGuard::RequireCapacity(const std::string& what, uint64_t bytes) {
   const MemoryLimit address_space = AddressSpaceLimit();
-  const std::lock_guard lock(mutex_);
-  if (IsStale() || bytes > memory_.total.bytes) Read();
+  const std::scoped_lock lock(mutex_);
+  // Merely allocating costs an arena a thirty-second of the size, so what no reuse can make room for is refused here.
+  const auto is_hopeless = [&] { return bytes > memory_.held && bytes - memory_.held > memory_.free.bytes; };
+  if (IsStale() || bytes > memory_.total.bytes || is_hopeless()) Read();
   const MemoryLimit limit = Tighter(memory_.total, address_space);
   if (bytes > limit.bytes) throw OutOfMemory(TooLarge(what, bytes) + "above " + Describe(limit));
+  if (is_hopeless()) RefuseForWhatIsLeft(what, bytes, memory_.free);
 }
 
 void MemoryGuard::RefuseFailed(const std::string& what, uint64_t bytes, const std::string& reason) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const MemoryLimit limit = Tighter(memory_.total, AddressSpaceLimit());
   throw OutOfMemory(TooLarge(what, bytes) + "which ONNX Runtime could not allocate within " + Describe(limit) + ": " +
                     reason);
@@ -61,25 +68,24 @@ void MemoryGuard::RefuseFailed(const std::string& what, uint64_t bytes, const st
 
 MemoryGuard::Claim::Claim(MemoryGuard& guard, const std::string& what, const void* data, uint64_t bytes)
     : guard_(guard), data_(data), bytes_(bytes) {
-  const std::lock_guard lock(guard.mutex_);
-  if (guard.IsStale() || bytes > guard.allowance_) guard.Read();
-  if (bytes > guard.allowance_) {
+  const std::scoped_lock lock(guard.mutex_);
+  const uint64_t needed = bytes <= guard.allowance_ && !guard.IsStale() ? bytes : UntouchedBytes(data, bytes);
+  if (guard.IsStale() || needed > guard.allowance_) guard.Read();
+  if (needed > guard.allowance_) {
     uint64_t promised = 0;
     for (const Claim* other : guard.claims_) promised += UntouchedBytes(other->data_, other->bytes_);
     if (promised > 0) guard.Read();  // what they wrote since the last reading would count nowhere
     const MemoryLimit free = guard.memory_.free;
     const uint64_t usable = free.bytes - free.bytes / kFreePerReserve;
     const uint64_t left = usable - std::min(usable, promised);
-    if (bytes > left && UntouchedBytes(data, bytes) > left) {
-      throw OutOfMemory(TooLarge(what, bytes) + "above " + Describe({left, "what is left of "}) + free.source);
-    }
+    if (needed > left) RefuseForWhatIsLeft(what, bytes, {left, free.source});
   }
-  guard.allowance_ -= std::min(guard.allowance_, bytes);
+  guard.allowance_ -= std::min(guard.allowance_, needed);
   guard.claims_.push_back(this);
 }
 
 MemoryGuard::Claim::~Claim() {
-  const std::lock_guard lock(guard_.mutex_);
+  const std::scoped_lock lock(guard_.mutex_);
   guard_.claims_.remove(this);
 }
 

@@ -22,6 +22,7 @@ Job PrepareResize2D(const Attributes& attributes, const Inputs& inputs, Outputs&
 Job PrepareResizeArgMax(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeSoftmaxSum(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareRoiAlign(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareDeformConv(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 
 }  // namespace ortops

@@ -51,7 +51,7 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
 std::optional<uint64_t> Number(std::string_view text, std::string_view key = "") {
   for (std::string_view line : Split(text, '\n')) {
     if (line.substr(0, key.size()) != key) continue;
-    line.remove_prefix(std::min(line.find_first_not_of(' ', key.size()), line.size()));
+    line.remove_prefix(std::min(line.find_first_not_of(" \t", key.size()), line.size()));
     uint64_t number = 0;
     if (std::from_chars(line.data(), line.data() + line.size(), number).ec == std::errc()) return number;
   }
@@ -120,14 +120,16 @@ std::optional<Group> ReadGroup(const std::string& folder, uint64_t most) {
 }
 
 void ReadLinuxMemory(const std::string& root, SystemMemory& memory) {
-  const std::string machine = ReadFile(root + "/proc/meminfo");
+  const std::string figures = ReadFile(root + "/proc/meminfo") + ReadFile(root + "/proc/self/status");
   const auto bytes = [&](const char* key, uint64_t fallback) {
-    const std::optional<uint64_t> kibibytes = Number(machine, key);
+    const std::optional<uint64_t> kibibytes = Number(figures, key);
     return kibibytes ? *kibibytes * 1024 : fallback;
   };
   const uint64_t physical = bytes("MemTotal:", memory.total.bytes);
   const Amount swap{bytes("SwapTotal:", 0), bytes("SwapFree:", 0)};
-  memory = {{physical + swap.total, kMachine}, {bytes("MemAvailable:", physical) + swap.free, kMachine}};
+  memory = {{physical + swap.total, kMachine},
+            {bytes("MemAvailable:", physical) + swap.free, kMachine},
+            bytes("VmRSS:", UINT64_MAX)};
   uint64_t most = UINT64_MAX;  // the process's own group may tell of a hidden limit; the figures of large ones are slow
   for (const std::string& folder : FindGroups(root)) {
     const std::optional<Group> group = ReadGroup(folder, std::exchange(most, physical));

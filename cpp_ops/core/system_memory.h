@@ -13,10 +13,11 @@ struct MemoryLimit {
 
 inline MemoryLimit Tighter(MemoryLimit a, MemoryLimit b) { return b.bytes < a.bytes ? b : a; }
 
-// Both count swap.
+// The limits count swap.
 struct SystemMemory {
   MemoryLimit total;
-  MemoryLimit free;  // what can be touched before Linux kills a process for it
+  MemoryLimit free;            // what can be touched before Linux kills a process for it
+  uint64_t held = UINT64_MAX;  // by this process, at most
 };
 
 // The machine's, within the limits of the process's cgroup and those above it. `root` goes before /proc and /sys.

@@ -17,6 +17,7 @@ namespace ortops::cpu::HWY_NAMESPACE {
 void RunWith(Strategy strategy, const SampleJob& job, Host& host);
 void RunWith(Strategy strategy, const SampleGradJob& job, Host& host);
 void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host);
+void RunWith(Strategy strategy, const DeformConvJob& job, Host& host);
 void RunWith(Strategy strategy, const ResizeJob& job, Host& host);
 void RunPacked(const ResizeJob& job, Host& host);
 void RunWidePixels(const ResizeJob& job, Host& host);

@@ -104,6 +104,24 @@ inline constexpr int64_t kGridPiece = 512;                          // points of
 inline constexpr int64_t kRowElements = 4096;                       // a resize's longer rows are done in pieces
 inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);   // two such rows, each padded by two vectors
 
+// DeformConv. Where its sums are cut can change their last bits.
+inline constexpr int64_t kPlannedTaps = 9;          // of a panel, at one time
+inline constexpr int64_t kMostSingleSamples = 4;    // cost less one by one than a vector does
+inline constexpr int64_t kPlanesAhead = 2;          // how far gathering prefetches
+inline constexpr int64_t kBlocksPerFetch = 4;       // under several taps, the others read nearly the same lines
+inline constexpr int64_t kChunkBytes = 96 << 10;    // hold a panel's taps of one pack, under kernels of up to 8×8
+inline constexpr int64_t kProductBytes = 27 << 10;  // of taps, that stay in the first-level cache for all features
+inline constexpr int64_t kDeepestProduct = 1024;    // longer runs of weights gain nothing
+inline constexpr int64_t kTapsPerFeature = 2;       // deeper products save little, and read more planes at one time
+inline constexpr int64_t kLanesPerFewPoints = 4, kTapsPerFewPoints = 24;  // pay for adding up each point's lanes
+inline constexpr int64_t kTileSumBytes = 192 << 10;  // the panels that fit share the weights and pixels that they fetch
+inline constexpr int64_t kTileFeatures = 512;        // make the cost of sampling their taps small
+inline constexpr int64_t kFeaturesPerTap = 8;        // or small beside that of storing the outputs
+inline constexpr int64_t kFewestTileFeatures = 32;   // to pay for starting a tile
+inline constexpr int64_t kEnoughConvolutionTiles = 16;  // with fewer, tiles shrink
+inline constexpr int64_t kProductsPerTap = 32;          // multiply-adds that take as long as a sample or an output
+inline constexpr int64_t kTaskProducts = 1 << 20;       // hide the cost of handing a task to a thread
+
 // Resize.
 inline constexpr int64_t kMostTinyPixels = 1024;                     // of an input volume, for a pack on the stack
 inline constexpr int64_t kWidestTinyRow = 16;                        // longer ones pay for the work on each row

@@ -25,6 +25,16 @@ std::optional<std::string> NodeAttributes::String(const char* name) const {
   return value;
 }
 
+std::optional<std::vector<int64_t>> NodeAttributes::Ints(const char* name) const {
+  size_t size = 0;
+  if (!Succeeded(Api().KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) || size == 0) {
+    return RequireAbsent(name, "a list of integers");
+  }
+  std::vector<int64_t> values(size);
+  Check(Api().KernelInfoGetAttributeArray_int64(info_, name, values.data(), &size));
+  return values;
+}
+
 // ONNX Runtime fails alike for an absent attribute and for one of another type, so try the other types.
 std::nullopt_t NodeAttributes::RequireAbsent(const char* name, const char* expected) const {
   int64_t integer = 0;

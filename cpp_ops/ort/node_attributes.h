@@ -13,6 +13,7 @@ class NodeAttributes final : public AttributeReader {
   std::optional<int64_t> Int(const char* name) const override;
   std::optional<float> Float(const char* name) const override;
   std::optional<std::string> String(const char* name) const override;
+  std::optional<std::vector<int64_t>> Ints(const char* name) const override;
 
  private:
   std::nullopt_t RequireAbsent(const char* name, const char* expected) const;

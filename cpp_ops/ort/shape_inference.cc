@@ -130,10 +130,18 @@ Dims InferRoiAlign(const Node& node, const Dims& image) {
       rois.empty() ? Dim{} : rois[0], image[1], {node.Int("output_height", 1), ""}, {node.Int("output_width", 1), ""}};
 }
 
+Dims InferDeformConv(const Node& node, Dims image) {
+  Dims filters = node.Read(1).dims;
+  Dims offsets = node.Read(2).dims;
+  for (Dims* dims : {&image, &filters, &offsets}) dims->resize(4);
+  return {Better(image[0], offsets[0]), filters[0], offsets[2], offsets[3]};
+}
+
 Dims Infer(std::string_view name, const Node& node, const Dims& first) {
   if (name == "GridSample" || name == "FieldWarp") return InferFieldSample(node, first);
   if (name == "WindowSample") return InferWindowSample(node, first);
   if (name == "DeformableAttention") return InferAttention(node, first);
+  if (name == "DeformConv") return InferDeformConv(node, first);
   // Only dX: nothing here tells whether the node has a second output, and setting a missing one aborts 1.20.
   if (name == "GridSampleGrad") return node.Read(1).dims;
   if (!IsImage(first)) return {};

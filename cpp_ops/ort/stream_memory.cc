@@ -25,7 +25,7 @@ StreamMemory::~StreamMemory() {
 }
 
 void* StreamMemory::Take(OrtKernelContext* context, const OrtMemoryInfo* device, void* stream, size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   size_t outgrown = 0;
   for (Block& block : blocks_) {
     if (block.taken || block.stream != stream) continue;
@@ -56,7 +56,7 @@ void* StreamMemory::Take(OrtKernelContext* context, const OrtMemoryInfo* device,
 }
 
 void StreamMemory::GiveBack(void* data) noexcept {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& each) { return each.data == data; });
   if (block == blocks_.end()) return;
   block->taken = false;

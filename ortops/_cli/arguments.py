@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from ortops._cli import commands
+from ortops._cli.info import info
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -88,5 +89,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_files(run, "the .npz file to write the outputs to")
     _add_running(run)
 
-    parsers.add_parser("info", help="describe this build").set_defaults(command=commands.info)
+    describe = parsers.add_parser("info", help="describe this build")
+    describe.set_defaults(command=info)
+    describe.add_argument("--check", action="store_true", help="also test every kernel, and describe the machine")
     return parser

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from ortops import _runtime
 from ortops._cli import check, inputs, signals
 from ortops._cli.errors import CommandError
 from ortops._cli.profile import measure, text
@@ -115,17 +114,4 @@ def run(arguments: Namespace) -> int:
         for name, array in outputs.items():
             print(f"{name}: {array.dtype} {list(array.shape)}")
         staging.publish()
-    return 0
-
-
-def info(arguments: Namespace) -> int:
-    runtime = _runtime.import_onnxruntime()
-    facts = {
-        **_runtime.build_info(),
-        "library": _runtime.get_library_path(),
-        "onnxruntime": runtime.__version__,
-        "providers": runtime.get_available_providers(),
-    }
-    for name, value in facts.items():
-        print(f"{name}: {', '.join(map(str, value)) or 'none' if isinstance(value, list) else value}")
     return 0

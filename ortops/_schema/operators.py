@@ -6,7 +6,7 @@ import math
 
 from onnx import TensorProto
 
-from ortops._schema.shapes import resizes, samplers
+from ortops._schema.shapes import deform_conv, resizes, samplers
 from ortops._schema.signature import Attribute, Operator, Overload, Parameter
 
 DOMAIN = "ai.onnx.contrib"
@@ -67,6 +67,7 @@ _TRANSFORMATION = Attribute(
 )
 _REDUCED_AXIS = Attribute("axis", (1, 2))
 _ANY_NUMBER = (-math.inf, math.inf)
+_LONGEST = 2**31 - 1
 
 _TABLE = (
     Operator(
@@ -156,6 +157,23 @@ _TABLE = (
         ),
         _FLOAT_OVERLOADS,
         samplers.roi_align,
+    ),
+    Operator(
+        "DeformConv",
+        "Convolves an image, with each tap moved by an offset of its own.",
+        _parameters(X="T", W="T", offset="T", B="T?", mask="T?"),
+        _parameters(Y="T"),
+        (
+            Attribute("dilations", ((1, 1),), bounds=(1, _LONGEST)),
+            Attribute("group", (1,), bounds=(1, math.inf)),
+            Attribute("kernel_shape", ((0, 0),), bounds=(0, _LONGEST)),
+            Attribute("offset_group", (1,), bounds=(1, math.inf)),
+            Attribute("pads", ((0, 0, 0, 0),), bounds=(0, _LONGEST)),
+            Attribute("strides", ((1, 1),), bounds=(1, _LONGEST)),
+        ),
+        _FLOAT_OVERLOADS,
+        deform_conv.deform_conv,
+        devices=("cpu",),
     ),
     Operator(
         "MatrixWarp",

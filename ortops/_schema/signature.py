@@ -13,7 +13,7 @@ from onnx import TensorProto
 
 from ortops._schema.shapes import Known, Shapes
 
-AttributeValue = str | int | float
+AttributeValue = str | int | float | tuple[int, ...]
 Device = Literal["cpu", "cuda"]
 
 _LOWER_LIMITS = {-math.inf: "", 0: " that is not negative"}
@@ -26,7 +26,10 @@ def type_name(elem_type: int) -> str:
 
 @dataclass(frozen=True)
 class Attribute:
-    """An attribute takes one of `values`, the default first. With `bounds`, it takes any number within them."""
+    """An attribute takes one of `values`, the default first. With `bounds`, it takes any number within them.
+
+    Where the default is a tuple, it takes as many whole numbers.
+    """
 
     name: str
     values: tuple[AttributeValue, ...]
@@ -39,6 +42,10 @@ class Attribute:
 
     def canonical(self, value: Any) -> AttributeValue:
         """Returns `value` as the table spells it, or raises ValueError."""
+        if self.bounds is not None and isinstance(self.default, tuple):
+            if not isinstance(value, Sequence | np.ndarray) or len(value) != len(self.default):
+                raise ValueError(f"{self.name} must be {len(self.default)} whole numbers, but is {value!r}")
+            return tuple(int(self._number(each, *self.bounds)) for each in value)
         if self.bounds is not None:
             return self._number(value, *self.bounds)
         if isinstance(value, bytes):
@@ -51,7 +58,7 @@ class Attribute:
         raise ValueError(f"{self.name} must be one of {allowed}, but is {value!r}")
 
     def _number(self, value: Any, low: float, high: float) -> int | float:
-        whole = isinstance(self.default, int)
+        whole = not isinstance(self.default, float)
         largest = np.iinfo(np.int64).max if whole else float(np.finfo(np.float32).max)
         if isinstance(value, numbers.Integral if whole else numbers.Real):
             number = int(value) if whole else float(value)  # type: ignore[call-overload]

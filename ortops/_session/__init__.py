@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from ortops import _runtime
+from ortops._graph.facts import required_input
 from ortops._graph.files import LARGEST_PROTOBUF_BYTES
+from ortops._selfcheck import objection_to_kernels
 from ortops._session import options as session_options
 from ortops._session.loading import Form, Loading
 from ortops._session.providers import Provider, device_of, objection_to
@@ -121,7 +123,10 @@ class InferenceSession(_StockSession):
         with contextlib.ExitStack() as files:
             try:
                 loading = Loading(given, self._is_configured, disabled, files)
-                self.report, _ours = loading.rewrite(None if objection else device_of(providers))
+                self.report, ours = loading.rewrite(None if objection else device_of(providers))
+                used = ((node.op_type, required_input(node, 0).dtype) for node in ours)
+                if not objection and (objection := objection_to_kernels(used, providers, provider_options)):
+                    self.report, _ = loading.rewrite(None)
                 self.report.note = objection and f"the model stays standard ONNX, because {objection}"
                 failure: Exception | None = None
                 for form in loading.forms():

@@ -93,6 +93,7 @@ class Loading:
 
     def rewrite(self, device: Device | None) -> tuple[Report, list[ir.Node]]:
         """Without a device, it restores. Returns the report, and the nodes of ours that the model has then."""
+        self._rewritten = None
         if not rewrite.may_change(self._original):
             return Report(), []
         self._model = model = protos.from_proto(copy.deepcopy(self._original))
@@ -120,9 +121,8 @@ class Loading:
             yield Form(self._written(), self._options)
             return
         # A copy of the options can say where the model lies, but it lacks the caller's operator libraries.
-        version = tuple(map(int, _runtime.import_onnxruntime().__version__.split(".")[:2]))
         domains = {each.domain for each in self._rewritten.opset_import} - {x.domain for x in self._rewritten.functions}
-        if version >= _FIRST_WITH_FOLDER and domains <= _BUILT_IN_DOMAINS:
+        if _runtime.is_at_least(_FIRST_WITH_FOLDER) and domains <= _BUILT_IN_DOMAINS:
             yield Form(self._written(), self._options_at(self._path))
         if not entry(self._options, "ep.context_enable") and not entry(self._options, _STATISTICS):
             yield Form(self._written(self._mirror(self._path) if self._external else None), self._options)

@@ -5,6 +5,7 @@ from ortops.builders._graphs import make_ir_node, make_model, make_node, opset_i
 from ortops.builders._nodes import (
     affine_grid,
     affine_grid_grad,
+    deform_conv,
     deformable_attention,
     field_warp,
     grid_sample,
@@ -25,6 +26,7 @@ __all__ = [
     "DOMAIN",
     "affine_grid",
     "affine_grid_grad",
+    "deform_conv",
     "deformable_attention",
     "field_warp",
     "grid_sample",

@@ -55,7 +55,7 @@ def make_node(
             raise TypeError(f"{op_type}: inputs and outputs are lists of tensor names, but got {names!r}")
     operator.check_arity(inputs, outputs)
     resolved: dict[str, Any] = operator.resolve_attributes(attributes)
-    input_names = _without_trailing_omissions(inputs)
+    input_names = [each or "" for each in _without_trailing_omissions(inputs)]
     output_names = [each or "" for each in outputs] + [""] * (len(operator.outputs) - len(outputs))
     return onnx.helper.make_node(op_type, input_names, output_names, name=name, domain=DOMAIN, **resolved)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import onnx
@@ -143,6 +144,26 @@ def roi_align(
 ) -> onnx.NodeProto:
     """Averages `X` over the bins of each region, whose corners are (x1, y1, x2, y2)."""
     return _node("RoiAlign", locals())
+
+
+def deform_conv(
+    X: str = "X",
+    W: str = "W",
+    offset: str = "offset",
+    Y: str = "Y",
+    *,
+    B: str | None = None,
+    mask: str | None = None,
+    dilations: Sequence[int] = (1, 1),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (0, 0),
+    offset_group: int = 1,
+    pads: Sequence[int] = (0, 0, 0, 0),
+    strides: Sequence[int] = (1, 1),
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Convolves `X` with the filters `W`, with each tap moved by `offset` and scaled by `mask`."""
+    return _node("DeformConv", locals())
 
 
 def matrix_warp(

@@ -68,15 +68,16 @@ class Driver:
         found = nodes_of(self.model.graph) if in_fallbacks else nodes_in_use(self.model.graph)
         return [node for node in found if wanted(node) and node.op_identifier() not in self.model.functions]
 
-    def run(self, rule: Rule, *, in_fallbacks: bool = False) -> bool:
+    def run(self, rule: Rule, *, in_fallbacks: bool = False, device: Device | None = None) -> bool:
         """Tells whether the model has changed."""
+        device = device or self._device
         changed = is_stale = False
         nodes = (
             self.nodes(lambda x: kind(x) in rule.kinds, in_fallbacks=in_fallbacks) if rule.kinds & self._kinds else []
         )
         for verdict in rule.find(nodes, self.shapes) if nodes else ():
-            if isinstance(verdict, Match) and any(lacks_kernel(x, self._device) for x in verdict.emitter.builder.nodes):
-                verdict = Refusal(verdict.node, f"ortops has no {self._device.upper()} kernel for it", "left")
+            if isinstance(verdict, Match) and any(lacks_kernel(x, device) for x in verdict.emitter.builder.nodes):
+                verdict = Refusal(verdict.node, f"ortops has no {device.upper()} kernel for it", "left")
             if isinstance(verdict, Refusal):
                 self._record(verdict.node, verdict.outcome, verdict.reason)
                 continue

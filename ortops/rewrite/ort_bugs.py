@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from ortops import _runtime
 from ortops._graph.builder import INT64, Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import consumers, input_at, nodes_from, nodes_of
@@ -151,6 +152,15 @@ def keeps_convolution_in_floats(node: ir.Node) -> bool:
     readers = consumers(value)
     readers += [each for x in readers if kind(x) in ("Relu", "Clip") for each in consumers(x.outputs[0])]
     return any(kind(each) == "QuantizeLinear" for each in readers)
+
+
+# ---- Kernels that it lacks.
+
+NO_DEFORM_CONV = Bug("It has no kernel for DeformConv before 1.25.", ("1.20",))
+
+
+def has_no_stock_kernel(node: ir.Node) -> bool:
+    return kind(node) == "DeformConv" and not _runtime.is_at_least((1, 25))
 
 
 # ---- float16.

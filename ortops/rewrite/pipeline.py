@@ -133,6 +133,8 @@ def optimize_in_place(
     model: ir.Model, *, fuse: bool = True, portable: bool = False, device: Device = "cpu"
 ) -> Rewritten:
     driver = _begin(model, device, must_be_standard=portable)
+    if device == "cuda" and driver.nodes(ort_bugs.has_no_stock_kernel):
+        driver.run(deform_conv.replace, device="cpu")  # for the sake of its standard form
     _expand(driver, lambda node: lacks_kernel(node, device))
     driver.run(half_precision.widen)
     for rule in (gathers.fuse, *_REPLACEMENTS, *_FUSIONS) if fuse else _REPLACEMENTS:

@@ -34,11 +34,17 @@ def test_signature_matches_the_table(op_type):
             assert set(typing.get_args(hints[attribute.name])) == {*attribute.values, *attribute.spellings}
 
 
+def other_value(attribute):
+    if isinstance(attribute.default, tuple):
+        return tuple(range(2, 2 + len(attribute.default)))
+    return attribute.values[1] if attribute.values[1:] else attribute.default + 2
+
+
 @each_operator
 def test_every_argument_reaches_the_node(op_type):
     operator = OPERATORS[op_type]
     names = {each.name: f"my_{each.name}" for each in operator.inputs + operator.outputs}
-    attributes = {each.name: each.values[1] if each.values[1:] else each.default + 2 for each in operator.attributes}
+    attributes = {each.name: other_value(each) for each in operator.attributes}
     node = builder_of(op_type)(**names, **attributes, name="mine")
     assert (node.domain, node.op_type, node.name) == ("ai.onnx.contrib", op_type, "mine")
     assert [*node.input, *node.output] == list(names.values())

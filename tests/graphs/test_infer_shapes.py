@@ -37,7 +37,7 @@ def test_a_length_of_minus_one_is_dynamic():
 @each_operator
 def test_a_symbolic_batch_is_kept(op_type):
     inputs = example_inputs(op_type)
-    batched = [name for name, array in inputs.items() if array.ndim > 2]
+    batched = [name for name, array in inputs.items() if array.ndim > 2 and name != "W"]
     batched = ["rois", "batch_indices"] if op_type == "RoiAlign" else batched
     declared = {
         name: (array.dtype, ["N", *array.shape[1:]]) if name in batched else array for name, array in inputs.items()

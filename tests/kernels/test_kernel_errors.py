@@ -14,6 +14,7 @@ from ortops import builders
 from ortops._schema.operators import OPERATORS
 
 NAN, INF = float("nan"), float("inf")
+NEED_CHANNELS = ("ResizeArgMax", "DeformConv")
 # The operator, the input to replace, a shape (tuple) or the elements (list), and what the message must quote.
 BAD_INPUTS = [
     ("GridSample", "X", (2, 3, 4), "rank 3"),
@@ -76,6 +77,14 @@ BAD_INPUTS = [
     ("DeformableAttention", "weights", (2, 5, 2, 2, 9), "9"),
     ("DeformableAttention", "value", (9, 59, 2, 3), "9"),
     ("DeformableAttention", "weights", (1, 5, 2, 2, 4), "[1, 5, 2, 2, 4]"),
+    ("DeformConv", "X", (2, 3, 4), "rank 3"),
+    ("DeformConv", "X", (2, 9, 4, 6), "9"),
+    ("DeformConv", "X", (2, 3, 4, 1), "[2, 3, 4, 1]"),
+    ("DeformConv", "W", (4, 3, 2), "rank 3"),
+    ("DeformConv", "W", (0, 3, 2, 3), "[0, 3, 2, 3]"),
+    ("DeformConv", "offset", (1, 12, 3, 4), "[1, 12, 3, 4]"),
+    ("DeformConv", "offset", (2, 24, 3, 4), "[2, 24, 3, 4]"),
+    ("DeformConv", "offset", (2, 12, 4, 3), "[2, 12, 4, 3]"),
     ("LocalCorrelation", "X", (9, 4, 6, 3), "9"),
     ("LocalCorrelation", "features", (2, 5, 9), "[2, 5, 9]"),
     ("LocalCorrelation", "features", (2, 9, 3), "[2, 9, 3]"),
@@ -196,6 +205,9 @@ def bad_values(attribute):
     if attribute.bounds is None:
         return ("wrap", 1) if isinstance(attribute.default, str) else (max(attribute.values) + 1, -1, "1")
     low, high = attribute.bounds
+    if isinstance(attribute.default, tuple):
+        rest = attribute.default[1:]
+        return [(*rest, low - 1), (high + 1, *rest), rest, (1, 1, *rest), 1, (1.5, *rest)]
     outside = [type(attribute.default)(each) for each in (low - 1, high + 1) if abs(each) < INF]
     return [*outside, "1", *((NAN, INF) if isinstance(attribute.default, float) else (1.5,))]
 
@@ -275,7 +287,7 @@ def test_the_output_limit_is_read_when_the_session_is_created(provider, monkeypa
 
 @pytest.mark.parametrize(
     ("op_type", "axis"),
-    [each for each in itertools.product(OPERATORS, ("batch", "channels")) if each != ("ResizeArgMax", "channels")],
+    [(name, "batch") for name in OPERATORS] + [(name, "channels") for name in OPERATORS if name not in NEED_CHANNELS],
 )
 def test_empty_batches_and_channels(provider, op_type, axis):
     for r, channels_last in itertools.product((2, 3), (0, 1)):

@@ -30,6 +30,10 @@ int64_t DrawInteger(Choices& choices) {
 void EditAttribute(Case& call, Choices& choices) {
   if (call.attributes.empty()) return;
   const auto entry = std::next(call.attributes.begin(), choices.Below(static_cast<int64_t>(call.attributes.size())));
+  if (Shape* list = std::get_if<Shape>(&entry->second); list != nullptr && !choices.OneIn(4)) {
+    (*list)[choices.Below(static_cast<int64_t>(list->size()))] = DrawInteger(choices);
+    return;
+  }
   const int64_t kind = choices.Below(4);
   if (kind == 0) call.attributes.erase(entry);
   if (kind == 1) entry->second = DrawInteger(choices);
@@ -68,6 +72,7 @@ void EditElement(Array& input, Choices& choices) {
 
 // The input whose bits the reference takes in any state, if there is one.
 Array* Coordinates(Case& call) {
+  if (call.Is("DeformConv")) return &call.inputs[2];
   if (!call.op->samples && !call.Is("RoiAlign")) return nullptr;
   const bool third = call.Is("GridSampleGrad") || call.Is("DeformableAttention") || call.Is("LocalCorrelation");
   return &call.inputs[third ? 2 : 1];

@@ -106,6 +106,10 @@ ORTOPS_TEST(OnlyWhatIsStillToBeTouchedNeedsFreeMemory) {
   Check(too_large.find("above the limit of 1048576000 set by the machine's memory") != std::string::npos, too_large);
   Report(Refusal([&] { guard.RequireCapacity("it", 1000 * kMiB); }));
 
+  machine.Write("proc/self/status", "Name:\tserver\nVmRSS:\t  102400 kB\n");
+  Check(!Refusal([&] { MemoryGuard(machine.root).RequireCapacity("it", 117 * kMiB); }).empty(), "it cannot be reused");
+  Report(Refusal([&] { MemoryGuard(machine.root).RequireCapacity("it", 116 * kMiB); }));
+
   constexpr uint64_t kSize = 40 * kMiB;
   auto* data = static_cast<char*>(mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   const auto claim = [&](uint64_t first, uint64_t count) {

@@ -36,7 +36,7 @@ def sizes_of(names, placed, feeds):
 
 def assert_stays_on_the_device(model, feeds, folder, **settings):
     """A graph input or output that the session wants in host memory counts as a copy. Returns our operators."""
-    optimized = ortops.optimize(model, **settings)
+    optimized = ortops.optimize(model, device="cuda", **settings)
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(folder / "placed.onnx")
     record_placement(options)
@@ -192,11 +192,11 @@ def test_regions(tmp_path):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(("n", "h", "w"), [(2, 5, 6), ("n", "h", "w")])
-def test_deform_conv(n, h, w, tmp_path):
+def test_a_deform_conv_that_was_optimized_for_the_cpu(n, h, w, tmp_path):
     attributes = "pads = [1, 1, 1, 1], offset_group = 2"
     model = regions.deform_conv(attributes, ["b", "m"], [n, 4, h, w], [3, 4, 3, 3], [h, w], 2)
     feeds = random_feeds(model, x=noise(2, 4, 5, 6), o=noise(2, 36, 5, 6), m=noise(2, 18, 5, 6))
-    assert_stays_on_the_device(model, feeds, tmp_path)
+    assert_stays_on_the_device(ortops.optimize(model), feeds, tmp_path)
 
 
 @pytest.mark.cuda

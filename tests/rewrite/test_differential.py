@@ -43,7 +43,7 @@ def test_resizes_heads_and_regions_keep_their_results():
     counts = collections.Counter()
     for seed in range(100):
         counts.update(compare(seed, FORMS[seed % 6 :][:1], resizes.draw))
-    made = ("Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "FieldWarp")
+    made = ("Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "DeformConv")
     assert counts["compared"] >= 90 and min(counts[name] for name in made) >= 3, counts
 
 

@@ -2,9 +2,19 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from fusion_support import assert_fuses, noise
-from rewrite_support import assert_equal_outputs, assert_keeps_results, parse, random_feeds, run_ours, run_stock
+from rewrite_support import (
+    all_nodes,
+    assert_equal_outputs,
+    assert_keeps_results,
+    ours,
+    parse,
+    random_feeds,
+    run_ours,
+    run_stock,
+)
 
 import ortops
 from ortops.rewrite import optimize_with_report
@@ -80,7 +90,7 @@ def test_deform_conv(attributes, optional, x, w, size, offset_groups):
     model = deform_conv(attributes, optional, x, w, size, offset_groups)
     feeds = random_feeds(model)
     feeds["o"] *= 3
-    assert_fuses(model, ["FieldWarp"], feeds, gone=["DeformConv"], tolerance=1e-5)
+    assert_fuses(model, ["DeformConv"], feeds, tolerance=1e-5)
 
 
 def test_deform_conv_with_dynamic_axes_and_its_standard_forms():
@@ -90,33 +100,57 @@ def test_deform_conv_with_dynamic_axes_and_its_standard_forms():
         random_feeds(model, x=noise(n, 4, h, w), o=noise(n, 36, i, w, scale=2), m=noise(n, 18, i, w))
         for n, h, w, i in ((1, 6, 4, 3), (3, 1, 5, 1), (0, 3, 3, 2))
     ]
-    optimized, _ = assert_fuses(model, ["FieldWarp"], *calls[:2], gone=["DeformConv"])
+    optimized, _ = assert_fuses(model, ["DeformConv"], *calls[:2])
     assert_equal_outputs(run_ours(optimized, calls[2]), run_stock(model, calls[2]))
     for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
         assert_equal_outputs(run_stock(standard, calls[0]), run_stock(model, calls[0]))
-    with pytest.raises(Exception, match="Reshape"):
-        run_ours(optimized, {**calls[0], "x": noise(1, 4, 8, 4)})
+        assert "DeformConv" not in {node.op_type for node in all_nodes(standard) if not node.domain}
+    for name, wrong in (("offset", {"x": noise(1, 4, 8, 4)}), ("mask", {"m": noise(1, 18, 4, 3)})):
+        with pytest.raises(Exception, match=f"DeformConv: {name} has shape"):
+            run_ours(optimized, {**calls[0], **wrong})
+
+
+def test_a_portable_model_whose_nodes_differ_in_their_optional_inputs():
+    model = parse("""g (float[1, 2, 3, 3] x, float[2, 2, 1, 1] w, float[1, 2, 3, 3] o, float[2] b, float[1, 1, 3, 3] m)
+        => (float[1, 2, 3, 3] y) { masked = DeformConv (x, w, o, "", m)  y = DeformConv (masked, w, o, b) }""")
+    portable, feeds = ortops.optimize(model, portable=True), random_feeds(model)
+    for run in (run_stock, run_ours):
+        assert_equal_outputs(run(portable, feeds), run_stock(model, feeds))
+
+
+@pytest.mark.parametrize(
+    ("runtime", "is_optimized", "stays_one_node"),
+    [("1.25.0", False, True), ("1.24.4", False, False), ("1.25.0", True, False)],
+)
+def test_deform_conv_for_cuda(runtime, is_optimized, stays_one_node, monkeypatch):
+    model = deform_conv("pads = [1, 1, 1, 1]", ["b", "m"], [2, 4, 5, 6], [3, 4, 3, 3], [5, 6])
+    with monkeypatch.context() as patch:
+        patch.setattr(onnxruntime, "__version__", runtime)
+        for_cuda = ortops.optimize(ortops.optimize(model) if is_optimized else model, device="cuda")
+    assert "DeformConv" not in ours(for_cuda)
+    assert ("DeformConv" in {node.op_type for node in for_cuda.graph.node}) == stays_one_node
+    feeds = random_feeds(model)
+    assert_equal_outputs(run_ours(for_cuda, feeds), run_stock(model, feeds))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("double", 1e-12), ("float16", 2e-3)])
 def test_deform_conv_keeps_its_precision_far_from_the_origin(dtype, tolerance):
     model = deform_conv("group = 1", ["b", "m"], [1, 1, 1, 1500], [1, 1, 1, 2], [1, 1499], dtype=dtype)
-    assert_fuses(model, ["FieldWarp"], tolerance=tolerance)
+    assert_fuses(model, ["DeformConv"], tolerance=tolerance)
 
 
 @pytest.mark.parametrize(
     ("attributes", "changes", "reason"),
     [
-        ("pads = [0, -1, 0, 1]", {}, "pads cannot be"),
-        ("strides = [0, 1]", {}, "strides cannot be"),
-        ("group = 2", {}, "shape of 'x'"),
-        ("kernel_shape = [2, 2]", {}, "shape of 'w'"),
-        ("strides = [2, 2]", {}, "shape of 'o'"),
-        ("offset_group = 3", {"offset_groups": 3}, "does not divide"),
-        ("dilations = [3, 3]", {}, "larger than the padded image"),
+        ("pads = [0, -1, 0, 1]", {}, "pads must be"),
+        ("strides = [0, 1]", {}, "strides must be"),
+        ("group = 2", {}, "axis 1 of X"),
+        ("kernel_shape = [2, 2]", {}, "axis 2 of W"),
+        ("strides = [2, 2]", {}, "axis 2 of offset"),
+        ("offset_group = 3", {"offset_groups": 3}, "must divide"),
+        ("dilations = [3, 3]", {}, "must hold the dilated kernel"),
         ('auto_pad = "VALID"', {}, "not understood"),
         ("group = 1", {"opset": 18}, "opset 19"),
-        ("group = 1", {"opset": 22, "dtype": "bfloat16"}, "no MatMul"),
     ],
 )
 def test_deform_conv_that_is_left(attributes, changes, reason):

@@ -206,6 +206,19 @@ def test_roi_align():
     calls.assert_standard_forms_agree()
 
 
+@pytest.mark.parametrize("counts", [(3,), (4, 3), (5, 4, 3)])
+def test_deform_conv(counts):
+    calls = Calls()
+    attributes = {"group": 2, "offset_group": 3, "dilations": (2, 1), "strides": (2, 1), "pads": (0, 1, 1, 2)}
+    for dtype, count in itertools.product(IMAGE_TYPES[:4], counts):
+        offsets = calls.values([2, 36, 2, 7], dtype, 3)
+        offsets[0, :3, 0, 0] = [np.nan, np.inf, -np.inf]
+        others = calls.values([4], dtype), calls.values([2, 18, 2, 7], dtype)
+        inputs = calls.values([2, 6, 5, 6], dtype), calls.values([4, 3, 2, 3], dtype, 0.5), offsets, *others
+        calls.add("DeformConv", *inputs[:count], **attributes)
+    calls.assert_standard_forms_agree()
+
+
 @pytest.mark.parametrize("r", [2, 3])
 @pytest.mark.parametrize("mode", MODES)
 def test_huge_coordinates_and_exact_ties(r, mode):

@@ -132,6 +132,19 @@ Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes) {
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 
+bool CanRun(Strategy strategy, const DeformConvJob& job, int64_t /*lanes*/) {
+  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && job.type == DataType::kFloat32);
+}
+
+Strategy ChooseStrategy(const DeformConvJob& job, int64_t lanes) {
+  // A pack serves only if its channels share their offsets.
+  const int64_t width = PackedWidth(1, 2, lanes);
+  const int64_t channels = job.channels / job.offset_groups;
+  const bool pays = (channels % width == 0 || channels >= 2 * width) && job.in.pixels <= job.Taps() * job.out.pixels &&
+                    job.Taps() * job.out.pixels > kMostSingleSamples;
+  return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
+}
+
 bool CanRun(Strategy strategy, const ResizeJob& job, int64_t /*lanes*/) {
   if (strategy != Strategy::kPacked) return strategy == Strategy::kGathered;
   const bool copies = job.axes[0].copied && job.axes[1].copied && job.axes[2].copied;

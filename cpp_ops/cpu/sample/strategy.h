@@ -30,20 +30,23 @@ constexpr int64_t PackedWidth(int64_t channels, int taps, int64_t lanes) {
   return lanes == 16 && taps == 2 && channels <= lanes / 2 ? lanes / 2 : lanes;
 }
 
-// Whether the strategy gives the right result, however slowly. Gradients, regions and resizes are gathered or packed.
+// Whether the strategy gives the right result, however slowly. All but the samplers are gathered or packed.
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t lanes);
+bool CanRun(Strategy strategy, const DeformConvJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const ResizeJob& job, int64_t lanes);
 
 // The fastest of those. It depends on nothing but its arguments, and on no pixel.
 Strategy ChooseStrategy(const SampleJob& job, int64_t lanes);
 Strategy ChooseStrategy(const SampleGradJob& job, int64_t lanes);
 Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes);
+Strategy ChooseStrategy(const DeformConvJob& job, int64_t lanes);
 Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes);
 
 template <class AnyJob>
-inline constexpr bool kHasStrategies = std::is_same_v<AnyJob, SampleJob> || std::is_same_v<AnyJob, SampleGradJob> ||
-                                       std::is_same_v<AnyJob, RoiAlignJob> || std::is_same_v<AnyJob, ResizeJob>;
+inline constexpr bool kHasStrategies =
+    std::is_same_v<AnyJob, SampleJob> || std::is_same_v<AnyJob, SampleGradJob> || std::is_same_v<AnyJob, RoiAlignJob> ||
+    std::is_same_v<AnyJob, DeformConvJob> || std::is_same_v<AnyJob, ResizeJob>;
 
 }  // namespace ortops::cpu

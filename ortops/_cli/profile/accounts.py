@@ -15,7 +15,7 @@ from ortops._graph.nodes import nodes_of, root_graphs
 from ortops._schema.operators import OPERATORS
 from ortops.rewrite.report import Report, node_label
 
-_RESAMPLERS = {"DeformConv", "MaxRoiPool", "Resize", "Upsample", *OPERATORS}
+_RESAMPLERS = {"MaxRoiPool", "Resize", "Upsample", *OPERATORS}
 _LAYOUT_CHANGES = {"ReorderInput", "ReorderOutput"}
 _NOT_RESAMPLING = "it is not resampling"
 _NO_KERNEL = "ortops has no faster kernel for this kind of resampling"

@@ -14,13 +14,8 @@ from ortops._schema.operators import OPERATORS
 from ortops._schema.shapes import Known
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
-from ortops.rewrite.rule import (
-    Rule,
-    Verdicts,
-    for_all,
-    replacement,
-)
-from ortops.rewrite.standard import attention, grids, resize, warps
+from ortops.rewrite.rule import Rule, Verdicts, for_all, replacement
+from ortops.rewrite.standard import attention, deform_conv, grids, resize, warps
 from ortops.rewrite.standard.call import Call
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -36,6 +31,7 @@ _EXPANSIONS: dict[str, Callable[..., Tensor]] = {
     "ResizeArgMax": resize.arg_max,
     "ResizeSoftmaxSum": resize.softmax_sum,
     "RoiAlign": warps.roi_align,
+    "DeformConv": deform_conv.deform_conv,
     "MatrixWarp": warps.matrix_warp,
     "FieldWarp": warps.field_warp,
     "WindowSample": warps.window_sample,
@@ -81,13 +77,14 @@ def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None], s
         raise Unsupported(str(error)) from None
     builder.need(_LOWEST_OPSET)
     tensors = [
-        Tensor(builder, value, dtype)
+        None if value is None or dtype is None else Tensor(builder, value, dtype)
         for value, dtype in zip(inputs, types, strict=False)
-        if value is not None and dtype is not None
     ]
     # Between two Casts, ONNX Runtime would skip the rounding of float16 coordinates.
     pairs = zip(tensors, operator.inputs, strict=False)
-    tensors = [x.op("Max") if x.dtype == ir.DataType.FLOAT16 and each.type_variable == "G" else x for x, each in pairs]
+    tensors = [
+        x.op("Max") if x and x.dtype == ir.DataType.FLOAT16 and each.type_variable == "G" else x for x, each in pairs
+    ]
     result = _EXPANSIONS[node.op_type](Call(node, operator.resolve_attributes(given), shapes), *tensors)
     if result.value.producer() is not builder.nodes[-1]:
         result = result.op("Identity")

@@ -7,9 +7,6 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
-from ortops._graph.facts import required_input
-from ortops._graph.nodes import input_at
-from ortops._schema.operators import OPERATORS
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
 from ortops.rewrite.rule import Match, Verdicts, for_all
@@ -49,6 +46,22 @@ def _with_factors(node: ir.Node, image: Tensor, *others: Tensor) -> list[Tensor]
     return [image, *others, image.like([[1, 1]])]
 
 
+def _with_bias_and_mask(
+    node: ir.Node,
+    image: Tensor,
+    filters: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+) -> list[Tensor]:
+    def filled(number: int, shape: Tensor) -> Tensor:
+        # ONNX Runtime does not expand bfloat16.
+        return image.builder.lift(number, ir.DataType.FLOAT).op("Expand", shape).cast(image.dtype)
+
+    bias = bias or filled(0, filters.shape().take([0]))
+    return [image, filters, offsets, bias, mask or filled(1, offsets.shape() / [1, 2, 1, 1])]
+
+
 def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Tensor, offsets: Tensor) -> list[Tensor]:
     return [image, features, window_points(image, centers, offsets)]
 
@@ -59,6 +72,7 @@ _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
     "ResizeArgMax": _with_factors,
     "ResizeSoftmaxSum": _with_factors,
     "DeformableAttention": _with_level_points,
+    "DeformConv": _with_bias_and_mask,
     "LocalCorrelation": _without_offsets,
 }
 
@@ -66,13 +80,17 @@ _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
 @for_all(*(f"ortops::{name}" for name in _OTHER_FORMS))
 def make_uniform(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
     for name, other_form in _OTHER_FORMS.items():
-        last, group = len(OPERATORS[name].inputs) - 1, [node for node in nodes if node.op_type == name]
-        is_mixed = len({input_at(node, last) is None for node in group}) > 1
-        for node in group:
-            emitter, types = Emitter(shapes), enumerate(input_types(node))
-            inputs = [Tensor(emitter.builder, required_input(node, index), dtype) for index, dtype in types if dtype]
-            # No value of offsets stands for their absence, so there it is the nodes with them that change.
-            changes = is_mixed and (len(inputs) > last) == (name == "LocalCorrelation")
-            if changes or len(inputs) < len(node.inputs):
-                emitter.copy(node, other_form(node, *inputs) if changes else inputs)
+        group = {node: _count_given(node) for node in nodes if node.op_type == name}
+        # No value of offsets stands for their absence, so there it is the nodes with them that change.
+        count = (min if name == "LocalCorrelation" else max)(group.values(), default=0)
+        for node, given in group.items():
+            if len(node.inputs) != count or None in node.inputs:
+                emitter, pairs = Emitter(shapes), zip(node.inputs[:given], input_types(node), strict=False)
+                inputs = [Tensor(emitter.builder, value, dtype) if value and dtype else None for value, dtype in pairs]
+                is_whole = given == count and None not in node.inputs[:given]
+                emitter.copy(node, inputs if is_whole else other_form(node, *inputs)[:count])
                 yield Match(node, emitter)
+
+
+def _count_given(node: ir.Node) -> int:
+    return max(index for index, value in enumerate(node.inputs) if value is not None) + 1

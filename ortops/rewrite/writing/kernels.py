@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import Unsupported
 from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops._schema.shapes import Known
 from ortops.rewrite.analysis.batches import note_equal_batches
 from ortops.rewrite.analysis.shapes import Shapes
 
@@ -20,11 +21,27 @@ def check_not_folded(node: ir.Node, shapes: Shapes) -> None:
         raise Unsupported("its inputs are constant, so ONNX Runtime computes it once, when it loads the model")
 
 
-def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor], given: Mapping[str, Any]) -> Tensor:
+def check_shapes_fit(name: str, inputs: Sequence[ir.Value | None], given: Mapping[str, Any], shapes: Shapes) -> None:
+    """Refuses inputs whose proved lengths the operator would refuse on every run."""
+
+    def known(value: ir.Value) -> Known:
+        if (dims := shapes.get(value)) is None:
+            return Known()
+        return Known(shape=tuple(None if each.number is None else int(each.number) for each in dims))
+
+    try:
+        OPERATORS[name].infer([None if value is None else known(value) for value in inputs], given)
+    except ValueError as error:
+        raise Unsupported(str(error).removeprefix(f"{name}: ")) from None
+
+
+def emit(builder: Builder, name: str, inputs: Sequence[ir.Value | Tensor | None], given: Mapping[str, Any]) -> Tensor:
     operator = OPERATORS[name]
+    while inputs[-1] is None:
+        inputs = inputs[:-1]
     try:
         resolved = operator.resolve_attributes(given)
-        types = operator.output_types([each.dtype for each in inputs], resolved)
+        types = operator.output_types([None if each is None else each.dtype for each in inputs], resolved)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error).removeprefix(f"{name}: ")) from None
     result = builder.add(DOMAIN, name, inputs, {key: resolved[key] for key in given})

@@ -36,7 +36,8 @@ target_link_options(cuda_double PRIVATE "LINKER:--version-script=${CMAKE_BINARY_
 
 file(GLOB sources CONFIGURE_DEPENDS "${root}/cpp_ops/ort/*.cc" "${root}/cuda_ops/*.cc" "${root}/cuda_ops/*.cu")
 set_source_files_properties(double.cu ${sources} PROPERTIES LANGUAGE CXX)
-add_library(ortops SHARED ${sources})
+set_property(SOURCE "${root}cuda_ops/roi_align.cu" PROPERTY COMPILE_DEFINITIONS RoiAlign=RightRoiAlign)
+add_library(ortops SHARED ${sources} wrong_kernel.cc)
 set_target_properties(ortops PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_definitions(ortops PRIVATE ORTOPS_BUILDING ORTOPS_VERSION="${version}" ORTOPS_WITH_CUDA
                            ORTOPS_CUDA_ARCHITECTURES="")

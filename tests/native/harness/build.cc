@@ -131,7 +131,10 @@ Case Build(const Recipe& recipe) {
   const std::string origin = "seed " + std::to_string(recipe.seed) + ", pattern " +
                              std::to_string(static_cast<int>(recipe.pattern)) +
                              (recipe.non_finite_pixels ? ", non-finite pixels" : "");
-  Case call{recipe, recipe.op->samples ? BuildSamplerInputs(recipe) : BuildOtherInputs(recipe), origin};
+  Case call{recipe, {}, origin};
+  call.inputs = call.Is("DeformConv") ? BuildDeformConvInputs(recipe, call)
+                : recipe.op->samples  ? BuildSamplerInputs(recipe)
+                                      : BuildOtherInputs(recipe);
   if (call.Is("RoiAlign")) {
     call.attributes["output_height"] = recipe.out[0];
     call.attributes["output_width"] = recipe.out[1];

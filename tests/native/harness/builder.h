@@ -31,4 +31,7 @@ class Builder {
 // For the operators that have a padding mode.
 Arrays BuildSamplerInputs(const Recipe& recipe);
 
+// It also completes the node's attributes.
+Arrays BuildDeformConvInputs(const Recipe& recipe, Node& node);
+
 }  // namespace ortops::testing

@@ -12,6 +12,7 @@ class NodeReader final : public AttributeReader {
   std::optional<int64_t> Int(const char* name) const override { return Find<int64_t>(name); }
   std::optional<float> Float(const char* name) const override { return Find<float>(name); }
   std::optional<std::string> String(const char* name) const override { return Find<std::string>(name); }
+  std::optional<Shape> Ints(const char* name) const override { return Find<Shape>(name); }
 
  private:
   template <class T>
@@ -34,6 +35,8 @@ int64_t Node::Integer(const std::string& name) const { return NodeReader(*this).
 double Node::Number(const std::string& name) const { return NodeReader(*this).Float(name.c_str()).value_or(0); }
 
 std::string Node::Text(const std::string& name) const { return NodeReader(*this).String(name.c_str()).value_or(""); }
+
+Shape Node::Integers(const std::string& name) const { return NodeReader(*this).Ints(name.c_str()).value_or(Shape{}); }
 
 const Operator& FindOperator(const std::string& name) {
   for (const Operator& op : Operators()) {

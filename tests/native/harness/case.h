@@ -15,7 +15,7 @@ namespace ortops::testing {
 struct Node {
   const Operator* op = nullptr;
   const Overload* overload = nullptr;
-  std::map<std::string, std::variant<int64_t, float, std::string>> attributes;
+  std::map<std::string, std::variant<int64_t, float, std::string, Shape>> attributes;
   std::array<bool, 2> wanted = {true, true};  // outputs
 
   bool Is(const std::string& name) const { return name == op->name; }
@@ -26,6 +26,7 @@ struct Node {
   int64_t Integer(const std::string& name) const;
   double Number(const std::string& name) const;
   std::string Text(const std::string& name) const;
+  Shape Integers(const std::string& name) const;
 };
 
 struct Case : Node {

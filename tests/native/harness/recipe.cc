@@ -31,6 +31,7 @@ void DrawAttributes(Node& node, Choices& choices) {
     node.attributes["spatial_scale"] = choices.Pick({1.0F, 1.0F, 0.25F, 0.3F, -2.0F});
     return text("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
   }
+  if (node.Is("DeformConv")) return;  // its builder fits them to the sizes
   flag("align_corners");
   if (!node.op->samples) return;
   text("mode", {"linear", "linear", "nearest", "cubic"});
@@ -52,7 +53,7 @@ void DrawAttributes(Node& node, Choices& choices) {
 }
 
 int64_t DrawRank(const Node& node, Choices& choices) {
-  if (node.Is("Resize2D") || node.Is("RoiAlign")) return 2;
+  if (node.Is("Resize2D") || node.Is("RoiAlign") || node.Is("DeformConv")) return 2;
   const bool volume = node.Reduces() ? node.Integer("axis") == 2 : node.IsResize();
   return volume ? 3 : choices.Between(2, 3);
 }

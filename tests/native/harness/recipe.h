@@ -28,6 +28,7 @@ enum class Shared : uint8_t { kNeither, kImage, kCoordinates };
 
 struct Recipe : Node {
   int64_t batch = 1, channels = 1;
+  int64_t features = 0;  // DeformConv's. Its builder draws them if they are 0, and each attribute that is not set
   Shared shared = Shared::kNeither;
   // Spatial sizes, ordered like a shape. `out` is (P, K) for WindowSample and LocalCorrelation, the bins of RoiAlign,
   // and (Q, P) for DeformableAttention, whose first level is `in`. A resize's is that before it reduces.

@@ -80,6 +80,7 @@ Expected Reference(const Case& call) {
   if (call.Is("ResizeArgMax")) return ResizeArgMaxReference(call);
   if (call.Is("ResizeSoftmaxSum")) return ResizeSoftmaxSumReference(call);
   if (call.Is("RoiAlign")) return RoiAlignReference(call);
+  if (call.Is("DeformConv")) return DeformConvReference(call);
   return call.op->samples ? SampleReference(call) : ResizeReference(call);
 }
 

@@ -37,5 +37,6 @@ Expected ResizeGradReference(const Case& call);
 Expected ResizeArgMaxReference(const Case& call);
 Expected ResizeSoftmaxSumReference(const Case& call);
 Expected RoiAlignReference(const Case& call);
+Expected DeformConvReference(const Case& call);
 
 }  // namespace ortops::testing
