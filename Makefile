@@ -19,7 +19,7 @@ INSTALL = ORTOPS_CUDA=$(1) ORTOPS_CUDA_ARCHITECTURES=$(ORTOPS_CUDA_ARCHITECTURES
 	--editable ".[$(RUNTIME)]" -C build-dir=build/native -C cmake.define.ORTOPS_TESTS=$(2)
 
 CTEST := $(BIN)/ctest --parallel 2 --output-on-failure --no-tests=error
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-skips $(if $(filter gpu,$(RUNTIME)),,-m "not cuda")
 HEADERS_DIR := $(CURDIR)/build/native/headers
 
 .DELETE_ON_ERROR:
@@ -52,15 +52,15 @@ test-cuda-provider: build .venv/test.stamp
 check: build .venv/test.stamp .venv/lint.stamp
 	.ci/lint $(SINCE)
 	ORTOPS_TEST_EFFORT=10 $(CTEST) --test-dir build/native
-	$(PYTEST) -o pythonpath=tests -p quick_tier
+	$(PYTEST) -p quick_tier
 
 lint: build .venv/lint.stamp
 	.ci/lint
 
 benchmark: build .venv/test.stamp
 	$(PIP) --no-deps ncnn
-	$(BIN)/python benchmarks/kernels.py
-	$(BIN)/python benchmarks/images.py
+	$(BIN)/python -m benchmarks.cpu.forward
+	$(BIN)/python -m benchmarks.cpu.images
 
 clean:
 	rm -rf build dist wheelhouse .venv .venv-*

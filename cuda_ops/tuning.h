@@ -1,4 +1,4 @@
-// The choices that only a GPU can settle. benchmarks/gpu.py times other values beside these.
+// The choices that only a GPU can settle. benchmarks/cuda/kernels.py times other values beside these.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
 import itertools
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +8,11 @@ import pytest
 from ortops._cuda import CUDA_PROVIDER, require_cuda
 from ortops._schema.operators import OPERATORS
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ORTOPS_STRICT"] = "1"  # a fault in the rewriter's analysis fails the test, instead of being reported
+
+# A test with one of these markers is deselected on the other systems.
+SYSTEMS = {"linux": sys.platform == "linux", "posix": os.name == "posix"}
 
 
 class _NoSkips:
@@ -34,6 +39,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs ONNX Runtime's CUDA provider, and is skipped without it")
+    for system in SYSTEMS:
+        config.addinivalue_line("markers", f"{system}: applies to that kind of system alone")
     if config.getoption("--no-skips", default=False):
         config.pluginmanager.register(_NoSkips())
 
@@ -48,6 +55,8 @@ def pytest_collection_modifyitems(items):
         return CUDA_PROVIDER in names and not cpu_only.isdisjoint(names)
 
     items[:] = itertools.filterfalse(has_no_kernel, items)
+    others = [system for system, is_here in SYSTEMS.items() if not is_here]
+    items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,4 @@
-// Lets benchmarks/gpu.py call the registered CUDA operators on PyTorch's tensors, without ONNX Runtime.
+// Lets benchmarks/cuda/kernels.py call the registered CUDA operators on PyTorch's tensors, without ONNX Runtime.
 #include <algorithm>
 #include <stdexcept>
 #include <string>

@@ -2,12 +2,11 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs GNU timeout")
+pytestmark = pytest.mark.linux  # needs GNU timeout
 
 WORKING = {
     "nvidia-smi": "echo 9.0",

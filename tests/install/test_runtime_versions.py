@@ -28,7 +28,15 @@ def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
     assert version == installed.version
     assert all(file.startswith(str(site)) for file in files)
 
-    folders = [checkout / "tests" / "kernels", checkout / "tests" / "graphs"]
+    folders = [checkout / "tests" / name for name in ("kernels", "builders", "inference", "numpy_functions", "runtime")]
+    folders += (checkout / "tests" / "rewrite" / "test_ort_bugs.py",)
     # The runtime never learns the instruction set, and `make test` repeats these tests on the others.
-    options = ["--quiet", "--tb=short", "--numprocesses=2", "--dist=loadfile", "-k", "not on_another_instruction_set"]
+    options = [
+        "--quiet",
+        "--tb=short",
+        "--numprocesses=2",
+        "--dist=loadfile",
+        "-k",
+        "not on_another_instruction_set and not huge_tensors",
+    ]
     subprocess.run([python, "-m", "pytest", *options, *folders], check=True, **settings)
