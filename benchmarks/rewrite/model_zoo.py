@@ -23,10 +23,9 @@ def _hide(*packages: str) -> None:
     sys.modules.update(dict.fromkeys(packages))  # None makes a package look absent.
 
 
-# Other libraries import these if they find them. torchvision fails unless its build matches PyTorch's, and
-# Transformers would take this folder's kernels.py for a package of that name.
+# Other libraries import these if they find them. torchvision fails unless its build matches PyTorch's.
 _TORCHVISION = importlib.util.find_spec("torchvision")
-_hide("torchvision", "kernels")
+_hide("torchvision")
 
 
 class Composed(nn.Module):

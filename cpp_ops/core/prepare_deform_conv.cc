@@ -49,19 +49,16 @@ Job PrepareDeformConv(const Attributes& attributes, const Inputs& inputs, Output
   RequireShape("offset", offsets.shape, {in.batch, 2 * moved, out.spatial[0], out.spatial[1]});
   if (bias.given) RequireShape("B", bias.shape, {out.channels});
   if (mask.given) RequireShape("mask", mask.shape, {in.batch, moved, out.spatial[0], out.spatial[1]});
-  if (!IsEmpty(offsets.shape)) CheckImage(image, false);
 
   void* output = outputs.Make(0, image.type, out.Full()).data;
   if (output == nullptr) return Zero();
-  return DeformConvJob{MakeImagePair(image.type, in, out),
-                       at,
-                       out.channels,
-                       image.data,
-                       weights.data,
-                       offsets.data,
-                       bias.data,
-                       mask.data,
-                       output};
+  const bool is_blank = IsEmpty(in.spatial);
+  ImagePair pair = MakeImagePair(image.type, is_blank ? in.Resized({2, 2}) : in, out);
+  // An image without pixels is all padding: one plane of zeros stands for every channel.
+  static constexpr double kZeros[4] = {};
+  if (is_blank) pair.in.batch_stride = pair.in.channel_stride = 0;
+  const void* pixels = is_blank ? kZeros : image.data;
+  return DeformConvJob{pair, at, out.channels, pixels, weights.data, offsets.data, bias.data, mask.data, output};
 }
 
 }  // namespace ortops

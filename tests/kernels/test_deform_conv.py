@@ -83,8 +83,9 @@ def test_inputs_that_do_not_fit(extra, attributes, message):
         run_op("DeformConv", *inputs, **attributes)
 
 
-def test_an_empty_image_gives_only_an_empty_result():
-    image, filters = np.ones((1, 1, 0, 3)), np.ones((2, 1, 1, 1))
-    assert run_op("DeformConv", image, filters, np.ones((1, 2, 0, 3))).shape == (1, 2, 0, 3)
-    with pytest.raises(Exception, match=r"DeformConv: X has shape .* must not be empty"):
-        run_op("DeformConv", image, filters, np.ones((1, 2, 1, 3)), pads=(1, 0, 0, 0))
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_an_image_without_pixels_is_all_padding(dtype):
+    image, filters, bias = np.ones((2, 32, 0, 9), dtype), np.ones((2, 32, 1, 1), dtype), np.array([3, 4], dtype)
+    assert run_op("DeformConv", image, filters, np.ones((2, 2, 0, 9), dtype)).shape == (2, 2, 0, 9)
+    result = run_op("DeformConv", image, filters, np.ones((2, 2, 5, 9), dtype), bias, pads=(2, 0, 3, 0))
+    np.testing.assert_array_equal(result, np.broadcast_to(bias[:, None, None], (2, 2, 5, 9)))

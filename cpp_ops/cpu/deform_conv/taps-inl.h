@@ -156,7 +156,7 @@ class TapSampler {
       const T* pixels = first + offsets[i];
       for (int64_t c = 0; c < channels; ++c) {
         const auto row = [&](int k) {
-          const T* from = pixels + c * job_.in.pixels + window_.Step(1, k);
+          const T* from = pixels + c * job_.in.channel_stride + window_.Step(1, k);
           const Real left = IsTap(across[0]) ? across[0] * Widen(from[0]) : 0;
           return IsTap(across[1]) ? left + across[1] * Widen(from[window_.Step(0, 1)]) : left;
         };

@@ -133,7 +133,8 @@ Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes) {
 }
 
 bool CanRun(Strategy strategy, const DeformConvJob& job, int64_t /*lanes*/) {
-  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && job.type == DataType::kFloat32);
+  const bool can_pack = job.type == DataType::kFloat32 && job.in.channel_stride != 0;
+  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && can_pack);
 }
 
 Strategy ChooseStrategy(const DeformConvJob& job, int64_t lanes) {

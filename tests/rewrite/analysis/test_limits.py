@@ -1,4 +1,4 @@
-"""The analysis ends, and what goes wrong in it costs one sampler. benchmarks/rewrite/optimize_scaling.py measures the time."""
+"""The analysis ends, and what goes wrong in it costs one sampler. The benchmarks measure the time."""
 
 import numpy as np
 import pytest
