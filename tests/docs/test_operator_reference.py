@@ -20,8 +20,8 @@ def rows(section, heading):
 
 
 def documented_values(cell):
-    """A colon starts the explanation of the last value. An attribute that takes a range lists only its default."""
-    listed = re.split(":|; (?:if|any|or)", cell)[0]
+    """A colon or ", for" starts an explanation. An attribute that takes a range lists only its default."""
+    listed = re.split(":|, for |; (?:if|any|or)", cell)[0]
     return [quoted or number for quoted, number in re.findall(r"`(\w+)`|(\([\d, ]+\)|-?\d+(?:\.\d+)?)", listed)]
 
 

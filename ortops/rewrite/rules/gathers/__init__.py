@@ -3,6 +3,15 @@
 The weights are exactly the linear ones, and each gather reads the same image at its own corner: `corners.py` follows an
 element through the Floor and the clamps, and `proof.py` reads the result. The points are finite, which a guard tests,
 since the gathers would give NaN where they are not.
+
+    the gathers     GatherElements or Gather on a flattened image, or GatherND, in any layout
+    the corners     Floor and Floor + 1, or Floor and Ceil; a Cast only where the point cannot be negative
+    the sum         weights times corners, or one interpolation after another, as with torch.lerp
+    zeros padding   a Pad with zeros and corners clamped into it, or range tests that switch corners off
+    border padding  clamped corners, or a clamped point, in pixels or normalized
+    a clamp         Clip, Max and Min, or for corners Where
+
+Weights that are taken from the clamped corners are not the linear ones: they give 0 from the last pixel on.
 """
 
 from __future__ import annotations

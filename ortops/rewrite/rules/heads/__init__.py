@@ -4,6 +4,11 @@ ReduceSum(Softmax(ortops::Resize2D(x)) × weights)  ->  ortops::ResizeSoftmaxSum
 The resize is linear, in 2-D or 3-D, and the reduction runs along all of its channels or a volume's depth. Between them
 are only rearrangements, crops of other axes and factors that are the same for all values. A sum's probabilities are not
 needed elsewhere. `proof.py` checks that.
+
+ArgMin counts too, and so does an ArgMax behind a Softmax or LogSoftmax along its axis. Any other activation can make
+unequal values equal. An ArgMax is fused also if the resized scores are needed elsewhere, since it is faster even then.
+The sum may be Mul and ReduceSum, MatMul, Einsum or a 1×1 Conv. A Cast from 16 bits may lie on the way, and so may a
+second Resize to the same size, as in MMSegmentation.
 """
 
 from __future__ import annotations

@@ -8,6 +8,9 @@
 
 The tracer gives each coordinate as a formula, and each file's `_require` has the conditions on it. The grid is needed
 for nothing else, and multiplying the formula out loses no precision (`precision.py`). This file chooses among them.
+
+If only the last steps are understood, such as the scaling from pixels, those are fused. A term that cancels is not
+dropped, since it would pass on a NaN. An initializer that callers can override is read at run time.
 """
 
 from __future__ import annotations
