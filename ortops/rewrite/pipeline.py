@@ -27,6 +27,7 @@ from ortops.rewrite.rules import (
     heads,
     layout,
     placement,
+    plugin_layers,
     plugin_sampler,
     repeats,
     resize,
@@ -38,7 +39,12 @@ from ortops.rewrite.rules import (
 from ortops.rewrite.standard import opset, optional_inputs, portable
 
 # Nothing is known of what follows these, so they go first.
-_OTHER_SPELLINGS = (plugin_sampler.replace, aten.replace)
+_OTHER_SPELLINGS = (
+    plugin_sampler.replace,
+    aten.replace,
+    plugin_layers.replace_convolution,
+    plugin_layers.replace_roi_align,
+)
 _REPLACEMENTS = (grid_sample.replace, affine_grid.replace, resize.replace, roi_align.replace, deform_conv.replace)
 _FUSIONS = (
     heads.skip_second_resize,
@@ -88,7 +94,7 @@ def _begin(model: ir.Model, device: Device, *, must_be_standard: bool) -> Driver
     flatten(model)
     driver = Driver(model, device)
     for rule in (scales.take_back, *_OTHER_SPELLINGS):
-        driver.run(rule, in_fallbacks=True)
+        driver.run(rule, in_fallbacks=True, device="cpu")  # What a GPU cannot run gets its standard form later.
     for entry in driver.report.having("left") if must_be_standard else ():
         raise ValueError(f"{entry.op_type} '{entry.node}' has no standard form: {entry.detail}")
     return driver

@@ -6,6 +6,9 @@ the node stands between Casts, as ONNX Runtime runs its own: weights are then wi
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import onnx_ir as ir
 
 from ortops._graph.builder import Tensor
@@ -20,19 +23,22 @@ _FIRST_OPSET = 19
 _ATTRIBUTES = tuple(each.name for each in OPERATORS["DeformConv"].attributes)
 
 
+def emit_deform_conv(
+    emitter: Emitter, node: ir.Node, inputs: Sequence[ir.Value | None], given: Mapping[str, Any]
+) -> None:
+    builder, dtype = emitter.builder, element_type(*filter(None, inputs), node.outputs[0])
+    check_shapes_fit("DeformConv", inputs, given, emitter.shapes)
+    wide = ir.DataType.FLOAT if dtype == ir.DataType.FLOAT16 else dtype
+    tensors = [each and Tensor(builder, each, dtype).cast(wide) for each in inputs]
+    emit(builder, "DeformConv", tensors, given).cast(dtype)
+
+
 @for_each("DeformConv")
 def replace(node: ir.Node, emitter: Emitter) -> Match:
-    builder, shapes = emitter.builder, emitter.shapes
     check_understood(node, _ATTRIBUTES, inputs=5)
-    if builder.opset < _FIRST_OPSET:
+    if emitter.shapes.opset < _FIRST_OPSET:
         raise Unsupported(f"DeformConv came with opset {_FIRST_OPSET}")
-    required = [required_input(node, index) for index in range(3)]
-    dtype = element_type(*required, node.outputs[0])
-    check_not_folded(node, shapes)
-    inputs, given = [*required, input_at(node, 3), input_at(node, 4)], attributes(node, _ATTRIBUTES)
-    check_shapes_fit("DeformConv", inputs, given, shapes)
-    wide = ir.DataType.FLOAT if dtype == ir.DataType.FLOAT16 else dtype
-    emit(builder, "DeformConv", [each and Tensor(builder, each, dtype).cast(wide) for each in inputs], given).cast(
-        dtype
-    )
+    inputs = [*(required_input(node, index) for index in range(3)), input_at(node, 3), input_at(node, 4)]
+    check_not_folded(node, emitter.shapes)
+    emit_deform_conv(emitter, node, inputs, attributes(node, _ATTRIBUTES))
     return replacement(node, emitter)

@@ -19,7 +19,7 @@ _NAMED = "com.microsoft::GridSample"
 _RENAMED = "GridSample3D"  # TensorRT's plugin, or a standard node that a script renamed for it
 _NUMBERED = ("mmdeploy::grid_sampler", "mmcv::grid_sampler", _RENAMED)
 _NUMBERED_ATTRIBUTES = ("interpolation_mode", "padding_mode", "align_corners")
-_PLUGIN_ATTRIBUTES = ("plugin_namespace", "plugin_version")  # They only tell TensorRT where to look.
+PLUGIN_ATTRIBUTES = ("plugin_namespace", "plugin_version")  # They only tell TensorRT where to look.
 _MODES = {0: "linear", 1: "nearest", 2: "cubic"}
 _PADDINGS = {0: "zeros", 1: "border", 2: "reflection"}
 
@@ -37,10 +37,10 @@ def replace(node: ir.Node, emitter: Emitter) -> Match:
     operator = kind(node)
     has_names = any(isinstance(attribute(node, name), str) for name in ("mode", "padding_mode"))
     if operator == _NAMED or (operator == _RENAMED and has_names):
-        check_understood(node, (*grid_sample.ATTRIBUTES, *_PLUGIN_ATTRIBUTES), inputs=2)
+        check_understood(node, (*grid_sample.ATTRIBUTES, *PLUGIN_ATTRIBUTES), inputs=2)
         given = attributes(node, grid_sample.ATTRIBUTES)
     else:
-        check_understood(node, (*_NUMBERED_ATTRIBUTES, *_PLUGIN_ATTRIBUTES), inputs=2)
+        check_understood(node, (*_NUMBERED_ATTRIBUTES, *PLUGIN_ATTRIBUTES), inputs=2)
         given = from_numbers(*(attribute(node, name, 0) for name in _NUMBERED_ATTRIBUTES))
     if operator == _NAMED:
         check_not_folded(node, shapes)
