@@ -20,7 +20,7 @@ include(cmake/headers.cmake)
 ortops_header_library(onnxruntime ORTOPS_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h)
 ortops_header_library(highway ORTOPS_HIGHWAY_INCLUDE_DIR hwy/highway.h)
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp_ops/core/*.cc)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp_ops/core/*.cc)
 add_library(ortops_core STATIC ${core_sources})
 target_include_directories(ortops_core PUBLIC "${PROJECT_SOURCE_DIR}")
 if(MSVC)

@@ -8,6 +8,7 @@ from ortops._selfcheck.examples import example_inputs as example_inputs
 
 # The inputs that are read on the host, even beside a CUDA kernel.
 SIZE_INPUTS = ("size", "target", "input_size", "level_sizes", "level_points", "coefficients", "coordinate_scales")
+SIZE_INPUTS += ("roi", "scales", "sizes", "like", "starts", "ends", "crop_shape", "pads")
 each_operator = pytest.mark.parametrize("op_type", list(OPERATORS))
 
 

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "cpp_ops/core/chain/attributes.h"
 #include "cpp_ops/core/error.h"
 #include "cpp_ops/core/regions.h"
 
@@ -135,6 +136,49 @@ Attributes ReadDeformableAttention(const AttributeReader& node) {
 Attributes ReadAffineGrid(const AttributeReader& node) {
   Attributes read;
   read.sampling.align_corners = ReadFlag(node, "align_corners");
+  return read;
+}
+
+Attributes ReadResizeChain(const AttributeReader& node) {
+  using Kind = Interpolation;
+  Attributes read;
+  ChainAttributes& chain = *(read.chain = std::make_shared<ChainAttributes>());
+  chain.mode = ReadChoice(
+      node, "mode", Kind::kNearest,
+      {{"nearest", Kind::kNearest}, {"linear", Kind::kLinear}, {"cubic", Kind::kCubic}, {"area", Kind::kArea}});
+  chain.transformation = ReadChoice(node, "coordinate_transformation_mode", Transformation::kHalfPixel,
+                                    {{"half_pixel", Transformation::kHalfPixel},
+                                     {"align_corners", Transformation::kAlignCorners},
+                                     {"pytorch_half_pixel", Transformation::kPytorchHalfPixel},
+                                     {"asymmetric", Transformation::kAsymmetric},
+                                     {"half_pixel_symmetric", Transformation::kHalfPixelSymmetric},
+                                     {"tf_half_pixel_for_nn", Transformation::kTfHalfPixel},
+                                     {"tf_crop_and_resize", Transformation::kCropAndResize}});
+  chain.rounding = ReadChoice<std::optional<Rounding>>(node, "nearest_mode", Rounding::kPreferFloor,
+                                                       {{"round_prefer_floor", Rounding::kPreferFloor},
+                                                        {"round_prefer_ceil", Rounding::kPreferCeil},
+                                                        {"floor", Rounding::kFloor},
+                                                        {"ceil", Rounding::kCeil},
+                                                        {"opset_10", std::nullopt}});
+  chain.policy = ReadChoice(
+      node, "keep_aspect_ratio_policy", Policy::kStretch,
+      {{"stretch", Policy::kStretch}, {"not_larger", Policy::kNotLarger}, {"not_smaller", Policy::kNotSmaller}});
+  chain.cubic = {ReadFinite(node, "cubic_coeff_a", chain.cubic.a), ReadFlag(node, "exclude_outside")};
+  chain.antialias = ReadFlag(node, "antialias");
+  chain.shape_only = ReadFlag(node, "shape_only");
+  chain.extrapolation_value = node.Float("extrapolation_value").value_or(0.0F);
+  chain.channel_axis = node.Int("channel_axis").value_or(1);
+  chain.axes = node.Ints("axes").value_or(Shape{});
+  chain.kernel_shape = node.Ints("kernel_shape").value_or(Shape{});
+  chain.crop_axes = node.Ints("crop_axes").value_or(Shape{});
+  chain.pad_axes = node.Ints("pad_axes").value_or(Shape{});
+  chain.input_axes = node.Ints("input_axes").value_or(Shape{});
+  chain.output_axes = node.Ints("output_axes").value_or(Shape{});
+  for (const int64_t length : chain.kernel_shape) {
+    Require(length > 0, "kernel_shape is ", chain.kernel_shape, ", but must be positive");
+  }
+  chain.steps =
+      ReadSteps(node.String("steps").value_or("Resize"), node.Floats("constants").value_or(std::vector<float>{}));
   return read;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,15 @@ namespace ortops {
 enum class Mode : uint8_t { kLinear, kNearest, kCubic };
 enum class Padding : uint8_t { kZeros, kBorder, kReflection };
 enum class Units : uint8_t { kNormalized, kPixels, kFraction };
-enum class Transformation : uint8_t { kHalfPixel, kAlignCorners, kPytorchHalfPixel, kAsymmetric, kHalfPixelSymmetric };
+enum class Transformation : uint8_t {
+  kHalfPixel,
+  kAlignCorners,
+  kPytorchHalfPixel,
+  kAsymmetric,
+  kHalfPixelSymmetric,
+  kTfHalfPixel,  // these two are for Resize alone
+  kCropAndResize
+};
 enum class Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
 
 struct Sampling {
@@ -39,6 +48,8 @@ struct Convolving {
   int64_t groups = 1, offset_groups = 1;
 };
 
+struct ChainAttributes;
+
 // An operator reads those that it has; the others keep these values.
 struct Attributes {
   Sampling sampling;
@@ -58,6 +69,7 @@ struct Attributes {
   RegionSampling region;
   int64_t output_height = 1, output_width = 1;
   Convolving convolving;
+  std::shared_ptr<ChainAttributes> chain;  // Resize's further ones
 };
 
 // A node's attributes. A getter returns nothing for an absent one, and refuses one of another type.
@@ -72,6 +84,7 @@ class AttributeReader {
   virtual std::optional<float> Float(const char* name) const = 0;
   virtual std::optional<std::string> String(const char* name) const = 0;
   virtual std::optional<std::vector<int64_t>> Ints(const char* name) const = 0;
+  virtual std::optional<std::vector<float>> Floats(const char* name) const = 0;
 };
 
 Attributes ReadGridSample(const AttributeReader& node);
@@ -81,6 +94,7 @@ Attributes ReadFieldWarp(const AttributeReader& node);
 Attributes ReadWindowSample(const AttributeReader& node);
 Attributes ReadDeformableAttention(const AttributeReader& node);
 Attributes ReadAffineGrid(const AttributeReader& node);
+Attributes ReadResizeChain(const AttributeReader& node);
 Attributes ReadResizeTrilinear(const AttributeReader& node);
 Attributes ReadResizeNearest(const AttributeReader& node);
 Attributes ReadResize2D(const AttributeReader& node);

@@ -20,9 +20,12 @@ namespace ortops {
 enum class DataType : uint8_t {
   kFloat32 = 1,
   kUint8 = 2,
+  kInt8 = 3,
+  kUint16 = 4,
   kInt16 = 5,
   kInt32 = 6,
   kInt64 = 7,
+  kBool = 9,
   kFloat16 = 10,
   kFloat64 = 11,
   kBFloat16 = 16,
@@ -42,7 +45,10 @@ using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
 ORTOPS_PORTABLE constexpr size_t SizeOf(DataType type) {
   switch (type) {
     case DataType::kUint8:
+    case DataType::kInt8:
+    case DataType::kBool:
       return 1;
+    case DataType::kUint16:
     case DataType::kInt16:
     case DataType::kFloat16:
     case DataType::kBFloat16:
@@ -57,6 +63,11 @@ ORTOPS_PORTABLE constexpr size_t SizeOf(DataType type) {
 
 constexpr bool IsLabelType(DataType type) {
   return type == DataType::kInt16 || type == DataType::kInt32 || type == DataType::kInt64;
+}
+
+constexpr bool IsFloating(DataType type) {
+  return type == DataType::kFloat32 || type == DataType::kFloat64 || type == DataType::kFloat16 ||
+         type == DataType::kBFloat16;
 }
 
 template <class To, class From>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <variant>
 
 #include "cpp_ops/core/attributes.h"
@@ -154,9 +155,15 @@ struct ResizeNearestJob : ImagePair {
   void* output;
 };
 
+// The operator Resize, which runs on the CPU alone.
+struct Chain;
+struct ChainJob {
+  std::shared_ptr<const Chain> chain;
+};
+
 using Job = std::variant<ZeroJob, SampleJob, SampleGradJob, AttentionJob, AffineGridJob, AffineGridGradJob, ResizeJob,
                          ResizeGradJob, ResizeNearestJob, ResizeCubicJob, ResizeArgMaxJob, ResizeSoftmaxSumJob,
-                         RoiAlignJob, DeformConvJob, CorrelationJob>;
+                         RoiAlignJob, DeformConvJob, CorrelationJob, ChainJob>;
 
 inline bool SharesImage(const ImagePair& job) { return job.in.batch_stride == 0; }
 

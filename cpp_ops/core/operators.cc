@@ -1,5 +1,6 @@
 #include "cpp_ops/core/operators.h"
 
+#include "cpp_ops/core/chain/attributes.h"
 #include "cpp_ops/core/prepare.h"
 
 namespace ortops {
@@ -26,6 +27,21 @@ Types TargetTypes(DataType /*image*/) { return {kInt64, kFloat32, kFloat64}; }
 Types RuntimeTargetTypes(DataType /*image*/) { return {kInt64, kFloat32}; }
 Types SameType(DataType image) { return {image}; }
 
+// Its own comes first, because without `like` ONNX Runtime takes the first overload that fits.
+Types ResizedTypes(DataType image) {
+  using T = DataType;
+  Types others = {kInt64};
+  if (image == T::kInt16 || image == T::kUint16) others = {kFloat32, kInt64};
+  if (image == kFloat32 || image == T::kFloat16 || SizeOf(image) == 1) {
+    others = {kFloat32, T::kFloat16, T::kUint8, T::kInt8, T::kBool, T::kInt32, kInt64};
+  }
+  Types types = {image};
+  for (const DataType other : others) {
+    if (other != image) types.push_back(other);
+  }
+  return types;
+}
+
 // One overload for each type x of `images` and each type c of partners(x).
 std::vector<Overload> Combine(const Types& images, Types (*partners)(DataType), Overload (*make)(DataType, DataType)) {
   std::vector<Overload> overloads;
@@ -41,6 +57,9 @@ std::vector<Operator> MakeTable() {
   interpolated.push_back(DataType::kUint8);
   Types all = interpolated;
   for (const DataType label : {DataType::kInt16, DataType::kInt32, kInt64}) all.push_back(label);
+
+  Types resized = all;
+  resized.insert(resized.end(), {DataType::kInt8, DataType::kUint16});
 
   using T = DataType;
   const auto host = [](const char* name) { return InputSpec{name, true, false}; };
@@ -99,6 +118,11 @@ std::vector<Operator> MakeTable() {
       {"LocalCorrelation", {{"X"}, {"features"}, {"points"}, {"offsets", false, true}}, false,
        Combine(floating, CoordinateTypes, [](T x, T c) { return Overload{{x, x, c, c}, {x}}; }),
        ReadLocalCorrelation, PrepareLocalCorrelation, true},
+      {"Resize", {{"X"}, optional("roi"), optional("scales"), optional("sizes"), optional("like"), optional("starts"),
+                  optional("ends"), optional("crop_shape"), optional("pads")}, false,
+       Combine(resized, ResizedTypes, [](T x, T y) {
+         return Overload{{x, kFloat64, kFloat64, kInt64, y, kInt64, kInt64, kInt64, kInt64}, {y}}; }),
+       ReadResizeChain, PrepareResizeChain, false, Devices::kCpu},
   };
   // clang-format on
 }
@@ -112,8 +136,9 @@ const std::vector<Operator>& Operators() {
 }
 
 Attributes CheckAttributes(const Operator& op, const Overload& overload, const AttributeReader& node) {
-  const Attributes attributes = op.read_attributes(node);
+  Attributes attributes = op.read_attributes(node);
   const DataType image = overload.inputs[0];
+  if (attributes.chain) FitTypes(*attributes.chain, image, overload.outputs[0]);
   Require(!op.samples || !IsLabelType(image) || attributes.sampling.mode == Mode::kNearest, "X has type ", image,
           ", which is only supported with mode 'nearest'");
   return attributes;

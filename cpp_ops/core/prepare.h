@@ -15,6 +15,7 @@ Job PrepareWindowSample(const Attributes& attributes, const Inputs& inputs, Outp
 Job PrepareDeformableAttention(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareAffineGrid(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareAffineGridGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
+Job PrepareResizeChain(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeTrilinear(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeTrilinearGrad(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);
 Job PrepareResizeNearest(const Attributes& attributes, const Inputs& inputs, Outputs& outputs);

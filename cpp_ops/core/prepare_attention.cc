@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "cpp_ops/core/image_shape.h"
 #include "cpp_ops/core/prepare.h"
 
@@ -35,7 +37,8 @@ void CheckLevelPoints(const Tensor& level_points, int64_t levels, int64_t points
 }  // namespace
 
 Job PrepareDeformableAttention(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
-  const auto& [value, level_sizes, locations, weights, level_points] = inputs;
+  const auto& [value, level_sizes, locations, weights, level_points] =
+      std::tie(inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]);
   Require(value.shape.size() == 4, "value has shape ", value.shape, ", but must have rank 4: [N, S, heads, C]");
   Require(level_sizes.shape.size() == 2 && (level_sizes.shape[1] == 2 || level_sizes.shape[1] == 3),
           "level_sizes has shape ", level_sizes.shape, ", but must be [L, 2] or [L, 3]");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include "cpp_ops/core/image_shape.h"
 #include "cpp_ops/core/prepare.h"
@@ -38,7 +39,7 @@ Shape OutputSize(const Shape& image, const Convolving& at) {
 }  // namespace
 
 Job PrepareDeformConv(const Attributes& attributes, const Inputs& inputs, Outputs& outputs) {
-  const auto& [image, weights, offsets, bias, mask] = inputs;
+  const auto [image, weights, offsets, bias, mask] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]);
   RequireRank("X", image.shape, 4);
   const ImageShape in = SplitShape("X", image.shape, false);
   Require(in.spatial[0] <= INT32_MAX && in.spatial[1] <= INT32_MAX / std::max<int64_t>(in.spatial[0], 1),

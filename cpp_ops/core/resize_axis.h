@@ -89,44 +89,24 @@ ORTOPS_PORTABLE Index FirstOutputFrom(const Axis& axis, Index input) {
   return begin;
 }
 
-template <class Real>
-struct CubicTaps {
-  int64_t first;  // from -2 to the last pixel; taps past an edge read the edge
-  Real weight[4];
-};
-
-template <class Real>
-ORTOPS_PORTABLE CubicTaps<Real> FindCubicTaps(const LinearAxis& axis, int64_t index, CubicResizing cubic) {
-  if (axis.copied) return {index - 1, {0, 1, 0, 0}};
-  const auto source = Clamp<double>(SourceOf<double>(axis, index), -1, static_cast<double>(axis.in));
-  const double whole = std::floor(source);
-  CubicTaps<Real> taps{static_cast<int64_t>(whole) - 1, {}};
-  Real slope[4];
-  CubicFilter::Weigh<Real>(static_cast<Real>(source - whole), taps.weight, slope, cubic.a);
-  if (!cubic.exclude_outside || (taps.first >= 0 && taps.first + 4 <= axis.in)) return taps;
-  Real sum = 0;
-  for (int k = 0; k < 4; ++k) {
-    if (taps.first + k < 0 || taps.first + k >= axis.in) taps.weight[k] = 0;
-    sum += taps.weight[k];
-  }
-  for (Real& weight : taps.weight) weight /= sum;
-  return taps;
-}
-
 struct NearestAxis : RuntimeAxis {
   Rounding rounding;
 };
 
+ORTOPS_PORTABLE int64_t NearestTo(float coordinate, int64_t length, Rounding rounding) {
+  const auto source = Clamp<float>(coordinate, 0, static_cast<float>(length));
+  const auto whole = static_cast<int64_t>(source);
+  const float rest = source - static_cast<float>(whole);
+  const bool tie = std::fabs(rest - 0.5F) <= 1e-6F;  // current ONNX Runtime's allowance; 1.20 had none
+  const bool up = (rounding == Rounding::kCeil && rest > 0) ||
+                  (rounding == Rounding::kPreferCeil && (tie || rest > 0.5F)) ||
+                  (rounding == Rounding::kPreferFloor && !tie && rest > 0.5F);
+  return Clamp<int64_t>(whole + (up ? 1 : 0), 0, length - 1);
+}
+
 ORTOPS_PORTABLE int64_t FindNearestTap(const NearestAxis& axis, int64_t index) {
   if (axis.scale == 1) return index < axis.in ? index : axis.in - 1;
-  const auto source = Clamp<float>(RuntimeSource(axis, static_cast<float>(index)), 0, static_cast<float>(axis.in));
-  const float whole = std::floor(source);
-  const float rest = source - whole;
-  const bool tie = std::fabs(rest - 0.5F) <= 1e-6F;  // current ONNX Runtime's allowance; 1.20 had none
-  const bool up = (axis.rounding == Rounding::kCeil && rest > 0) ||
-                  (axis.rounding == Rounding::kPreferCeil && (tie || rest > 0.5F)) ||
-                  (axis.rounding == Rounding::kPreferFloor && !tie && rest > 0.5F);
-  return Clamp<int64_t>(static_cast<int64_t>(whole) + (up ? 1 : 0), 0, axis.in - 1);
+  return NearestTo(RuntimeSource(axis, static_cast<float>(index)), axis.in, axis.rounding);
 }
 
 }  // namespace ortops

@@ -16,6 +16,12 @@ const char* ToText(DataType type) {
       return "bfloat16";
     case DataType::kUint8:
       return "uint8";
+    case DataType::kInt8:
+      return "int8";
+    case DataType::kBool:
+      return "bool";
+    case DataType::kUint16:
+      return "uint16";
     case DataType::kInt16:
       return "int16";
     case DataType::kInt32:

@@ -22,7 +22,7 @@ struct Tensor {
   bool given = false;  // false for an omitted input
 };
 
-inline constexpr size_t kMaxInputs = 5;
+inline constexpr size_t kMaxInputs = 9;
 using Inputs = std::array<Tensor, kMaxInputs>;
 
 bool IsEmpty(const Shape& shape);

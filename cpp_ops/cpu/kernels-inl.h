@@ -20,7 +20,7 @@ void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host);
 void RunWith(Strategy strategy, const DeformConvJob& job, Host& host);
 void RunWith(Strategy strategy, const ResizeJob& job, Host& host);
 void RunPacked(const ResizeJob& job, Host& host);
-void RunWidePixels(const ResizeJob& job, Host& host);
+void Run(const ChainJob& job, Host& host);
 void Run(const AttentionJob& job, Host& host);
 void Run(const AffineGridJob& job, Host& host);
 void Run(const AffineGridGradJob& job, Host& host);

@@ -19,8 +19,7 @@ inline constexpr int64_t kSampleTaskElements = 2 * kTaskElements;  // a task's f
 inline constexpr int64_t kCopyTaskBytes = 4 << 20;                 // memcpy is fastest on long runs
 inline constexpr int64_t kEnoughTiles = 32;      // with fewer, tasks split a tile's channels, and each plans it again
 inline constexpr int64_t kChannelsPerPlan = 32;  // the fewest that pay for that plan
-inline constexpr int64_t kMostBandTasks = 128;   // a resize's task starts with nothing stretched
-inline constexpr int64_t kMostRowTasks = 256;    // or with its rows out of the cache
+inline constexpr int64_t kMostRowTasks = 256;    // a resize's task starts with its rows out of the cache
 
 // Tiles. Their shape can change a result's last bits, such as through the order in which dX is summed.
 inline constexpr int64_t kPlanPoints = 2048, kPlanBytes = 48 << 10;  // a plan stays in the inner caches
@@ -102,7 +101,6 @@ inline constexpr int64_t kRegionBins = 64;         // are turned into planes tog
 inline constexpr int64_t kReducedRows = 16, kReducedColumns = 128;  // a tile's running maxima and sums
 inline constexpr int64_t kGridPiece = 512;                          // points of an affine grid's row
 inline constexpr int64_t kRowElements = 4096;                       // a resize's longer rows are done in pieces
-inline constexpr int64_t kBandElements = 2 * (kRowElements + 32);   // two such rows, each padded by two vectors
 
 // DeformConv. Where its sums are cut can change their last bits.
 inline constexpr int64_t kPlannedTaps = 9;          // of a panel, at one time
@@ -122,15 +120,11 @@ inline constexpr int64_t kEnoughConvolutionTiles = 16;  // with fewer, tiles shr
 inline constexpr int64_t kProductsPerTap = 32;          // multiply-adds that take as long as a sample or an output
 inline constexpr int64_t kTaskProducts = 1 << 20;       // hide the cost of handing a task to a thread
 
-// Resize.
-inline constexpr int64_t kMostTinyPixels = 1024;                     // of an input volume, for a pack on the stack
-inline constexpr int64_t kWidestTinyRow = 16;                        // longer ones pay for the work on each row
-inline constexpr int64_t kTinyRunPixels = 128;                       // are turned into planes together
-inline constexpr int64_t kFewestBandRows = 6, kWantedBandRows = 16;  // neighbours both stretch the rows between them
-inline constexpr int64_t kCubicBandRows = 128;                       // and cubic ones three
-inline constexpr int64_t kMostColumnTaps = 32;      // of a gradient's input pixel, for vectors to gather them
-inline constexpr int64_t kSummedRows = 16;          // of a gradient, that meet in a register
-inline constexpr int64_t kFewestStretchedRows = 8;  // share the work on the tables
-inline constexpr double kSparseResizeStep = 64;     // past it, most of an input row is never tapped
+// Resizes outside the engine, whose own are in engine/tuning.h.
+inline constexpr int64_t kMostTinyPixels = 1024;  // of an input volume, for a pack on the stack
+inline constexpr int64_t kWidestTinyRow = 16;     // longer ones pay for the work on each row
+inline constexpr int64_t kTinyRunPixels = 128;    // are turned into planes together
+inline constexpr int64_t kMostColumnTaps = 32;    // of a gradient's input pixel, for vectors to gather them
+inline constexpr int64_t kSummedRows = 16;        // of a gradient, that meet in a register
 
 }  // namespace ortops::cpu

@@ -25,14 +25,21 @@ std::optional<std::string> NodeAttributes::String(const char* name) const {
   return value;
 }
 
-std::optional<std::vector<int64_t>> NodeAttributes::Ints(const char* name) const {
+template <class T, class Get>
+std::optional<std::vector<T>> NodeAttributes::List(const char* name, Get get, const char* expected) const {
   size_t size = 0;
-  if (!Succeeded(Api().KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) || size == 0) {
-    return RequireAbsent(name, "a list of integers");
-  }
-  std::vector<int64_t> values(size);
-  Check(Api().KernelInfoGetAttributeArray_int64(info_, name, values.data(), &size));
+  if (!Succeeded(get(info_, name, nullptr, &size)) || size == 0) return RequireAbsent(name, expected);
+  std::vector<T> values(size);
+  Check(get(info_, name, values.data(), &size));
   return values;
+}
+
+std::optional<std::vector<int64_t>> NodeAttributes::Ints(const char* name) const {
+  return List<int64_t>(name, Api().KernelInfoGetAttributeArray_int64, "a list of integers");
+}
+
+std::optional<std::vector<float>> NodeAttributes::Floats(const char* name) const {
+  return List<float>(name, Api().KernelInfoGetAttributeArray_float, "a list of floats");
 }
 
 // ONNX Runtime fails alike for an absent attribute and for one of another type, so try the other types.

@@ -15,7 +15,7 @@ from onnx.defs import OpSchema
 from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
 from ortops._schema.shapes import Known, Shape
-from ortops._schema.signature import Operator, Parameter, type_name
+from ortops._schema.signature import Attribute, OpenAttribute, Operator, Parameter, type_name
 
 # onnx does not tell an inference function whether it runs in strict mode, and never catches what it raises.
 ignore_errors = contextvars.ContextVar("ignore_errors", default=False)
@@ -80,6 +80,13 @@ def _types(operator: Operator, variable: str) -> list[str]:
     return sorted(f"tensor({type_name(each)})" for each in types)
 
 
+def _attribute(attribute: Attribute) -> OpSchema.Attribute:
+    if isinstance(attribute, OpenAttribute) and attribute.default == ():
+        kind = OpSchema.AttrType.INTS if attribute.items is int else OpSchema.AttrType.FLOATS
+        return OpSchema.Attribute(attribute.name, kind, required=False)
+    return OpSchema.Attribute(attribute.name, onnx.helper.make_attribute(attribute.name, attribute.default))
+
+
 def _schema(operator: Operator) -> OpSchema:
     constraints = [
         (variable, _types(operator, variable), "")
@@ -93,10 +100,7 @@ def _schema(operator: Operator) -> OpSchema:
         inputs=[_formal(each) for each in operator.inputs],
         outputs=[_formal(each) for each in operator.outputs],
         type_constraints=constraints,
-        attributes=[
-            OpSchema.Attribute(each.name, onnx.helper.make_attribute(each.name, each.default))
-            for each in operator.attributes
-        ],
+        attributes=[_attribute(each) for each in operator.attributes],
     )
     schema.set_type_and_shape_inference_function(functools.partial(_infer, operator))
     return schema

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import ml_dtypes
@@ -33,10 +35,19 @@ def as_array(value: Any, dtype: type | None = None) -> np.ndarray:
     return np.asarray(value, dtype)
 
 
+def _check_room(shape: Sequence[int], dtype: DTypeLike) -> None:
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) >= _LEAST_CHECKED_BYTES:
+        require_memory(f"a copy of shape {list(shape)}", size)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+    _check_room(shape, dtype)
+    return np.empty(shape, dtype)
+
+
 def copied(array: np.ndarray, dtype: DTypeLike, order: Literal["C", "K"] = "K") -> np.ndarray:
     """Like `astype`, unless the copy would get the process killed. A broadcast view can stand for terabytes."""
-    if (size := array.size * np.dtype(dtype).itemsize) >= _LEAST_CHECKED_BYTES:
-        require_memory(f"a copy of shape {list(array.shape)}", size)
+    _check_room(array.shape, dtype)
     return array.astype(dtype, order)
 
 

@@ -25,6 +25,7 @@ class _Request(NamedTuple):
     """All that a session depends on. Shapes and ranks are left open."""
 
     op_type: str
+    inputs: tuple[str, ...]
     dtypes: tuple[np.dtype, ...]
     attributes: tuple[tuple[str, Any], ...]
     outputs: tuple[str, ...]
@@ -41,12 +42,13 @@ def _element_type(request: _Request, name: str, dtype: np.dtype) -> int:
 
 def _model(request: _Request) -> bytes:
     operator = OPERATORS[request.op_type]
-    names = [each.name for each in operator.inputs[: len(request.dtypes)]]
-    types = [_element_type(request, name, dtype) for name, dtype in zip(names, request.dtypes, strict=True)]
+    pairs = zip(request.inputs, request.dtypes, strict=True)
+    types = {name: _element_type(request, name, dtype) for name, dtype in pairs}
+    names = [each.name if each.name in types else "" for each in operator.inputs]
     attributes = dict(request.attributes)
     node = builders.make_node(request.op_type, names, request.outputs, name=request.op_type, **attributes)
-    operator.output_types(types, attributes)
-    inputs = {name: (elem_type, None) for name, elem_type in zip(names, types, strict=True)}
+    operator.output_types([types.get(name) for name in names], attributes)
+    inputs = {name: (elem_type, None) for name, elem_type in types.items()}
     return bytes(builders.make_model(node, inputs).SerializeToString())
 
 
@@ -115,6 +117,7 @@ def run(
     device: str,
     threads: int | None,
 ) -> list[np.ndarray]:
-    """Returns the outputs that have a name. `inputs` are C-contiguous, and named and ordered as in the table."""
+    """Returns the outputs that have a name. `inputs` are C-contiguous, and named as in the table."""
     dtypes = tuple([array.dtype for array in inputs.values()])
-    return sessions.get(_Request(op_type, dtypes, tuple(attributes.items()), outputs, device, threads)).run(inputs)
+    request = _Request(op_type, tuple(inputs), dtypes, tuple(attributes.items()), outputs, device, threads)
+    return sessions.get(request).run(inputs)

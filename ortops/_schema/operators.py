@@ -6,8 +6,8 @@ import math
 
 from onnx import TensorProto
 
-from ortops._schema.shapes import deform_conv, resizes, samplers
-from ortops._schema.signature import Attribute, Operator, Overload, Parameter
+from ortops._schema.shapes import chain, deform_conv, resizes, samplers
+from ortops._schema.signature import Attribute, OpenAttribute, Operator, Overload, Parameter
 
 DOMAIN = "ai.onnx.contrib"
 DOMAIN_VERSION = 1
@@ -17,9 +17,10 @@ IMAGE_TYPES = (*FLOAT_TYPES, TensorProto.UINT8)
 LABEL_TYPES = (TensorProto.INT16, TensorProto.INT32, TensorProto.INT64)
 
 # The inputs whose values decide the output's shape.
-SIZE_INPUTS = ("size", "target", "input_size")
+SIZE_INPUTS = ("size", "target", "input_size", "scales", "sizes", "starts", "ends", "crop_shape", "pads")
 
-# Type variables: T is the data, G the coordinates, and S a resize target. I and D are always int64 and double.
+# Type variables: T is the data, G the coordinates, S a resize target, and U the result of Resize.
+# I and D are always int64 and double.
 _FIXED_TYPES = {"I": TensorProto.INT64, "D": TensorProto.DOUBLE}
 
 
@@ -35,6 +36,17 @@ def _sampler_overloads(data_types: tuple[int, ...]) -> tuple[Overload, ...]:
 def _resize_overloads(data_types: tuple[int, ...], *scale_types: int) -> tuple[Overload, ...]:
     targets = (TensorProto.INT64, *scale_types)
     return tuple(Overload({"T": data, "S": target, **_FIXED_TYPES}) for data in data_types for target in targets)
+
+
+def _chain_overloads() -> tuple[Overload, ...]:
+    common = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UINT8, TensorProto.INT8)
+    results: dict[int, tuple[int, ...]] = dict.fromkeys(common, (*common, TensorProto.BOOL, TensorProto.INT32))
+    results[TensorProto.INT16] = results[TensorProto.UINT16] = (TensorProto.FLOAT,)
+    return tuple(
+        Overload({"T": data, "U": result, **_FIXED_TYPES})
+        for data in dict.fromkeys((*IMAGE_TYPES, *LABEL_TYPES, *results))
+        for result in dict.fromkeys((data, *results.get(data, ()), TensorProto.INT64))
+    )
 
 
 def _parameters(**type_variables: str) -> tuple[Parameter, ...]:
@@ -65,6 +77,7 @@ _TRANSFORMATION = Attribute(
     "coordinate_transformation_mode",
     ("half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"),
 )
+_NEAREST_MODE = Attribute("nearest_mode", ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"))
 _REDUCED_AXIS = Attribute("axis", (1, 2))
 _ANY_NUMBER = (-math.inf, math.inf)
 _LONGEST = 2**31 - 1
@@ -89,6 +102,36 @@ _TABLE = (
         samplers.affine_grid,
     ),
     Operator(
+        "Resize",
+        "ONNX's Resize, with the steps that stand before and after it.",
+        (
+            *_parameters(X="T", roi="D?", scales="D?", sizes="I?"),
+            Parameter("like", "U", optional=True, otherwise="T"),
+            *_parameters(starts="I?", ends="I?", crop_shape="I?", pads="I?"),
+        ),
+        _parameters(Y="U"),
+        (
+            Attribute("mode", ("nearest", "linear", "cubic", "area")),
+            Attribute(_TRANSFORMATION.name, (*_TRANSFORMATION.values, "tf_half_pixel_for_nn", "tf_crop_and_resize")),
+            Attribute(_NEAREST_MODE.name, (*_NEAREST_MODE.values, "opset_10")),
+            _flag("antialias"),
+            Attribute("cubic_coeff_a", (-0.75,), bounds=_ANY_NUMBER),
+            _flag("exclude_outside"),
+            OpenAttribute("extrapolation_value", (0.0,)),
+            Attribute("keep_aspect_ratio_policy", ("stretch", "not_larger", "not_smaller")),
+            OpenAttribute("axes", ((),)),
+            OpenAttribute("steps", ("Resize",)),
+            OpenAttribute("constants", ((),), items=float),
+            Attribute("channel_axis", (1,), bounds=_ANY_NUMBER),
+            *(OpenAttribute(name, ((),)) for name in ("kernel_shape", "crop_axes", "pad_axes")),
+            *(OpenAttribute(name, ((),)) for name in ("input_axes", "output_axes")),
+            _flag("shape_only"),
+        ),
+        _chain_overloads(),
+        chain.resize,
+        devices=("cpu",),
+    ),
+    Operator(
         "ResizeTrilinear",
         "Resizes a volume by linear interpolation.",
         _parameters(X="T", target="S", coordinate_scales="D?"),
@@ -102,11 +145,7 @@ _TABLE = (
         "Resizes a volume by taking the nearest voxel.",
         _parameters(X="T", target="S"),
         _parameters(Y="T"),
-        (
-            _TRANSFORMATION,
-            Attribute("nearest_mode", ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")),
-            _CHANNELS_LAST,
-        ),
+        (_TRANSFORMATION, _NEAREST_MODE, _CHANNELS_LAST),
         _resize_overloads(IMAGE_TYPES + LABEL_TYPES, TensorProto.FLOAT),
         resizes.resize,
     ),

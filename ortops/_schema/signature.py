@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +14,7 @@ from onnx import TensorProto
 
 from ortops._schema.shapes import Known, Shapes
 
-AttributeValue = str | int | float | tuple[int, ...]
+AttributeValue = str | int | float | tuple[int, ...] | tuple[float, ...]
 Device = Literal["cpu", "cuda"]
 
 _LOWER_LIMITS = {-math.inf: "", 0: " that is not negative"}
@@ -69,12 +70,32 @@ class Attribute:
 
 
 @dataclass(frozen=True)
+class OpenAttribute(Attribute):
+    """Takes any text or any float, as its default is one, or else any list of `items`."""
+
+    items: type[int | float] = int
+
+    def canonical(self, value: Any) -> AttributeValue:
+        if isinstance(self.default, str):
+            if isinstance(value, (str, bytes)):
+                return value if isinstance(value, str) else value.decode(errors="replace")
+            raise ValueError(f"{self.name} must be text, but is {value!r}")
+        is_list, is_whole = self.default == (), self.default == () and self.items is int
+        array = np.asarray(value)
+        if array.ndim != is_list or (array.size and array.dtype.kind not in ("iu" if is_whole else "iuf")):
+            wanted = f"a list of {'whole ' * is_whole}numbers" if is_list else "a number"
+            raise ValueError(f"{self.name} must be {wanted}, but is {value!r}")
+        return tuple(map(self.items, array.tolist())) if is_list else float(array)
+
+
+@dataclass(frozen=True)
 class Parameter:
     """An input or output. Parameters with the same `type_variable` have the same element type."""
 
     name: str
     type_variable: str
     optional: bool = False
+    otherwise: str | None = None  # the type variable that its own equals where it is omitted
 
 
 @dataclass(frozen=True)
@@ -97,12 +118,16 @@ class Operator:
     devices: tuple[Device, ...] = ("cpu", "cuda")  # those that have a kernel
 
     def resolve_attributes(self, given: Mapping[str, Any]) -> dict[str, AttributeValue]:
-        """Returns every attribute, checked and in canonical spelling, with defaults for those not given."""
+        """Returns every attribute, checked and in canonical spelling, with defaults for those not given.
+
+        An empty list is left out, because ONNX cannot tell its type.
+        """
         names = [attribute.name for attribute in self.attributes]
         try:
             if unknown := [name for name in given if name not in names]:
                 raise ValueError(f"there is no attribute {unknown[0]!r}, only {', '.join(names)}")
-            return {each.name: each.canonical(given.get(each.name, each.default)) for each in self.attributes}
+            found = {each.name: each.canonical(given.get(each.name, each.default)) for each in self.attributes}
+            return {name: value for name, value in found.items() if value != ()}
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
 
@@ -119,10 +144,14 @@ class Operator:
     def _matches(self, input_types: Sequence[int | None], attributes: Mapping[str, Any]) -> list[Overload]:
         nearest = attributes.get("mode") in ("nearest", b"nearest")
         known = [(each.type_variable, given) for each, given in zip(self.inputs, input_types, strict=False) if given]
+        pairs = itertools.zip_longest(self.inputs, input_types[: len(self.inputs)])
+        equal = [(each.type_variable, each.otherwise) for each, given in pairs if given is None and each.otherwise]
         return [
             overload
             for overload in self.overloads
-            if (nearest or not overload.nearest_only) and all(overload.types[name] == given for name, given in known)
+            if (nearest or not overload.nearest_only)
+            and all(overload.types[name] == given for name, given in known)
+            and all(overload.types[name] == overload.types[other] for name, other in equal)
         ]
 
     def accepts(self, input_types: Sequence[int | None], attributes: Mapping[str, Any]) -> bool:

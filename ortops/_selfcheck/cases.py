@@ -66,8 +66,29 @@ def _typed(op_type: str, inputs: Inputs, overload: Overload) -> Inputs:
     return typed
 
 
+def _resize_cases(kernel: Kernel, scale: int) -> list[Case]:
+    """Each filter, growing and shrinking, in each layout. Where the type allows steps, they take turns."""
+    dtype, rng, cases = helper.tensor_dtype_to_np_dtype(kernel.elem_type), np.random.default_rng(0), list[Case]()
+    filters = [("nearest", 0), ("linear", 0), ("linear", 1), ("cubic", 0), ("cubic", 1), ("area", 0)]
+    takes_steps = dtype.itemsize <= 2 or dtype == np.float32
+    for (mode, antialias), factor, channels in itertools.product(
+        filters[:1] if dtype == np.int64 else filters, (0.3, 1.7), (0, 3, 24)
+    ):
+        spatial = (7 + scale, 30 + 6 * scale)
+        shape, axes = ((1, *spatial, channels), (1, 2)) if channels else ((1, 3, *spatial), (2, 3))
+        inputs = {"X": rng.uniform(0, 100, shape).astype(dtype), "roi": np.zeros(0), "scales": np.full(2, factor)}
+        attributes: dict[str, AttributeValue] = {"mode": mode, "antialias": antialias, "axes": axes}
+        if takes_steps and len(cases) % 2:
+            attributes |= {"steps": "Cast:float32 Div Resize Softmax Mul", "constants": (50.0, 100.0)}
+            attributes |= {"channel_axis": 3, "output_axes": (0, 3, 1, 2)} if channels else {}
+        cases.append(Case(kernel, attributes, inputs))
+    return cases
+
+
 def cases_of(kernel: Kernel, scale: int = 1) -> list[Case]:
     """Each mode in each rank and layout, since those are compiled apart. The other settings take turns."""
+    if kernel.op_type == "Resize":
+        return _resize_cases(kernel, scale)
     operator, shuffler = OPERATORS[kernel.op_type], random.Random(0)
     overloads = [each for each in operator.overloads if each.types["T"] == kernel.elem_type]
     choices = {each.name: _values(each) for each in operator.attributes}
@@ -98,7 +119,8 @@ def _difference(case: Case, actual: np.ndarray, expected: np.ndarray) -> str:
         return f"gives {actual.dtype}{list(actual.shape)} instead of {expected.dtype}{list(expected.shape)}"
     got, wanted = actual.astype(np.float64), expected.astype(np.float64)
     tolerance = _TOLERANCES.get(expected.dtype.name, _FLOAT32_TOLERANCE) * max(1, np.abs(wanted).max())
-    wrong = ~(np.abs(got - wanted) <= (expected.dtype == np.uint8 if expected.dtype.kind in "iu" else tolerance))
+    is_rounded = expected.dtype == np.uint8 or case.kernel.op_type == "Resize"
+    wrong = ~(np.abs(got - wanted) <= (is_rounded if expected.dtype.kind in "iu" else tolerance))
     # These jump where a point lies within rounding of a border between pixels, or two scores of each other.
     jumps = case.attributes.get("mode") == "nearest" or case.kernel.op_type in ("ResizeArgMax", "GridSampleGrad")
     if wrong.sum() <= jumps * wrong.size // _POINTS_PER_TIE:

@@ -57,6 +57,7 @@ def example_inputs(
     makers: dict[str, Callable[[], tuple[np.ndarray, ...]]] = {
         "GridSample": lambda: (image(spatial), grid()),
         "AffineGrid": lambda: (tensor(batch, r, r + 1), np.array([batch, channels, *size])),
+        "Resize": lambda: (image(spatial), np.zeros(0), np.array([1, 1, *(0.7, 1.3, 2)[-r:]])),
         "ResizeTrilinear": lambda: (image(spatial), np.array([0.7, 1.3, 2])),
         "ResizeNearest": lambda: (image(spatial), np.array(size)),
         "Resize2D": lambda: (image(spatial), np.array(size)),

@@ -54,6 +54,44 @@ def affine_grid(
     return _node("AffineGrid", locals())
 
 
+def resize(
+    X: str = "X",
+    roi: str | None = None,
+    scales: str | None = None,
+    sizes: str | None = None,
+    like: str | None = None,
+    starts: str | None = None,
+    ends: str | None = None,
+    crop_shape: str | None = None,
+    pads: str | None = None,
+    Y: str = "Y",
+    *,
+    mode: Literal["nearest", "linear", "cubic", "area"] = "nearest",
+    coordinate_transformation_mode: Literal[
+        Transformation, "tf_half_pixel_for_nn", "tf_crop_and_resize"
+    ] = "half_pixel",
+    nearest_mode: Literal[NearestMode, "opset_10"] = "round_prefer_floor",
+    antialias: bool = False,
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
+    axes: Sequence[int] = (),
+    steps: str = "Resize",
+    constants: Sequence[float] = (),
+    channel_axis: int = 1,
+    kernel_shape: Sequence[int] = (),
+    crop_axes: Sequence[int] = (),
+    pad_axes: Sequence[int] = (),
+    input_axes: Sequence[int] = (),
+    output_axes: Sequence[int] = (),
+    shape_only: bool = False,
+    name: str | None = None,
+) -> onnx.NodeProto:
+    """Resizes `X` by `scales` or to `sizes`, as ONNX's Resize does, and runs the `steps` around that."""
+    return _node("Resize", locals())
+
+
 def resize_trilinear(
     X: str = "X",
     target: str = "target",

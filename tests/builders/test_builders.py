@@ -30,13 +30,15 @@ def test_signature_matches_the_table(op_type):
     assert {name: each.default for name, each in inspect.signature(builder).parameters.items()} == expected
     hints = typing.get_type_hints(builder)
     for attribute in operator.attributes:
-        if isinstance(attribute.default, str):
+        if isinstance(attribute.default, str) and attribute.name != "steps":
             assert set(typing.get_args(hints[attribute.name])) == {*attribute.values, *attribute.spellings}
 
 
 def other_value(attribute):
     if isinstance(attribute.default, tuple):
-        return tuple(range(2, 2 + len(attribute.default)))
+        return tuple(range(2, 2 + (len(attribute.default) or 3)))
+    if attribute.name == "steps":
+        return "Resize Add:3"
     return attribute.values[1] if attribute.values[1:] else attribute.default + 2
 
 

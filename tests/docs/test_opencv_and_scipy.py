@@ -60,7 +60,7 @@ def test_int16_gives_their_float_result_rounded(theirs, ours):
 @pytest.mark.parametrize(("opencv", "scipy", "padding"), PADDINGS, ids=[each[0] for each in PADDINGS])
 def test_paddings(opencv, scipy, padding):
     for theirs, ours in CALLS:
-        if "resize" not in theirs:
+        if "resize" not in theirs and "borderValue" not in theirs:
             padded = (
                 theirs.replace('mode="grid-constant"', scipy) if "ndimage" in theirs else f"{theirs[:-1]}, {opencv})"
             )

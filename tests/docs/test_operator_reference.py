@@ -22,7 +22,7 @@ def rows(section, heading):
 def documented_values(cell):
     """A colon or ", for" starts an explanation. An attribute that takes a range lists only its default."""
     listed = re.split(":|, for |; (?:if|any|or)", cell)[0]
-    return [quoted or number for quoted, number in re.findall(r"`(\w+)`|(\([\d, ]+\)|-?\d+(?:\.\d+)?)", listed)]
+    return [quoted or number for quoted, number in re.findall(r"`(\w+)`|(\([\d, ]*\)|-?\d+(?:\.\d+)?)", listed)]
 
 
 def types_of(operator, variable, nearest_only=False):
@@ -54,9 +54,10 @@ def test_attributes_values_and_defaults(op_type):
 
 @each_operator
 def test_data_types(op_type):
-    floats, bytes_row, labels = (
-        (tensors, set(re.findall(r"\b[bu]?(?:float|int)\d+", types))) for tensors, types in rows("Types", "tensor")[:3]
+    floats, bytes_row, labels, resized = (
+        (tensors, set(re.findall(r"\b[bu]?(?:float|int)\d+", types))) for tensors, types in rows("Types", "tensor")[:4]
     )
     expected = floats[1] | (bytes_row[1] if re.search(rf"\b{op_type}\b", bytes_row[0]) else set())
-    assert types_of(OPERATORS[op_type], "T") == expected | (labels[1] if op_type in labels[0] else set())
+    expected |= resized[1] if op_type == "Resize" else labels[1] if op_type in labels[0] else set()
+    assert types_of(OPERATORS[op_type], "T") == expected
     assert types_of(OPERATORS[op_type], "T", nearest_only=True) == (labels[1] if op_type in WARPS else set())

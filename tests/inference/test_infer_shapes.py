@@ -42,7 +42,10 @@ def test_a_symbolic_batch_is_kept(op_type):
     declared = {
         name: (array.dtype, ["N", *array.shape[1:]]) if name in batched else array for name, array in inputs.items()
     }
-    model = builders.make_model(example_node(op_type, inputs), declared)
+    constants = (
+        {"scales": inputs.pop("scales")} if declared.pop("scales", None) is not None else {}
+    )  # they scale it too
+    model = builders.make_model(example_node(op_type, inputs | constants), declared, constants)
     for output, result in zip(model.graph.output, run_model(model, inputs), strict=True):
         batch, *rest = declared_shape(output)
         assert batch == "N"

@@ -12,6 +12,7 @@ from op_runner import CPU, make_session, run_model, run_op, run_session
 
 from ortops import builders
 from ortops._schema.operators import OPERATORS
+from ortops._schema.signature import OpenAttribute
 
 NAN, INF = float("nan"), float("inf")
 NEED_CHANNELS = ("ResizeArgMax", "DeformConv")
@@ -29,6 +30,14 @@ BAD_INPUTS = [
     ("AffineGrid", "size", [2, 3, 5, -7], "-7"),
     ("AffineGrid", "size", [2, 3, 2**31, 2**31], "2^48"),
     ("AffineGrid", "size", [2, 3, 2**62, 2**62], "2^48"),
+    ("Resize", "X", (2, 3, 4), "[4]"),
+    ("Resize", "scales", [1, 1, 0.0, 2], "0"),
+    ("Resize", "scales", [1, 1, -1.5, 2], "-1.5"),
+    ("Resize", "scales", [1, 1, NAN, 2], "nan"),
+    ("Resize", "scales", [1, 1, INF, 2], "inf"),
+    ("Resize", "scales", [1, 1, 1e30, 2], "2^48"),
+    ("Resize", "scales", [1e6, 1e6, 1e6, 1], "2^48"),
+    ("Resize", "scales", (0,), "scales and sizes"),
     ("ResizeTrilinear", "X", (2, 3, 4, 6), "rank 4"),
     ("ResizeTrilinear", "target", [2.0, 2.0], "[2]"),
     ("ResizeTrilinear", "target", [2, 0.0, 2], "0"),
@@ -202,6 +211,8 @@ def test_a_depth_that_is_missing_or_absurd(provider, op_type):
 
 
 def bad_values(attribute):
+    if isinstance(attribute, OpenAttribute):
+        return (1,)
     if attribute.bounds is None:
         return ("wrap", 1) if isinstance(attribute.default, str) else (max(attribute.values) + 1, -1, "1")
     low, high = attribute.bounds
@@ -216,7 +227,12 @@ def bad_values(attribute):
 def test_attributes_are_checked_when_the_session_is_created(provider, op_type):
     types = example_types(op_type)
     for attribute in OPERATORS[op_type].attributes:
-        for value in (*attribute.values, *attribute.spellings):
+        # ONNX cannot spell an empty list, and shape_only needs another output type.
+        for value in (
+            ()
+            if attribute.default == () or attribute.name == "shape_only"
+            else (*attribute.values, *attribute.spellings)
+        ):
             make_session(unchecked_model(op_type, types, {attribute.name: value}), provider)
         for value in bad_values(attribute):
             with pytest.raises(Exception, match=f"{op_type}: .*{attribute.name}"):
@@ -228,7 +244,7 @@ def test_the_kernels_have_the_defaults_of_the_table(provider, op_type):
     inputs = example_inputs(op_type)
     implicit = run_model(unchecked_model(op_type, example_types(op_type)), inputs, provider)
     model, feeds = example_model(op_type, inputs)
-    assert len(model.graph.node[0].attribute) == len(OPERATORS[op_type].attributes)
+    assert len(model.graph.node[0].attribute) == sum(each.default != () for each in OPERATORS[op_type].attributes)
     assert_same_bits(implicit[-1], run_model(model, feeds, provider)[-1])
 
 
@@ -258,7 +274,7 @@ def test_sessions_accept_exactly_the_types_of_the_table(provider, op_type):
 @each_operator
 def test_an_omitted_required_input_is_refused(provider, op_type):
     names = list(example_inputs(op_type))
-    for index in range(len(names)):
+    for index in range(sum(not each.optional for each in OPERATORS[op_type].inputs)):
         inputs = [*names[:index], "", *names[index + 1 :]]
         with pytest.raises(Exception, match=op_type):
             make_session(unchecked_model(op_type, example_types(op_type), inputs=inputs), provider)

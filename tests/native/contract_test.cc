@@ -141,7 +141,7 @@ ORTOPS_TEST(ReferenceNoticesOneWrongElement) {
       Array& output = results[call.wanted[0] ? 0 : 1];
       const int64_t at = Choices(seed).Below(output.Count());
       const double value = output.Get(at);
-      if (output.type == DataType::kUint8 || IsLabelType(output.type)) {
+      if (!IsFloating(output.type)) {
         output.bytes[at * SizeOf(output.type)] ^= 2U;
       } else {
         output.Set(at, std::isfinite(value) ? value + 0.02 * std::max(std::fabs(value), 1.0) : 0);

@@ -1,5 +1,6 @@
 // Shapes that reach the paths which start at some size, number of channels or angle. strategy_test.cc checks that
 // such paths are taken.
+#include "cpp_ops/cpu/engine/tuning.h"
 #include "cpp_ops/cpu/tuning.h"
 #include "tests/native/check.h"
 
@@ -150,12 +151,12 @@ ORTOPS_TEST(ResizeInBands) {
   }
 }
 
-ORTOPS_TEST(ResizeOfPixelsTooLongForBands) {
+ORTOPS_TEST(ResizeOfPixelsThatAreRowsOfTheirOwn) {
   for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
     Recipe recipe = RecipeFor("ResizeTrilinear", {seed % 2 == 0 ? kFloat : DataType::kFloat16, DataType::kInt64}, seed);
     recipe.attributes["channels_last"] = int64_t{1};
     recipe.batch = 2;
-    recipe.channels = cpu::kRowElements / 4 + 3;
+    recipe.channels = cpu::kWidestPixel + 3;
     recipe.in = {2, 3, 4};
     recipe.out = {1 + static_cast<int64_t>(seed % 3), 5, 3};
     CheckEverywhere(Build(recipe));

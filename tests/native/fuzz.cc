@@ -34,6 +34,11 @@ void EditAttribute(Case& call, Choices& choices) {
     (*list)[choices.Below(static_cast<int64_t>(list->size()))] = DrawInteger(choices);
     return;
   }
+  if (auto* list = std::get_if<std::vector<float>>(&entry->second); list != nullptr && !list->empty()) {
+    (*list)[choices.Below(static_cast<int64_t>(list->size()))] =
+        SameBits<float>(static_cast<uint32_t>(choices.Bits(4)));
+    return;
+  }
   const int64_t kind = choices.Below(4);
   if (kind == 0) call.attributes.erase(entry);
   if (kind == 1) entry->second = DrawInteger(choices);

@@ -1,12 +1,15 @@
 """`matrix_warp`, `field_warp` and `resize` on NumPy arrays."""
 
 import inspect
+import itertools
 
+import cv2
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from op_runner import run_op
+from PIL import Image
 
 import ortops
 from ortops._schema.operators import OPERATORS
@@ -41,7 +44,9 @@ def test_keywords_and_defaults_are_the_operators(function, operators):
     parameters = inspect.signature(function).parameters.values()
     keywords = {each.name: each.default for each in parameters if each.default is not each.empty}
     expected = {each.name: each.default for name in operators for each in OPERATORS[name].attributes}
-    expected |= dict.fromkeys(expected.keys() & {"channels_last", "planar_grid"})  # None stands for "not given"
+    expected |= {"antialias": False} if function is ortops.resize else {"border_value": 0}
+    open_ones = {"channels_last", "planar_grid", "cubic_coeff_a", "exclude_outside"}
+    expected |= dict.fromkeys(expected.keys() & open_ones)  # None stands for "not given"
     assert {key: keywords[key] for key in keywords.keys() - {"device", "threads", "coefficients"}} == expected
 
 
@@ -151,6 +156,56 @@ def test_nearest_copies_masks_and_labels(name, rank, dtype, rng):
     np.testing.assert_array_equal(call(name, choices[indices], rank, mode="nearest"), expected, strict=True)
 
 
+@pytest.mark.parametrize("name", ["matrix_warp", "field_warp"])
+@each_rank
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_the_border_value_takes_the_place_of_the_zeros(name, rank, mode, rng):
+    image, value = rng.random((2, *SPATIAL[-rank:], 3)), np.array([5, -1, 0.5])
+    for units, corners in itertools.product(("pixels", "normalized", "fraction"), (False, True)):
+        given = {"mode": mode, "units": units, "align_corners": corners}
+        expected = call(name, image - value, rank, channels_last=True, **given) + value
+        last = call(name, image, rank, channels_last=True, border_value=value, **given)
+        first = call(name, np.moveaxis(image, -1, 1).copy(), rank, channels_last=False, border_value=value, **given)
+        np.testing.assert_allclose([last, np.moveaxis(first, 1, -1)], [expected] * 2, atol=2e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint64, np.bool_])
+def test_a_border_of_labels_under_a_perspective(dtype):
+    image, value = np.zeros((1, 2), dtype), 1 if dtype == np.bool_ else np.iinfo(dtype).max
+    matrix = [[2, 0, -2], [0, 2, 0], [0, 0, 2]]
+    result = ortops.matrix_warp(image, matrix, (1, 4), mode="nearest", units="pixels", border_value=value)
+    assert result.tolist() == [[value, 0, 0, value]]
+
+
+SIZES = [(13, 17), (30, 90), (61, 40), (1, 2), (15, 25), (90, 120), (100, 9)]
+
+
+@pytest.mark.parametrize(("mode", "theirs"), [("linear", "bilinear"), ("cubic", "bicubic")])
+@pytest.mark.parametrize("size", SIZES)
+def test_antialiasing_is_pillows_and_pytorchs(mode, theirs, size, rng):
+    photo = rng.integers(0, 256, (60, 75, 3), np.uint8)
+    ours = ortops.resize(photo, size, mode=mode, antialias=True, channels_last=True).astype(int)
+    pillow, kind = Image.fromarray(photo), Image.Resampling[theirs.upper()]
+    # Where mostly the height shrinks, Pillow 13 starts with it, and then clips a cubic's overshoot unlike PyTorch.
+    pillow = pillow.resize((size[1], 60), kind) if (mode, size) == ("cubic", (30, 90)) else pillow
+    assert np.abs(ours - pillow.resize(size[::-1], kind)).max() <= 1
+    planes = torch.from_numpy(photo).permute(2, 0, 1)[None]
+    for tensor, tolerance in ((planes, 1), (planes.contiguous(), 1), (planes.float(), 2e-3), (planes.double(), 2e-3)):
+        result = ortops.resize(tensor, size, mode=mode, antialias=True, channels_last=False).astype(float)
+        expected = F.interpolate(tensor, size, mode=theirs, antialias=True).numpy()
+        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("size", SIZES)
+def test_the_area_filter_is_opencvs(dtype, size, rng):
+    photo = rng.uniform(0, 256, (60, 75, 3)).astype(dtype)
+    expected = cv2.resize(photo, size[::-1], interpolation=cv2.INTER_AREA)
+    result = ortops.resize(photo, size, mode="area", channels_last=True)
+    assert result.dtype == dtype
+    np.testing.assert_allclose(result.astype(float), expected, rtol=0, atol=2e-3 if photo.dtype.kind == "f" else 1)
+
+
 def test_whole_numbers_serve_as_coordinates():
     image = np.array([[1, 2, 3]], np.uint16)
     assert ortops.matrix_warp(image, [[1, 0, 1], [0, 1, 0]], [1, 3], units="pixels").tolist() == [[2, 3, 0]]
@@ -180,7 +235,19 @@ IMAGE = np.zeros((4, 5), np.float32)
         (lambda: ortops.resize(IMAGE, (0.5, 0.5)), TypeError, "integers"),
         (lambda: ortops.resize(IMAGE, (0, 2)), ValueError, "positive"),
         (lambda: ortops.resize(IMAGE, (2, 2, 2)), ValueError, "3 spatial axes"),
-        (lambda: ortops.resize(IMAGE[None], (2, 2, 2), mode="cubic"), ValueError, "linear, nearest in 3-D"),
+        (lambda: ortops.resize(IMAGE[None], (2, 2, 2), mode="cubic"), ValueError, "nearest, area in 3-D"),
+        (lambda: ortops.resize(IMAGE, (0, 2), mode="area"), ValueError, "positive"),
+        (lambda: ortops.resize(IMAGE, (-1, 2), antialias=True), ValueError, "negative"),
+        (lambda: ortops.resize(IMAGE, (2, 2), mode="nearest", antialias=True), ValueError, "linear and cubic"),
+        (lambda: ortops.resize(IMAGE, (2, 2), antialias=True, device="cuda"), ValueError, 'device="cpu"'),
+        (lambda: ortops.field_warp(IMAGE, np.zeros((4, 5, 2)), border_value=(1, 2)), ValueError, "1 channels"),
+        (lambda: ortops.field_warp(IMAGE.astype("B"), np.zeros((4, 5, 2)), border_value=-1), ValueError, "hold"),
+        (lambda: ortops.matrix_warp(IMAGE, np.eye(4), (2, 2), border_value=1), ValueError, "matrix"),
+        (
+            lambda: ortops.matrix_warp(IMAGE, np.eye(3), (2, 2), border_value=1, padding_mode="border"),
+            ValueError,
+            "zeros",
+        ),
         (lambda: ortops.resize(IMAGE > 0, (2, 2)), TypeError, 'bool needs mode="nearest"'),
         (lambda: ortops.resize(IMAGE.astype(np.complex64), (2, 2)), TypeError, "no kernel"),
         (lambda: ortops.resize(IMAGE, (2, 2), channels_last="no"), ValueError, "False or True"),

@@ -21,7 +21,8 @@ FLOAT, FLOAT16 = 1, 10
 @each_operator
 def test_the_cases_cover_the_table_and_notice_one_wrong_value(op_type):
     operator, cases = OPERATORS[op_type], {kernel: cases_of(kernel) for kernel in kernels_of(op_type)}
-    for attribute in operator.attributes:
+    # The others of Resize only change its tables, which all instruction sets share.
+    for attribute in (x for x in operator.attributes if op_type != "Resize" or x.name in ("mode", "antialias")):
         assert {case.attributes[attribute.name] for case in cases[Kernel(op_type, FLOAT)]} >= set(attribute.values)
     for kernel, expected in run_by_kernel(cases).items():
         assert problem_of(cases[kernel], expected, expected) == ""

@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "cpp_ops/cpu/kernels-inl.h"
-#include "cpp_ops/cpu/resize/bands.h"
 #include "cpp_ops/cpu/resize/stretch-inl.h"
+#include "cpp_ops/cpu/resize/volume_rows.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -246,12 +246,18 @@ bool FitsTiles(const ResizeSoftmaxSumJob& job, int64_t length) {
   return std::isfinite(sum);
 }
 
+// Whether it holds all that a tile's row taps. On a longer axis, float32 moves the taps by whole pixels.
+bool FitsRowBuffer(const ResizeJob& job) {
+  const LinearAxis& x = job.axes[0];
+  const bool is_exact = x.copied || x.in < 2'000'000;
+  return is_exact && HasShortAxes(job.out) && x.step * (kReducedColumns - 1) <= kRowElements - 4;
+}
+
 template <class Real, class AnyJob>
 void ReduceTiles(const AnyJob& job, Host& host) {
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
   const Multipliers<Real> multipliers(job, host);
-  if (Bands::PiecePixels(job, kLanes) < kReducedColumns || !multipliers.AreFaithful() ||
-      !FitsTiles<Real>(job, length)) {
+  if (!FitsRowBuffer(job) || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) {
     return RunScalar(job, host);
   }
   const Stretcher<Real> stretcher(job, host);

@@ -1,4 +1,4 @@
-// The resizes and their gradient in double, one pixel at a time. Each pixel gathers its own terms.
+// The resizes that reduce, and the gradient of a resize, in double, one pixel at a time.
 #include <cmath>
 
 #include "cpp_ops/cpu/resize/volume_rows.h"
@@ -7,21 +7,12 @@
 namespace ortops::cpu {
 namespace {
 
-// Each of these three gives, for one index of an axis, a function that sums read(index on the other side) by weights.
+// Each of these two gives, for one index of an axis, a function that sums read(index on the other side) by weights.
 
 auto MixTaps(const LinearAxis& axis, int64_t output) {
   return [taps = FindLinearTaps<double>(axis, output)](const auto& read) -> double {
     if (taps.low == taps.high) return read(taps.low);
     return (1 - taps.high_weight) * read(taps.low) + taps.high_weight * read(taps.high);
-  };
-}
-
-auto MixCubicTaps(const LinearAxis& axis, int64_t output, CubicResizing cubic) {
-  return [&axis, output, taps = FindCubicTaps<double>(axis, output, cubic)](const auto& read) -> double {
-    if (axis.copied) return read(output);
-    double sum = 0;
-    for (int k = 0; k < 4; ++k) sum += taps.weight[k] * read(std::clamp<int64_t>(taps.first + k, 0, axis.in - 1));
-    return sum;
   };
 }
 
@@ -37,19 +28,20 @@ auto CollectOutputs(const LinearAxis& axis, int64_t input) {
   };
 }
 
-template <class T, class AnyJob, class Along>
-void Resize(const AnyJob& job, const void* source, const Layout& from, void* target, const Layout& to,
-            const Along& along, Host& host) {
+template <class T>
+void CollectGradient(const ResizeGradJob& job, Host& host) {
+  const Layout& from = job.out;
+  const Layout& to = job.in;
   ParallelEach(host, job.batch * to.pixels, kTaskElements / job.channels, [&](int64_t i) {
     const int64_t n = i / to.pixels;
     const int64_t pixel = i % to.pixels;
-    const auto along_x = along(job.axes[0], pixel % to.size[0]);
-    const auto along_y = along(job.axes[1], pixel / to.size[0] % to.size[1]);
-    const auto along_z = along(job.axes[2], pixel / to.size[0] / to.size[1]);
+    const auto along_x = CollectOutputs(job.axes[0], pixel % to.size[0]);
+    const auto along_y = CollectOutputs(job.axes[1], pixel / to.size[0] % to.size[1]);
+    const auto along_z = CollectOutputs(job.axes[2], pixel / to.size[0] / to.size[1]);
     for (int64_t c = 0; c < job.channels; ++c) {
-      static_cast<T*>(target)[to.At(n, c, pixel)] = Narrow<T>(along_z([&](int64_t z) {
+      static_cast<T*>(job.image_grad)[to.At(n, c, pixel)] = Narrow<T>(along_z([&](int64_t z) {
         return along_y([&](int64_t y) {
-          const T* row = static_cast<const T*>(source) + from.At(n, c, (z * from.size[1] + y) * from.size[0]);
+          const T* row = static_cast<const T*>(job.output_grad) + from.At(n, c, (z * from.size[1] + y) * from.size[0]);
           return along_x([&](int64_t x) -> double { return Widen(row[x * from.pixel_stride]); });
         });
       }));
@@ -91,21 +83,8 @@ void ForEachReduced(const ReducingResize& job, Host& host, const Reduce& reduce)
 
 }  // namespace
 
-void RunScalar(const ResizeJob& job, Host& host) {
-  VisitInterpolated(
-      job.type, [&](auto zero) { Resize<decltype(zero)>(job, job.image, job.in, job.output, job.out, MixTaps, host); });
-}
-
 void RunScalar(const ResizeGradJob& job, Host& host) {
-  VisitFloating(job.type, [&](auto zero) {
-    Resize<decltype(zero)>(job, job.output_grad, job.out, job.image_grad, job.in, CollectOutputs, host);
-  });
-}
-
-void RunScalar(const ResizeCubicJob& job, Host& host) {
-  const auto along = [&](const LinearAxis& axis, int64_t output) { return MixCubicTaps(axis, output, job.cubic); };
-  VisitInterpolated(
-      job.type, [&](auto zero) { Resize<decltype(zero)>(job, job.image, job.in, job.output, job.out, along, host); });
+  VisitFloating(job.type, [&](auto zero) { CollectGradient<decltype(zero)>(job, host); });
 }
 
 void RunScalar(const ResizeArgMaxJob& job, Host& host) {

@@ -15,7 +15,7 @@ from ortops._schema.shapes import Known
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
 from ortops.rewrite.rule import Rule, Verdicts, for_all, replacement
-from ortops.rewrite.standard import attention, deform_conv, grids, resize, warps
+from ortops.rewrite.standard import attention, chain, deform_conv, grids, resize, warps
 from ortops.rewrite.standard.call import Call
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -25,6 +25,7 @@ _LOWEST_OPSET = 13
 _EXPANSIONS: dict[str, Callable[..., Tensor]] = {
     "GridSample": warps.grid_sample,
     "AffineGrid": grids.affine_grid,
+    "Resize": chain.resize,
     "ResizeTrilinear": resize.trilinear,
     "ResizeNearest": resize.nearest,
     "Resize2D": resize.resize_2d,

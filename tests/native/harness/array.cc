@@ -22,7 +22,9 @@ int64_t Product(const Shape& shape) {
 }
 
 double Array::Get(int64_t index) const {
-  if (type == DataType::kUint8) return bytes[index];
+  if (type == DataType::kUint8 || type == DataType::kBool) return bytes[index];
+  if (type == DataType::kInt8) return Load<int8_t>(bytes, index);
+  if (type == DataType::kUint16) return Load<uint16_t>(bytes, index);
   if (type == DataType::kInt16) return Load<int16_t>(bytes, index);
   if (type == DataType::kInt32) return Load<int32_t>(bytes, index);
   if (type == DataType::kInt64) return Load<int64_t>(bytes, index);
@@ -31,7 +33,7 @@ double Array::Get(int64_t index) const {
 
 void Array::Set(int64_t index, double value) {
   if (type == DataType::kUint8) return SetBits(index, Narrow<uint8_t>(value));
-  if (IsLabelType(type)) return SetBits(index, static_cast<int64_t>(value));
+  if (!IsFloating(type)) return SetBits(index, static_cast<int64_t>(value));
   WriteFloating(bytes.data(), type, index, value);
 }
 

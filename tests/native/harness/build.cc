@@ -107,7 +107,7 @@ Arrays BuildOtherInputs(const Recipe& recipe) {
 Array Builder::Noise(const Shape& shape, bool non_finite) {
   Array array = Zeros(Type(0), shape);
   const int64_t count = array.Count();
-  const bool integer = array.type == DataType::kUint8 || IsLabelType(array.type);
+  const bool integer = !IsFloating(array.type);
   for (int64_t i = 0; i < count; ++i) {
     integer ? array.SetBits(i, choices_.Bits()) : array.Set(i, choices_.Uniform(-2, 2));
   }
@@ -133,6 +133,7 @@ Case Build(const Recipe& recipe) {
                              (recipe.non_finite_pixels ? ", non-finite pixels" : "");
   Case call{recipe, {}, origin};
   call.inputs = call.Is("DeformConv") ? BuildDeformConvInputs(recipe, call)
+                : call.Is("Resize")   ? BuildChainInputs(recipe, call)
                 : recipe.op->samples  ? BuildSamplerInputs(recipe)
                                       : BuildOtherInputs(recipe);
   if (call.Is("RoiAlign")) {

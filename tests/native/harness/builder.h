@@ -31,7 +31,8 @@ class Builder {
 // For the operators that have a padding mode.
 Arrays BuildSamplerInputs(const Recipe& recipe);
 
-// It also completes the node's attributes.
+// These also complete the node's attributes.
+Arrays BuildChainInputs(const Recipe& recipe, Node& node);
 Arrays BuildDeformConvInputs(const Recipe& recipe, Node& node);
 
 }  // namespace ortops::testing

@@ -13,6 +13,7 @@ class NodeReader final : public AttributeReader {
   std::optional<float> Float(const char* name) const override { return Find<float>(name); }
   std::optional<std::string> String(const char* name) const override { return Find<std::string>(name); }
   std::optional<Shape> Ints(const char* name) const override { return Find<Shape>(name); }
+  std::optional<std::vector<float>> Floats(const char* name) const override { return Find<std::vector<float>>(name); }
 
  private:
   template <class T>
@@ -26,6 +27,17 @@ class NodeReader final : public AttributeReader {
   const Node& node_;
 };
 
+template <class T>
+std::string Spelled(const T& value) {
+  return ortops::ToText(value);
+}
+
+std::string Spelled(const std::vector<float>& numbers) {
+  std::string text;
+  for (const float number : numbers) text += ortops::ToText(number) + ",";
+  return text;
+}
+
 }  // namespace
 
 bool Node::Flag(const std::string& name) const { return Integer(name) != 0; }
@@ -37,6 +49,10 @@ double Node::Number(const std::string& name) const { return NodeReader(*this).Fl
 std::string Node::Text(const std::string& name) const { return NodeReader(*this).String(name.c_str()).value_or(""); }
 
 Shape Node::Integers(const std::string& name) const { return NodeReader(*this).Ints(name.c_str()).value_or(Shape{}); }
+
+std::vector<float> Node::Numbers(const std::string& name) const {
+  return NodeReader(*this).Floats(name.c_str()).value_or(std::vector<float>{});
+}
 
 const Operator& FindOperator(const std::string& name) {
   for (const Operator& op : Operators()) {
@@ -55,7 +71,7 @@ std::string Describe(const Case& call) {
     for (int64_t k = 0; k < input.Count(); ++k) text += (k == 0 ? ":" : ",") + ortops::ToText(input.Get(k));
   }
   for (const auto& [name, value] : call.attributes) {
-    text += " " + name + "=" + std::visit([](const auto& held) { return ortops::ToText(held); }, value);
+    text += " " + name + "=" + std::visit([](const auto& held) { return Spelled(held); }, value);
   }
   for (size_t i = 0; i < call.wanted.size(); ++i) {
     if (!call.wanted[i]) text += " without output " + std::to_string(i);

@@ -15,7 +15,7 @@ namespace ortops::testing {
 struct Node {
   const Operator* op = nullptr;
   const Overload* overload = nullptr;
-  std::map<std::string, std::variant<int64_t, float, std::string, Shape>> attributes;
+  std::map<std::string, std::variant<int64_t, float, std::string, Shape, std::vector<float>>> attributes;
   std::array<bool, 2> wanted = {true, true};  // outputs
 
   bool Is(const std::string& name) const { return name == op->name; }
@@ -27,6 +27,7 @@ struct Node {
   double Number(const std::string& name) const;
   std::string Text(const std::string& name) const;
   Shape Integers(const std::string& name) const;
+  std::vector<float> Numbers(const std::string& name) const;
 };
 
 struct Case : Node {

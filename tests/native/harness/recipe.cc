@@ -54,6 +54,7 @@ void DrawAttributes(Node& node, Choices& choices) {
 
 int64_t DrawRank(const Node& node, Choices& choices) {
   if (node.Is("Resize2D") || node.Is("RoiAlign") || node.Is("DeformConv")) return 2;
+  if (node.Is("Resize")) return choices.Pick({2, 2, 3});
   const bool volume = node.Reduces() ? node.Integer("axis") == 2 : node.IsResize();
   return volume ? 3 : choices.Between(2, 3);
 }

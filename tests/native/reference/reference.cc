@@ -7,7 +7,7 @@ namespace {
 
 // Adds the one rounding to the output's type.
 Range Rounded(Range range, DataType type) {
-  if (IsLabelType(type) || range.low > range.high) return range;
+  if ((!IsFloating(type) && type != DataType::kUint8) || range.low > range.high) return range;
   if (type == DataType::kUint8) {
     return {std::clamp(range.low, 0.0, 255.0) - 0.5, std::clamp(range.high, 0.0, 255.0) + 0.5};
   }
@@ -81,6 +81,7 @@ Expected Reference(const Case& call) {
   if (call.Is("ResizeSoftmaxSum")) return ResizeSoftmaxSumReference(call);
   if (call.Is("RoiAlign")) return RoiAlignReference(call);
   if (call.Is("DeformConv")) return DeformConvReference(call);
+  if (call.Is("Resize")) return ChainReference(call);
   return call.op->samples ? SampleReference(call) : ResizeReference(call);
 }
 

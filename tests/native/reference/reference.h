@@ -33,6 +33,7 @@ Expected CorrelationReference(const Case& call);
 Expected AffineGridReference(const Case& call);
 Expected AffineGridGradReference(const Case& call);
 Expected ResizeReference(const Case& call);  // for the resizes that reduce, the tensor before that
+Expected ChainReference(const Case& call);
 Expected ResizeGradReference(const Case& call);
 Expected ResizeArgMaxReference(const Case& call);
 Expected ResizeSoftmaxSumReference(const Case& call);

@@ -1,21 +1,10 @@
 // The Resize operators, one axis after another.
 #include "tests/native/reference/footprint.h"
 #include "tests/native/reference/reference.h"
+#include "tests/native/reference/terms.h"
 
 namespace ortops::testing {
 namespace {
-
-struct Axis {
-  int64_t in, out;
-  double scale;
-  bool copied;
-};
-
-struct Term {
-  int64_t in, out;
-  double weight;
-  double error = 0;  // of the weight, where that is known for each
-};
 
 std::vector<Axis> ReadAxes(const Shape& in, const Array& target, const Array& coordinate_scales) {
   std::vector<Axis> axes;
@@ -35,26 +24,6 @@ std::vector<Axis> ReadAxes(const Shape& in, const Array& target, const Array& co
     if (target.type == DataType::kFloat32 && any_changes) axis.copied = false;
   }
   return axes;
-}
-
-// ONNX's formulas. In float they round as ONNX Runtime's do.
-template <class Real>
-double Source(const std::string& transformation, const Axis& axis, int64_t index) {
-  const auto i = static_cast<Real>(index);
-  const auto in = static_cast<Real>(axis.in);
-  const auto out = static_cast<Real>(axis.out);
-  const auto scale = static_cast<Real>(axis.scale);
-  if (transformation == "asymmetric") return i / scale;
-  if (transformation == "align_corners") return axis.out == 1 ? 0 : i * (in - 1) / (out - 1);
-  if (transformation == "pytorch_half_pixel" && axis.out == 1) return 0;
-  if (transformation != "half_pixel_symmetric") return (i + Real{0.5}) / scale - Real{0.5};
-  return static_cast<Real>(in / 2 * (1 - out / (scale * in)) + (i + 0.5) / scale - 0.5);
-}
-
-double Round(const std::string& nearest_mode, double source) {
-  if (nearest_mode == "floor") return std::floor(source);
-  if (nearest_mode == "ceil") return std::ceil(source);
-  return nearest_mode == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
 }
 
 // Under nearest, an output has one term for each pixel that it may copy. Under linear, a pixel that rounding

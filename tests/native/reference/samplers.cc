@@ -1,4 +1,5 @@
 #include <numeric>
+#include <tuple>
 
 #include "tests/native/reference/footprint.h"
 #include "tests/native/reference/reference.h"
@@ -129,7 +130,9 @@ Expected SampleGradReference(const Case& call) {
 }
 
 Expected AttentionReference(const Case& call) {
-  const auto& [value, level_sizes, locations, weights, level_points] = call.inputs;
+  const auto& given = call.inputs;
+  const auto [value, level_sizes, locations, weights, level_points] =
+      std::tie(given[0], given[1], given[2], given[3], given[4]);
   const Pixels image(value);
   const std::vector<double> sizes = Values(level_sizes);
   const UnitSystem units(call);

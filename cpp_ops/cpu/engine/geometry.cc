@@ -1,0 +1,118 @@
+#include "cpp_ops/cpu/engine/geometry.h"
+
+#include <algorithm>
+
+#include "cpp_ops/cpu/engine/tuning.h"
+
+namespace ortops::cpu {
+namespace {
+
+bool HasTwoTaps(const StageAxis& axis) { return !IsPlain(axis) && axis.filter <= AxisFilter::kLinearIn10Bits; }
+
+// Whether the innermost axis becomes the elements of a pixel, and the one before it x. `rows` are those around both.
+bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& last, int64_t rows, int64_t lanes) {
+  if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (last.out_stride != 1 && last.kept <= kWidestPixel);
+  if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
+  if (last.filter <= AxisFilter::kPicked) return !IsPlain(before);
+  // Narrow rows share their vectors.
+  return HasTwoTaps(last) && HasTwoTaps(before) && last.kept < NarrowestPixel(lanes) && rows >= kFewestTableUses &&
+         before.in_stride <= kStripOutputs;
+}
+
+// Prefers the axis that the output interleaves, and else the longest.
+void ChoosePlanes(Geometry& geometry) {
+  std::vector<StageAxis>& outer = geometry.outer;
+  const auto worth = [](const StageAxis& x) { return !IsPlain(x) ? 0 : x.out_stride == 1 ? INT64_MAX : x.kept; };
+  const auto best = std::max_element(outer.begin(), outer.end(),
+                                     [&](const StageAxis& a, const StageAxis& b) { return worth(a) < worth(b); });
+  if (best == outer.end() || worth(*best) == 0) return;
+  int64_t rows = 1;
+  for (auto axis = outer.begin(); axis != best; ++axis) rows *= axis->kept;
+  if (rows < kFewestPlaneRows && best->out_stride != 1) return;
+  geometry.planes = *best;
+  outer.erase(best);
+}
+
+}  // namespace
+
+bool UsesChannels(const Steps& steps, size_t first) {
+  return std::any_of(steps.begin() + static_cast<ptrdiff_t>(first), steps.end(),
+                     [](const Step& step) { return step.constants.size() > 1 || step.op == Op::kSoftmax; });
+}
+
+std::optional<size_t> Simplify(const Stage& stage, int64_t StageAxis::* stride, Box& box) {
+  struct Entry {
+    StageAxis axis;
+    bool is_channels;
+  };
+  const bool spares = UsesChannels(stage.before) || UsesChannels(stage.after);
+  std::vector<Entry> entries;
+  entries.reserve(box.axes.size());
+  for (size_t k = 0; k < box.axes.size(); ++k) {
+    StageAxis axis = box.axes[k];
+    if (axis.filter == AxisFilter::kCopy) {
+      box.in_offset += axis.start * axis.in_stride;
+      axis.halved = axis.halved == axis.start + axis.kept - 1 ? axis.kept - 1 : -1;
+      axis.start = 0;
+    }
+    const bool is_channels = spares && k == stage.channel_axis;
+    if (axis.kept == 1 && IsPlain(axis) && !is_channels) continue;
+    const auto is_further_in = [&](const Entry& other) { return other.axis.*stride < axis.*stride; };
+    entries.insert(std::find_if(entries.begin(), entries.end(), is_further_in), {axis, is_channels});
+  }
+  std::optional<size_t> channels;
+  box.axes.clear();
+  for (const auto& [axis, is_channels] : entries) {
+    StageAxis* outer = box.axes.empty() || is_channels || channels == box.axes.size() - 1 ? nullptr : &box.axes.back();
+    if (outer != nullptr && IsPlain(*outer) && IsPlain(axis) && outer->in_stride == axis.kept * axis.in_stride &&
+        outer->out_stride == axis.kept * axis.out_stride) {
+      const int64_t length = outer->kept * axis.kept;
+      *outer = {AxisFilter::kCopy, length, length, 0, length, axis.in_stride, axis.out_stride};
+      continue;
+    }
+    if (is_channels) channels = box.axes.size();
+    box.axes.push_back(axis);
+  }
+  return channels;
+}
+
+Geometry Arrange(const Stage& stage, Box box, int64_t lanes) {
+  const std::optional<size_t> channels = Simplify(stage, &StageAxis::in_stride, box);
+  std::vector<StageAxis>& axes = box.axes;
+  Geometry geometry;
+  geometry.in_offset = box.in_offset;
+  geometry.out_offset = box.out_offset;
+  const auto take_last = [&] {
+    const StageAxis last = axes.back();
+    axes.pop_back();
+    return last;
+  };
+  if (channels && *channels + 1 == axes.size()) {
+    geometry.channels = Channels::kDepth;
+    geometry.depth = take_last();
+  } else if (channels) {
+    geometry.channels = Channels::kPlanes;
+    geometry.planes = axes[*channels];
+    axes.erase(axes.begin() + static_cast<ptrdiff_t>(*channels));
+  }
+  if (geometry.channels != Channels::kDepth && axes.size() >= 2) {
+    int64_t rows = geometry.planes.kept;
+    for (size_t k = 0; k + 2 < axes.size(); ++k) rows *= axes[k].kept;
+    if (MakesPixels(stage, axes[axes.size() - 2], axes.back(), rows, lanes)) geometry.depth = take_last();
+  }
+  if (geometry.depth.in_stride == 0) geometry.depth.in_stride = geometry.depth.out_stride = 1;
+  if (axes.empty()) {
+    geometry.x.out_stride =
+        stage.softmax_picks.empty() ? geometry.depth.kept : static_cast<int64_t>(stage.softmax_picks.size());
+  } else {
+    geometry.x = take_last();
+  }
+  // Any stride serves an axis of one input, and steps want that of a pixel.
+  if (geometry.x.in == 1) geometry.x.in_stride = geometry.depth.in * geometry.depth.in_stride;
+  geometry.outer.assign(axes.rbegin(), axes.rend());
+  if (geometry.channels != Channels::kPlanes) ChoosePlanes(geometry);
+  if (geometry.outer.empty()) geometry.outer.emplace_back();
+  return geometry;
+}
+
+}  // namespace ortops::cpu

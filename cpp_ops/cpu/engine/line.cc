@@ -1,0 +1,183 @@
+#include "cpp_ops/cpu/engine/line.h"
+
+#include <cmath>
+
+namespace ortops::cpu {
+
+template <class Real>
+Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels& kernels, Workspace& workspace)
+    : stage_(stage),
+      geometry_(geometry),
+      kernels_(kernels),
+      workspace_(workspace),
+      x_(MakeTaps<Real>(stage, geometry.x, workspace)),
+      depth_(MakeTaps<Real>(stage, geometry.depth, workspace)),
+      depth_span_((depth_.Span(0, depth_.length).second - 1) * geometry.depth.in_stride + 1) {
+  if (HasFiniteInput(stage)) EvenOut(x_);
+  pass_ = Choose();
+}
+
+template <class Real>
+double Line<Real>::InputsPerPixel() const {
+  if (x_.length == 1) return static_cast<double>((x_.End(0) - x_.Low(0) - 1) * geometry_.x.in_stride + depth_span_);
+  return std::fabs(x_.Step()) * static_cast<double>(geometry_.x.in_stride);
+}
+
+// Four elements lie in two pixels, whose two taps each fit a slot, or else in four that lie close enough.
+template <class Real>
+bool Line<Real>::FitsSlots() const {
+  const AxisFilter filter = geometry_.x.filter;
+  const int64_t stride = geometry_.x.in_stride;
+  const double step = std::fabs(x_.Step());
+  if (!kernels_.shuffles || stage_.in_type != DataType::kUint8 || !stage_.before.empty()) return false;
+  if (stage_.arithmetic != Arithmetic::kAnyOrder ||
+      (filter != AxisFilter::kLinear && filter != AxisFilter::kLinearIn10Bits))
+    return false;
+  if (step < kSlottedStep || depth_.weights != nullptr || depth_.length > 4 || x_.length < kernels_.lanes) return false;
+  int64_t gap = 0;
+  for (int64_t i = 1; depth_.length == 1 && i < x_.length; ++i)
+    gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - 1]));
+  return (gap + 1) * stride + depth_span_ <= kSlotBytes && geometry_.x.in * stride >= 2 * kSlotBytes;
+}
+
+template <class Real>
+void Line<Real>::ListSlots(Piece<Real>& piece) {
+  if constexpr (std::is_same_v<Real, float>) {
+    const ElementTaps<Real>& table = piece.elements;
+    auto* slots = workspace_.Take<int32_t>(table.stride / 2);
+    // A slot may start before the piece, but stays inside the row.
+    const auto last = static_cast<int32_t>(std::max(piece.span - kSlotBytes, -piece.in_offset));
+    for (int64_t i = 0; i < table.stride; i += 4) {
+      int32_t* lows = table.indices + i;
+      int32_t* highs = lows + table.stride;
+      const int32_t first = slots[i / 2] = std::min({lows[0], lows[1], lows[2], lows[3], last});
+      const int32_t second = slots[i / 2 + 1] = std::max(std::max({highs[0], highs[1], highs[2], highs[3]}) - 7, first);
+      for (int32_t* index : {lows, lows + 1, lows + 2, lows + 3, highs, highs + 1, highs + 2, highs + 3}) {
+        *index = (*index - first < kSlotBytes ? *index - first : *index - second + 8) - 0x7F7F8000;  // the rest is 0x80
+      }
+    }
+    piece.slotted = {table.length, table.stride, slots, reinterpret_cast<const uint32_t*>(table.indices),
+                     table.weights};
+  }
+}
+
+template <class Real>
+XPass Line<Real>::Choose() const {
+  const StageAxis& depth = geometry_.depth;
+  const bool whole_pixels = IsPlain(depth) && depth.in_stride == 1;
+  if (whole_pixels && IsPlain(geometry_.x) && geometry_.x.in_stride == depth.kept) return XPass::kNone;
+  const bool is_uneven = x_.counts != nullptr && stage_.arithmetic != Arithmetic::kAnyOrder;
+  const bool many_taps = Taps() > kMostLookedUpTaps || is_uneven || (std::is_integral_v<Real> && Mixes());
+  // With a row in each lane, no lane is idle.
+  const int64_t narrowest = many_taps ? kernels_.lanes : NarrowestPixel(kernels_.lanes);
+  if (whole_pixels && depth.kept >= narrowest && !FitsSlots()) return XPass::kPixels;
+  if (many_taps) return std::is_same_v<Real, double> ? XPass::kFetch : XPass::kTurned;
+  if (FitsSlots()) return XPass::kSlotted;
+  const auto tapped = static_cast<double>(depth.kept * Taps() * SparsestRow(kernels_.lanes));
+  if (InputsPerPixel() <= tapped || !stage_.before.empty()) return XPass::kLookUp;
+  return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
+}
+
+template <class Real>
+void Line<Real>::ListPixels(Piece<Real>& piece, int64_t first_input) {
+  RowList<Real> list(piece.pixels, x_.most, false, workspace_);
+  const int64_t stride = geometry_.x.in_stride;
+  // As from a ring that starts at the piece's first input, and never wraps.
+  list.ListWrites({x_, 0, 0, Turn::kShared, INT64_MAX, stride}, piece.first, piece.first + piece.pixels,
+                  {first_input, 0});
+  piece.pixel_taps = list.Taps();
+}
+
+template <class Real>
+void Line<Real>::ListElements(Piece<Real>& piece, int64_t first_input) {
+  const AxisTaps<Real> x = x_;
+  const AxisTaps<Real> depth = depth_;
+  const int64_t length = piece.pixels * depth.length;
+  const int64_t stride = DivideUp(length, kernels_.lanes) * kernels_.lanes;
+  const int64_t x_stride = geometry_.x.in_stride;
+  ElementTaps<Real>& table = piece.elements = {length,
+                                               stride,
+                                               Taps(),
+                                               workspace_.Take<int32_t>(Taps() * stride),
+                                               Mixes() ? workspace_.Take<Real>(Taps() * stride) : nullptr,
+                                               nullptr,
+                                               nullptr};
+  for (int64_t tap = 0; tap < Taps(); ++tap) {
+    const int64_t k = tap / depth.most;
+    int32_t* indices = table.indices + tap * stride;
+    Real* weights = Mixes() ? table.weights + tap * stride : nullptr;
+    for (int64_t c = 0; c < depth.length; ++c) {
+      const int64_t offset = depth.Tap(c, tap % depth.most) * geometry_.depth.in_stride - first_input * x_stride;
+      const Real weight = depth.Weight(c, tap % depth.most);
+      for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
+        // An output with fewer taps shares out its last, because a weight of 0 would turn Inf into NaN.
+        const int64_t last = x.Count(i) - 1;
+        indices[at] = static_cast<int32_t>(x.Tap(i, std::min(k, last)) * x_stride + offset);
+        if (weights != nullptr) weights[at] = weight * x.Weight(i, std::min(k, last));
+        if (x.counts != nullptr && k >= last) weights[at] /= static_cast<Real>(x.most - last);
+      }
+    }
+    std::fill(indices + length, indices + stride, indices[length - 1]);
+    if (weights != nullptr) std::fill(weights + length, weights + stride, 0);
+  }
+  if (pass_ != XPass::kLookUp) return;
+  const int64_t vectors = Taps() * stride / (kernels_.lanes * 4 / int64_t{sizeof(Real)});
+  table.bases = workspace_.Take<int32_t>(vectors);
+  table.reaches = workspace_.Take<uint8_t>(vectors);
+  kernels_.Of<Real>().classify(table);
+}
+
+template <class Real>
+void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
+  const int64_t lanes = kernels_.lanes;
+  const int64_t stride = geometry_.x.in_stride;
+  const double fitting = std::min(static_cast<double>(span) / std::max(InputsPerPixel(), 1.0), 0x1p30);
+  const int64_t most =
+      std::clamp<int64_t>(static_cast<int64_t>(fitting), 1, std::max(elements / depth_.length, fewest_pixels));
+  int64_t pixels = DivideUp(x_.length, DivideUp(x_.length, most));
+  if (pixels > 2 * lanes) pixels = DivideUp(pixels, lanes) * lanes;
+  int64_t* channels = workspace_.Take<int64_t>(pass_ == XPass::kTurned ? depth_.length : 0);
+  for (int64_t c = 0; pass_ == XPass::kTurned && c < depth_.length; ++c)
+    channels[c] = depth_.Low(c) * geometry_.depth.in_stride;
+
+  pieces_.reserve(DivideUp(x_.length, pixels));
+  for (int64_t first = 0; first < x_.length; first += pixels) {
+    Piece<Real>& piece = pieces_.emplace_back();
+    piece.first = first;
+    piece.pixels = std::min(pixels, x_.length - first);
+    const auto [low, end] = x_.Span(first, first + piece.pixels);
+    piece.in_offset = low * stride;
+    piece.span = (end - 1 - low) * stride + depth_span_;
+    most_span_ = std::max(most_span_, piece.span);
+    if (x_.first == nullptr && first > 0 && piece.pixels == pixels) {  // its tables are the first's
+      piece = pieces_[0];
+      piece.first = first;
+      piece.in_offset = low * stride;
+    } else if (pass_ == XPass::kPixels) {
+      ListPixels(piece, low);
+    } else if (pass_ == XPass::kTurned) {
+      const int64_t columns = std::max(kTurnedColumns, 4 * ((x_.most - 1) * stride + depth_span_));
+      piece.turned = {x_,
+                      first,
+                      piece.pixels,
+                      low,
+                      piece.span,
+                      stride,
+                      depth_.length,
+                      depth_span_,
+                      channels,
+                      stage_.in_type == DataType::kInt8,
+                      std::min(columns, piece.span)};
+    } else if (pass_ != XPass::kNone) {
+      Require(piece.span <= INT32_MAX, "the taps of one pixel lie 2^31 elements or more apart");
+      ListElements(piece, low);
+      if (pass_ == XPass::kSlotted) ListSlots(piece);
+    }
+  }
+}
+
+template class Line<float>;
+template class Line<double>;
+template class Line<int32_t>;
+
+}  // namespace ortops::cpu

@@ -1,0 +1,176 @@
+#include "cpp_ops/cpu/engine/picker.h"
+
+#include <cstring>
+
+#include "cpp_ops/cpu/parallel.h"
+
+namespace ortops::cpu {
+namespace {
+
+constexpr int64_t kMostAxes = 64;  // each has at least two outputs
+
+struct PickedAxis {
+  AxisTaps<float> taps;
+  int64_t in_stride, out_stride;  // in bytes
+};
+
+class Picker {
+ public:
+  Picker(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels, Workspace& workspace)
+      : kernels_(kernels), workspace_(workspace) {
+    const auto size = static_cast<int64_t>(SizeOf(stage.in_type));
+    Simplify(stage, &StageAxis::out_stride, box);
+    run_ = size;
+    if (const StageAxis* last = box.axes.empty() ? nullptr : &box.axes.back();
+        last != nullptr && IsPlain(*last) && last->in_stride == 1 && last->out_stride == 1) {
+      run_ *= last->kept;
+      box.axes.pop_back();
+    }
+    axes_.reserve(box.axes.size() + 1);
+    for (const StageAxis& axis : box.axes) {
+      const PickedAxis picked{MakeTaps<float>(stage, axis, workspace), axis.in_stride * size, axis.out_stride * size};
+      axis.kept == 1 ? void(box.in_offset += picked.taps.Low(0) * axis.in_stride) : axes_.push_back(picked);
+      lines_ *= axis.kept;
+    }
+    call_.from = static_cast<const std::byte*>(input) + box.in_offset * size;
+    call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
+    call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
+    ListUnits();
+    if (kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestTableUses) ListBlocks();
+    int64_t bytes = call_.unit * call_.units;
+    for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
+      bytes *= axis->taps.length;
+    is_dense_ = bytes == call_.unit * call_.units * lines_;
+    if (axes_.empty()) axes_.push_back({});
+  }
+
+  void Run(Host& host) const {
+    if (lines_ == 1 && call_.units == 1) {
+      return ParallelRanges(host, call_.unit, kCopyTaskBytes, [&](int64_t begin, int64_t end) {
+        std::memcpy(call_.to + begin, call_.from + begin, end - begin);
+      });
+    }
+    const int64_t work =
+        (call_.blocks > 0 ? call_.blocks : call_.units) * kernels_.lanes + call_.unit * call_.units / 4 + kRowCost;
+    ParallelRanges(host, lines_, std::max(kResizeTaskElements / work, lines_ / kMostResizeTasks),
+                   [&](int64_t begin, int64_t end) { PickLines(begin, end); });
+  }
+
+ private:
+  // A line is as many of the innermost axes as make it worth a call.
+  void ListUnits() {
+    call_.unit = run_ >= kCopiedRunBytes ? run_ : std::min<int64_t>(run_ & -run_, 8);
+    int64_t units = run_ / call_.unit;
+    auto* offsets = workspace_.Take<int64_t>(units);
+    for (int64_t i = 0; i < units; ++i) offsets[i] = i * call_.unit;
+    for (bool is_first = true; !axes_.empty() && axes_.back().out_stride == units * call_.unit; is_first = false) {
+      const PickedAxis& axis = axes_.back();
+      const int64_t length = axis.taps.length;
+      const bool pays = lines_ / length >= kFewestTableUses && length * units * call_.unit <= kLongestPickedLine;
+      if (is_first ? !pays && (units > 1 || axis.taps.first == nullptr)
+                   : !pays || units * call_.unit >= kPickedLineBytes)
+        break;
+      auto* longer = workspace_.Take<int64_t>(units * length);
+      for (int64_t k = 0; k < units; ++k) {
+        for (int64_t i = 0; i < length; ++i) longer[i * units + k] = axis.taps.Low(i) * axis.in_stride + offsets[k];
+      }
+      offsets = longer;
+      units *= length;
+      lines_ /= length;
+      axes_.pop_back();
+    }
+    call_.units = units;
+    call_.offsets = offsets;
+  }
+
+  // Each block takes as many units as lie within its width.
+  void ListBlocks() {
+    const int64_t unit = call_.unit;
+    const int64_t width = BlockBytes(unit, kernels_.lanes);
+    const int64_t* offsets = call_.offsets;
+    // Blocks of fewer units cost more than copying those.
+    const int64_t most = call_.units / (unit >= 4 ? 3 : 2);
+    auto* sources = workspace_.Take<int64_t>(most);
+    auto* targets = workspace_.Take<int64_t>(most + 1);
+    int64_t blocks = 0;
+    for (int64_t first = 0, end = 0; first < call_.units; first = end, ++blocks) {
+      if (blocks == most) return;
+      int64_t low = offsets[first];
+      int64_t high = low;
+      for (end = first + 1; end < std::min(call_.units, first + width / unit); ++end) {
+        if (std::max(high, offsets[end]) - std::min(low, offsets[end]) + unit > width) break;
+        low = std::min(low, offsets[end]), high = std::max(high, offsets[end]);
+      }
+      sources[blocks] = low;
+      targets[blocks] = first * unit;
+      call_.reach = std::max(call_.reach, low + width);
+    }
+    targets[blocks] = call_.units * unit;
+    auto* patterns = workspace_.Take<std::byte>(blocks * width);
+    std::memset(patterns, 0, blocks * width);
+    const auto fill = [&](auto lane) {
+      using Lane = decltype(lane);
+      constexpr int64_t kSize = sizeof(Lane);
+      for (int64_t block = 0, i = 0; block < blocks; ++block) {
+        auto* pattern = reinterpret_cast<Lane*>(patterns + block * width);
+        for (; i * unit < targets[block + 1]; ++i) {
+          *pattern++ = static_cast<Lane>((offsets[i] - sources[block]) / kSize);
+          if (unit > kSize) *pattern = static_cast<Lane>(pattern[-1] + 1), ++pattern;
+        }
+      }
+    };
+    unit >= 4 ? fill(int32_t{}) : fill(uint8_t{});
+    call_.blocks = blocks, call_.block_sources = sources, call_.block_targets = targets, call_.patterns = patterns;
+  }
+
+  void PickLines(int64_t begin, int64_t end) const {
+    const size_t last = axes_.size() - 1;
+    int64_t indices[kMostAxes];
+    for (int64_t k = static_cast<int64_t>(last), rest = begin; k >= 0; --k) {
+      indices[k] = rest % axes_[k].taps.length;
+      rest /= axes_[k].taps.length;
+    }
+    int64_t sources[kListedRows];
+    int64_t targets[kListedRows];
+    PickCall call = call_;
+    call.sources = sources, call.targets = targets;
+    const PickedAxis inner = axes_[last];
+    const int64_t spilled = DivideUp(BlockBytes(call.unit, kernels_.lanes), call.unit * call.units);
+    for (; begin < end; begin += call.lines) {
+      call.lines = std::min(kListedRows, end - begin);
+      for (int64_t line = 0; line < call.lines;) {
+        int64_t source = 0;
+        int64_t target = 0;
+        for (size_t k = 0; k < last; ++k) {
+          source += axes_[k].taps.Low(indices[k]) * axes_[k].in_stride;
+          target += indices[k] * axes_[k].out_stride;
+        }
+        int64_t i = indices[last];
+        for (const int64_t stop = std::min(inner.taps.length, i + call.lines - line); i < stop; ++i, ++line) {
+          sources[line] = source + inner.taps.Low(i) * inner.in_stride;
+          targets[line] = target + i * inner.out_stride;
+        }
+        indices[last] = i;
+        for (size_t k = last; k > 0 && indices[k] == axes_[k].taps.length; --k) indices[k] = 0, ++indices[k - 1];
+      }
+      call.spilling_lines = is_dense_ ? end - begin - spilled : 0;
+      kernels_.pick(call);
+    }
+  }
+
+  const RowKernels& kernels_;
+  Workspace& workspace_;
+  std::vector<PickedAxis> axes_;  // outside a line, from the outermost
+  int64_t run_ = 1, lines_ = 1;
+  bool is_dense_ = false;
+  PickCall call_{};
+};
+
+}  // namespace
+
+void Pick(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels, ScratchPool& pool) {
+  StackWorkspace<kTableBytes> tables(pool);
+  Picker(stage, std::move(box), input, output, kernels, tables).Run(pool.host);
+}
+
+}  // namespace ortops::cpu

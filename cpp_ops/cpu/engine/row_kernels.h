@@ -1,0 +1,169 @@
+// The engine's loops over rows. They are compiled for each instruction set, and the rest of the engine only once.
+#pragma once
+
+#include <tuple>
+
+#include "cpp_ops/core/chain/steps.h"
+#include "cpp_ops/cpu/engine/taps.h"
+
+namespace ortops::cpu {
+
+// Rows that are each a weighted sum of rows elsewhere. A row's last tap lies furthest on.
+template <class Real>
+struct RowTaps {
+  int64_t rows = 0, most = 1;
+  bool mixes = false;         // or else each row copies its one tap
+  int64_t* counts = nullptr;  // null where all have `most`
+  int64_t* offsets = nullptr;
+  Real* weights = nullptr;
+  Real* outer_weights = nullptr;  // for corners, whose factors must meet in their order
+  int64_t* targets = nullptr;
+  int64_t following = 0;  // rows after these in a longer list
+
+  int64_t Count(int64_t row) const { return counts != nullptr ? counts[row] : most; }
+  RowTaps Part(int64_t first, int64_t count) const {
+    const auto from = [&](auto* array, int64_t each) { return array != nullptr ? array + first * each : nullptr; };
+    return {std::min(count, rows - first),
+            most,
+            mixes,
+            from(counts, 1),
+            from(offsets, most),
+            from(weights, most),
+            from(outer_weights, most),
+            from(targets, 1),
+            std::max<int64_t>(rows - first - count, 0)};
+  }
+};
+
+// Makes `length` elements for each row of one list and each of another, as a sum over the taps of both. Runs that are
+// shorter than a vector spill, so they must go to a buffer, in rising order.
+template <class Real>
+struct MixCall {
+  const void *from, *end;  // `end` bounds what may be read
+  DataType type;
+  const RowTaps<Real>*outer, *inner;
+  int64_t length;
+  Real* to;
+  int64_t outer_pitch, inner_pitch;  // there, or 0 for the lists' targets
+  int64_t lead;                      // how many inner rows ahead to prefetch, if any
+  bool streams;
+  bool is_signed, to_float;  // in fixed point
+};
+
+// For each element of a row, the indices and the weights of its taps: `stride` of them for each tap, in whole vectors.
+template <class Real>
+struct ElementTaps {
+  int64_t length, stride, taps;
+  int32_t* indices;
+  Real* weights;     // null where it copies
+  int32_t* bases;    // for each vector and tap, the least index
+  uint8_t* reaches;  // for each vector, the way to fetch its taps
+};
+
+// The pass along x, with the taps of each row in the same sum. It goes to a buffer, whose rows it spills into.
+struct CornersCall {
+  const void* from;
+  DataType type;
+  const RowTaps<float>* rows;
+  float* to;
+};
+
+// Two taps of bytes. Each four elements shuffle theirs from two slots of eight bytes.
+inline constexpr int64_t kSlotBytes = 8;
+struct SlottedTaps {
+  int64_t length, stride;
+  const int32_t* slots;
+  const uint32_t* patterns;  // for each tap, `stride` of them
+  const float* weights;
+};
+
+// Resizes rows along x, and stores whole vectors at their targets. Without offsets the rows lie in a buffer, `pitch`
+// apart and with four vectors to spare.
+template <class Real>
+struct AlongCall {
+  const void* from;
+  DataType type;
+  const int64_t* offsets;
+  int64_t pitch, rows;
+  Real* to;
+  const int64_t* targets;
+};
+
+// A piece of a row, for the pass that gives each row a lane.
+template <class Real>
+struct TurnedTaps {
+  AxisTaps<Real> x;
+  int64_t first_output, outputs, first_input;
+  int64_t span, pixel_stride;  // in elements
+  int64_t depth, depth_span;
+  const int64_t* channels;  // the offset of each of the `depth` elements in its pixel
+  bool is_signed;
+  int64_t columns;  // that the window holds, each a vector
+};
+
+inline constexpr int64_t kStepVectors = 8;  // pass through the steps together
+
+struct BoundStep {
+  Op op;
+  DataType type;
+  const float* constants;
+  const float* pattern;  // null for one constant. Else those of interleaved channels, with kStepVectors to spare
+};
+
+struct Program {
+  const BoundStep* steps = nullptr;
+  int64_t count = 0, period = 1;  // of the patterns
+  DataType type = DataType::kFloat32;
+  bool saturates = false;  // or else it is stored by the rules of Cast
+  std::pair<float, float> range{};
+};
+inline constexpr int64_t kInterleaved = -1;  // in place of a channel
+
+// Copies lines by shuffling blocks, each from its own place. A block's store spills into the next.
+struct PickCall {
+  const std::byte *from, *end;
+  std::byte* to;
+  const int64_t *sources, *targets;  // of each line, in bytes
+  int64_t lines, spilling_lines;
+  int64_t unit, units;     // the bytes that are copied together, and how many make a line
+  const int64_t* offsets;  // of each unit
+  int64_t blocks, reach;
+  const int64_t *block_sources, *block_targets;  // the second has the line's end too
+  const std::byte* patterns;
+};
+
+template <class Real>
+struct TypedKernels {
+  void (*mix)(const MixCall<Real>&);
+  void (*classify)(ElementTaps<Real>&);  // fills in `bases` and `reaches`
+  void (*look_up)(const AlongCall<Real>&, const ElementTaps<Real>&);
+  void (*fetch)(const AlongCall<Real>&, const ElementTaps<Real>&);
+  void (*turn)(const AlongCall<Real>&, const TurnedTaps<Real>&, Real* window);
+};
+
+struct RowKernels {
+  int64_t lanes;
+  bool shuffles;  // whether a shuffle by a table is one instruction
+  std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
+  void (*slotted)(const AlongCall<float>&, const SlottedTaps&);
+  void (*look_up_corners)(const CornersCall&, const ElementTaps<float>&);
+  void (*fetch_corners)(const CornersCall&, const ElementTaps<float>&);
+  // These read and write whole vectors in their buffers.
+  void (*steps)(const Program&, int64_t channel, const float* from, int64_t count, void* to);
+  void (*softmax)(float* planes, int64_t channels, int64_t pitch, int64_t count);
+  void (*interleave)(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
+                     float* pixels);
+  void (*deinterleave)(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
+  void (*pick)(const PickCall&);
+  void (*finish_streaming)();
+
+  template <class Real>
+  const TypedKernels<Real>& Of() const {
+    return std::get<TypedKernels<Real>>(typed);
+  }
+};
+
+// The bytes that PickCall shuffles at once: words in a whole vector, or bytes in a part of one.
+constexpr int64_t BlockBytes(int64_t unit, int64_t lanes) { return unit >= 4 ? 4 * lanes : 16; }
+
+}  // namespace ortops::cpu

@@ -1,0 +1,289 @@
+// The pass along x by a table of each element's taps. It goes down the rows, so that the table stays in registers.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/look_up.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpp_ops/cpu/engine/rows/rows-inl.h"
+#include "cpp_ops/cpu/simd/gather-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+// How a vector gets its taps: by shuffling one vector for all, or so many for each, by a load of all the taps of each
+// lane, or one by one.
+enum Reach : uint8_t { kSameVector, kOneVector, kTwoVectors, kFourVectors, kRuns, kGathered };
+
+// Shuffling more costs what gathering does.
+constexpr int kMostVectors = !kShuffles ? 1 : kLanes == 16 ? 4 : 2;
+
+// Lane i is source[places[i]], if those lie within kVectors vectors.
+template <int kVectors>
+HWY_INLINE Vec<float> Shuffle(const float* source, Vec<int32_t> places) {
+  const Tag<float> d;
+  const Tag<int32_t> ints;
+  const auto at = hn::IndicesFromVec(d, kVectors > 2 ? hn::And(places, hn::Set(ints, 2 * kLanes - 1)) : places);
+  const auto pair = [&](const float* first) ORTOPS_INLINE_LAMBDA {
+    return hn::TwoTablesLookupLanes(d, hn::LoadU(d, first), hn::LoadU(d, first + kLanes), at);
+  };
+  if constexpr (kVectors == 1) return hn::TableLookupLanes(hn::LoadU(d, source), at);
+  if constexpr (kVectors == 2) return pair(source);
+  const auto is_far = hn::RebindMask(d, hn::Ge(places, hn::Set(ints, 2 * kLanes)));
+  return hn::IfThenElse(is_far, pair(source + 2 * kLanes), pair(source));
+}
+
+// Calls use(read) once. read(row, values) then gives each tap of one vector of elements.
+template <int kTaps, class Real, class Use>
+HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const Use& use) {
+  const int32_t* indices = taps.indices + vector * kLanesOf<Real>;
+  const uint8_t reach = taps.reaches[vector];
+  if constexpr (std::is_same_v<Real, float>) {
+    const auto shuffle = [&](auto vectors) ORTOPS_INLINE_LAMBDA {
+      const Tag<int32_t> ints;
+      constexpr int kVectors = decltype(vectors)::value;
+      int64_t bases[kTaps];
+      Vec<int32_t> places[kTaps];
+      for (int k = 0; k < kTaps; ++k) {
+        const int32_t* base = taps.bases + vector * kTaps + (kVectors == 0 ? 0 : k);
+        bases[k] = *base;
+        places[k] = hn::Sub(hn::Load(ints, indices + k * taps.stride), hn::Set(ints, *base));
+      }
+      use([&](const float* row, Vec<float>* values) ORTOPS_INLINE_LAMBDA {
+        for (int k = 0; k < kTaps; ++k) values[k] = Shuffle<std::max(kVectors, 1)>(row + bases[k], places[k]);
+      });
+    };
+    if (kTaps > 1 && reach == kSameVector) return shuffle(std::integral_constant<int, 0>());
+    if (reach <= kOneVector) return shuffle(std::integral_constant<int, 1>());
+    if (kMostVectors >= 2 && reach == kTwoVectors) return shuffle(std::integral_constant<int, 2>());
+    if (kMostVectors >= 4 && reach == kFourVectors) return shuffle(std::integral_constant<int, 4>());
+  }
+  if constexpr (kTaps % 2 == 0) {
+    if (reach == kRuns) {
+      return use([&](const Real* row, Vec<Real>* values)
+                     ORTOPS_INLINE_LAMBDA { GatherRuns<kTaps>(row, indices, values); });
+    }
+  }
+  use([&](const Real* row, Vec<Real>* values) ORTOPS_INLINE_LAMBDA {
+    for (int k = 0; k < kTaps; ++k) GatherRuns<1>(row, indices + k * taps.stride, values + k);
+  });
+}
+
+// No taps stands for one that is copied.
+template <int kMixed, class Real>
+HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& call, const ElementTaps<Real>& table) {
+  constexpr int kTaps = std::max(kMixed, 1);
+  const Tag<Real> d;
+  const ElementTaps<Real> taps = table;
+  const int64_t pitch = call.pitch;
+  const int64_t* targets = call.targets;
+  const int64_t* end = targets + call.rows;
+  for (int64_t i = 0; i < taps.length; i += kLanesOf<Real>) {
+    Vec<Real> weights[kTaps];
+    for (int k = 0; k < kMixed; ++k) weights[k] = hn::Load(d, taps.weights + k * taps.stride + i);
+    WithReader<kTaps>(taps, i / kLanesOf<Real>, [&](const auto& read) ORTOPS_INLINE_LAMBDA {
+      const auto* row = static_cast<const Real*>(call.from);
+      Real* to = call.to + i;
+      for (const int64_t* target = targets; target != end; ++target, row += pitch) {
+        Vec<Real> values[kTaps];
+        read(row, values);
+        Vec<Real> sum = kMixed > 0 ? hn::Mul(values[0], weights[0]) : values[0];
+        for (int k = 1; k < kTaps; ++k) sum = hn::Add(sum, hn::Mul(values[k], weights[k]));
+        hn::Store(sum, d, to + *target);
+      }
+    });
+  }
+}
+
+// kRowTaps is 0 for any number, with the weights of a third axis. The last vector goes first, since it spills.
+template <int kTaps, int kRowTaps>
+HWY_NOINLINE void SumCorners(const CornersCall& call, const ElementTaps<float>& table) {
+  const Tag<float> d;
+  const ElementTaps<float> taps = table;
+  const RowTaps<float> rows = *call.rows;
+  const int64_t row_taps = kRowTaps > 0 ? kRowTaps : rows.most;
+  const auto* from = static_cast<const float*>(call.from);
+  for (int64_t i = taps.stride - kLanes; i >= 0; i -= kLanes) {
+    Vec<float> weights[kTaps];
+    for (int k = 0; k < kTaps; ++k) weights[k] = hn::Load(d, taps.weights + k * taps.stride + i);
+    WithReader<kTaps>(taps, i / kLanes, [&](const auto& read) ORTOPS_INLINE_LAMBDA {
+      float* to = call.to + i;
+      for (int64_t at = 0; at < rows.rows * row_taps; to += taps.length) {
+        Vec<float> sum = hn::Neg(hn::Zero(d));
+        for (int64_t m = 0; m < row_taps; ++m, ++at) {
+          Vec<float> values[kTaps];
+          read(from + rows.offsets[at], values);
+          for (int k = 0; k < kTaps; ++k) {
+            Vec<float> weight = hn::Mul(weights[k], hn::Set(d, rows.weights[at]));
+            if (kRowTaps == 0) weight = hn::Mul(weight, hn::Set(d, rows.outer_weights[at]));
+            sum = kRowTaps > 0 && m + k == 0 ? hn::Mul(weight, values[k]) : hn::Add(sum, hn::Mul(weight, values[k]));
+          }
+        }
+        hn::StoreU(sum, d, to);
+      }
+    });
+  }
+}
+
+template <class Real, class T>
+HWY_INLINE Real ScalarAs(T value) {
+  if constexpr (std::is_class_v<T>) {
+    return Widen(value);
+  } else {
+    return static_cast<Real>(value);
+  }
+}
+
+// kMixed is 0 for one tap that is copied, and negative for any number.
+template <int kMixed, class T, class Real>
+HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real>& table) {
+  const AlongCall<Real> call = given;
+  const ElementTaps<Real> taps = table;
+  const int64_t count = kMixed < 0 ? taps.taps : kMixed;
+  for (int64_t row = 0; row < call.rows; ++row) {
+    const T* source = static_cast<const T*>(call.from) + call.offsets[row];
+    Real* HWY_RESTRICT to = call.to + call.targets[row];
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < taps.length; ++i) {
+      Real sum = ScalarAs<Real>(source[taps.indices[i]]);
+      if (kMixed != 0) sum *= taps.weights[i];
+      for (int64_t k = 1; k < count; ++k) {
+        sum += ScalarAs<Real>(source[taps.indices[k * taps.stride + i]]) * taps.weights[k * taps.stride + i];
+      }
+      to[i] = sum;
+    }
+  }
+}
+
+template <int kTaps, class T>
+HWY_NOINLINE void FetchCornersOf(const CornersCall& call, const ElementTaps<float>& table) {
+  const ElementTaps<float> taps = table;
+  const RowTaps<float> rows = *call.rows;
+  const int64_t count = kTaps > 0 ? kTaps : taps.taps;
+  const int64_t row_taps = kTaps > 0 ? kTaps : rows.most;
+  const auto* from = static_cast<const T*>(call.from);
+  float* HWY_RESTRICT to = call.to;
+  for (int64_t first = 0; first < rows.rows * row_taps; first += row_taps) {
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < taps.length; ++i) {
+      float sum = -0.0F;
+      for (int64_t at = first; at < first + row_taps; ++at) {
+        for (int64_t k = 0; k < count; ++k) {
+          const float weight =
+              taps.weights[k * taps.stride + i] * rows.weights[at] * (kTaps > 0 ? 1 : rows.outer_weights[at]);
+          sum += weight * ScalarAs<float>(from[rows.offsets[at] + taps.indices[k * taps.stride + i]]);
+        }
+      }
+      *to++ = sum;
+    }
+  }
+}
+
+}  // namespace
+
+void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps) {
+  if (taps.taps == 4) return SumCorners<4, 0>(call, taps);
+  call.rows->most == 2 ? SumCorners<2, 2>(call, taps) : SumCorners<2, 0>(call, taps);
+}
+
+void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps) {
+  VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
+    using T = decltype(zero);
+    call.rows->most == 2 && taps.taps == 2 ? FetchCornersOf<2, T>(call, taps) : FetchCornersOf<0, T>(call, taps);
+  });
+}
+
+template <class Real>
+void Classify(ElementTaps<Real>& taps) {
+  constexpr int64_t kStep = kLanesOf<Real>;
+  const hn::Rebind<int32_t, Tag<Real>> ints;
+  for (int64_t i = 0, vector = 0; i < taps.length; i += kStep, ++vector) {
+    const auto firsts = hn::Load(ints, taps.indices + i);
+    auto places = hn::Zero(ints);
+    auto from_first = hn::Zero(ints);
+    bool runs = taps.taps % 2 == 0;
+    for (int64_t k = 0; k < taps.taps; ++k) {
+      const auto indices = hn::Load(ints, taps.indices + k * taps.stride + i);
+      const auto base = hn::MinOfLanes(ints, indices);
+      taps.bases[vector * taps.taps + k] = hn::GetLane(base);
+      places = hn::Max(places, hn::Sub(indices, base));
+      const auto beyond = hn::Sub(indices, hn::Set(ints, taps.bases[vector * taps.taps]));
+      from_first = hn::Max(from_first, hn::IfNegativeThenElse(beyond, hn::Set(ints, kStep), beyond));
+      runs = runs && hn::AllTrue(ints, hn::Eq(indices, hn::Add(firsts, hn::Set(ints, static_cast<int32_t>(k)))));
+    }
+    const int64_t vectors = sizeof(Real) == 4 ? hn::ReduceMax(ints, places) / kStep + 1 : INT64_MAX;
+    const Reach in_one = hn::ReduceMax(ints, from_first) < kStep ? kSameVector : kOneVector;
+    const Reach shuffled = vectors == 1 ? in_one : vectors == 2 ? kTwoVectors : kFourVectors;
+    taps.reaches[vector] = vectors <= kMostVectors ? shuffled : runs ? kRuns : kGathered;
+  }
+}
+
+template <class Real>
+void LookUp(const AlongCall<Real>& call, const ElementTaps<Real>& taps) {
+  if constexpr (std::is_integral_v<Real>) {  // which it only copies
+    const AlongCall<float> bits{
+        call.from, call.type, nullptr, call.pitch, call.rows, reinterpret_cast<float*>(call.to), call.targets};
+    LookUpTaps<0, float>(bits, {taps.length, taps.stride, 1, taps.indices, nullptr, taps.bases, taps.reaches});
+  } else {
+    if (taps.weights == nullptr) return LookUpTaps<0>(call, taps);
+    if (taps.taps == 1) return LookUpTaps<1>(call, taps);
+    if (taps.taps == 2) return LookUpTaps<2>(call, taps);
+    taps.taps == 3 ? LookUpTaps<3>(call, taps) : LookUpTaps<4>(call, taps);
+  }
+}
+
+template <class Real>
+void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps) {
+  VisitSource<Real>(call.type, [&](auto zero) HWY_ATTR {
+    using T = decltype(zero);
+    if constexpr (!std::is_integral_v<Real>) {
+      if (taps.weights != nullptr && taps.taps == 2) return FetchTaps<2, T>(call, taps);
+      if (taps.weights != nullptr && taps.taps == 4) return FetchTaps<4, T>(call, taps);
+      if (taps.weights != nullptr) return FetchTaps<-1, T>(call, taps);
+    }
+    FetchTaps<0, T>(call, taps);
+  });
+}
+
+void LookUpSlots(const AlongCall<float>& given, const SlottedTaps& table) {
+  const Tag<float> d;
+  const Tag<uint32_t> words;
+  const AlongCall<float> call = given;
+  const SlottedTaps taps = table;
+  const auto* from = static_cast<const uint8_t*>(call.from);
+  // The rows go in groups whose lines stay in the first-level cache, and each asks for those of the next.
+  for (int64_t first = 0; first < call.rows; first += kSlottedRows) {
+    const int64_t end = std::min(first + kSlottedRows, call.rows);
+    const int64_t ahead = call.offsets[end - 1] - call.offsets[first] +
+                          (end - first > 2 ? call.offsets[first + 2] - call.offsets[first + 1] : 0);
+    for (int64_t i = 0; i < taps.length; i += kLanes) {
+      int64_t slots[kLanes / 2];
+      for (int64_t k = 0; k < kLanes / 2; ++k) slots[k] = taps.slots[i / 2 + k];
+      const Vec<uint32_t> patterns[] = {hn::Load(words, taps.patterns + i),
+                                        hn::Load(words, taps.patterns + taps.stride + i)};
+      const Vec<float> weights[] = {hn::Load(d, taps.weights + i), hn::Load(d, taps.weights + taps.stride + i)};
+      for (int64_t row = first; row < end; ++row) {
+        const uint8_t* source = from + call.offsets[row];
+        Prefetch(source, slots[0] + ahead);
+        const auto bytes = hn::BitCast(words, GatherSlots<kSlotBytes, 1>(source, slots));
+        const auto term = [&](int k) ORTOPS_INLINE_LAMBDA {
+          return hn::Mul(hn::ConvertTo(d, hn::BitCast(Tag<int32_t>(), hn::TableLookupBytesOr0(bytes, patterns[k]))),
+                         weights[k]);
+        };
+        hn::Store(hn::Add(term(0), term(1)), d, call.to + call.targets[row] + i);
+      }
+    }
+  }
+}
+
+template void Classify(ElementTaps<float>&);
+template void Classify(ElementTaps<double>&);
+template void Classify(ElementTaps<int32_t>&);
+template void LookUp(const AlongCall<float>&, const ElementTaps<float>&);
+template void LookUp(const AlongCall<double>&, const ElementTaps<double>&);
+template void LookUp(const AlongCall<int32_t>&, const ElementTaps<int32_t>&);
+template void Fetch(const AlongCall<float>&, const ElementTaps<float>&);
+template void Fetch(const AlongCall<double>&, const ElementTaps<double>&);
+template void Fetch(const AlongCall<int32_t>&, const ElementTaps<int32_t>&);
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

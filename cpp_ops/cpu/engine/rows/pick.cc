@@ -1,0 +1,89 @@
+// Copies lines of bytes by a table.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/pick.cc"
+#include <hwy/foreach_target.h>
+
+#include <cstring>
+
+#include "cpp_ops/cpu/engine/rows/rows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+// kUnit is 0 for any size.
+template <int kUnit>
+HWY_INLINE void CopyUnits(const PickCall& call, const std::byte* from, std::byte* to, int64_t first) {
+  const int64_t unit = kUnit > 0 ? kUnit : call.unit;
+  const Tag<uint8_t> d;
+  for (int64_t i = first; i < call.units; ++i) {
+    const std::byte* source = from + call.offsets[i];
+    if (kUnit > 0 || unit > 8 * kCopiedRunBytes) {
+      std::memcpy(to + i * unit, source, unit);
+      continue;
+    }
+    static_assert(kLanesOf<uint8_t> <= kCopiedRunBytes);
+    for (int64_t next = 0; next < unit; next += kLanesOf<uint8_t>) {
+      const int64_t at = std::min(next, unit - kLanesOf<uint8_t>);
+      hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(source + at)), d,
+                 reinterpret_cast<uint8_t*>(to + i * unit + at));
+    }
+  }
+}
+
+template <int kUnit>
+HWY_INLINE void Shuffle(const std::byte* from, const std::byte* pattern, std::byte* to) {
+  if constexpr (kUnit >= 4) {
+    const Tag<int32_t> d;
+    const auto places = hn::IndicesFromVec(d, hn::Load(d, reinterpret_cast<const int32_t*>(pattern)));
+    const auto words = hn::BitCast(d, hn::LoadU(Tag<uint8_t>(), reinterpret_cast<const uint8_t*>(from)));
+    hn::StoreU(hn::BitCast(Tag<uint8_t>(), hn::TableLookupLanes(words, places)), Tag<uint8_t>(),
+               reinterpret_cast<uint8_t*>(to));
+  } else {
+    const hn::Full128<uint8_t> d;
+    const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
+    hn::StoreU(hn::TableLookupBytes(bytes, hn::Load(d, reinterpret_cast<const uint8_t*>(pattern))), d,
+               reinterpret_cast<uint8_t*>(to));
+  }
+}
+
+template <int kUnit>
+HWY_NOINLINE void PickUnits(const PickCall& given) {
+  constexpr int64_t kWidth = BlockBytes(kUnit, kLanes);
+  const PickCall call = given;
+  const int64_t bytes = call.unit * call.units;
+  int64_t inside = call.blocks;  // those that do not pass the line's end
+  while (inside > 0 && call.block_targets[inside - 1] + kWidth > bytes) --inside;
+  for (int64_t line = 0; line < call.lines; ++line) {
+    const std::byte* from = call.from + call.sources[line];
+    std::byte* to = call.to + call.targets[line];
+    if (line > 0 && call.sources[line] == call.sources[line - 1] && bytes >= 8 * kCopiedRunBytes) {
+      std::memcpy(to, call.to + call.targets[line - 1], bytes);
+      continue;
+    }
+    int64_t done = 0;
+    if constexpr (kUnit > 0 && kShuffles) {
+      if (call.blocks > 0 && call.end - from >= call.reach) {
+        const int64_t blocks = line < call.spilling_lines ? call.blocks : inside;
+        for (int64_t i = 0; i < blocks; ++i) {
+          Prefetch(to + call.block_targets[i], kStreamLeadBytes);
+          Shuffle<kUnit>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);
+        }
+        done = call.block_targets[blocks] / kUnit;
+      }
+    }
+    CopyUnits<kUnit>(call, from, to, done);
+  }
+}
+
+}  // namespace
+
+void PickLines(const PickCall& call) {
+  if (call.unit == 1) return PickUnits<1>(call);
+  if (call.unit == 2) return PickUnits<2>(call);
+  if (call.unit == 4) return PickUnits<4>(call);
+  call.unit == 8 ? PickUnits<8>(call) : PickUnits<0>(call);
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

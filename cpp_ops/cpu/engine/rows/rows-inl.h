@@ -1,0 +1,90 @@
+// The row kernels of one instruction set, and the loads that they share.
+#if defined(ORTOPS_CPU_ENGINE_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOPS_CPU_ENGINE_ROWS_INL_H_
+#undef ORTOPS_CPU_ENGINE_ROWS_INL_H_
+#else
+#define ORTOPS_CPU_ENGINE_ROWS_INL_H_
+#endif
+
+#include "cpp_ops/cpu/engine/row_kernels.h"
+#include "cpp_ops/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+
+template <class Real>
+void MixRows(const MixCall<Real>& call);
+template <class Real>
+void Classify(ElementTaps<Real>& taps);
+template <class Real>
+void LookUp(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
+template <class Real>
+void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
+template <class Real>
+void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window);
+void LookUpSlots(const AlongCall<float>& call, const SlottedTaps& taps);
+void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps);
+void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps);
+void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to);
+void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count);
+void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
+                float* pixels);
+void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
+void PickLines(const PickCall& call);
+
+// SSE2 shuffles by a table through memory.
+inline constexpr bool kShuffles = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128;
+
+template <class Real, class T>
+HWY_INLINE Vec<Real> Converted(hn::Vec<StoredTag<T, Real>> stored) {
+  if constexpr (std::is_same_v<T, Real> || std::is_class_v<T>) {
+    return WidenLanes<T, Real>(stored);
+  } else if constexpr (sizeof(T) == 4) {
+    return hn::ConvertTo(Tag<Real>(), stored);
+  } else {
+    return Converted<Real, int32_t>(hn::PromoteTo(Tag<int32_t>(), stored));
+  }
+}
+
+template <class Real, class T>
+HWY_INLINE Vec<Real> LoadAs(const T* from) {
+  return Converted<Real, T>(hn::LoadU(StoredTag<T, Real>(), reinterpret_cast<const Stored<T>*>(from)));
+}
+
+// Touches only `count` elements.
+template <class Real, class T>
+HWY_INLINE Vec<Real> LoadAs(const T* from, int64_t count) {
+  return Converted<Real, T>(hn::LoadN(StoredTag<T, Real>(), reinterpret_cast<const Stored<T>*>(from), count));
+}
+
+// Calls `visit` with a value of the type that rows of Real are read from.
+template <class Real, class Visitor>
+HWY_INLINE void VisitSource(DataType type, const Visitor& visit) {
+  if constexpr (!std::is_same_v<Real, double>) {
+    if (type == DataType::kUint8) return visit(uint8_t{});
+    if (type == DataType::kInt8) return visit(int8_t{});
+  }
+  if constexpr (std::is_same_v<Real, float>) {
+    if (type == DataType::kFloat16) return visit(Float16{});
+    if (type == DataType::kBFloat16) return visit(BFloat16{});
+    if (type == DataType::kUint16) return visit(uint16_t{});
+    if (type == DataType::kInt16) return visit(int16_t{});
+    if (type == DataType::kInt32) return visit(int32_t{});
+  }
+  visit(Real{});
+}
+
+HWY_INLINE Vec<int32_t> AsSigned(Vec<int32_t> byte) { return hn::ShiftRight<24>(hn::ShiftLeft<24>(byte)); }
+
+// What ONNX Runtime makes of a sum in fixed point. It clips to 0...255 even where the type is signed.
+HWY_INLINE Vec<int32_t> RoundToByte(Vec<int32_t> sum, bool is_signed) {
+  const Tag<int32_t> d;
+  const auto whole = hn::ShiftRight<kFixedPointBits>(hn::Add(sum, hn::Set(d, 1 << (kFixedPointBits - 1))));
+  const auto clipped = hn::Min(hn::Max(whole, hn::Zero(d)), hn::Set(d, 255));
+  return is_signed ? AsSigned(clipped) : clipped;
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,211 @@
+// Transpositions. The pass along x with many taps gives each row a lane, so that a tap is a whole vector with one
+// weight.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/turn.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpp_ops/cpu/engine/rows/rows-inl.h"
+#include "cpp_ops/cpu/simd/planes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortops::cpu::HWY_NAMESPACE {
+namespace {
+
+// Makes a vector of each of `count` columns from `first` on, and of some more. The rows end at `span`.
+template <class T, class Real>
+HWY_NOINLINE void TurnColumns(const std::byte* const* bytes, int64_t first, int64_t count, int64_t span,
+                              Real* HWY_RESTRICT to) {
+  constexpr int64_t kPerWord = 4 / sizeof(T);
+  constexpr int64_t kBlock = kLanes * kPerWord;
+  const Tag<T> d;
+  const Tag<float> words;
+  const auto start = [&](int64_t row) ORTOPS_INLINE_LAMBDA { return reinterpret_cast<const T*>(bytes[row]); };
+  for (int64_t at = first; at < first + count; at += kBlock) {
+    Vec<float> columns[kLanes];
+    if (at + kBlock <= span) {
+      TransposeRows([&](int64_t row) ORTOPS_INLINE_LAMBDA { return hn::BitCast(words, hn::LoadU(d, start(row) + at)); },
+                    columns);
+    } else {
+      TransposeRows<true>(
+          [&](int64_t row)
+              ORTOPS_INLINE_LAMBDA { return hn::BitCast(words, hn::LoadN(d, start(row) + at, span - at)); },
+          columns);
+    }
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < kLanes; ++i, to += kPerWord * kLanes) {
+      if constexpr (kPerWord == 1) {
+        hn::Store(hn::BitCast(Tag<Real>(), columns[i]), Tag<Real>(), to);
+      } else {
+        using Word = std::conditional_t<std::is_signed_v<T>, int32_t, uint32_t>;
+        const auto word = hn::BitCast(Tag<Word>(), columns[i]);
+        const auto store = [&](int byte, auto value) ORTOPS_INLINE_LAMBDA {
+          hn::Store(Converted<Real, int32_t>(hn::BitCast(Tag<int32_t>(), value)), Tag<Real>(), to + byte * kLanes);
+        };
+        const auto low_byte = [](auto value) ORTOPS_INLINE_LAMBDA {
+          return std::is_signed_v<T> ? hn::ShiftRight<24>(hn::ShiftLeft<24>(value))
+                                     : hn::And(value, hn::Set(Tag<Word>(), 255));
+        };
+        store(0, low_byte(word));
+        store(1, low_byte(hn::ShiftRight<8>(word)));
+        store(2, low_byte(hn::ShiftRight<16>(word)));
+        store(3, hn::ShiftRight<24>(word));
+      }
+    }
+  }
+}
+
+template <class Real>
+HWY_NOINLINE void TurnBack(const Real* columns, Real* const* rows, int64_t at, bool is_signed) {
+  const Tag<Real> d;
+  Vec<float> turned[kLanes];
+  const auto column = [&](int64_t i) ORTOPS_INLINE_LAMBDA {
+    Vec<Real> sum = hn::Load(d, columns + i * kLanes);
+    if constexpr (std::is_integral_v<Real>) sum = RoundToByte(sum, false);
+    return hn::BitCast(Tag<float>(), sum);
+  };
+  TransposeRows(column, turned);
+  HWY_UNROLL(16)
+  for (int64_t row = 0; row < kLanes; ++row) hn::Store(hn::BitCast(d, turned[row]), d, rows[row] + at);
+  if constexpr (std::is_integral_v<Real>) {
+    for (int64_t row = 0; is_signed && row < kLanes; ++row)
+      hn::Store(AsSigned(hn::Load(d, rows[row] + at)), d, rows[row] + at);
+  }
+}
+
+// The lines that the next window will read. Each pixel of a run asks for those of one row.
+struct Upcoming {
+  const std::byte* const* rows;
+  int64_t offset, lines;
+};
+
+// Makes kChannels of each pixel in a run. The column of input 0 would lie `origin` elements into the window.
+template <int kChannels, class Real>
+HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_t end, const int64_t* channels,
+                             const Real* window, int64_t origin, Upcoming upcoming, Real* HWY_RESTRICT to) {
+  const Tag<Real> d;
+  const int64_t stride = taps.pixel_stride * kLanes;
+  const int64_t pitch = taps.depth * kLanes;
+  const AxisTaps<Real> table = taps.x;
+  int64_t places[kChannels];
+  for (int j = 0; j < kChannels; ++j) places[j] = (channels[j] - channels[0]) * kLanes;
+  origin += channels[0] * kLanes;
+  const Real* weights = table.weights + first * table.most;
+  for (int64_t x = first; x < end; ++x, weights += table.most, to += pitch) {
+    for (int64_t line = 0; line < upcoming.lines; ++line)
+      Prefetch(upcoming.rows[x - first], upcoming.offset + line * kCacheLine);
+    const Real* column = window + (origin + table.first[x] * stride);
+    Vec<Real> sums[kChannels];
+    for (int j = 0; j < kChannels; ++j) sums[j] = hn::Neg(hn::Zero(d));
+    const Real* weight = weights;
+    for (const Real* last = weights + table.Count(x); weight != last; ++weight, column += stride) {
+      for (int j = 0; j < kChannels; ++j)
+        sums[j] = hn::Add(sums[j], hn::Mul(hn::Load(d, column + places[j]), hn::Set(d, *weight)));
+    }
+    for (int j = 0; j < kChannels; ++j) hn::Store(sums[j], d, to + j * kLanes);
+  }
+}
+
+// Resizes a vector's lanes of rows. The pixels go in groups of as many, which are turned back together.
+template <class Real>
+void TurnGroup(const std::byte* const* sources, DataType type, const TurnedTaps<Real>& taps, Real* window,
+               Real* const* targets) {
+  const auto size = static_cast<int64_t>(SizeOf(type));
+  const int64_t stride = taps.pixel_stride;
+  const auto low_of = [&](int64_t x) { return (taps.x.first[x] - taps.first_input) * stride; };
+  const auto end_of = [&](int64_t x) { return low_of(x) + (taps.x.Count(x) - 1) * stride + taps.depth_span; };
+  Real* made = window + (taps.columns + 4 * kLanes) * kLanes;
+  const int64_t last = taps.first_output + taps.outputs;
+  const int64_t lines = std::min<int64_t>(DivideUp(taps.span * size * kLanes / taps.outputs, kCacheLine), 16);
+  int64_t begin = 0;  // the columns in the window
+  int64_t end = 0;
+  for (int64_t group = taps.first_output; group < last; group += kLanes) {
+    const int64_t group_end = std::min(group + kLanes, last);
+    // Past the end of these rows come the next.
+    int64_t ahead = low_of(group) + taps.columns;
+    ahead = ahead < taps.span ? ahead * size : (ahead - taps.span) * size + kLanes * (sources[1] - sources[0]);
+    for (int64_t x = group, stop = 0; x < group_end; x = stop) {
+      if (low_of(x) < begin || end_of(x) > end) {
+        begin = low_of(x) < begin ? std::max<int64_t>(end_of(x) - taps.columns, 0) : low_of(x);
+        end = std::min(begin + taps.columns, taps.span);
+        const auto turn = type == DataType::kUint8  ? TurnColumns<uint8_t, Real>
+                          : type == DataType::kInt8 ? TurnColumns<int8_t, Real>
+                                                    : TurnColumns<Real, Real>;
+        turn(sources, begin, end - begin, taps.span, window);
+      }
+      for (stop = x + 1; stop < group_end && low_of(stop) >= begin && end_of(stop) <= end;) ++stop;
+      const int64_t together = taps.depth % 3 == 0 ? 3 : taps.depth % 2 == 0 ? 2 : 1;
+      const auto mix = together == 3 ? MixColumns<3, Real> : together == 2 ? MixColumns<2, Real> : MixColumns<1, Real>;
+      for (int64_t c = 0; c < taps.depth; c += together) {
+        mix(taps, x, stop, taps.channels + c, window, -(taps.first_input * stride + begin) * kLanes,
+            {sources + (x - group), ahead, c == 0 ? lines : 0}, made + ((x - group) * taps.depth + c) * kLanes);
+      }
+    }
+    for (int64_t i = 0; i < (group_end - group) * taps.depth; i += kLanes) {
+      TurnBack(made + i * kLanes, targets, (group - taps.first_output) * taps.depth + i, taps.is_signed);
+    }
+  }
+}
+
+}  // namespace
+
+template <class Real>
+void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window) {
+  const auto size = static_cast<int64_t>(SizeOf(call.type));
+  for (int64_t first = 0; first < call.rows; first += kLanes) {
+    // Lanes past the last row repeat it.
+    const std::byte* sources[kLanes];
+    Real* targets[kLanes];
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      const int64_t row = std::min(first + lane, call.rows - 1);
+      sources[lane] = static_cast<const std::byte*>(call.from) +
+                      (call.offsets != nullptr ? call.offsets[row] : row * call.pitch) * size;
+      targets[lane] = call.to + call.targets[row];
+    }
+    TurnGroup(sources, call.type, taps, window, targets);
+  }
+}
+
+template void TurnRows(const AlongCall<float>&, const TurnedTaps<float>&, float*);
+template void TurnRows(const AlongCall<int32_t>&, const TurnedTaps<int32_t>&, int32_t*);
+
+void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
+                float* pixels) {
+  const Tag<float> d;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto plane = [&](int64_t c) ORTOPS_INLINE_LAMBDA { return hn::LoadU(d, planes + picks[c] * pitch + i); };
+    float* to = pixels + i * channels;
+    if (channels == 2) hn::StoreInterleaved2(plane(0), plane(1), d, to);
+    if (channels == 3) hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, to);
+    if (channels == 4) hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, to);
+    // The last vector of a pixel overlaps the one before, or else spills into the next pixel.
+    for (int64_t next = 0; channels > 4 && next < channels; next += kLanes) {
+      const int64_t c = std::max<int64_t>(std::min(next, channels - kLanes), 0);
+      Vec<float> turned[kLanes];
+      TransposeRows<true>([&](int64_t k) ORTOPS_INLINE_LAMBDA { return plane(std::min(c + k, channels - 1)); }, turned);
+      for (int64_t k = 0; k < kLanes; ++k) hn::StoreU(turned[k], d, to + k * channels + c);
+    }
+  }
+}
+
+void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch) {
+  const Tag<float> d;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const float* from = pixels + i * channels;
+    Vec<float> turned[kLanes];
+    const auto store = [&](int64_t first, int64_t planes_made) ORTOPS_INLINE_LAMBDA {
+      for (int64_t k = 0; k < planes_made; ++k) hn::StoreU(turned[k], d, planes + (first + k) * pitch + i);
+    };
+    if (channels == 1) turned[0] = hn::LoadU(d, from), store(0, 1);
+    if (channels == 2) hn::LoadInterleaved2(d, from, turned[0], turned[1]), store(0, 2);
+    if (channels == 3) hn::LoadInterleaved3(d, from, turned[0], turned[1], turned[2]), store(0, 3);
+    if (channels == 4) hn::LoadInterleaved4(d, from, turned[0], turned[1], turned[2], turned[3]), store(0, 4);
+    for (int64_t c = 0; channels > 4 && c < channels; c += kLanes) {
+      TransposeRows<true>([&](int64_t k) ORTOPS_INLINE_LAMBDA { return hn::LoadU(d, from + k * channels + c); },
+                          turned);
+      store(c, std::min(kLanes, channels - c));
+    }
+  }
+}
+
+}  // namespace ortops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,370 @@
+#include "cpp_ops/cpu/engine/walker.h"
+
+#include "cpp_ops/cpu/engine/plan.h"
+#include "cpp_ops/cpu/parallel.h"
+
+namespace ortops::cpu {
+namespace {
+
+template <class Real>
+constexpr DataType kTypeOf = std::is_same_v<Real, float>    ? DataType::kFloat32
+                             : std::is_same_v<Real, double> ? DataType::kFloat64
+                                                            : DataType::kInt32;
+
+// Each of the inner rows, for each of the outer.
+template <class Real>
+struct Rows {
+  const RowTaps<Real>*outer, *inner;
+};
+
+// The rows of one step: the product of the lists of the inner axes, of the walked one, and of those outside.
+template <class Real>
+class StepRows {
+ public:
+  StepRows() = default;
+  // With `flat`, there is only one outer row, which copies.
+  StepRows(const Plan<Real>& plan, bool loads, bool flat, Workspace& workspace)
+      : inner_(plan.walked == 0 ? nullptr
+               : loads          ? &plan.inner_loads
+                                : &plan.inner_writes),
+        has_outside_(plan.walked + 1 < plan.outer.size()),
+        flat_(flat) {
+    const size_t end = plan.outer.size();
+    const auto make = [&](int64_t rows, size_t first_axis, size_t end_axis) {
+      const int64_t most = loads ? plan.MostLoadTaps(first_axis, end_axis) : plan.MostWriteTaps(first_axis, end_axis);
+      return RowList<Real>(rows, most, plan.corners && !loads, workspace);
+    };
+    const int64_t walked_rows = loads ? plan.Walked().slots : plan.step;
+    const int64_t inner_rows = inner_ != nullptr ? inner_->Taps().rows : 1;
+    const int64_t outside_rows = loads ? plan.ring_rows / (inner_rows * walked_rows) : 1;
+    walked = make(walked_rows, plan.walked, plan.walked + 1);
+    outside_ = make(outside_rows, plan.walked + 1, end);
+    joins_inner_ = inner_ != nullptr && (flat || inner_rows < kFewestPlaneRows);
+    if (joins_inner_) with_inner_ = make(inner_rows * walked_rows, 0, plan.walked + 1);
+    if (!has_outside_) return;
+    next = make(outside_rows, plan.walked + 1, end);
+    spare_ = make(outside_rows, plan.walked + 1, end);
+    if (flat || (inner_ != nullptr && !joins_inner_))
+      with_outside_ = make((flat ? inner_rows : 1) * walked_rows * outside_rows, flat ? 0 : plan.walked, end);
+    if (flat) unit_ = make(1, 0, 0);
+  }
+
+  // Takes `next` as the list of a further axis outside.
+  void AddOutside(bool is_first) {
+    if (is_first) return std::swap(outside_, next);
+    spare_.Combine(outside_, next);
+    std::swap(outside_, spare_);
+  }
+
+  // A product is written out only where a list would be too short for a call, or the kernel takes only one.
+  Rows<Real> Join() {
+    if (joins_inner_) with_inner_.Combine(*inner_, walked);
+    const RowList<Real>& list = joins_inner_ ? with_inner_ : walked;
+    const bool has_inner = inner_ != nullptr && !joins_inner_;
+    if (!has_inner && (!flat_ || outside_.IsTrivial())) return {&outside_.Taps(), &list.Taps()};
+    if (!has_outside_) return {&list.Taps(), &inner_->Taps()};
+    with_outside_.Combine(list, outside_);
+    return has_inner ? Rows<Real>{&with_outside_.Taps(), &inner_->Taps()}
+                     : Rows<Real>{&unit_.Taps(), &with_outside_.Taps()};
+  }
+
+  RowList<Real> walked, next;
+
+ private:
+  const RowList<Real>* inner_ = nullptr;
+  bool has_outside_ = false, flat_ = false, joins_inner_ = false;
+  RowList<Real> with_inner_, outside_, spare_, with_outside_, unit_;
+};
+
+template <class Real>
+class Walker {
+ public:
+  Walker(const Plan<Real>& plan, Workspace& workspace)
+      : plan_(plan),
+        kernels_(plan.kernels.template Of<Real>()),
+        lanes_(plan.kernels.lanes),
+        depth_(plan.geometry.depth.kept),
+        in_size_(static_cast<int64_t>(SizeOf(plan.stage.in_type))),
+        writes_(plan, false, plan.x_last, workspace) {
+    const XPass pass = plan.line.Pass();
+    const int64_t joined = plan.delivery.JoinsPlanes() ? plan.planes.length : 1;
+    if (plan.has_ring) {
+      loads_ = StepRows<Real>(plan, true, pass == XPass::kPixels, workspace);
+      ring_elements_ = plan.ring_rows * plan.ring_row * joined + 4 * lanes_;
+      ring_ = workspace.Take<Real>(ring_elements_);
+      plane_stride_ = joined > 1 ? plan.ring_rows * plan.ring_row : 0;
+    }
+    if ((pass == XPass::kLookUp || pass == XPass::kTurned) && !plan.reads_directly && !plan.x_last) {
+      const int64_t span = read_pitch_ = DivideUp(plan.line.MostSpan(), lanes_) * lanes_;
+      read_rows_ =
+          std::min(pass == XPass::kTurned ? lanes_ : std::max<int64_t>(kChunkElements / span, 1), plan.ring_rows);
+      read_ = workspace.Take<Real>(read_rows_ * span + 5 * lanes_);
+    }
+    if (pass == XPass::kTurned) {
+      int64_t columns = 0;
+      for (const Piece<Real>& piece : plan.line.Pieces()) columns = std::max(columns, piece.turned.columns);
+      window_ = workspace.Take<Real>((columns + (4 + depth_) * lanes_) * lanes_);
+    }
+    if (plan.stage.in_elements * in_size_ > kCachedBytes) lead_ = DivideUp(kLeadBytes, plan.line.MostSpan() * in_size_);
+    copies_ = plan.delivery.OnlyCopies() && !plan.corners;
+    streams_ = plan.stage.out_elements * int64_t{sizeof(Real)} >= kStreamingBytes;
+    const int64_t pixels = plan.line.MostPixels();
+    chunk_rows_ = std::max<int64_t>(kChunkElements / (pixels * depth_ * joined), 1);
+    // Each channel or plane may get a place of its own, and transpositions spill.
+    const int64_t channels = std::max(plan.delivery.ChannelsOut(), joined) * (joined > 1 ? depth_ : 1);
+    const bool turns = joined > 1 || plan.delivery.Deinterleaves() || plan.stage.softmax;
+    const int64_t room = turns ? std::max(channels, depth_) * plan.delivery.PitchOf(chunk_rows_ * pixels)
+                               : chunk_rows_ * pixels * depth_;
+    values_ = workspace.Take<Real>(room + 2 * lanes_);
+    spare_ = workspace.Take<float>(turns ? room + 2 * lanes_ : 0);
+  }
+
+  void Run(int64_t item) {
+    const auto next_index = [&item](int64_t count) {
+      return count == 1 ? 0 : std::exchange(item, item / count) % count;
+    };
+    piece_ = &plan_.line.Pieces()[next_index(static_cast<int64_t>(plan_.line.Pieces().size()))];
+    const int64_t length = plan_.Walked().taps.length;
+    const int64_t begin = next_index(DivideUp(length, plan_.band)) * plan_.band;
+    for (size_t k = plan_.walked + 1; k < plan_.outer.size(); ++k) {
+      const OuterAxis<Real>& axis = plan_.outer[k];
+      const int64_t index = next_index(axis.taps.length);
+      ListWrites(writes_.next, axis, index, index + 1, {});
+      writes_.AddOutside(k == plan_.walked + 1);
+      if (!plan_.has_ring) continue;
+      loads_.next.ListLoads(axis, index, index + 1, {});
+      loads_.AddOutside(k == plan_.walked + 1);
+    }
+    first_plane_ = item * plan_.planes_together;
+    end_plane_ = std::min(first_plane_ + plan_.planes_together, plan_.planes.length);
+    Walk(begin, std::min(begin + plan_.band, length));
+  }
+
+ private:
+  void ListWrites(RowList<Real>& list, const OuterAxis<Real>& axis, int64_t begin, int64_t end, RingPlace place) const {
+    plan_.has_ring ? list.ListWrites(axis, begin, end, place) : list.ListDirect(axis, begin, end);
+  }
+
+  void Walk(int64_t begin, int64_t end) {
+    const OuterAxis<Real>& axis = plan_.Walked();
+    const AxisTaps<Real>& taps = axis.taps;
+    const bool keeps_rows = end_plane_ - first_plane_ == 1 || plan_.delivery.JoinsPlanes();
+    const int64_t together = plan_.line.Pass() == XPass::kTurned && plan_.walked == 0 ? lanes_ : 1;
+    RingPlace place{0, 0};
+    int64_t held = 0;  // the end of the inputs that the ring holds, from its origin on
+    for (int64_t first = begin, last = 0; first < end; first = last) {
+      last = std::min(first + plan_.step, end);
+      std::pair<int64_t, int64_t> loaded{first, last};
+      if (axis.turn == Turn::kShared) {
+        const int64_t low = taps.Low(first);
+        if (!keeps_rows || low < place.origin || low >= held) place = {low, 0}, held = low;
+        place = {low, (place.slot + low - place.origin) % axis.slots};
+        const int64_t needed = std::max(taps.End(first), taps.End(keeps_rows ? end - 1 : last - 1));
+        loaded = {held, std::max(held, std::min(needed, low + axis.slots))};
+        const int64_t rounded = loaded.second - (loaded.second - held) % together;
+        if (loaded.second < needed && rounded >= taps.End(first)) loaded.second = rounded;
+        held = loaded.second;
+        const int64_t limit = std::exchange(last, first + 1);
+        while (last < limit && taps.Low(last) >= low && taps.End(last) <= held) ++last;
+      }
+      const bool loads = plan_.has_ring && loaded.first < loaded.second;
+      if (loads) loads_.walked.ListLoads(axis, loaded.first, loaded.second, place);
+      ListWrites(writes_.walked, axis, first, last, place);
+      Step(loads ? loads_.Join() : Rows<Real>{}, writes_.Join());
+    }
+  }
+
+  // Calls body(rows) for each outer row, with up to `count` of the inner ones at a time.
+  template <class Body>
+  static void ForEachPart(Rows<Real> rows, int64_t count, const Body& body) {
+    if (rows.outer->rows == 1 && rows.inner->rows <= count) return body(rows);
+    for (int64_t outer = 0; outer < rows.outer->rows; ++outer) {
+      const RowTaps<Real> one = rows.outer->Part(outer, 1);
+      for (int64_t first = 0; first < rows.inner->rows; first += count) {
+        const RowTaps<Real> some = rows.inner->Part(first, count);
+        body(Rows<Real>{&one, &some});
+      }
+    }
+  }
+
+  void Step(Rows<Real> loads, Rows<Real> writes) const {
+    const bool joins = plan_.delivery.JoinsPlanes();
+    const int64_t length = piece_->pixels * depth_;
+    const int64_t offset = plan_.geometry.out_offset + piece_->first * plan_.geometry.x.out_stride;
+    const bool copies = copies_ && (plan_.x_last ? depth_ : length) >= lanes_;
+    const auto chunk_of = [&](Rows<Real> part, int64_t at) {
+      return Chunk{reinterpret_cast<float*>(values_),
+                   part.inner->rows,
+                   piece_->pixels,
+                   part.inner->targets,
+                   at + part.outer->targets[0],
+                   spare_};
+    };
+    for (int64_t plane = first_plane_; plane < end_plane_; ++plane) {
+      if (loads.inner != nullptr) Load(loads, plane);
+      const int64_t at = offset + plane * plan_.geometry.planes.out_stride;
+      if (copies) Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
+      if (copies || joins) continue;
+      ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
+        Write(part, plane, values_, length);
+        plan_.delivery.Deliver(chunk_of(part, at), plane);
+      });
+    }
+    if (!joins) return;
+    ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
+      const int64_t pitch = plan_.delivery.PitchOf(part.inner->rows * length);
+      for (int64_t plane = 0; plane < end_plane_; ++plane) Write(part, plane, values_ + plane * pitch, length);
+      plan_.delivery.DeliverPlanes(chunk_of(part, offset));
+    });
+  }
+
+  // Where the piece's rows start in the input.
+  const std::byte* InputOf(int64_t plane) const {
+    const Geometry& geometry = plan_.geometry;
+    return plan_.input +
+           (geometry.in_offset + plan_.planes.Low(plane) * geometry.planes.in_stride + piece_->in_offset) * in_size_;
+  }
+
+  // With a pitch, the rows go to a buffer, and else to their targets.
+  MixCall<Real> FromInput(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
+    const Stage& stage = plan_.stage;
+    return {InputOf(plane),
+            plan_.input + stage.in_elements * in_size_,
+            stage.in_type,
+            rows.outer,
+            rows.inner,
+            piece_->span,
+            to,
+            pitch,
+            pitch,
+            lead_,
+            false,
+            stage.in_type == DataType::kInt8,
+            false};
+  }
+
+  // The rows must be flat, since they make way for the pixels.
+  void ResizePixels(MixCall<Real>& call, int64_t size) const {
+    call.from = static_cast<const std::byte*>(call.from) + call.outer->offsets[0] * size;
+    if (call.outer_pitch == 0) call.to += call.outer->targets[0];
+    call.outer = std::exchange(call.inner, &piece_->pixel_taps);
+    call.length = call.inner_pitch = depth_;
+    call.lead = 0;
+  }
+
+  void RunBefore(int64_t plane, Real* values, int64_t count) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      const int64_t channel = plan_.geometry.channels == Channels::kDepth ? kInterleaved : plane;
+      plan_.kernels.steps(plan_.before, channel, values, count, values);
+    }
+  }
+
+  void Along(const AlongCall<Real>& call) const {
+    const XPass pass = plan_.line.Pass();
+    if (pass == XPass::kTurned) return kernels_.turn(call, piece_->turned, window_);
+    if constexpr (std::is_same_v<Real, float>) {
+      if (pass == XPass::kSlotted) return plan_.kernels.slotted(call, piece_->slotted);
+    }
+    (pass == XPass::kFetch ? kernels_.fetch : kernels_.look_up)(call, piece_->elements);
+  }
+
+  void Load(Rows<Real> all, int64_t plane) const {
+    Real* ring = ring_ + plane * plane_stride_;
+    const bool has_steps = plan_.before.count > 0;
+    ForEachPart(all, read_ != nullptr ? read_rows_ : all.inner->rows, [&](Rows<Real> rows) {
+      const RowTaps<Real>& inner = *rows.inner;
+      Real* slab = ring + rows.outer->targets[0];
+      if (plan_.reads_directly) {
+        const std::byte* from = InputOf(plane) + rows.outer->offsets[0] * in_size_;
+        return Along({from, plan_.stage.in_type, inner.offsets, 0, inner.rows, slab, inner.targets});
+      }
+      if (read_ == nullptr) {
+        MixCall<Real> call = FromInput(rows, plane, ring, 0);
+        if (plan_.line.Pass() == XPass::kPixels && !plan_.x_last) ResizePixels(call, in_size_);
+        kernels_.mix(call);
+        for (int64_t row = 0; has_steps && row < inner.rows; ++row)
+          RunBefore(plane, slab + inner.targets[row], piece_->span);
+        return;
+      }
+      kernels_.mix(FromInput(rows, plane, read_, read_pitch_));
+      // A pattern of constants starts again with each row.
+      const int64_t joined = plan_.before.period > 1 ? 1 : inner.rows;
+      for (int64_t row = 0; has_steps && row < inner.rows; row += joined)
+        RunBefore(plane, read_ + row * read_pitch_, joined * read_pitch_);
+      Along({read_, kTypeOf<Real>, nullptr, read_pitch_, inner.rows, slab, inner.targets});
+    });
+  }
+
+  // A pitch of 0 stands for the output itself.
+  void Write(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
+    const Real* ring = ring_ + plane * plane_stride_;
+    MixCall<Real> call = !plan_.has_ring ? FromInput(rows, plane, to, pitch)
+                                         : MixCall<Real>{ring,
+                                                         ring_ + ring_elements_,
+                                                         kTypeOf<Real>,
+                                                         rows.outer,
+                                                         rows.inner,
+                                                         piece_->pixels * depth_,
+                                                         to,
+                                                         pitch,
+                                                         pitch,
+                                                         0,
+                                                         false,
+                                                         plan_.stage.in_type == DataType::kInt8,
+                                                         false};
+    const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
+    if constexpr (std::is_same_v<Real, float>) {
+      if (plan_.corners) {
+        const CornersCall corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size, call.type,
+                                  rows.inner, to};
+        return (plan_.has_ring ? plan_.kernels.look_up_corners : plan_.kernels.fetch_corners)(corners,
+                                                                                              piece_->elements);
+      }
+    }
+    if (plan_.x_last) ResizePixels(call, size);
+    call.streams = pitch == 0 && streams_;
+    call.to_float = true;
+    kernels_.mix(call);
+  }
+
+  const Plan<Real>& plan_;
+  const TypedKernels<Real>& kernels_;
+  int64_t lanes_, depth_, in_size_;
+  StepRows<Real> loads_, writes_;
+  Real *ring_ = nullptr, *read_ = nullptr, *window_ = nullptr, *values_ = nullptr;
+  float* spare_ = nullptr;
+  int64_t ring_elements_ = 0, plane_stride_ = 0, read_pitch_ = 0, read_rows_ = 0, chunk_rows_ = 0, lead_ = 0;
+  bool copies_ = false, streams_ = false;
+  const Piece<Real>* piece_ = nullptr;
+  int64_t first_plane_ = 0, end_plane_ = 0;
+};
+
+template <class Real>
+void Run(const Stage& stage, const Geometry& geometry, const void* input, void* output, const RowKernels& kernels,
+         ScratchPool& pool, bool is_strip = false) {
+  StackWorkspace<kTableBytes> tables(pool);
+  const Plan<Real> plan(stage, geometry, input, output, kernels, tables);
+  if (plan.strip > 0 && !is_strip) {
+    Geometry part = geometry;
+    return ForEachStrip(part.outer[plan.walked], plan.strip, part.in_offset, part.out_offset,
+                        [&] { Run<Real>(stage, part, input, output, kernels, pool, true); });
+  }
+  ParallelRanges(pool.host, plan.items, plan.grain, [&](int64_t begin, int64_t end) {
+    StackWorkspace<kWorkspaceBytes> workspace(pool);
+    Walker<Real> walker(plan, workspace);
+    for (int64_t item = begin; item < end; ++item) walker.Run(item);
+    if (stage.out_elements * int64_t{sizeof(Real)} >= kStreamingBytes) kernels.finish_streaming();
+  });
+}
+
+}  // namespace
+
+void Interpolate(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels,
+                 ScratchPool& pool) {
+  const Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
+  if (stage.arithmetic == Arithmetic::kFixedPoint) return Run<int32_t>(stage, geometry, input, output, kernels, pool);
+  if (stage.in_type == DataType::kFloat64) return Run<double>(stage, geometry, input, output, kernels, pool);
+  Run<float>(stage, geometry, input, output, kernels, pool);
+}
+
+}  // namespace ortops::cpu

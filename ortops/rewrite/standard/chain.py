@@ -1,0 +1,163 @@
+"""The operator Resize: a standard node for each of its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.builder import Tensor
+from ortops._graph.facts import Unsupported
+from ortops._schema.operators import OPERATORS
+from ortops._schema.shapes.chain import NEW_AXIS
+from ortops._schema.steps import ARITHMETIC, COMPARISONS, Step, read_steps
+from ortops.rewrite.standard.call import DOUBLE, FLOAT, Call
+
+_NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+_SHORTS = (ir.DataType.INT16, ir.DataType.UINT16)
+_OPSET_11_ATTRIBUTES = (
+    "mode",
+    "coordinate_transformation_mode",
+    "nearest_mode",
+    "cubic_coeff_a",
+    "extrapolation_value",
+)
+_INPUTS = [each.name for each in OPERATORS["Resize"].inputs]
+
+
+def _rearranged(tensor: Tensor, axes: Sequence[int], rank: int) -> Tensor:
+    listed = [axis for axis in axes if axis != NEW_AXIS]
+    if left_out := [axis for axis in range(rank) if axis not in listed]:
+        tensor = tensor.op("Squeeze", left_out)
+    if listed != sorted(listed):
+        tensor = tensor.transpose(*map(sorted(listed).index, listed))
+    return tensor.unsqueeze(*(place for place, axis in enumerate(axes) if axis == NEW_AXIS))
+
+
+def _saturated(values: Tensor, dtype: ir.DataType) -> Tensor:
+    limits = np.iinfo(dtype.numpy())
+    return values.op("Round").where(values > limits.min, limits.min).op("Min", values.like(limits.max)).cast(dtype)
+
+
+def _area_weights(length: Tensor, resized: Tensor, two_taps: Tensor) -> Tensor:
+    """Returns the share of each input, by rows, in each output."""
+    inputs, outputs = length.arange().unsqueeze(1), resized.arange()
+    low, high = outputs * length / resized, (outputs + 1) * length / resized
+    shares = (high.op("Min", inputs + 1) - low.at_least(inputs)).at_least(0) / (high - low)
+    first = low.op("Floor")
+    position = first + (outputs + 1 - (first + 1) * resized / length).at_least(0)
+    pair = (1 - (position.op("Min", length - 1) - inputs).op("Abs")).at_least(0)
+    return pair.where(two_taps, shares)
+
+
+class _Chain:
+    def __init__(self, call: Call, inputs: dict[str, Tensor]) -> None:
+        self._call, self._inputs, self._builder = call, inputs, inputs["X"].builder
+
+    def _list(self, name: str) -> list[int]:
+        return list(self._call.attributes.get(name, ()))
+
+    def _given(self, name: str) -> Tensor | None:
+        return self._inputs[name] if name in self._inputs and self._call.length(_INPUTS.index(name), 0) != 0 else None
+
+    def _rank(self) -> int:
+        targets = [name for name in ("scales", "sizes") if name in self._inputs and not self._list("axes")]
+        counts = (self._call.length(_INPUTS.index(name), 0) or None for name in targets)
+        return self._call.known("rank", len(self._list("input_axes")) or None, self._call.rank_beyond(0, 0), *counts)
+
+    def run(self) -> Tensor:
+        values = self._inputs["X"]
+        result_type = self._inputs.get("like", values).dtype
+        if axes := self._list("input_axes"):
+            values = _rearranged(values, axes, self._call.known("rank", self._call.rank_beyond(0, 0)))
+        for step in read_steps(self._call.attributes):
+            values = self._step(values.cast(FLOAT) if values.dtype in _NARROW_FLOATS else values, step)
+        if axes := self._list("output_axes"):
+            values = _rearranged(values, axes, self._rank())
+        return values.shape() if self._call["shape_only"] else values.cast(result_type)
+
+    def _step(self, values: Tensor, step: Step) -> Tensor:
+        if step.op in (*ARITHMETIC, *COMPARISONS):
+            result_type = ir.DataType.BOOL if step.op in COMPARISONS else None
+            result = values.cast(FLOAT).op(step.op, self._constants(step.constants), dtype=result_type)
+            return result.cast(result_type or values.dtype)
+        if step.op in ("Cast", "Saturate"):
+            to = ir.DataType.from_numpy(np.dtype(step.to))
+            return values.cast(to) if step.op == "Cast" else _saturated(values.cast(FLOAT), to)
+        if step.op in ("Gather", "Softmax"):
+            indices = [[int(index) for index in step.constants]] if step.constants else []
+            return values.op(step.op, *indices, axis=self._call["channel_axis"])
+        if step.op == "AveragePool":
+            return values.op(step.op, kernel_shape=self._list("kernel_shape"), strides=self._list("kernel_shape"))
+        if step.op == "Slice":
+            return values.op(step.op, self._inputs["starts"], self._inputs["ends"], self._list("crop_axes") or None)
+        if step.op in ("CenterCropPad", "Pad"):  # ONNX Runtime does not pad 16-bit integers
+            return self._padded(values.cast(FLOAT) if values.dtype in _SHORTS else values, step).cast(values.dtype)
+        return self._resized(values) if step.op == "Resize" else values.op(step.op)
+
+    def _constants(self, constants: tuple[float, ...]) -> Tensor:
+        if len(constants) == 1:
+            return self._builder.lift(constants[0], FLOAT)
+        axis = self._call["channel_axis"]
+        behind = -1 - axis if axis < 0 else self._rank() - 1 - axis
+        return self._builder.lift(np.reshape(constants, (-1, *[1] * behind)), FLOAT)
+
+    def _padded(self, values: Tensor, step: Step) -> Tensor:
+        axes = self._list("pad_axes" if step.op == "Pad" else "crop_axes")
+        self._builder.need(18 if axes or step.op != "Pad" else 13)
+        if step.op != "Pad":
+            listed: dict[str, Any] = {"axes": axes} if axes else {}
+            return values.op(step.op, self._inputs["crop_shape"], **listed)
+        value = self._builder.lift(step.constants[0], FLOAT).cast(values.dtype)
+        return values.op("Pad", self._inputs["pads"], value, *[axes] * bool(axes))
+
+    def _resized(self, values: Tensor) -> Tensor:
+        mode, dtype = self._call["mode"], values.dtype
+        if mode == "area":
+            result = self._area(values.cast(DOUBLE if dtype == DOUBLE else FLOAT))
+        else:
+            result = self._standard(values.cast(FLOAT) if dtype in (*_SHORTS, ir.DataType.BOOL) else values, mode)
+        if result.dtype == dtype or mode == "nearest":
+            return result.cast(dtype)
+        return result.op("Round").cast(dtype) if dtype == ir.DataType.INT32 else _saturated(result, dtype)
+
+    def _standard(self, values: Tensor, mode: str) -> Tensor:
+        call = self._call
+        given: dict[str, Any] = {name: call[name] for name in _OPSET_11_ATTRIBUTES} | {"mode": mode}
+        newer = {"axes": self._list("axes"), "antialias": mode != "nearest" and call["antialias"]}
+        if call["keep_aspect_ratio_policy"] != "stretch":
+            newer["keep_aspect_ratio_policy"] = call["keep_aspect_ratio_policy"]
+        given |= {name: value for name, value in newer.items() if value}
+        given["exclude_outside"] = call["exclude_outside"] if mode == "cubic" or newer["antialias"] else 0
+        self._builder.need(19 if "half_pixel_symmetric" in given.values() else 18 if any(newer.values()) else 13)
+        roi, scales = (self._floats(name) for name in ("roi", "scales"))
+        if call["nearest_mode"] != "opset_10":
+            return values.op("Resize", roi, scales, self._given("sizes"), **given)
+        if scales is None:
+            raise Unsupported("opset 10 has no Resize to sizes")
+        for bound, rounding in (("Min", "ceil"), ("Max", "floor")):
+            given["nearest_mode"] = rounding
+            values = values.op("Resize", roi, scales.op(bound, scales.like(1)), **given)
+        return values
+
+    def _floats(self, name: str) -> Tensor | None:
+        tensor, data = self._given(name), self._call.constant(_INPUTS.index(name))
+        return None if tensor is None else tensor.cast(FLOAT) if data is None else self._builder.lift(data, FLOAT)
+
+    def _area(self, values: Tensor) -> Tensor:
+        rank, lengths = self._rank(), values.shape().cast(DOUBLE)
+        resized = self._standard(values.cast(FLOAT), "nearest").shape().cast(DOUBLE)
+        two_taps = (resized - lengths).op("ReduceMax") > 0
+        for axis in self._list("axes") or range(rank):
+            order = list(range(rank))
+            order[axis], order[-1] = order[-1], order[axis]
+            weights = _area_weights(lengths.take(axis), resized.take(axis), two_taps).cast(values.dtype)
+            values = values.transpose(*order).op("MatMul", weights).transpose(*order)
+        return values
+
+
+def resize(call: Call, *tensors: Tensor | None) -> Tensor:
+    given = {name: tensor for name, tensor in zip(_INPUTS, tensors, strict=False) if tensor is not None}
+    return _Chain(call, given).run()
