@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import onnx
 import onnx_ir as ir
 
@@ -15,12 +17,22 @@ def nodes_in(holder: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProt
     return [*holder.node, *(node for body in graphs_in(holder) for node in body.node)]
 
 
+def _holds_map(declared: onnx.TypeProto) -> bool:
+    inner = declared.sequence_type.elem_type if declared.HasField("sequence_type") else declared
+    return inner.HasField("map_type")
+
+
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
-    """Returns a model that shares its tensors with `proto`, and renames them there when it renames them."""
+    """Takes `proto` over: the model shares its tensors, and may change it."""
     for body in (body for body in graphs_in(proto.graph) if body.sparse_initializer):
         raise ValueError(f"the subgraph '{body.name}' has sparse initializers, which cannot be rewritten")
     unconverted = onnx.ModelProto(training_info=proto.training_info)
     unconverted.graph.sparse_initializer.extend(proto.graph.sparse_initializer)
+    maps = {}  # onnx-ir has no such type
+    for each in (*proto.graph.input, *proto.graph.output, *proto.graph.value_info):
+        if _holds_map(each.type):
+            maps[each.name] = copy.deepcopy(each.type)
+            each.ClearField("type")
     try:
         model = ir.from_proto(proto)
     except ir.serde.SerdeError as error:
@@ -36,11 +48,14 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         root.opset_imports.pop("ai.onnx", None)
         root.opset_imports.update(("", x.version) for x in declaring.opset_import if x.domain in ("", "ai.onnx"))
         root.sort()  # ONNX Runtime takes nodes in any order, and its float16 converter appends its Casts
-    model.meta[_UNCONVERTED] = unconverted
+    model.meta[_UNCONVERTED] = unconverted, maps
     return model
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     proto = ir.to_proto(model)
-    proto.MergeFrom(model.meta[_UNCONVERTED])
+    unconverted, maps = model.meta[_UNCONVERTED]
+    proto.MergeFrom(unconverted)
+    for each in (each for each in (*proto.graph.input, *proto.graph.output) if each.name in maps):
+        each.type.CopyFrom(maps[each.name])
     return proto

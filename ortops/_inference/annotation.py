@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -105,7 +106,8 @@ def _infer_once(model: ir.Model, folded: dict[ir.Value, np.ndarray], strict: boo
             if value is None:
                 continue
             if value.type is None:
-                value.type = ir.serde.deserialize_type_proto_for_type(info.type)
+                with contextlib.suppress(ir.serde.SerdeError):  # a map
+                    value.type = ir.serde.deserialize_type_proto_for_type(info.type)
             if info.type.tensor_type.HasField("shape"):
                 # onnx makes up a name for each unknown dimension. Those say nothing, and are left out.
                 found = schemas.read_dims(info.type.tensor_type.shape)

@@ -135,6 +135,7 @@ class InferenceSession(_StockSession):
                     except Exception as error:  # ONNX Runtime's errors share no other base
                         failure = error
                         continue
+                    loading.complete_saved_model()
                     if form.options is not given.options:
                         self._sess_options = session_options.copy_of(given.options)
                     if not all(isinstance(length, int) for each in super().get_outputs() for length in each.shape):

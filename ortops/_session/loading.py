@@ -27,7 +27,7 @@ from ortops._graph.files import Weights
 from ortops._graph.nodes import nodes_of, root_graphs, values_of
 from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER, stored_tensor
 from ortops._inference.skeleton import graphs_in
-from ortops._schema.operators import DOMAIN
+from ortops._schema.operators import DOMAIN, OPERATORS
 from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry
 from ortops._session.outline import Outline
@@ -106,7 +106,12 @@ class Loading:
                 value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
         constants = Constants(model.graph, self._probe, self._stored, self._external) if self._is_configured else None
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, self._probe, self._external)
-        result = rewrite.optimize_in_place(model, device=device) if device else rewrite.restore_in_place(model)
+        is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
+        result = (
+            rewrite.optimize_in_place(model, portable=is_saved, device=device)
+            if device
+            else rewrite.restore_in_place(model)
+        )
         if constants and constants.reshaped:
             raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
@@ -167,6 +172,16 @@ class Loading:
         with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder, delete=False) as file:
             file.writelines(pieces)
         return os.fspath(file.name)
+
+    def complete_saved_model(self) -> None:
+        """ONNX Runtime saves a model without the functions that our kernels have overridden. This adds them again."""
+        assert self._rewritten is not None
+        functions = [each for each in self._rewritten.functions if each.domain == DOMAIN and each.name in OPERATORS]
+        if functions and (path := self._options.optimized_model_filepath):
+            kept = {(each.domain, each.name) for each in onnx.load(path, "protobuf", False).functions}
+            missing = onnx.ModelProto(functions=[each for each in functions if (each.domain, each.name) not in kept])
+            with open(path, "ab") as file:
+                file.write(missing.SerializeToString())
 
     def question_for_stock(self) -> Callable[[], list[Any] | None]:
         """For later, since it costs a load and few callers ask."""

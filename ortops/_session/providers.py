@@ -8,6 +8,7 @@ from typing import Any
 from ortops import _runtime
 from ortops._cuda import CUDA_PROVIDER
 from ortops._schema.signature import Device
+from ortops._session.options import entry
 
 Provider = str | tuple[str, dict[Any, Any]]
 
@@ -31,6 +32,9 @@ def objection_to(providers: Sequence[Provider] | None, options: Any) -> str:
     """Says why a model for these providers should hold none of our nodes, if it should not."""
     if not providers and getattr(options, "has_providers", bool)():
         return f"the options choose a provider, and {_HARM} unless it is the CPU's or CUDA's: name it in `providers`"
+    saved = options.optimized_model_filepath.lower()
+    if saved and (entry(options, "session.save_model_format") or saved.rpartition(".")[2]).lower() == "ort":
+        return "the options save it in ORT format, where the nodes of ortops would run only beside its library"
     first = _first(providers)
     if first == CUDA_PROVIDER:
         return "" if _runtime.build_info()["cuda"] else f"{first} comes first, and in a build without CUDA {_HARM}"

@@ -166,6 +166,28 @@ def test_a_model_that_the_options_save_finds_the_original_weights(options, tmp_p
     assert_computes(ortops.InferenceSession(options.optimized_model_filepath))
 
 
+@pytest.mark.parametrize("name", ["saved.onnx", "saved.ort"])
+@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+def test_a_model_that_the_options_save_runs_in_stock(name, level, options, tmp_path):
+    options.optimized_model_filepath = str(tmp_path / name)
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    assert ortops.InferenceSession(warp(), options).report.has_changes == (name == "saved.onnx")
+    assert_computes(onnxruntime.InferenceSession(options.optimized_model_filepath))
+
+
+def test_a_model_with_a_map_among_its_outputs(caplog):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 20, "ai.onnx.ml": 3]>
+        g (float[1, 2, 4, 4] x, float[1, 1, 1, 2] grid) => (seq(map(int64, float)) y) {
+        point = GridSample(x, grid)  scores = Flatten(point)
+        y = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 7]>(scores) }""")
+    model.graph.output[0].type.sequence_type.elem_type.map_type.value_type.tensor_type.ClearField("shape")
+    feeds = {"x": np.ones((1, 2, 4, 4), "f"), "grid": np.zeros((1, 1, 1, 2), "f")}
+    session = ortops.InferenceSession(model)
+    assert session.report.has_changes and not caplog.text
+    assert session.run(None, feeds) == [[{3: 1, 7: 1}]]
+    assert ortops.optimize(model).graph.output == model.graph.output
+
+
 def test_the_options_are_kept_and_serve_other_models(options, tmp_path, capfd):
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     first, second = saved(warp(2), tmp_path / "first"), saved(warp(3), tmp_path / "second")
