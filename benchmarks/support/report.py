@@ -71,7 +71,7 @@ class Report:
         self._json_path = json_path
         self._columns: list[str] = []
         self._notes: list[str] = []
-        print(f"`{' '.join(['python', *sys.argv])}` on {machine}")
+        print(f"`{' '.join(['python', *sys.orig_argv[1:]])}` on {machine}")
 
     def add_row(self, row: Row) -> None:
         """Prints a row, under a new heading if its keys are not those of the row before."""
