@@ -40,10 +40,17 @@ inline constexpr int64_t kInterleavingCost = 2;           // of a pixel, in what
 inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays for each image that it starts
 inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
 inline constexpr int64_t kFewestPackedGradients = 3;  // channels: a packed tap costs what one and a half scalar ones do
-inline constexpr int64_t kPackedPixelsPerBin = 8;     // what RoiAlign packs in the time that gathering a bin takes
+inline constexpr double kPackedPixelsPerSample = 8;   // what RoiAlign packs in the time that gathering a sample takes
+inline constexpr double kPicksPerStretch = 10;     // points that a head can pick in the time that starting a row takes
+inline constexpr double kWidestStretchedStep = 8;  // past it, copying a row takes longer than picking from it
 // Fixed point changes results. From such an axis on, its error takes a third of the tolerance, which grows with the
 // axis.
 constexpr int64_t ShortestFixedPointAxis(int taps) { return taps == 2 ? 256 : 512; }
+
+// Whether an image has so few points that a vector is better filled with the channels of one.
+constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
+  return points < lanes && points * ((channels + lanes - 1) / lanes) < channels;
+}
 
 // Stencils.
 inline constexpr int32_t kLongestStencil = 16;                                 // pixels along an axis

@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "cpp_ops/cpu/kernels-inl.h"
@@ -57,23 +58,33 @@ class Multipliers {
   bool faithful_ = true;
 };
 
-// A tile of one slice of the output. Its buffers have kReducedColumns elements in a row.
+// Whether whole input rows are worth stretching. If not, each point picks its own pixels.
+bool StretchesRows(const ReducingResize& job) {
+  const double input_rows = std::min(job.axes[1].step, 2.0) + 2.0 / static_cast<double>(job.out.size[1]);
+  // On a longer axis, float32 moves the taps by whole pixels, and out of the buffer.
+  const bool is_exact = job.axes[0].copied || job.axes[0].in < 2'000'000;
+  static_assert(kWidestStretchedStep * kReducedColumns <= kRowElements - 4);
+  return is_exact && HasShortAxes(job.out) && job.axes[0].step <= kWidestStretchedStep &&
+         static_cast<double>(job.out.size[0]) > kPicksPerStretch * input_rows + 1;
+}
+
+int64_t TilesPerSlice(const ReducingResize& job, bool stretches) {
+  if (!stretches) return DivideUp(job.out.size[0] * job.out.size[1], kReducedColumns);
+  return DivideUp(job.out.size[1], kReducedRows) * DivideUp(job.out.size[0], kReducedColumns);
+}
+
+// A tile of one slice of the output. Its buffers have kReducedColumns elements in a row. Without a stretcher it is one
+// such row, which runs on through the rows of the output.
 template <class Real>
 class ResizedTile {
  public:
-  ResizedTile(const ReducingResize& job, const Stretcher<Real>& stretcher, int64_t index)
-      : job_(job), stretcher_(stretcher) {
-    const int64_t across = DivideUp(job.out.size[0], kReducedColumns);
-    const int64_t down = DivideUp(job.out.size[1], kReducedRows);
-    slice_ = index / across / down;
-    x_ = index % across * kReducedColumns;
-    y_ = index / across % down * kReducedRows;
-    columns_ = std::min(kReducedColumns, job.out.size[0] - x_);
-    rows_ = std::min(kReducedRows, job.out.size[1] - y_);
-    for (int64_t row = 0; row < rows_; ++row) row_taps_[row] = FindLinearTaps<Real>(job.axes[1], y_ + row);
-    input_x_ = FindLinearTaps<Real>(job.axes[0], x_).low;
-    input_columns_ = FindLinearTaps<Real>(job.axes[0], x_ + columns_ - 1).high + 1 - input_x_;
+  ResizedTile(const ReducingResize& job, const Stretcher<Real>* stretcher, int64_t index)
+      : job_(job), stretcher_(stretcher), slice_(index / TilesPerSlice(job, stretcher != nullptr)) {
+    index %= TilesPerSlice(job, stretcher != nullptr);
+    stretcher != nullptr ? PlanRows(index) : PlanPoints(index);
   }
+
+  int64_t Extent() const { return (rows_ - 1) * kReducedColumns + DivideUp(columns_, kLanes) * kLanes; }
 
   // For each index along the reduced axis, calls epilogue_for(index), and its result with (position, vector).
   template <class EpilogueFor>
@@ -108,6 +119,37 @@ class ResizedTile {
  private:
   using Taps = LinearTaps<Real, int64_t>;
   static constexpr Tag<Real> kTag{};
+  struct Window {
+    int64_t first, below, right;  // a step is 0 where there is one tap
+    Real across, down;            // the second taps' weights
+  };
+
+  void PlanRows(int64_t index) {
+    const int64_t across = DivideUp(job_.out.size[0], kReducedColumns);
+    x_ = index % across * kReducedColumns;
+    y_ = index / across * kReducedRows;
+    columns_ = std::min(kReducedColumns, job_.out.size[0] - x_);
+    rows_ = std::min(kReducedRows, job_.out.size[1] - y_);
+    for (int64_t row = 0; row < rows_; ++row) row_taps_[row] = FindLinearTaps<Real>(job_.axes[1], y_ + row);
+    input_x_ = FindLinearTaps<Real>(job_.axes[0], x_).low;
+    input_columns_ = FindLinearTaps<Real>(job_.axes[0], x_ + columns_ - 1).high + 1 - input_x_;
+  }
+
+  void PlanPoints(int64_t index) {
+    const int64_t width = job_.out.size[0];
+    x_ = index * kReducedColumns % width;
+    y_ = index * kReducedColumns / width;
+    columns_ = std::min(kReducedColumns, width * job_.out.size[1] - index * kReducedColumns);
+    for (int64_t i = 0, x = x_, y = y_; i < columns_; ++i) {
+      const Taps across = FindLinearTaps<Real>(job_.axes[0], x);
+      const Taps down = FindLinearTaps<Real>(job_.axes[1], y);
+      windows_[i] = {down.low * job_.in.size[0] + across.low, (down.high - down.low) * job_.in.size[0],
+                     across.high - across.low, across.high_weight, down.high_weight};
+      if (++x == width) x = 0, ++y;
+    }
+    std::fill(stretched_[0] + columns_, stretched_[0] + kReducedColumns, Real{0});
+    row_taps_[0] = {0, 0, 0};
+  }
 
   template <class Epilogue>
   HWY_INLINE void MixRow(const Real* low, const Real* high, Real high_weight, int64_t at,
@@ -126,7 +168,8 @@ class ResizedTile {
     for (int64_t row = 0; row < rows_; ++row) {
       const Taps& taps = row_taps_[row];
       for (const int64_t y : {taps.low, taps.high}) {
-        if (std::exchange(held[y % 2], y) != y) Stretch(volume, slices, y);
+        if (std::exchange(held[y % 2], y) == y) continue;
+        stretcher_ != nullptr ? Stretch(volume, slices, y) : Pick(volume, slices);
       }
       MixRow(stretched_[taps.low % 2], stretched_[taps.high % 2], taps.high_weight, row * kReducedColumns, epilogue);
     }
@@ -136,6 +179,23 @@ class ResizedTile {
     Real* plane = planes_[slice % 2];
     Resize(slice_, {slice, slice, 0},
            [plane](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA { hn::Store(value, kTag, plane + at); });
+  }
+
+  HWY_NOINLINE void Pick(int64_t volume, const Taps& slices) {
+    VisitFloating(job_.type, [&](auto zero) HWY_ATTR {
+      const auto* slice = static_cast<const decltype(zero)*>(job_.image) + RowStart(job_.in, volume, slices.low, 0);
+      const int64_t behind = (slices.high - slices.low) * job_.in.size[0] * job_.in.size[1];
+      const auto mix = [](const auto& read, int64_t at, int64_t step, Real weight) ORTOPS_INLINE_LAMBDA -> Real {
+        return step == 0 ? read(at) : read(at) * (1 - weight) + read(at + step) * weight;
+      };
+      const auto voxel = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return static_cast<Real>(Widen(slice[at])); };
+      const auto pixel = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return mix(voxel, at, behind, slices.high_weight); };
+      for (int64_t i = 0; i < columns_; ++i) {
+        const Window& window = windows_[i];
+        const auto row = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return mix(pixel, at, window.right, window.across); };
+        stretched_[0][i] = mix(row, window.first, window.below, window.down);
+      }
+    });
   }
 
   HWY_NOINLINE void Stretch(int64_t volume, const Taps& slices, int64_t y) {
@@ -151,16 +211,17 @@ class ResizedTile {
       }
     }
     if (job_.axes[0].copied) return ConvertRow(input_[0], columns_, stretched_[y % 2]);
-    stretcher_.Stretch({input_[0], 0}, 1, x_, columns_, {stretched_[y % 2], 0});
+    stretcher_->Stretch({input_[0], 0}, 1, x_, columns_, {stretched_[y % 2], 0});
   }
 
   HWY_ALIGN Real input_[2][kRowElements + kSpareVectors * kLanes];
   HWY_ALIGN Real stretched_[2][kReducedColumns];  // even and odd input rows
   HWY_ALIGN Real planes_[2][kTilePoints];         // even and odd input slices
   Taps row_taps_[kReducedRows];
+  Window windows_[kReducedColumns];
   const ReducingResize& job_;
-  const Stretcher<Real>& stretcher_;
-  int64_t slice_, x_, y_, columns_, rows_, input_x_, input_columns_;
+  const Stretcher<Real>* stretcher_;
+  int64_t slice_, x_ = 0, y_ = 0, columns_ = 0, rows_ = 1, input_x_ = 0, input_columns_ = 0;
 };
 
 // With kSpreads, a NaN stays the largest value wherever it comes.
@@ -207,9 +268,10 @@ template <class Real, class Scale>
 HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile, const Scale scale) {
   const Tag<Real> d;
   HWY_ALIGN Real largest[kTilePoints];
-  HWY_ALIGN Real total[kTilePoints] = {};
-  HWY_ALIGN Real weighted[kTilePoints] = {};
-  std::fill_n(largest, kTilePoints, -std::numeric_limits<Real>::infinity());
+  HWY_ALIGN Real total[kTilePoints];
+  HWY_ALIGN Real weighted[kTilePoints];
+  for (Real* sums : {total, weighted}) std::fill_n(sums, tile.Extent(), Real{0});
+  std::fill_n(largest, tile.Extent(), -std::numeric_limits<Real>::infinity());
   tile.ForEachPlane([&](int64_t /*index*/) ORTOPS_INLINE_LAMBDA {
     return [&](int64_t at, Vec<Real> value)
                ORTOPS_INLINE_LAMBDA { hn::Store(hn::Max(scale(value), hn::Load(d, largest + at)), d, largest + at); };
@@ -246,25 +308,18 @@ bool FitsTiles(const ResizeSoftmaxSumJob& job, int64_t length) {
   return std::isfinite(sum);
 }
 
-// Whether it holds all that a tile's row taps. On a longer axis, float32 moves the taps by whole pixels.
-bool FitsRowBuffer(const ResizeJob& job) {
-  const LinearAxis& x = job.axes[0];
-  const bool is_exact = x.copied || x.in < 2'000'000;
-  return is_exact && HasShortAxes(job.out) && x.step * (kReducedColumns - 1) <= kRowElements - 4;
-}
-
 template <class Real, class AnyJob>
 void ReduceTiles(const AnyJob& job, Host& host) {
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
   const Multipliers<Real> multipliers(job, host);
-  if (!FitsRowBuffer(job) || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) {
-    return RunScalar(job, host);
-  }
-  const Stretcher<Real> stretcher(job, host);
-  const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * DivideUp(job.out.size[1], kReducedRows) *
-                        DivideUp(job.out.size[0], kReducedColumns);
-  ParallelEach(host, tiles, kTaskElements / kTilePoints / length, [&](int64_t index) HWY_ATTR {
-    ResizedTile<Real> tile(job, stretcher, index);
+  if (!multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) return RunScalar(job, host);
+  std::optional<Stretcher<Real>> stretcher;
+  if (StretchesRows(job)) stretcher.emplace(job, host);
+  const int64_t per_slice = TilesPerSlice(job, stretcher.has_value());
+  const int64_t points = DivideUp(job.out.size[0] * job.out.size[1], per_slice) + kLanes;
+  const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * per_slice;
+  ParallelEach(host, tiles, kTaskElements / points / length, [&](int64_t index) HWY_ATTR {
+    ResizedTile<Real> tile(job, stretcher ? &*stretcher : nullptr, index);
     multipliers.Visit([&](auto scale) ORTOPS_INLINE_LAMBDA { Reduce(job, tile, scale); });
   });
 }

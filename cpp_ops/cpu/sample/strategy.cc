@@ -1,6 +1,7 @@
 #include "cpp_ops/cpu/sample/strategy.h"
 
 #include "cpp_ops/core/filters.h"
+#include "cpp_ops/core/regions.h"
 #include "cpp_ops/cpu/sample/apply/packs.h"
 #include "cpp_ops/cpu/sample/squares/strips.h"
 #include "cpp_ops/cpu/sample/stencils/stencil.h"
@@ -82,6 +83,19 @@ bool CanUseStencils(const SampleJob& job) {
          job.type != DataType::kFloat64 && job.type != DataType::kUint8 && FindStencil(job).has_value();
 }
 
+double CountSamples(const RoiAlignJob& job) {
+  double count = 0;
+  for (int64_t first = 0; first < 4 * job.regions; first += 4) {
+    const auto samples = [&](int axis) {
+      const auto edge = [&](int k) { return ReadFloating<double>(job.rois, job.type, first + axis + k); };
+      const RegionAxis<double> along(edge(0), edge(2), job.in.size[axis], job.out.size[axis], job.sampling);
+      return static_cast<double>(along.Samples()) * static_cast<double>(job.out.size[axis]);
+    };
+    count += samples(0) * samples(1);
+  }
+  return count;
+}
+
 }  // namespace
 
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
@@ -127,8 +141,8 @@ bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t /*lanes*/) {
 
 Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes) {
   // The pack takes no more room than the input does in float.
-  const bool pays =
-      job.channels >= lanes && job.batch * job.in.pixels / kPackedPixelsPerBin <= job.regions * job.out.pixels;
+  const bool pays = job.channels >= lanes &&
+                    static_cast<double>(job.batch * job.in.pixels) <= kPackedPixelsPerSample * CountSamples(job);
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

@@ -42,12 +42,25 @@ HWY_INLINE bool HasNoTap(const BlockType& block) {
   return hn::AllFalse(Tag<int32_t>(), hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap)));
 }
 
+// A lane is a channel of one point.
+template <class T, int kRank, int kTaps>
+struct AcrossPlanes : AcrossPoints<T, kRank, kTaps> {
+  int64_t point;  // in its block
+
+  HWY_INLINE Vec<RealFor<T>> Pick(const RealFor<T>* lanes) const { return hn::Set(Tag<RealFor<T>>(), lanes[point]); }
+};
+
 // One channel of one item.
 template <class T, int kRank, int kTaps>
 class Pass {
  public:
   static void ApplyAll(const SampleJob& job, const Item& item, const Item& next) {
     Pass pass(job, item);
+    const int64_t channels = item.end_channel - item.first_channel;
+    if (SuitsPlanes(item.tile.columns, channels, kLanes) && !pass.window_.narrow &&
+        job.in.channel_stride <= INT32_MAX / kLanes) {
+      return pass.ApplyByPoint(channels, job.in.channel_stride);
+    }
     const bool overruns = pass.window_.narrow && pass.Overruns(job, item);
     const Lookahead ahead(job, kLanes, item, next);
     const Density density = ahead.PointDensity();
@@ -135,6 +148,33 @@ class Pass {
       if (rest != 0) apply(blocks[run_blocks], output.After(run_blocks * kLanes), rest);
     }
     if (HWY_UNLIKELY(watch.SawNaN())) ApplyMasked(true);
+  }
+
+  // All passes at once, a vector of channels at a time.
+  HWY_NOINLINE void ApplyByPoint(int64_t channels, int64_t plane) const {
+    constexpr int64_t kStep = kTaps == 1 ? kLanes : kLanesOf<Real>;
+    for (int64_t row = 0; row < tile_.rows; ++row) {
+      const BlockType* blocks = plan_.blocks + row * DivideUp(tile_.columns, kLanes);
+      for (int64_t first = 0; first < channels; first += kStep) {
+        const int64_t count = std::min(kStep, channels - first);
+        int32_t planes[kStep];
+        for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, count - 1) * plane);
+        for (int64_t i = 0; i < tile_.columns; ++i) {
+          const BlockType& block = blocks[i / kLanes];
+          const T* from = channel_ + row * channel_pitch_ + first * plane + block.offset[i % kLanes];
+          T* to = output_.to + row * output_.pitch + first * output_.plane + i;
+          if constexpr (kTaps == 1) {
+            for (int64_t c = 0; c < count; ++c)
+              to[c * output_.plane] = block.is_tap[i % kLanes] != 0 ? from[c * plane] : T{0};
+          } else {
+            T values[kStep];
+            StoreNarrow(Blend<true>(AcrossPlanes<T, kRank, kTaps>{{window_, from, planes, 0}, i % kLanes}, block),
+                        values);
+            for (int64_t c = 0; c < count; ++c) to[c * output_.plane] = values[c];
+          }
+        }
+      }
+    }
   }
 
   // Computes the pass with masks, or with `only_nan` those of its outputs that are NaN.
