@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -15,15 +16,16 @@ from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, upstream
 from ortops.rewrite.analysis.algebra import ONE
-from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero
+from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero, Pays
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
 
 
 def _lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor:
     pairs = sorted(((x.first, x.second) for x in assumptions if isinstance(x, Equal)), key=repr)
-    lengths = sorted((x.length for x in assumptions if isinstance(x, NotZero)), key=repr)
-    faults = [emitter.vector([ONE]) - emitter.vector(lengths)] if lengths else []
+    bounds = [(ONE, x.length) for x in assumptions if isinstance(x, NotZero)]
+    bounds += [(x.cost, x.gain) for x in assumptions if isinstance(x, Pays)]
+    faults = [operator.sub(*map(emitter.vector, zip(*sorted(bounds, key=repr), strict=True)))] if bounds else []
     if pairs:
         first, second = map(emitter.vector, zip(*pairs, strict=True))
         faults.append((first - second).op("Abs"))

@@ -32,7 +32,15 @@ class Finite:
     """All that the new operator reads is finite, except perhaps its image."""
 
 
-Assumptions = frozenset[Equal | NotZero | Finite]
+@dataclasses.dataclass(frozen=True)
+class Pays:
+    """`cost` is at most `gain`. Only speed rests on that."""
+
+    cost: Expr
+    gain: Expr
+
+
+Assumptions = frozenset[Equal | NotZero | Finite | Pays]
 
 
 def equal_axes(

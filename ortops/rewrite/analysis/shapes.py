@@ -19,7 +19,7 @@ from ortops._inference.constants import Constants, stored_tensor
 from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
-from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero, equal_axes
+from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, NotZero, equal_axes
 from ortops.rewrite.analysis.control_flow import Lengths, common, inferred_rank, loop_shapes
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.provenance import Provenance
@@ -252,7 +252,8 @@ class Shapes(Provenance):
         operands = list(map(self.get, node.inputs))
         if GUARD in node.meta:
             # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
-            (result,), tested = self._visit(bodies[0], []), node.meta[GUARD] - {Finite()}
+            (result,) = self._visit(bodies[0], [])
+            tested: Assumptions = frozenset(each for each in node.meta[GUARD] if isinstance(each, Equal | NotZero))
             if tested and self._aliases is not None:
                 self._assumed[node.outputs[0]] = tested
             return [result if not tested or self._aliases is not None else inferred_rank(node.outputs[0])]

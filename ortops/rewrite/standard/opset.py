@@ -16,12 +16,7 @@ from ortops._graph.nodes import subgraphs
 from ortops._inference.constants import stored_array
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.report import node_label
-from ortops.rewrite.rule import (
-    Match,
-    Rule,
-    Verdicts,
-    for_all,
-)
+from ortops.rewrite.rule import Match, Rule, Verdicts, for_all
 from ortops.rewrite.writing.emitter import Emitter
 
 # Control flow has only gained types since these opsets.

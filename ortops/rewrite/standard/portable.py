@@ -17,12 +17,7 @@ from ortops._graph.nodes import nodes_of, subgraphs
 from ortops._schema.operators import DOMAIN, OPERATORS
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.ort_bugs import VARIANT, is_spelled_out, without_shapes
-from ortops.rewrite.rule import (
-    Match,
-    Rule,
-    Verdicts,
-    for_all,
-)
+from ortops.rewrite.rule import Match, Rule, Verdicts, for_all
 from ortops.rewrite.standard import expand, input_types
 from ortops.rewrite.writing.emitter import Emitter
 

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from ortops._graph.builder import INT64, Builder, Tensor
 from ortops._graph.facts import Unsupported, element_type, required_input
 from ortops.rewrite.analysis.algebra import ONE, Atom, Call, Dims, Element, Expr, Index, Length, lift, product
-from ortops.rewrite.analysis.assumptions import Assumptions, NotZero
+from ortops.rewrite.analysis.assumptions import Assumptions, NotZero, Pays
 from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
 from ortops.rewrite.analysis.operators.reshaping import keeps_its_meaning
 from ortops.rewrite.analysis.positions import digits, lengths
@@ -54,6 +54,13 @@ class Emitter:
     @property
     def cost(self) -> tuple[int, int]:
         return self.passes, len(self.builder.nodes)
+
+    def require_gain(self, cost: Expr, gain: Expr, otherwise: str) -> None:
+        """Refuses unless one count is at most the other. Where only the run tells, a guard will ask."""
+        if (margin := (gain - cost).number) is None:
+            self.assumes |= {Pays(cost, gain)}
+        elif margin < 0:
+            raise Unsupported(otherwise)
 
     def dims(self, tensor: Tensor) -> Dims:
         return self.shapes.of(tensor.value)

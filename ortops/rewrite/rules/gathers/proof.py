@@ -18,10 +18,7 @@ from ortops.rewrite.analysis.assumptions import Finite
 from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.rule import (
-    Match,
-    cheapest,
-)
+from ortops.rewrite.rule import Match, cheapest
 from ortops.rewrite.rules.gathers.corners import Corner, CornerTracer, Remainder, Sampled, Step, Tap
 from ortops.rewrite.writing.delivery import shape_beforehand
 from ortops.rewrite.writing.emitter import Emitter

@@ -21,9 +21,7 @@ from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.positions import axes_for, lengths, position_of, ravel
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import MovementTracer
-from ortops.rewrite.rule import (
-    cheapest,
-)
+from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.attention_inputs import LocationTracer, value_input
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.weighted_sum import Levels, SumTracer, candidate_sums, weighting_path

@@ -13,17 +13,15 @@ from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, element_type, kind
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis import operators
-from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, names_of, product
+from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, lift, names_of, product
 from ortops.rewrite.analysis.assumptions import Finite
-from ortops.rewrite.analysis.functions import cancel_lengths, estimate
+from ortops.rewrite.analysis.functions import cancel_lengths
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, axes_for, check_block, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import MovementTracer
-from ortops.rewrite.rule import (
-    cheapest,
-)
+from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracer, GridTracers, PositionTracer
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.weighted_sum import SumTracer
@@ -132,8 +130,6 @@ class Correlation:
         image, read, point = sampler.source(samples[0].position)
         if channel.name not in names_of([read]) or channel.name in names_of([image, *point]):
             raise Unsupported("it does not sum over the channels")
-        if estimate(channel.length) < _FEWEST_CHANNELS:
-            raise Unsupported("it has too few channels")
         long_axes = [axis for axis in axes.flat if axis.length != 1]
         if not names_of(long_axes) <= names_of(samples) or not element_type(result).is_floating_point():
             raise Unsupported("it is a product of matrices, or of integers")
@@ -161,17 +157,18 @@ class Correlation:
         if len(outer) == 1:  # The operator broadcasts a batch of 1 by itself.
             outer = [index for index in source.indices if index.name == outer[0].name]
         image = assemble(emitter, {(): source}, [], [*outer, *pixels, found.channel], element_type(sampler.image))
-        samples = estimate(product(lengths(sampler.spatial)))
-        if emitter.passes and samples * _MOST_PIXELS_PER_SAMPLE < estimate(product(lengths(pixels))):
-            raise Unsupported("its image would have to be copied")
+        if emitter.passes:
+            saved = product(lengths(sampler.axes)) * _MOST_PIXELS_PER_SAMPLE
+            emitter.require_gain(product(lengths([*outer, *pixels])), saved, "its image would have to be copied")
         return emitter.join(image, [outer, *([axis] for axis in (*pixels, found.channel))])
 
     def _call(self, emitter: Emitter, found: _Product, points: Window | Sequence[Expr], units: str) -> Tensor:
         sampler, (outer, queries, window) = found.sampler, found.runs
+        emitter.require_gain(lift(_FEWEST_CHANNELS), found.channel.length, "it has too few channels")
         image = self._image(emitter, found)
         features = assemble(emitter, {(): found.feature}, [], [*outer, *queries, found.channel], image.dtype)
-        if emitter.passes and estimate(product(lengths(window))) < _FEWEST_POINTS:
-            raise Unsupported("its image or its features would have to be copied")
+        if emitter.passes:
+            emitter.require_gain(lift(_FEWEST_POINTS), product(lengths(window)), "its features would have to be copied")
         inputs = [image, emitter.join(features, [outer, queries, [found.channel]])]
         if isinstance(points, Window):
             inputs += points.inputs(emitter, sampler, outer)

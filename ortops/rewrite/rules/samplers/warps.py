@@ -17,9 +17,7 @@ from ortops.rewrite.analysis.algebra import Element, Expr, Index
 from ortops.rewrite.analysis.positions import position_of
 from ortops.rewrite.analysis.tracer import is_movement
 from ortops.rewrite.report import node_label
-from ortops.rewrite.rule import (
-    cheapest,
-)
+from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.field import field_warp
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracer, GridTracers, PositionTracer
 from ortops.rewrite.rules.samplers.matrix import matrix_warp
