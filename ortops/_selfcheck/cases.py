@@ -110,6 +110,8 @@ def cases_of(kernel: Kernel, scale: int = 1) -> list[Case]:
         if attributes.get("axis") == 2 and "weights" in inputs:
             inputs["weights"] = inputs["weights"][: inputs["target"][0]]
         inputs = with_optional_input(kernel.op_type, inputs) if is_full else inputs
+        if attributes.get("units") != "pixels":  # which these examples are in
+            inputs |= {name: inputs[name] / 5 for name in ("centers", "offsets", "points") if name in inputs}
         cases.append(Case(kernel, attributes, _typed(kernel.op_type, inputs, overload)))
     return cases
 

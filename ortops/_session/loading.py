@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import gc
 import io
 import math
 import os
@@ -39,6 +40,16 @@ _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
 _FIRST_WITH_FOLDER = (1, 21)
 # From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
 _MOST_BYTES_IN_MEMORY = 1 << 21
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A rewrite makes so many objects that Python's collector would walk the whole heap, again and again."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 class Form(NamedTuple):
@@ -91,6 +102,7 @@ class Loading:
             return None
         return tensor.numpy()
 
+    @_collector_paused()
     def rewrite(self, device: Device | None) -> tuple[Report, list[ir.Node]]:
         """Without a device, it restores. Returns the report, and the nodes of ours that the model has then."""
         self._rewritten = None

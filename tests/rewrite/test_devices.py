@@ -39,6 +39,7 @@ def test_a_session_follows_its_first_provider(is_optimized, monkeypatch):
     loaded = []
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA_PROVIDER, "CPUExecutionProvider"])
     monkeypatch.setattr(_runtime, "build_info", lambda: {"cuda": True})
+    monkeypatch.setattr("ortops._session.objection_to_kernels", lambda *_: "")
 
     def load(self, *_):
         model = self._model_bytes

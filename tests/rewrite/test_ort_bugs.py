@@ -133,6 +133,13 @@ def transposed_cubic(_):
         b = Resize<mode = "cubic">(a, , s)  y = Transpose<perm = [0, 2, 3, 1]>(b) }""")
 
 
+def no_deform_conv(_):
+    return is_refused(
+        parse("""g (float[1, 1, 2, 2] x, float[1, 1, 1, 1] w, float[1, 2, 2, 2] at) => (float[1, 1, 2, 2] y)
+            { y = DeformConv(x, w, at) }""")
+    )
+
+
 @pytest.mark.parametrize("name", BUGS)
 def test_the_bug_is_where_its_entry_says(name, tmp_path):
     is_there = globals()[name.lower()](tmp_path)

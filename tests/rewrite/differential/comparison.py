@@ -47,12 +47,15 @@ def _load(model, kind):
 def _at_ties(stock, feeds, expected):
     """Where stock's own nearest sampler or ArgMax jumps when the inputs move by a rounding error."""
     jumps, random = np.zeros(expected.shape, bool), np.random.default_rng(0)
+
+    def moved(array):
+        """A masked score shrinks by a share of itself, since adding to it would change nothing."""
+        step = random.uniform(-3e-6, 3e-6, array.shape).astype("f")
+        return np.where(array == np.finfo("f").min, array * (1 - np.abs(step)), array + step)
+
     for _ in range(16):
-        moved = {
-            k: v + random.uniform(-3e-6, 3e-6, v.shape).astype("f") if v.dtype == "f" else v for k, v in feeds.items()
-        }
-        moved = {name: np.asarray(array) for name, array in moved.items()}
-        jumps |= np.abs(stock.run(None, moved)[0] - expected) > TOLERANCE
+        nudged = {name: moved(array) if array.dtype == "f" else array for name, array in feeds.items()}
+        jumps |= np.abs(stock.run(None, nudged)[0] - expected) > TOLERANCE
     return jumps
 
 
