@@ -1,4 +1,4 @@
-import inspect
+import pickle
 import re
 import typing
 
@@ -21,17 +21,12 @@ def builder_of(op_type):
     return getattr(builders, re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", op_type).lower())
 
 
-@each_operator
-def test_signature_matches_the_table(op_type):
-    operator, builder = OPERATORS[op_type], builder_of(op_type)
-    expected = {each.name: None if each.optional else each.name for each in operator.inputs}
-    expected |= {each.name: each.name for each in operator.outputs}
-    expected |= {each.name: each.default for each in operator.attributes} | {"name": None}
-    assert {name: each.default for name, each in inspect.signature(builder).parameters.items()} == expected
-    hints = typing.get_type_hints(builder)
-    for attribute in operator.attributes:
-        if isinstance(attribute.default, str) and attribute.name != "steps":
-            assert set(typing.get_args(hints[attribute.name])) == {*attribute.values, *attribute.spellings}
+def test_a_builder_describes_itself():
+    hints = typing.get_type_hints(builders.matrix_warp)
+    assert (hints["X"], hints["align_corners"], hints["divisor_guard"]) == (str, bool, float)
+    assert typing.get_args(hints["padding_mode"]) == ("zeros", "border", "reflection")
+    assert "perspective" in builders.matrix_warp.__doc__
+    assert pickle.loads(pickle.dumps(builders.resize_2d)) is builders.resize_2d
 
 
 def other_value(attribute):

@@ -62,7 +62,7 @@ class Multipliers {
 bool StretchesRows(const ReducingResize& job) {
   const double input_rows = std::min(job.axes[1].step, 2.0) + 2.0 / static_cast<double>(job.out.size[1]);
   // On a longer axis, float32 moves the taps by whole pixels, and out of the buffer.
-  const bool is_exact = job.axes[0].copied || job.axes[0].in < 2'000'000;
+  const bool is_exact = job.axes[0].in < 2'000'000;
   static_assert(kWidestStretchedStep * kReducedColumns <= kRowElements - 4);
   return is_exact && HasShortAxes(job.out) && job.axes[0].step <= kWidestStretchedStep &&
          static_cast<double>(job.out.size[0]) > kPicksPerStretch * input_rows + 1;
@@ -211,7 +211,7 @@ class ResizedTile {
       }
     }
     if (job_.axes[0].copied) return ConvertRow(input_[0], columns_, stretched_[y % 2]);
-    stretcher_->Stretch({input_[0], 0}, 1, x_, columns_, {stretched_[y % 2], 0});
+    stretcher_->Stretch(input_[0], x_, columns_, stretched_[y % 2]);
   }
 
   HWY_ALIGN Real input_[2][kRowElements + kSpareVectors * kLanes];
