@@ -7,6 +7,7 @@ import importlib
 import os
 
 import onnx
+import onnxruntime
 
 from differential.comparison import FORMS, compare
 
@@ -21,6 +22,8 @@ os.environ["ORTOPS_STRICT"] = "1"
 draw = importlib.import_module(f"differential.{arguments.generator}").draw
 
 gc.freeze()  # or the collector walks all imported modules again and again
+gc.set_threshold(100_000)
+onnxruntime.set_default_logger_severity(4)
 counts = collections.Counter()
 for seed in range(arguments.first, arguments.end):
     if arguments.show:

@@ -88,6 +88,14 @@ def _compare(model, stock, feeds, actual, expected):
             raise Finding(f"output {number} is off by {distance[differs].max():.3g}")
 
 
+def _samples_at_infinity(model, feeds):
+    """As after dividing by an empty axis's length. Stock's samplers then make up a value."""
+    model = copy.deepcopy(model)
+    grids = [node.input[1] for node in model.graph.node if node.op_type == "GridSample"]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in grids)
+    return bool(grids) and not all(np.isfinite(each).all() for each in _load(model, "unoptimized").run(grids, feeds))
+
+
 def _run(session, feeds):
     """None if it refuses them."""
     try:
@@ -182,7 +190,7 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
         others = [*variants.other_shapes(model, feeds, choices)]
         others += (("masked", each) for each in variants.with_masked_scores(model, feeds, choices))
         for step, other in others if len(results) == 1 else ():
-            if len(found := stock.results(other)) == 1:
+            if len(found := stock.results(other)) == 1 and not (step == "empty" and _samples_at_infinity(model, other)):
                 outcome.add(step)
                 stock.judge(session, other, found)
         for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():

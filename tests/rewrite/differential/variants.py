@@ -21,7 +21,9 @@ def _cut(feeds, axes, length):
 
 def other_shapes(model, feeds, choices):
     """An axis is empty wherever it has its name. Or one input, not the image, has 1 in spite of the name."""
-    if axes := list(_dynamic_axes(model)):
+    # ONNX Runtime's RoiAlign reads past an image without pixels.
+    pools = any(node.op_type == "RoiAlign" for node in model.graph.node)
+    if axes := [each for each in _dynamic_axes(model) if not pools or each[1] < 2]:
         chosen = choices.choice(axes)
         yield "empty", _cut(feeds, [each for each in axes if each == chosen or (each[2] and each[2] == chosen[2])], 0)
     if axes := [each for each in axes if each[0] != model.graph.input[0].name and each[1]]:
