@@ -57,13 +57,11 @@ class Probe:
     """Loads small models under a copy of the caller's options, as if they lay in `folder`."""
 
     def __init__(self, options: Any, folder: Path | None, disabled_optimizers: Collection[str] | None) -> None:
-        runtime, self._disabled = _runtime.import_onnxruntime(), disabled_optimizers
+        self._disabled = disabled_optimizers
         self._options = probing = copy_of(options)
         probing.enable_profiling, probing.optimized_model_filepath = False, ""
         probing.intra_op_num_threads, probing.inter_op_num_threads = 1, 1
         probing.log_severity_level = _ONLY_FATAL_MESSAGES
-        if probing.graph_optimization_level != runtime.GraphOptimizationLevel.ORT_DISABLE_ALL:
-            probing.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         for key in (key for key in _NOT_FOR_PROBES if entry(options, key) not in ("", "0")):
             probing.add_session_config_entry(key, "")
         if folder is not None and not entry(options, FOLDER):

@@ -75,7 +75,10 @@ def _settled(
 ) -> ir.Shape | None:
     """The model's outputs are its interface. After another library's operator, declarations are all there is."""
     is_output = value.is_graph_output() and value.graph is shapes.model.graph
-    is_trusted = shapes.follows_foreign(value) or (is_output and not consumers(value))
+    is_stale = any(
+        isinstance(a, int) and a >= 0 and b.number not in (None, a) for a, b in zip(declared, dims or (), strict=False)
+    )
+    is_trusted = shapes.follows_foreign(value) or (is_output and not consumers(value) and not is_stale)
 
     def settled(dim: _Dim, length: Expr) -> _Dim:
         name = getattr(dim, "value", None)

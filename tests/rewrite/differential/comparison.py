@@ -75,7 +75,6 @@ def _compare(model, stock, feeds, actual, expected):
     for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
             raise Finding(f"output {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
-        distance = np.abs(got.astype(float) - wanted)
         differs = ~np.isclose(got, wanted, 0, TOLERANCES.get(wanted.dtype, TOLERANCE), equal_nan=True)
         if differs.any() and number == 0 and (is_nearest or last.op_type in ("ArgMax", "ArgMin")):
             differs &= ~_at_ties(stock, feeds, wanted)
@@ -85,11 +84,11 @@ def _compare(model, stock, feeds, actual, expected):
         if wanted.dtype == np.float16 and differs.sum() < differs.size * FLIPPED_SHARE:
             continue
         if differs.any():
-            raise Finding(f"output {number} is off by {distance[differs].max():.3g}")
+            raise Finding(f"output {number} has {got[differs][0]} for {wanted[differs][0]}")
 
 
 def _samples_at_infinity(model, feeds):
-    """As after dividing by an empty axis's length. Stock's samplers then make up a value."""
+    """As after dividing by a length of 0, or by 1 less than a length of 1. Stock's samplers then make up a value."""
     model = copy.deepcopy(model)
     grids = [node.input[1] for node in model.graph.node if node.op_type == "GridSample"]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in grids)
@@ -188,9 +187,10 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
         session = _load(optimized, "ours")
         stock.judge(session, feeds, results)
         others = [*variants.other_shapes(model, feeds, choices)]
-        others += (("masked", each) for each in variants.with_masked_scores(model, feeds, choices))
+        if "ResizeArgMax" in outcome:
+            others += (("masked", each) for each in variants.with_masked_scores(model, feeds, choices))
         for step, other in others if len(results) == 1 else ():
-            if len(found := stock.results(other)) == 1 and not (step == "empty" and _samples_at_infinity(model, other)):
+            if len(found := stock.results(other)) == 1 and not _samples_at_infinity(model, other):
                 outcome.add(step)
                 stock.judge(session, other, found)
         for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():

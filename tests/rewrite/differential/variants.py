@@ -44,7 +44,9 @@ def with_nan(model, feeds, choices):
 def with_masked_scores(model, feeds, choices):
     """Some channels hold the least float in places, as transformer heads switch classes off."""
     scores = feeds[name := model.graph.input[0].name]
-    if model.graph.node[-1].op_type == "ArgMax" and scores.dtype == np.float32:
+    # A pool would overflow before the head does, and any other output would show its rounding.
+    is_plain = len(model.graph.output) == 1 and not any("Pool" in node.op_type for node in model.graph.node)
+    if is_plain and model.graph.node[-1].op_type == "ArgMax" and scores.dtype == np.float32:
         is_masked = np.random.default_rng(choices.randrange(99)).random(scores.shape) < 0.3
         is_masked[:, :1] = is_masked[..., :1] = is_masked[:, :, :1] = False
         yield feeds | {name: np.where(is_masked, np.finfo("f").min, scores)}
