@@ -74,6 +74,12 @@ $(HEADERS_DIR)/%: | .venv/build.stamp
 	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 
+.venv/test.stamp: .venv/torchvision
+
+.venv/torchvision: pyproject.toml .venv/pyvenv.cfg
+	$(PIP) --no-deps --upgrade --target $@ --group torchvision
+	touch $@
+
 .PRECIOUS: .venv/%.stamp
 .venv/%.stamp: pyproject.toml .venv/pyvenv.cfg
 	$(PIP) --group $*

@@ -184,4 +184,5 @@ DIV_MUL_FUSION = Bug("Its fusion of 1 / x with a Mul loses an input where both f
 FUNCTION_IN_FUNCTION = Bug("It cannot inline a local function within an operator that it inlines, such as SequenceMap.")
 IGNORED_OVERLOADS = Bug("It calls the last local function of a name, whatever the overload.", ("1.20",))
 REORDERED_FOLDING = Bug("It folds (1 / a) × b as b / a, which may land on the other side of a whole number.")
+TRANSPOSED_AXES = Bug("It moves Transposes into a Pad or a Resize as if those had no `axes`, and then fails on them.")
 TRANSPOSED_CUBIC = Bug("It moves Transposes into a cubic Resize, which then refuses to shrink an image channels-last.")

@@ -31,6 +31,7 @@ from ortops.rewrite.rules import (
     plugin_sampler,
     repeats,
     resize,
+    resize_chains,
     roi_align,
     samplers,
     scales,
@@ -45,10 +46,9 @@ _OTHER_SPELLINGS = (
     plugin_layers.replace_convolution,
     plugin_layers.replace_roi_align,
 )
+_PREPARATIONS = (gathers.fuse, heads.skip_second_resize, heads.prepare)
 _REPLACEMENTS = (grid_sample.replace, affine_grid.replace, resize.replace, roi_align.replace, deform_conv.replace)
 _FUSIONS = (
-    heads.skip_second_resize,
-    heads.settle_squeeze,
     heads.fuse,
     repeats.skip_repeats,
     repeats.skip_copies,
@@ -57,6 +57,8 @@ _FUSIONS = (
     samplers.fuse,
     frames.fold,
     frames.read_field_as_uint8,
+    resize_chains.fuse,  # It takes what the others have left.
+    resize_chains.fuse_conversions,
 )
 _WORKAROUNDS = (ort_bugs.mend_backward_slices, ort_bugs.fence_misjudged_lengths, ort_bugs.fold_shapes_beside_ifs)
 
@@ -80,7 +82,11 @@ def may_change(model: onnx.ModelProto) -> bool:
     """A quick look, which spares most models without resampling from being read in full."""
     nodes = [node for part in (model.graph, *model.functions) for node in protos.nodes_in(part)]
     names = {name.rpartition("::")[2] for name in _RESAMPLING}.union(OPERATORS)
-    return any(node.op_type in names for node in nodes) or gathers.may_be_in(nodes)
+    return (
+        any(node.op_type in names for node in nodes)
+        or gathers.may_be_in(nodes)
+        or resize_chains.may_pool_an_input(nodes)
+    )
 
 
 def flatten(model: ir.Model) -> None:
@@ -143,8 +149,10 @@ def optimize_in_place(
         driver.run(deform_conv.replace, device="cpu")  # for the sake of its standard form
     _expand(driver, lambda node: lacks_kernel(node, device))
     driver.run(half_precision.widen)
-    for rule in (gathers.fuse, *_REPLACEMENTS, *_FUSIONS) if fuse else _REPLACEMENTS:
-        if driver.run(rule) and rule not in _REPLACEMENTS:
+    while fuse and driver.run(heads.settle_squeeze):  # Each hides the rank from the next.
+        pass
+    for rule in (*_PREPARATIONS, *_REPLACEMENTS, *_FUSIONS) if fuse else (*_REPLACEMENTS, resize_chains.replace):
+        if driver.run(rule) and fuse and rule not in (*_REPLACEMENTS, heads.prepare):
             driver.run(shape_reads.release)
     if not driver.report.has_changes and not driver.nodes(is_ours):
         driver.finish()

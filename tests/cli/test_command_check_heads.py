@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 from command_support import check, cli_fixture  # noqa: F401
-from test_command_check import assert_tells_apart, tamper
+from test_command_check import assert_tells_apart, spoil, tamper
 
 from ortops._cli.session import Session
 
@@ -91,7 +91,7 @@ def test_a_regression_whatever_the_spread_of_its_scores(cli, monkeypatch, rng, s
 
 def test_a_wrong_cubic_resize_fails(cli, monkeypatch):
     text = head("o = Neg (r)", "float[?, ?, ?, ?] o").replace("linear", "cubic")
-    assert "(Resize2D)" in assert_tells_apart(cli, monkeypatch, text, {"cubic_coeff_a": -0.5})
+    assert "(Resize)" in assert_tells_apart(cli, monkeypatch, text, {"cubic_coeff_a": -0.5})
 
 
 @pytest.mark.parametrize(
@@ -107,3 +107,27 @@ def test_generated_regions_are_valid(cli, monkeypatch, inputs, prelude):
         <int64 zero = {{0}}, int64[4] corners = {{1, 2, 3, 4}}>
         {{ {prelude}  o = RoiAlign <output_height = 3, output_width = 3> (x, rois, images) }}"""
     assert "(RoiAlign)" in assert_tells_apart(cli, monkeypatch, text, {"sampling_ratio": 1})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tail", "result"),
+    [
+        ("float", "m = Greater (r, half)  o = Cast <to = 2> (m)", "uint8"),
+        ("float", "p = Softmax <axis = 1> (r)  o = Less (p, half)", "bool"),
+        ("float", "o = QuantizeLinear (r, half, zero)", "int8"),
+        ("uint8", "f = Cast <to = 1> (r)  o = Mul (f, half)", "float"),
+        ("int8", "o = Identity (r)", "int8"),
+    ],
+)
+def test_a_resize_with_steps(cli, monkeypatch, dtype, tail, result):
+    text = f"""g ({dtype}[1, 2, 12, 16] x) => ({result}[?, ?, ?, ?] o) <float[4] s = {{1, 1, 3.1, 2.7}},
+        float half = {{0.45}}, int8 zero = {{1}}> {{ r = Resize <mode = "linear"> (x, , s)  {tail} }}"""
+    assert_tells_apart(cli, monkeypatch, text, {"coordinate_transformation_mode": "align_corners"})
+
+
+def test_a_threshold_that_rounding_decides_is_accepted(cli, monkeypatch):
+    np.savez("even.npz", x=np.full((1, 1, 12, 16), 0.45, np.float32))
+    text = """g (float[1, 1, 12, 16] x) => (bool[?, ?, ?, ?] o) <float[4] s = {1, 1, 3.1, 2.7}, float half = {0.45}>
+        { r = Resize <mode = "linear"> (x, , s)  o = Greater (r, half) }"""
+    spoil(monkeypatch, {"constants": [float(np.nextafter(np.float32(0.45), 0))]})
+    assert "rounded another way" in check(cli, text, "--inputs", "even.npz")

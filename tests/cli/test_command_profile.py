@@ -15,13 +15,15 @@ from ortops._cli import commands, profile, progress
 from ortops._cli.profile import accounts, timings
 from ortops._cli.profile.timings import Timed
 
-MIXED = """g (float[n, 2, 8, 8] x, float[n, 8, 8, 2] flow) => (float[n, 2, 16, 16] y)
-    <float[2] gain = {0.5, 0.25}, float[4] scales = {1, 1, 2, 2}, int64[4] size = {1, 2, 8, 8}> {
+CROPPING = 'mode = "linear", antialias = 1, coordinate_transformation_mode = "tf_crop_and_resize"'  # This one is left.
+MIXED = f"""g (float[n, 2, 8, 8] x, float[n, 8, 8, 2] flow) => (float[n, 4, 16, 8] y)
+    <float[2] gain = {{0.5, 0.25}}, float[4] scales = {{1, 2, 2, 1}}, float[8] box = {{0, 0, 0, 0, 1, 1, 1, 1}}> {{
     [scale] grid = Mul (flow, gain)  [sampler] warped = GridSample (x, grid)
     squashed = Erf (warped)
-    [smooth] y = Resize <mode = "linear", antialias = 1> (squashed, , scales) }"""
-VOLUME = """g (float[1, 1, 4, 4, 4] x) => (float[1, 1, 2, 2, 2] y) <float[5] scales = {1, 1, 0.5, 0.5, 0.5}>
-    { y = Resize <mode = "linear", antialias = 1> (x, , scales) }"""
+    [smooth] y = Resize <{CROPPING}> (squashed, box, scales) }}"""
+LEFT = f"""g (float[1, 4, 4, 1] x) => (float[1, 2, 2, 1] y) <float[4] scales = {{1, 0.5, 0.5, 1}},
+    float[8] box = {{0, 0, 0, 0, 1, 1, 1, 1}}> {{ y = Resize <{CROPPING}> (x, box, scales) }}"""
+REASON = "it may crop channels-last, where ONNX Runtime extrapolates in the wrong places"
 
 
 def profiled(cli, text, *arguments):
@@ -58,13 +60,13 @@ def test_the_text_says_the_same(cli, made_up_times):
 
 
 def test_a_node_that_was_left_has_the_reports_reason(cli):
-    facts = json.loads(profiled(cli, VOLUME, "--json"))
-    assert [(cost["nodes"], cost["reason"]) for cost in facts["left"]] == [(["y"], "it uses antialias")]
+    facts = json.loads(profiled(cli, LEFT, "--json"))
+    assert [(cost["nodes"], cost["reason"]) for cost in facts["left"]] == [(["y"], REASON)]
     assert (facts["notes"], facts["rewritten"], facts["speedup"]) == (["nothing to rewrite"], False, 1)
 
 
 def test_no_gain_is_held_out_for_a_model_that_stays(cli):
-    text = profiled(cli, VOLUME)
+    text = profiled(cli, LEFT)
     assert "speed-up: none" in text and "resampling is 100% of the time\n" in text
 
 

@@ -31,7 +31,9 @@ def test_samples_run(page, tmp_path):
     shutil.copytree(ROOT / "models", tmp_path / "models")
     script = tmp_path / f"{page.stem}_samples.py"  # a file, since onnxscript reads its functions' source
     script.write_text(script_of(page), encoding="utf-8")
-    run_python(f"import runpy; runpy.run_path({script.name!r}, run_name='__main__')", tmp_path)
+    shutil.copy(ROOT / "tests" / "with_torchvision.py", tmp_path)
+    modules = "runpy, with_torchvision" if "torchvision" in script_of(page) else "runpy"
+    run_python(f"import {modules}; runpy.run_path({script.name!r}, run_name='__main__')", tmp_path)
 
 
 def prose_of(page):

@@ -84,11 +84,16 @@ def assert_equal_outputs(actual, expected, tolerance=2e-5):
             np.testing.assert_array_equal(got, wanted)
 
 
-def assert_keeps_results(model, expected_operators, **given):
+def assert_keeps_results(model, expected_operators, device="cpu", **given):
     """Optimizes without fusion, and compares with stock ONNX Runtime on the original."""
-    optimized = ortops.optimize(model, fuse=False)
+    optimized = ortops.optimize(model, fuse=False, device=device)
     assert ours(optimized) == sorted(expected_operators)
     onnx.checker.check_model(optimized, full_check=True)
     feeds = random_feeds(model, **given)
     assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
     return optimized
+
+
+def assert_resizes(model, for_cuda):
+    """Each device has its own operator for a Resize. Both run on the CPU."""
+    return [assert_keeps_results(model, ["Resize"]), assert_keeps_results(model, [for_cuda], "cuda")]

@@ -1,6 +1,7 @@
 """An operator without a CUDA kernel stays out of models for CUDA. Here, RoiAlign stands for one."""
 
 import dataclasses
+from pathlib import Path
 
 import onnx
 import onnxruntime
@@ -56,3 +57,11 @@ def test_a_session_follows_its_first_provider(is_optimized, monkeypatch):
 def test_an_unknown_device_is_refused():
     with pytest.raises(ValueError, match="'cpu' or 'cuda', but is 'gpu'"):
         ortops.optimize(MODEL, device="gpu")
+
+
+@pytest.mark.parametrize("name", ["registration_step", "volume_upsampler"])
+def test_a_model_for_the_cpu_gets_the_resizes_that_cuda_has(name):
+    model = onnx.load(Path(__file__).parents[2] / "models" / f"{name}.onnx")
+    for_the_cpu, for_cuda = ortops.optimize(model), ortops.optimize(model, device="cuda")
+    assert "Resize" in ours(for_the_cpu) and "ResizeTrilinear" in ours(for_cuda)
+    assert ours(ortops.optimize(for_the_cpu, device="cuda")) == ours(for_cuda)

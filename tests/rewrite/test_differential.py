@@ -15,7 +15,7 @@ from rewrite_support import random_feeds
 from ortops._session import loading
 from ortops.rewrite import guards, normalize, ort_bugs
 from ortops.rewrite.analysis.operators import layers
-from ortops.rewrite.rules import grid_sample, half_precision, resize
+from ortops.rewrite.rules import grid_sample, half_precision, resize_chains
 from ortops.rewrite.rules.samplers import precision
 from ortops.rewrite.standard import portable
 
@@ -26,7 +26,7 @@ def test_random_models_keep_their_results():
         counts.update(compare(seed, FORMS[seed % 4 :][:1]))
     assert counts["compared"] >= 180 and counts["fused"] >= 120, counts
     assert min(counts[name] for name in ("guarded", "empty", "broadcast", "nan", *FORMS)) >= 10, counts
-    made = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "ResizeTrilinear")
+    made = ("GridSample", "MatrixWarp", "FieldWarp", "WindowSample", "DeformableAttention", "Resize")
     assert min(counts[name] for name in made) >= 3, counts
 
 
@@ -43,7 +43,7 @@ def test_resizes_heads_and_regions_keep_their_results():
     counts = collections.Counter()
     for seed in range(100):
         counts.update(compare(seed, FORMS[seed % 6 :][:1], resizes.draw))
-    made = ("Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "DeformConv")
+    made = ("Resize", "Resize2D", "ResizeArgMax", "ResizeSoftmaxSum", "RoiAlign", "DeformConv")
     assert counts["compared"] >= 90 and min(counts[name] for name in made) >= 3, counts
 
 
@@ -82,7 +82,7 @@ def declarations_come_back_unproved(patch):
 
 
 def float16_is_rounded(patch):
-    patch.setattr(half_precision._Runtime, "lacks_kernel", lambda self, node: False)
+    patch.setattr(half_precision.Runtime, "lacks_kernel", lambda self, node: False)
 
 
 def options_are_not_asked(patch):
@@ -102,7 +102,7 @@ def guards_always_pass(patch):
 
 
 def constants_are_replaced(patch):
-    for rule in (grid_sample, resize):
+    for rule in (grid_sample, resize_chains):
         patch.setattr(rule, "check_not_folded", lambda node, shapes: None)
 
 

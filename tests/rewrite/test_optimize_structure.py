@@ -17,7 +17,7 @@ from rewrite_support import (
 import ortops
 
 UPSAMPLE = """g (float[n, 2, 3, 4, 5] x) => (float[n, 2, 6, 8, 10] y) <float[5] s = {1, 1, 2, 2, 2}, float spare = {7}>
-    { idle = Neg (x) [up] r = Resize <mode = "linear"> (x, , s) [after] y = Relu (r) }"""
+    { idle = Neg (x) [up] r = Resize <mode = "linear"> (x, , s) [after] y = Tanh (r) }"""
 
 CONTROL_FLOW = """g (float[1, 2, 3, 3, 3] x, float[1, 3, 3, 3, 3] grid, bool flag) => (float[?, ?, ?, ?, ?] y)
     <float[5] s = {1, 1, 2, 2, 2}, int64 trips = {2}, bool go = {1}>
@@ -46,22 +46,22 @@ PARAMETRISED_FUNCTIONS = """g (float[1, 2, 3, 3, 3] x) => (float[?, ?, ?, ?, ?] 
 
 @pytest.mark.parametrize("flag", [True, False])
 def test_inside_if_and_loop(flag):
-    operators = ["GridSample", "ResizeNearest", "ResizeTrilinear"]
+    operators = ["GridSample", "Resize", "Resize"]
     optimized = assert_keeps_results(parse(CONTROL_FLOW), operators, flag=np.array(flag))
     assert [tensor.name for tensor in optimized.graph.initializer] == ["trips", "go"]
 
 
 def test_inside_nested_local_functions():
-    assert_keeps_results(parse(FUNCTIONS), ["GridSample", "ResizeTrilinear", "ResizeTrilinear"])
+    assert_keeps_results(parse(FUNCTIONS), ["GridSample", "Resize", "Resize"])
 
 
 def test_functions_with_nothing_to_replace_are_kept():
-    model = parse(FUNCTIONS.replace("GridSample (x, grid)", "Neg (x)").replace('"linear"', '"linear", antialias = 1'))
+    model = parse(FUNCTIONS.replace("GridSample (x, grid)", "Neg (x)").replace('"linear"', '"area"'))
     assert [function.name for function in ortops.optimize(model).functions] == ["Outer", "Double"]
 
 
 def test_each_call_of_a_function_is_judged_by_its_own_arguments():
-    optimized = assert_keeps_results(parse(PARAMETRISED_FUNCTIONS), ["ResizeTrilinear"])
+    optimized = assert_keeps_results(parse(PARAMETRISED_FUNCTIONS), ["ResizeTrilinear"], "cuda")
     assert [function.name for function in optimized.functions] == ["Plain"]
 
 
@@ -99,7 +99,7 @@ def test_names_metadata_and_dynamic_axes_survive():
 def test_only_what_the_rewrite_made_dead_is_removed():
     optimized = ortops.optimize(parse(UPSAMPLE))
     assert [tensor.name for tensor in optimized.graph.initializer] == ["spare"]
-    assert [node.op_type for node in optimized.graph.node] == ["Neg", "Constant", "ResizeTrilinear", "Relu"]
+    assert [node.op_type for node in optimized.graph.node] == ["Neg", "Constant", "Resize", "Tanh"]
 
 
 @pytest.mark.parametrize("text", [UPSAMPLE, CONTROL_FLOW, PARAMETRISED_FUNCTIONS], ids=["plain", "flow", "inlined"])
@@ -140,7 +140,7 @@ def test_sparse_initializers_survive():
     values, indices = onnx.numpy_helper.from_array(np.float32([5]), "w"), onnx.numpy_helper.from_array(np.int64([3]))
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [10]))
     optimized = ortops.optimize(model)
-    assert ours(optimized) == ["ResizeTrilinear"]
+    assert ours(optimized) == ["Resize"]
     feeds = random_feeds(model)
     assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds))
 

@@ -127,6 +127,12 @@ def reordered_folding(_):
         r = Div(one, a)  m = Mul(r, b)  n = Cast<to = 7>(m)  y = Add(x, n) }""")
 
 
+def transposed_axes(_):
+    return changes_with_optimizations("""g (float[2, 3, 4] x) => (float[2, 3, 6] y)
+        <int64[2] pads = {1, 1}, int64[1] axes = {0}> { a = Transpose<perm = [2, 0, 1]>(x)
+        b = Pad(a, pads, , axes)  y = Transpose<perm = [1, 2, 0]>(b) }""")
+
+
 def transposed_cubic(_):
     return changes_with_optimizations("""g (float[1, 8, 8, 3] x) => (float[1, 4, 4, 3] y)
         <float[4] s = {1, 1, 0.5, 0.5}> { a = Transpose<perm = [0, 3, 1, 2]>(x)

@@ -20,7 +20,7 @@ NETWORK = """g (float[n, 2, 10, 10, 10] x, float[n, 3, 4] theta) => (float[n, 2,
     [a] features = Conv (x, first)  [b] size = Shape (features)  [c] grid = AffineGrid (theta, size)
     [d] warped = GridSample (features, grid)  [e] large = Resize <mode = "linear"> (warped, , scales)
     [f] y = Conv (large, last) }"""
-OURS = ["MatrixWarp", "ResizeTrilinear"]
+OURS = ["MatrixWarp", "Resize"]
 FEEDS = random_feeds(parse(NETWORK), theta=np.float32([np.eye(3, 4) * 0.875] * 3))
 
 each_order = pytest.mark.parametrize("order", ["before", "after", "between"])
@@ -52,7 +52,7 @@ def test_simplifiers(tool, order):
 @pytest.mark.parametrize("keep_io_types", [False, True])
 def test_the_float16_converter(order, keep_io_types):
     model = combined(lambda model: convert_float_to_float16(model, keep_io_types=keep_io_types), order)
-    assert "ResizeTrilinear" in ours(model)
+    assert "Resize" in ours(model)
     dtype = np.float32 if keep_io_types else np.float16
     feeds = {name: array.astype(dtype) for name, array in FEEDS.items()}
     expected = [each.astype(dtype) for each in run_stock(parse(NETWORK), FEEDS)]
@@ -188,6 +188,7 @@ def test_all_overridden_lengths_pass_through_our_session(body, is_optimized):
 
 
 HEADS = {
+    "Resize": 'float[n, 2, a, b] y) <@> { r = Resize <mode = "linear"> (x, , s)  y = Sigmoid (r) }',
     "Resize2D": 'float[n, 2, a, b] y) <@> { y = Resize <mode = "cubic"> (x, , s) }',
     "ResizeArgMax": """int64[n, a, b] y) <@>
         { r = Resize <mode = "linear"> (x, , s)  y = ArgMax <axis = 1, keepdims = 0> (r) }""",
@@ -200,7 +201,8 @@ HEADS = {
 @pytest.mark.parametrize("operator", HEADS)
 def test_the_resizes_of_images_keep_their_scales(operator):
     model = parse("g (float[n, 2, h, w] x) => (" + HEADS[operator].replace("@", "float[4] s = {1, 1, 1.3000001, 4}"))
-    optimized, feeds = ortops.optimize(model), {"x": np.arange(240, dtype=np.float32).reshape(1, 2, 10, 12) % 7 / 8}
+    optimized = ortops.optimize(model, device="cuda" if operator == "Resize2D" else "cpu")
+    feeds = {"x": np.arange(240, dtype=np.float32).reshape(1, 2, 10, 12) % 7 / 8}
     assert ours(optimized) == [operator]
     expected = run_stock(model, feeds)
     narrowed = convert_float_to_float16(optimized, keep_io_types=True)

@@ -57,7 +57,7 @@ class Chain:
     def resize(self, source, out):
         transformation = self.pick(["half_pixel", "align_corners", "pytorch_half_pixel", "asymmetric"])
         mode = self.pick(["linear", "nearest"])
-        self.replaceable += self.r == 3 or mode == "linear"
+        self.replaceable += 1
         attributes = f'mode = "{mode}", coordinate_transformation_mode = "{transformation}"'
         form = self.pick(["scales", "axes", "computed"])
         if form == "scales":
@@ -117,8 +117,7 @@ def test_results_are_kept(seed):
     constant = [
         entry for entry in report.having("left") if entry.op_type == "AffineGrid" and "constant" in entry.detail
     ]
-    copies = [entry for entry in report.having("left") if "keeps the size" in entry.detail]
-    assert len(ours(plain)) + len(constant) + len(copies) == chain.replaceable
+    assert len(ours(plain)) + len(constant) == chain.replaceable
     portable, restored = ortops.optimize(model, portable=True), ortops.restore(plain)
     for result, run in [(plain, run_ours), (portable, run_ours), (portable, run_stock), (restored, run_stock)]:
         onnx.checker.check_model(result, full_check=True)

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._cli.check import compare, samplers
+from ortops._cli.check import chains, compare, samplers
 from ortops._cli.check.bench import Bench
 from ortops._cli.check.graphs import Piece, measures, result_name
-from ortops._cli.check.heads import Head
+from ortops._cli.check.heads import Evaluate, Head
 from ortops._cli.check.regions import Pair, Region
 from ortops._cli.check.taps import Values
 from ortops._cli.errors import CommandError
@@ -161,15 +161,19 @@ class Trials:
         weights = self._run("weights", piece, values, results).values() if results else ()
         return sum(each.size * compare.EPSILON * float(compare.magnitudes(each).max(initial=0)) for each in weights)
 
+    def _evaluator(self, values: Values) -> Evaluate:
+        def evaluate(result: ir.Value, given: Values) -> np.ndarray:
+            piece = self.pair.original.cut([result], lambda value: value in given or value in self.region.reference.fed)
+            key = f"{result.name} from {[value.name for value in piece.fed]}"
+            return self._run(key, piece, values | given, [("Identity", result)])[_RESULT]
+
+        return evaluate
+
     def _compare_labels(
         self, head: Head, values: Values, expected: np.ndarray, actual: np.ndarray
     ) -> compare.Comparison:
-        def evaluate(result: ir.Value, given: Values) -> np.ndarray:
-            piece = self.pair.original.cut([result], lambda value: value in given or value in self.region.reference.fed)
-            return self._run(f"head {result.name}", piece, values | given, [("Identity", result)])[_RESULT]
-
         def swing(jump: float) -> compare.Allowance:
-            return head.ties(evaluate, expected, actual).astype(np.float32)
+            return head.ties(self._evaluator(values), expected, actual).astype(np.float32)
 
         comparison = compare.compare(expected, actual, 0, self.tolerance or 0, swing)
         if not comparison.agrees or not comparison.jumps or comparison.excess:
@@ -180,17 +184,24 @@ class Trials:
         self, values: Values, expected: np.ndarray, actual: np.ndarray, points: Sequence[samplers.Points]
     ) -> compare.Comparison:
         region, tolerance = self.region, self.tolerance
+        resize = None if points else chains.resize_in(region.reference, region.candidate)
 
         def swing(jump: float) -> compare.Allowance:
-            full = self._swing(values, expected, points)
+            full = self._swing(values, expected, points) if resize is None or is_float(expected.dtype) else 0
+            if resize is not None:
+                differing = int(np.count_nonzero(compare.distance(expected, actual) > allowed))
+                full = full + chains.swing(resize, region.before, expected, differing, self._evaluator(values))
             return full if tolerance is None else np.where(full > jump, full, 0)
 
         allowed: compare.Allowance = 0
         if tolerance is not None:
             allowed = compare.share_of_reach(expected, tolerance)
-        elif is_float(expected.dtype) or not any(map(is_nearest, region.candidate.nodes)):
+        elif is_float(expected.dtype) or not (resize or any(map(is_nearest, region.candidate.nodes))):
             allowed = compare.rounding_of_values(expected) + self._rounding_of_sums(values)
-        return compare.compare(expected, actual, allowed, tolerance or 0, swing)
+        comparison = compare.compare(expected, actual, allowed, tolerance or 0, swing)
+        if resize is not None and comparison.agrees and comparison.jumps:
+            return comparison.accepted("the original jumps as far when its resized values are rounded another way")
+        return comparison
 
     def _judge(self, values: Values, expected: np.ndarray, points: Sequence[samplers.Points]) -> Trial:
         region = self.region

@@ -238,7 +238,7 @@ class Shapes(Provenance):
             except Exception as error:
                 if isinstance(refusal := as_refusal(error), Interrupted):
                     self._faults[value] = f"the shape of '{value.name}': {refusal}"
-            if site.node.op_type in _SAME_RANK and (dims := self.get(site.node.inputs[0])) is not None:
+            if kind(site.node) in _SAME_RANK and (dims := self.get(site.node.inputs[0])) is not None:
                 return [None] * len(dims)
             if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
                 return None

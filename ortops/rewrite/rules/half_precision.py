@@ -46,7 +46,7 @@ def _neighbours(node: ir.Node) -> list[ir.Node]:
     return [each for each in (*before, *after) if each and each.graph is node.graph and kind(each) != "Constant"]
 
 
-class _Runtime:
+class Runtime:
     """What ONNX Runtime would do with the graph as it stands."""
 
     def __init__(self, opset: int) -> None:
@@ -87,6 +87,8 @@ class _Runtime:
 
 
 def _can_widen(node: ir.Node, shapes: Shapes) -> bool:
+    if kind(node) == "CenterCropPad":  # It is spelled out, and ends in a Slice, which rounds.
+        return False
     if kind(node) not in SHAPE_RULES or "dtype" in node.attributes or (len(node.outputs) > 1 and kind(node) != "Split"):
         return False
     constants = (shapes.numbers(value) or () for value in _halves(node.inputs) if shapes.is_folded(value))
@@ -96,7 +98,7 @@ def _can_widen(node: ir.Node, shapes: Shapes) -> bool:
 class _Region:
     """Nodes that ONNX Runtime runs in float32. What it skips is noted first, since each edit changes the neighbours."""
 
-    def __init__(self, nodes: Collection[ir.Node], runtime: _Runtime) -> None:
+    def __init__(self, nodes: Collection[ir.Node], runtime: Runtime) -> None:
         self._nodes = nodes
         self._sources = {value: runtime.unrounded(value) for node in nodes for value in _halves(node.inputs)}
 
@@ -125,7 +127,7 @@ class _Region:
 
 @for_all("GridSample", "ortops::GridSample", "AffineGrid", "Resize", "Upsample", "RoiAlign", "DeformConv")
 def widen(nodes: Sequence[ir.Node], shapes: Shapes) -> Iterator[Match]:
-    runtime = _Runtime(shapes.opset)
+    runtime = Runtime(shapes.opset)
     pending = list(filter(runtime.lacks_kernel, nodes)) if shapes.device == "cpu" else []
     half, found = set(filter(runtime.may_stay_half, pending)), set()
     while pending:

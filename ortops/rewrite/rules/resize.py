@@ -1,7 +1,8 @@
 """Resize(x, , scales or sizes)  ->  ortops::Resize2D, ResizeTrilinear or ResizeNearest(x, their spatial part)
 
-An image is resized linearly or cubically, a volume linearly or by nearest. The batch and the channels provably stay,
-nothing is antialiased or cropped, and ONNX Runtime would not do it faster.
+These are the resizes that have CUDA kernels, and that the heads are made from. An image is resized linearly or
+cubically, a volume linearly or by nearest. The batch and the channels provably stay, and nothing is antialiased or
+cropped.
 """
 
 from __future__ import annotations
@@ -23,14 +24,13 @@ from ortops._graph.facts import (
     required_input,
 )
 from ortops._graph.nodes import constant_of, consumers, input_at
-from ortops.rewrite.analysis.algebra import ONE, Element, Expr, Length, lift, product
+from ortops.rewrite.analysis.algebra import ONE, Element, Expr, Length, lift
 from ortops.rewrite.analysis.assumptions import Assumptions, Equal
-from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import Tracer, is_movement
 from ortops.rewrite.rule import Match, for_each, replacement
-from ortops.rewrite.rules.runtime_layouts import cancels_transposes, reads_frame, stays_blocked
+from ortops.rewrite.rules.runtime_layouts import check_gains
 from ortops.rewrite.writing.emitter import Emitter
 from ortops.rewrite.writing.kernels import check_not_folded, emit
 
@@ -44,10 +44,6 @@ _ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exc
 _MODE_ATTRIBUTES = {"linear": (), "nearest": ("nearest_mode",), "cubic": ("mode", "cubic_coeff_a", "exclude_outside")}
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 _STOCK_TYPES = (ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8)
-# Starting a plane costs our kernel as much as about this many pixels cost ONNX Runtime's.
-_FEWEST_PIXELS, _MANY_PLANES = 32, 64
-# Our kernel blends whole input rows, and ONNX Runtime's reads only the pixels that it needs.
-_STEEPEST_SHRINKING = 5
 
 
 class _ScaleTracer(Tracer):
@@ -64,16 +60,21 @@ def _is_our_business(node: ir.Node, shapes: Shapes) -> bool:
     found = len(shapes.get(input_at(node, 0)) or ()) or None
     if found is None and "axes" not in node.attributes:
         targets = filter(None, node.inputs[2:] or node.inputs[1:])
-        found = next(filter(None, (_count(target, shapes) for target in targets)), None)
+        found = next(filter(None, (count_of(target, shapes) for target in targets)), None)
     return found in (None, _VOLUME) or (found == _IMAGE and attribute(node, "mode", "nearest") != "nearest")
 
 
 @for_each("Resize", "Upsample")
 def replace(node: ir.Node, emitter: Emitter) -> Match | None:
-    builder, shapes = emitter.builder, emitter.shapes
-    if not _is_our_business(node, shapes):
+    """For CUDA."""
+    if emitter.shapes.device == "cpu" or not _is_our_business(node, emitter.shapes):
         return None
-    _check_form(node, builder.opset)
+    return as_kernel(node, emitter)
+
+
+def as_kernel(node: ir.Node, emitter: Emitter) -> Match:
+    builder, shapes = emitter.builder, emitter.shapes
+    check_form(node, builder.opset)
     image, mode = required_input(node, 0), attribute(node, "mode", "nearest")
     _check_arithmetic(node, image, mode, builder.opset)
     dtype = element_type(image, node.outputs[0])
@@ -95,7 +96,9 @@ def replace(node: ir.Node, emitter: Emitter) -> Match | None:
             raise
         channels, given["channels_last"] = 3, 1
     if (found, mode, channels) == (_IMAGE, "linear", 1):
-        _check_gains(node, shapes)
+        check_gains(node, shapes, (image.producer(), *consumers(node.outputs[0])))
+        if only_copies(node, shapes):
+            raise Unsupported("it keeps the size, so ONNX Runtime only copies")
     spatial_axes = [axis for axis in range(1, found) if axis != channels]
     spatial = _spatial_part(Tensor(builder, image, dtype), target, axes, spatial_axes)
     emit(builder, _OPERATORS[found][mode], [Tensor(builder, image, dtype), spatial], given)
@@ -107,7 +110,7 @@ def only_copies(node: ir.Node, shapes: Shapes) -> bool:
     try:
         if kind(node) not in ("Resize", "Upsample") or attribute(node, "mode") != "linear":
             return False
-        _check_form(node, shapes.opset)
+        check_form(node, shapes.opset)
         _check_arithmetic(node, required_input(node, 0), "linear", shapes.opset)
         is_plain = attribute(node, "coordinate_transformation_mode") in (None, *_TRANSFORMATIONS)
         return is_plain and shapes.of(node.outputs[0]) == shapes.of(required_input(node, 0))
@@ -115,14 +118,14 @@ def only_copies(node: ir.Node, shapes: Shapes) -> bool:
         return False
 
 
-def _count(vector: ir.Value, shapes: Shapes) -> int | None:
+def count_of(vector: ir.Value, shapes: Shapes) -> int | None:
     if (data := constant_of(vector)) is not None:
         return data.size
     dims = shapes.get(vector)
     return int(dims[0].number) if dims and dims[0].number is not None else None
 
 
-def _check_form(node: ir.Node, opset: int) -> None:
+def check_form(node: ir.Node, opset: int) -> None:
     if node.op_type == "Upsample" and opset not in (7, 8, 9):
         raise Unsupported("Upsample belongs to opsets 7 to 9")
     if opset >= 11:
@@ -150,24 +153,6 @@ def _check_arithmetic(node: ir.Node, image: ir.Value, mode: str, opset: int) -> 
         raise Unsupported("it is quantised")
 
 
-def _check_gains(node: ir.Node, shapes: Shapes) -> None:
-    """For the linear resizes of planar images that ONNX Runtime does well."""
-    if stays_blocked(node, shapes):
-        raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
-    if cancels_transposes(node):
-        raise Unsupported("it lies between Transposes, which ONNX Runtime cancels through its own Resize")
-    if only_copies(node, shapes):
-        raise Unsupported("it keeps the size, so ONNX Runtime only copies")
-    if (dims := shapes.get(node.outputs[0])) is None:
-        return
-    planes, pixels = estimate(product(dims[:2]), length=1), product(dims[2:]).number
-    if pixels is not None and pixels < _FEWEST_PIXELS and planes >= _MANY_PLANES:
-        raise Unsupported("it makes many tiny planes, where ONNX Runtime is faster")
-    width, new_width = (shapes.get(required_input(node, 0)) or dims)[-1].number, dims[-1].number
-    if width and new_width and width > _STEEPEST_SHRINKING * new_width and not reads_frame(node):
-        raise Unsupported("it skips most of each row, where ONNX Runtime is faster")
-
-
 def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:
     if opset >= 11:
         return attributes(node, ("coordinate_transformation_mode", *_MODE_ATTRIBUTES[mode]))
@@ -177,10 +162,10 @@ def _settings(node: ir.Node, mode: str, opset: int) -> dict[str, Any]:
 def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
     """Returns the sizes or the scales. The other one is omitted or empty."""
     sizes, scales = input_at(node, 3), input_at(node, 1 if builder.opset < 11 else 2)
-    if sizes is not None and _count(sizes, shapes) != 0:
+    if sizes is not None and count_of(sizes, shapes) != 0:
         if (policy := attribute(node, "keep_aspect_ratio_policy", "stretch")) != "stretch":
             raise Unsupported(f"its keep_aspect_ratio_policy is {policy}")
-        if scales is not None and _count(scales, shapes) != 0 and not _count(sizes, shapes):
+        if scales is not None and count_of(scales, shapes) != 0 and not count_of(sizes, shapes):
             raise Unsupported("it is given both scales and sizes, and either may be empty")
         return Tensor(builder, sizes, INT64)
     if "scales" in node.attributes:
@@ -193,7 +178,7 @@ def _target(node: ir.Node, builder: Builder, shapes: Shapes) -> Tensor:
 
 
 def _rank(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> int:
-    by_target = None if attribute(node, "axes") else _count(target, shapes)
+    by_target = None if attribute(node, "axes") else count_of(target, shapes)
     found = len(shapes.get(image) or ()) or by_target or len(node.outputs[0].shape or ())
     if not found:
         raise Unsupported(f"the rank of '{image.name}' is unknown: declare it in the model's value_info")
@@ -205,7 +190,7 @@ def _rank(node: ir.Node, image: ir.Value, target: ir.Value, shapes: Shapes) -> i
 def _axes(node: ir.Node, count: int, target: ir.Value, shapes: Shapes) -> list[int]:
     given = list(attribute(node, "axes") or range(count))
     resolved = [axis % count for axis in given if -count <= axis < count]
-    if len(set(resolved)) != len(given) or _count(target, shapes) not in (None, len(given)):
+    if len(set(resolved)) != len(given) or count_of(target, shapes) not in (None, len(given)):
         raise Unsupported(f"'{target.name}' does not fit the axes {given}")
     return resolved
 

@@ -6,18 +6,22 @@ on the runtime's version, so in doubt a value counts as blocked. Only speed depe
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import onnx_ir as ir
 
-from ortops._graph.facts import attribute, kind, required_input
+from ortops._graph.facts import Unsupported, attribute, kind, required_input
 from ortops._graph.nodes import consumers, input_at
+from ortops.rewrite.analysis.bounds import CLAMPS, SCALINGS
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.tracer import is_movement
 
+TO_LAST, TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
 _MOST_NODES = 64  # on either side of the Resize
 _CONVOLUTIONS = ("Conv", "com.microsoft::FusedConv")
 _POOLS = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
+_CONVERSIONS = (*SCALINGS, *CLAMPS, "Cast", "CastLike", "CenterCropPad")
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel")
 # These keep the layout, or become part of the convolution before them. Div and Erf spell Gelu.
 _KEEPING = frozenset(
@@ -26,44 +30,65 @@ _KEEPING = frozenset(
 )
 
 
-def stays_blocked(resize: ir.Node, shapes: Shapes) -> bool:
-    """Tells whether a linear resize would read a blocked image, and its result would be used as one."""
-    image = resize.inputs[0]
-    if image is None or image.dtype == ir.DataType.DOUBLE or not _has_blocked_kernel(resize, shapes):
-        return False
-    return _is_blocked(image, shapes) and _is_used_blocked(resize.outputs[0], shapes)
+def check_gains(resize: ir.Node, shapes: Shapes, folded: Container[ir.Node | None]) -> None:
+    """`folded` are the nodes that ours would take in."""
+    image = required_input(resize, 0)
+    is_plain = image.dtype in (None, ir.DataType.FLOAT, ir.DataType.FLOAT16) and _has_blocked_kernel(resize, shapes)
+    if is_plain and _is_blocked(image, shapes) and _is_used_blocked(resize.outputs[0], shapes):
+        raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
+    stay = [node not in folded for node in _transposes_around(resize)]
+    # The conversions of a frame gain more than its second Transpose costs.
+    if any(stay) and (_origin(image, shapes).dtype != ir.DataType.UINT8 or (stay[0] and shapes.device == "cpu")):
+        raise Unsupported("it lies between Transposes, which ONNX Runtime cancels through its own Resize")
 
 
-def cancels_transposes(resize: ir.Node) -> bool:
-    """Tells whether only elementwise nodes part it from a pair of Transposes. An adjacent pair is ours to fold."""
-
-    def distance(step: Callable[[ir.Node], ir.Node | None], perm: list[int]) -> int | None:
-        node, count = step(resize), 0
-        while node is not None and kind(node) in (*_KEEPING, "Sub") and count < _MOST_NODES:
-            node, count = step(node), count + 1
-        is_found = node is not None and kind(node) == "Transpose" and list(attribute(node, "perm", ())) == perm
-        return count if is_found else None
-
-    before = distance(lambda node: required_input(node, 0).producer(), [0, 3, 1, 2])
-    after = distance(lambda node: next(iter(consumers(node.outputs[0])), None), [0, 2, 3, 1])
-    return before is not None and after is not None and before + after > 0 and not reads_frame(resize)
+def is_prepared_input(value: ir.Value, shapes: Shapes) -> bool:
+    """Tells whether no layer has made it: it is one of the model's inputs or an image of integers, converted."""
+    origin = _origin(value, shapes)
+    return origin.producer() is None or (origin.dtype or ir.DataType.FLOAT).is_integer()
 
 
-def reads_frame(resize: ir.Node) -> bool:
-    """The conversions of a uint8 frame are ours to fold too, with their Transposes."""
-    value = required_input(resize, 0)
+def is_frame(value: ir.Value, shapes: Shapes) -> bool:
+    """It also has too few channels for the blocked layout."""
+    channels = next(iter((shapes.numbers(value) or [])[1:]), None)
+    is_narrow = _origin(value, shapes).dtype == ir.DataType.UINT8 if channels is None else channels < _SMALLEST_BLOCK
+    return is_narrow and is_prepared_input(value, shapes) and not shapes.is_fixed(value)
+
+
+def _origin(value: ir.Value, shapes: Shapes) -> ir.Value:
     for _ in range(_MOST_NODES):
         node = value.producer()
-        if node is None or value.dtype == ir.DataType.UINT8 or kind(node) not in (*_KEEPING, "Sub", "Transpose"):
+        if node is None or not (is_movement(node) or kind(node) in _CONVERSIONS):
             break
-        value = required_input(node, 0)
-    return value.dtype == ir.DataType.UINT8
+        operands = [each for each in filter(None, node.inputs) if not shapes.is_fixed(each)]
+        if (value.dtype or ir.DataType.FLOAT).is_integer() or not operands or (operands[1:] and not is_movement(node)):
+            break
+        value = operands[0]
+    return value
+
+
+def _transposes_around(resize: ir.Node) -> list[ir.Node]:
+    """A pair that ONNX Runtime joins, by moving the first through the nodes between them."""
+
+    def find(step: Callable[[ir.Node], ir.Node | None]) -> ir.Node | None:
+        node, count = step(resize), 0
+        while node is not None and kind(node) in (*_KEEPING, *_CONVERSIONS, "Pad", "Slice") and count < _MOST_NODES:
+            node, count = step(node), count + 1
+        return node if kind(node) == "Transpose" else None
+
+    before = find(lambda node: required_input(node, 0).producer())
+    after = find(lambda node: next(iter(consumers(node.outputs[0])), None))
+    is_moved = before is not None and list(attribute(before, "perm", ())) in (TO_LAST, TO_FIRST)
+    return [before, after] if before and after and is_moved else []
 
 
 def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
     """That takes whole factors which are known when the model is loaded."""
     transformation = attribute(resize, "coordinate_transformation_mode", "half_pixel")
-    if attribute(resize, "mode") == "cubic" or transformation not in _TRANSFORMATIONS:
+    mode, rounding = attribute(resize, "mode", "nearest"), attribute(resize, "nearest_mode")
+    is_repeating = shapes.opset < 11 or (transformation, rounding) == ("asymmetric", "floor")
+    is_known = is_repeating if mode == "nearest" else mode == "linear" and transformation in _TRANSFORMATIONS
+    if not is_known or len(shapes.get(resize.inputs[0]) or TO_LAST) != len(TO_LAST):
         return False
     if not all(map(shapes.is_folded, filter(None, resize.inputs[1:]))):
         return False
@@ -72,12 +97,24 @@ def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
     if factors is not None and len(factors):
         return all(factor % 1 == 0 for factor in factors)
     before, after = (shapes.get(value) or () for value in (resize.inputs[0], resize.outputs[0]))
-    pairs = ((old.number, new.number) for old, new in zip(before[2:], after[2:], strict=False))
+    pairs = ((old.number, new.number) for old, new in zip(before[1:], after[1:], strict=False))
     return all(old and new and new % old == 0 for old, new in pairs)
 
 
 def _keeps_layout(node: ir.Node, shapes: Shapes) -> bool:
-    return _has_blocked_kernel(node, shapes) if kind(node) in ("Resize", "Upsample") else kind(node) in _KEEPING
+    if kind(node) in ("Resize", "Upsample"):
+        return _has_blocked_kernel(node, shapes)
+    if kind(node) == "Relu" and shapes.opset >= 18 and _reads_halves(node):
+        return False  # It has no float16 kernel, and is spelled out with Max.
+    # Models from TensorFlow have such Transposes around each convolution, which cancel.
+    return kind(node) in _KEEPING or (
+        kind(node) == "Transpose" and list(attribute(node, "perm", ())) in (TO_LAST, TO_FIRST)
+    )
+
+
+def _reads_halves(node: ir.Node) -> bool:
+    before = (value := required_input(node, 0)).producer()
+    return (required_input(before, 0) if before and kind(before) == "Cast" else value).dtype == ir.DataType.FLOAT16
 
 
 def _images(node: ir.Node, shapes: Shapes) -> list[ir.Value]:

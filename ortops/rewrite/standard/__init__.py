@@ -87,7 +87,7 @@ def expand(node: ir.Node, builder: Builder, inputs: Sequence[ir.Value | None], s
         x.op("Max") if x and x.dtype == ir.DataType.FLOAT16 and each.type_variable == "G" else x for x, each in pairs
     ]
     result = _EXPANSIONS[node.op_type](Call(node, operator.resolve_attributes(given), shapes), *tensors)
-    if result.value.producer() is not builder.nodes[-1]:
+    if not builder.nodes or result.value.producer() is not builder.nodes[-1]:
         result = result.op("Identity")
     return result.value
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import Tensor
-from ortops._graph.facts import Unsupported
+from ortops._graph.facts import Unsupported, kind, required_input
 from ortops._schema.operators import OPERATORS
 from ortops._schema.shapes.chain import NEW_AXIS
 from ortops._schema.steps import ARITHMETIC, COMPARISONS, Step, read_steps
@@ -72,7 +72,12 @@ class _Chain:
         result_type = self._inputs.get("like", values).dtype
         if axes := self._list("input_axes"):
             values = _rearranged(values, axes, self._call.known("rank", self._call.rank_beyond(0, 0)))
-        for step in read_steps(self._call.attributes):
+        steps, before = read_steps(self._call.attributes), required_input(self._call.node, 0).producer()
+        is_fragile = self._call["mode"] == "cubic" or self._list("axes") or Step("CenterCropPad") in steps
+        if is_fragile and (axes != sorted(axes) or kind(before) in ("Transpose", "Resize", "ortops::Resize")):
+            # No Transpose passes this: see TRANSPOSED_CUBIC and TRANSPOSED_AXES in ort_bugs.py.
+            values = values.op("Flatten", axis=0).reshape(values.shape())
+        for step in steps:
             values = self._step(values.cast(FLOAT) if values.dtype in _NARROW_FLOATS else values, step)
         if axes := self._list("output_axes"):
             values = _rearranged(values, axes, self._rank())
@@ -105,16 +110,24 @@ class _Chain:
         return self._builder.lift(np.reshape(constants, (-1, *[1] * behind)), FLOAT)
 
     def _padded(self, values: Tensor, step: Step) -> Tensor:
-        axes = self._list("pad_axes" if step.op == "Pad" else "crop_axes")
-        self._builder.need(18 if axes or step.op != "Pad" else 13)
         if step.op != "Pad":
-            listed: dict[str, Any] = {"axes": axes} if axes else {}
-            return values.op(step.op, self._inputs["crop_shape"], **listed)
-        value = self._builder.lift(step.constants[0], FLOAT).cast(values.dtype)
-        return values.op("Pad", self._inputs["pads"], value, *[axes] * bool(axes))
+            self._builder.need(18)
+            axes: dict[str, Any] = {"axes": self._list("crop_axes")} if self._list("crop_axes") else {}
+            return values.op(step.op, self._inputs["crop_shape"], **axes)
+        pads = self._inputs["pads"]
+        if listed := self._list("pad_axes"):  # See TRANSPOSED_AXES in ort_bugs.py.
+            rank, data = self._rank(), self._call.constant(_INPUTS.index("pads"))
+            places = np.full((2, rank), 2 * len(listed))
+            places[:, listed] = np.arange(2 * len(listed)).reshape(2, -1)
+            pads = (
+                pads.concat([0]).take(places.ravel()) if data is None else pads.like(np.append(data, 0)[places.ravel()])
+            )
+        return values.op("Pad", pads, self._builder.lift(step.constants[0], FLOAT).cast(values.dtype))
 
     def _resized(self, values: Tensor) -> Tensor:
-        mode, dtype = self._call["mode"], values.dtype
+        mode, dtype, scales = self._call["mode"], values.dtype, self._call.constant(_INPUTS.index("scales"))
+        if scales is not None and scales.size and (scales == 1).all():
+            return values
         if mode == "area":
             result = self._area(values.cast(DOUBLE if dtype == DOUBLE else FLOAT))
         else:
@@ -159,5 +172,4 @@ class _Chain:
 
 
 def resize(call: Call, *tensors: Tensor | None) -> Tensor:
-    given = {name: tensor for name, tensor in zip(_INPUTS, tensors, strict=False) if tensor is not None}
-    return _Chain(call, given).run()
+    return _Chain(call, {name: each for name, each in zip(_INPUTS, tensors, strict=False) if each is not None}).run()

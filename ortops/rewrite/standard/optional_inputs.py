@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
@@ -66,7 +67,14 @@ def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Te
     return [image, features, window_points(image, centers, offsets)]
 
 
+def _with_empty_lists(node: ir.Node, image: Tensor, *others: Tensor | None) -> list[Tensor]:
+    lists = [image.builder.lift([], dtype) for dtype in (_DOUBLE, _DOUBLE, *[INT64] * 5)]
+    pairs = itertools.zip_longest(others, [*lists[:3], image.like(0), *lists[3:]])
+    return [image, *(given or empty for given, empty in pairs)]
+
+
 _OTHER_FORMS: dict[str, Callable[..., list[Tensor]]] = {
+    "Resize": _with_empty_lists,
     "FieldWarp": _with_coefficients,
     "ResizeTrilinear": _with_coordinate_scales,
     "ResizeArgMax": _with_factors,

@@ -15,6 +15,7 @@ from ortops._graph.builder import INT64, Builder, Tensor
 from ortops._graph.facts import kind
 from ortops._graph.nodes import nodes_of, subgraphs
 from ortops._schema.operators import DOMAIN, OPERATORS
+from ortops._schema.signature import Operator
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.ort_bugs import VARIANT, is_spelled_out, without_shapes
 from ortops.rewrite.rule import Match, Rule, Verdicts, for_all
@@ -88,6 +89,11 @@ def _switch(nodes: list[ir.Node], shapes: Shapes) -> ir.Graph:
     return ir.Graph(parameters, [result], nodes=builder.nodes, opset_imports={"": shapes.opset})
 
 
+def _may_differ(operator: Operator) -> bool:
+    """Tells whether the result's type is that of an input, and so may differ from node to node."""
+    return operator.outputs[0].type_variable in ("T", "U")
+
+
 def _choose(variant: Tensor, numbered: list[tuple[int, ir.Node]], inputs: list[ir.Value], shapes: Shapes) -> ir.Value:
     builder = variant.builder
     if len(numbered) == 1:
@@ -97,8 +103,10 @@ def _choose(variant: Tensor, numbered: list[tuple[int, ir.Node]], inputs: list[i
             for value, dtype in zip(inputs, input_types(node), strict=True)
         ]
         result = expand(node, builder, typed, shapes)
-        has_image_type = OPERATORS[node.op_type].outputs[0].type_variable == "T"
-        return builder.add("", "CastLike", [result, inputs[0]], {}) if has_image_type else result
+        operator = OPERATORS[node.op_type]
+        pairs = zip(operator.inputs, inputs, strict=False)
+        alike = [value for each, value in pairs if each.type_variable == operator.outputs[0].type_variable]
+        return builder.add("", "CastLike", [result, *(alike or inputs)[:1]], {}) if _may_differ(operator) else result
     middle = len(numbered) // 2
     branches = {}
     for name, half in (("then_branch", numbered[:middle]), ("else_branch", numbered[middle:])):

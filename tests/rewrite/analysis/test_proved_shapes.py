@@ -39,7 +39,7 @@ def test_lengths_on_which_onnx_and_onnx_runtime_disagree(body, length, batch):
     """With a static batch, stock answers Shape from ONNX's inference unless its optimizations are off."""
     model = warp_after(body, f"{batch}, 2, {length}, {length}")
     feeds = {"x": noise(1, 2, length, length), "theta": THETA}
-    resizes = ["Resize2D"] * ("linear" in body)
+    resizes = ["Resize"] * ("Resize" in body)
     optimized, _ = assert_fuses(model, ["MatrixWarp", *resizes], feeds)
     for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
         assert_equal_outputs(run_stock(standard, feeds), run_plain(model, feeds), 1e-4)
@@ -48,7 +48,7 @@ def test_lengths_on_which_onnx_and_onnx_runtime_disagree(body, length, batch):
 def test_a_shape_node_reads_the_true_shape_of_a_resize():
     model = parse("""g (float[1, 1, 2, 10, 10] x) => (int64[5] y, float[?, ?, ?, ?, ?] r)
         <float[5] s = {1, 1, 1, 0.7, 0.7}> { r = Resize<mode = "linear">(x, , s)  size = Shape(r)  y = Abs(size) }""")
-    optimized, _ = assert_fuses(model, ["ResizeTrilinear"])
+    optimized, _ = assert_fuses(model, ["Resize"])
     assert run_ours(optimized, {"x": noise(1, 1, 2, 10, 10)})[0].tolist() == [1, 1, 2, 7, 7]
 
 
@@ -104,7 +104,7 @@ def test_lengths_at_the_edge_of_their_rules(body, x, z):
         float[4] far = {{45, 90, 82, 164}}> {{ {body} {WARP} }}""".replace("[2, 2, 2, 2] k", "[2, 2, 2, 2] unused")
     )
     optimized, feeds = ortops.optimize(model), {"x": noise(*x), "theta": THETA, "z": noise(*z)}
-    assert ours(optimized) == ["MatrixWarp"]
+    assert ours(optimized) == ["MatrixWarp", *["Resize"] * ("Resize" in body)]
     assert_equal_outputs(run_ours(optimized, feeds), run_stock(model, feeds), 1e-4)
 
 
@@ -145,7 +145,7 @@ def test_more_knowledge_does_not_lead_onnx_runtime_to_a_wrong_length():
         whole = Shape(field)  flat = Reshape(field, rows)  back = Reshape(flat, whole)  points = Mul(back, gains)
         moved = GridSample(x, points)  small = Resize(moved, , scales) {WARP} }}""")
     feeds = {"x": noise(1, 2, 8, 8), "field": noise(1, 10, 10, 2), "theta": THETA}
-    optimized, _ = assert_fuses(model, ["GridSample", "MatrixWarp"], feeds)
+    optimized, _ = assert_fuses(model, ["GridSample", "MatrixWarp"], feeds, device="cuda")  # which leaves the Resize
     assert run_ours(optimized, feeds)[0].shape == (1, 2, 7, 7)
 
 
@@ -166,7 +166,7 @@ def test_a_corrected_length_does_not_uncover_a_wrong_inference_that_it_made_up_f
         large = Resize<mode = "cubic">(x, , s)
         y = If(pools) <then_branch = a () => (pooled) {{ pooled = AveragePool{POOL}(large) }},
             else_branch = b () => (negated) {{ negated = Neg(large) }}> }}""")
-    assert_fuses(model, ["Resize2D"], {"x": noise(1, 1, 5, 5), "pools": np.array(True)})
+    assert_fuses(model, ["Resize"], {"x": noise(1, 1, 5, 5), "pools": np.array(True)})
 
 
 @pytest.mark.parametrize("declared", ["large", "same"])
@@ -273,7 +273,7 @@ def test_a_resize_to_a_batch_of_the_same_name_tests_it():
     model = parse("""g (float[n, 1, 2, 2, 2] x, float[n, 1, 3, 4, 5] like) => (float[n, 1, 3, 4, 5] y) {
         size = Shape(like)  y = Resize<mode = "linear">(x, , , size) }""")
     feeds = {"x": noise(2, 1, 2, 2, 2), "like": noise(2, 1, 3, 4, 5)}
-    optimized, _ = assert_fuses(model, ["ResizeTrilinear"], feeds)
+    optimized, _ = assert_fuses(model, ["ResizeTrilinear"], feeds, device="cuda")
     with pytest.raises(Exception, match="running Resize node"):  # as stock refuses to interpolate along the batch
         run_ours(optimized, {**feeds, "like": noise(3, 1, 3, 4, 5)})
 

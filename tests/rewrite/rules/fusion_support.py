@@ -42,9 +42,9 @@ def noise(*shape, scale=1.0, seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).uniform(-scale, scale, shape), np.float32)
 
 
-def assert_fuses(model, operators, *all_feeds, gone=(), tolerance=1e-4):
+def assert_fuses(model, operators, *all_feeds, gone=(), tolerance=1e-4, device="cpu"):
     """Compares with stock ONNX Runtime on the original. No node of a type in `gone` may be left."""
-    optimized, report = optimize_with_report(model)
+    optimized, report = optimize_with_report(model, device=device)
     assert operators is None or ours(optimized) == sorted(operators), report
     assert not {node.op_type for node in all_nodes(optimized)} & set(gone)
     onnx.checker.check_model(optimized, full_check=True)

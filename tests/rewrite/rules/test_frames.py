@@ -84,7 +84,9 @@ def test_a_warp_of_frames_is_one_node(spelling):
 )
 def test_a_look_alike_is_sampled_in_floats(spelling, reason):
     optimized, report = assert_same_frames(warp(**spelling), FEEDS)
-    assert "Cast" in op_types(optimized) and "Transpose" not in op_types(optimized)
+    for_cuda = op_types(ortops.optimize(warp(**spelling), device="cuda"))
+    assert "Cast" in for_cuda and "Transpose" not in for_cuda
+    assert len(op_types(optimized)) == 3, "the conversions take one pass on each side"
     assert any(reason in entry.detail for entry in report.having("not fused"))
 
 
@@ -110,7 +112,7 @@ def test_a_resize_of_frames_is_one_node():
         result = Cast <to = 2> (r)
     }""")
     optimized, _ = assert_same_frames(model, {"frame": pixels(1, 20, 30, 3)}, most_ties=0.01)
-    assert op_types(optimized) == ["Resize2D"]
+    assert op_types(optimized) == ["Resize"] and op_types(ortops.optimize(model, device="cuda")) == ["Resize2D"]
 
 
 @pytest.mark.parametrize("size", ["1, 100, w", "1, h, w", "n, h, w"])
@@ -122,7 +124,7 @@ def test_a_frame_of_any_size_is_shrunk_before_it_is_scaled(size):
         x = Div(floats, white)
         y = Resize <mode = "linear"> (x, "", scales)
     }}""")
-    optimized, _ = assert_fuses(model, ["Resize2D"], {"frame": pixels(1, 100, 41, 3)})
+    optimized, _ = assert_fuses(model, ["Resize2D"], {"frame": pixels(1, 100, 41, 3)}, device="cuda")
     assert op_types(optimized)[:3] == ["Cast", "Resize2D", "Div"]
 
 

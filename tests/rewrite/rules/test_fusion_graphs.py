@@ -220,7 +220,8 @@ def test_transposes_around_a_resize_become_channels_last(mode, operator):
     body = f"""first = Transpose<perm = [0, 4, 1, 2, 3]>(x)  y = Resize<mode = "{mode}">(first, "", scales)
         z = Transpose<perm = [0, 2, 3, 4, 1]>(y)"""
     model = graph("float[1,2,3,4,5] x", body, "float[1,4,6,8,5] z", scales=np.float32([1, 1, 2, 2, 2]))
-    assert_fuses(model, [operator], gone=["Transpose"])
+    assert_fuses(model, ["Resize"], gone=["Transpose"])
+    assert_fuses(model, [operator], gone=["Transpose"], device="cuda")
 
 
 @pytest.mark.parametrize(("size", "folded"), [("20,30", 1), ("2,3", 0)])

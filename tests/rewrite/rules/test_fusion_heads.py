@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise
+from fusion_support import IMAGE_AXES, assert_fuses, export, noise
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
 from torch.nn import functional
 
@@ -98,12 +98,12 @@ def test_heads_are_found_by_what_they_compute(inputs, body, operators):
     ],
 )
 def test_look_alikes_keep_their_results(body, reason):
-    _, report = assert_fuses(model_of(f"{UP} {body}", "float[2, 5, 3, 4] x"), ["Resize2D"])
+    _, report = assert_fuses(model_of(f"{UP} {body}", "float[2, 5, 3, 4] x"), ["Resize2D" if reason else "Resize"])
     assert [reason in entry.detail for entry in report.having("not fused")] == [True] * bool(reason), report
 
 
 def test_a_cubic_resize_is_no_head():
-    assert_fuses(model_of('r = Resize <mode = "cubic"> (x, , s4) y = ArgMax <axis = 1> (r)'), ["Resize2D"])
+    assert_fuses(model_of('r = Resize <mode = "cubic"> (x, , s4) y = ArgMax <axis = 1> (r)'), ["Resize"])
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_other_readers(body, more, operators):
     assert_fuses(model_of(f"{UP} {body}", "float[n, 5, 3, 4] x", more=more), operators)
 
 
-@pytest.mark.parametrize(("channels", "operators"), [("1", ARG_MAX), ("c", ["ResizeTrilinear"])])
+@pytest.mark.parametrize(("channels", "operators"), [("1", ARG_MAX), ("c", ["Resize"])])
 def test_a_squeeze_under_a_condition_is_followed_only_if_that_is_proved(channels, operators):
     body = f"""{UP_3D} size = Shape (r) count = Gather (size, one) single = Equal (count, one)
         t = If <then_branch = a () => (u) {{ u = Squeeze (r, one) }},
@@ -235,7 +235,7 @@ def test_a_crop_at_the_same_size_stays():
     body = f"""{UP} size = Shape (r) box = Constant <value_floats = [0.0, 0.0, 0.2, 0.3, 1.0, 1.0, 0.7, 0.9]> ()
         t = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"> (r, box, , size)
         y = ArgMax <axis = 1> (t)"""
-    assert node_of(assert_fuses(model_of(body), ["Resize2D"])[0], "Resize")
+    assert_fuses(model_of(body), ["Resize", "Resize"])
 
 
 @pytest.mark.parametrize(("end", "operators"), [("y = ArgMax <axis = 1> (p)", ARG_MAX), (SUM, SOFTMAX_SUM)])
@@ -254,7 +254,7 @@ def test_a_head_that_reads_the_lengths_of_what_it_scales():
     assert_fuses(model, SOFTMAX_SUM, {"x": noise(1, 1, 2, 90, 90)}, {"x": noise(2, 1, 5, 10, 3)}, gone=LARGE)
 
 
-@pytest.mark.parametrize(("version", "operators"), [(3, ARG_MAX), (4, [])])
+@pytest.mark.parametrize(("version", "operators"), [(3, ARG_MAX), (4, ["Resize"])])
 def test_scales_that_are_also_an_input_are_constant_only_in_old_models(version, operators):
     body = 'r = Upsample <mode = "linear"> (x, s) y = ArgMax <axis = 1> (r)'
     model = parse(f"g ({IMAGE}, float[4] s) => (int64[n, 1, ?, ?] y) <float[4] s = {{1, 1, 2, 3}}> {{ {body} }}", 9)
@@ -264,7 +264,7 @@ def test_scales_that_are_also_an_input_are_constant_only_in_old_models(version, 
 
 
 def test_no_fuse_keeps_the_head():
-    assert ours(ortops.optimize(model_of(f"{UP} y = ArgMax <axis = 1> (r)"), fuse=False)) == ["Resize2D"]
+    assert ours(ortops.optimize(model_of(f"{UP} y = ArgMax <axis = 1> (r)"), fuse=False)) == ["Resize"]
 
 
 def test_the_report_names_the_head_alone():

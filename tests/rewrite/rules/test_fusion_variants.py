@@ -189,7 +189,8 @@ def lookup_inputs(n, h, w):
 def test_window_lookups(exporter, dynamic):
     feeds = [lookup_inputs(6, 10, 12), *([lookup_inputs(4, 14, 9)] if dynamic else [])]
     axes = {"volume": IMAGE_AXES, "centres": {0: "n"}} if dynamic else None
-    assert_fuses(export(all_of(LOOKUPS), feeds[0], exporter, axes), ["WindowSample"] * 5, *feeds, gone=["Split"])
+    operators = ["WindowSample"] * 5 + ["Resize"]  # for the pool
+    assert_fuses(export(all_of(LOOKUPS), feeds[0], exporter, axes), operators, *feeds, gone=["Split"])
 
 
 LEVELS = [(6, 8), (3, 4), (2, 2)]

@@ -5,7 +5,16 @@ import onnx
 import onnxruntime
 import pytest
 from fusion_support import assert_fuses, node_of, noise, setting
-from rewrite_support import assert_equal_outputs, assert_keeps_results, ours, parse, random_feeds, run_ours, run_stock
+from rewrite_support import (
+    assert_equal_outputs,
+    assert_keeps_results,
+    assert_resizes,
+    ours,
+    parse,
+    random_feeds,
+    run_ours,
+    run_stock,
+)
 
 import ortops
 from ortops.rewrite import optimize_with_report
@@ -26,7 +35,7 @@ def model_of(constants, body, inputs=IMAGE, opset=20):
 def test_modes(transformation, mode, target):
     attributes = f'mode = {mode}, coordinate_transformation_mode = "{transformation}"'
     body = f"y = Resize <{attributes}> (x, , {'t' if 'float' in target else ', t'})"
-    assert_keeps_results(model_of(target, body, "float[1, 2, 5, 7] x"), ["Resize2D"])
+    assert_resizes(model_of(target, body, "float[1, 2, 5, 7] x"), "Resize2D")
 
 
 @pytest.mark.parametrize(
@@ -40,7 +49,7 @@ def test_modes(transformation, mode, target):
     ],
 )
 def test_targets(constants, body, opset):
-    assert_keeps_results(model_of(constants, body, opset=opset), ["Resize2D"])
+    assert_resizes(model_of(constants, body, opset=opset), "Resize2D")
 
 
 @pytest.mark.parametrize("opset", [7, 8, 9])
@@ -61,8 +70,8 @@ def test_upsample(opset, mode, scales, operator):
         <float[{rank}] s = {{1, 1, {scales}}}> {{ y = Upsample <mode = "{mode}"{given} }}""",
         opset,
     )
-    optimized, feeds = assert_keeps_results(model, [operator]), random_feeds(model)
-    for standard in (ortops.restore(optimized), ortops.optimize(model, portable=True)):
+    feeds = random_feeds(model)
+    for standard in (*map(ortops.restore, assert_resizes(model, operator)), ortops.optimize(model, portable=True)):
         assert_equal_outputs(run_stock(standard, feeds), run_stock(model, feeds))
 
 
@@ -75,7 +84,8 @@ def test_upsample(opset, mode, scales, operator):
 )
 def test_channels_last(body):
     model = model_of(f"{DOUBLING}, float[4] last = {{1, 2, 1.5, 1}}", body, "float[n, 5, 6, 3] x")
-    optimized, _ = assert_fuses(model, ["Resize2D"], gone=["Transpose"])
+    assert_fuses(model, ["Resize"], gone=["Transpose"])
+    optimized, _ = assert_fuses(model, ["Resize2D"], gone=["Transpose"], device="cuda")
     assert setting(node_of(optimized, "Resize2D"), "channels_last") == 1
 
 
@@ -96,25 +106,46 @@ def test_channels_last(body):
         (IMAGE, DOUBLING, 'y = Upsample <mode = "linear"> (x, s)', 10, "opsets 7 to 9"),
         (IMAGE, "float[4] s = {1, 1, 0.5, 2}", 'y = Upsample <mode = "linear"> (x, s)', 9, "below 1"),
         (IMAGE, "float[4] s = {1, 1, 1, 1}", f"y = {LINEAR}> (x, , s)", 18, "only copies"),
-        ("float[n, 256, 2, 2] x", DOUBLING, f"y = {LINEAR}> (x, , s)", 18, "tiny planes"),
-        ("float[n, 3, 64, 64] x", "float[4] s = {1, 1, 0.5, 0.125}", f"y = {LINEAR}> (x, , s)", 18, "skips most"),
         ("uint8[1, 2, 4, 5] x", DOUBLING, f"r = {LINEAR}> (x, , s) y = Cast <to = 1> (r)", 18, "integers"),
     ],
 )
-def test_what_is_not_proved_equal_is_left_with_the_reason(inputs, constants, body, opset, reason):
+def test_what_has_no_cuda_kernel_is_left_with_the_reason(inputs, constants, body, opset, reason):
     model = model_of(constants, body, inputs, opset)
-    optimized, report = optimize_with_report(model)
+    optimized, report = optimize_with_report(model, device="cuda")
     assert list(map(onnx.printer.to_text, optimized.graph.node)) == list(map(onnx.printer.to_text, model.graph.node))
     assert [(entry.outcome, reason in entry.detail) for entry in report.entries] == [("left", True)]
 
 
+@pytest.mark.parametrize(
+    ("body", "opset", "reason"),
+    [
+        ('y = Resize <mode = "cubic"> (x, s)', 10, "no cubic mode"),
+        ('y = Resize <mode = "area"> (x, , s)', 18, "no area mode"),
+        ('y = Upsample <mode = "linear"> (x, s)', 9, "below 1"),
+        ("y = Resize (x)", 18, "neither scales nor sizes"),
+        (f'y = {LINEAR}, antialias = 1, coordinate_transformation_mode = "tf_crop_and_resize"> (x, s, s)', 18, "wrong"),
+    ],
+)
+def test_what_the_runtime_refuses_or_gets_wrong_is_left_to_it(body, opset, reason):
+    optimized, report = optimize_with_report(model_of("float[4] s = {1, 0.5, 2, 1}", body, opset=opset))
+    assert ours(optimized) == [] and reason in report.having("left")[0].detail
+
+
+@pytest.mark.parametrize("scales", ["1, 1, 0.6, 2.3", "1, 1, 2, 2"])
+def test_nearest_of_opset_10(scales):
+    model = model_of(f"float[4] s = {{{scales}}}", "y = Resize (x, s)", opset=10)
+    restored, feeds = ortops.restore(assert_keeps_results(model, ["Resize"])), random_feeds(model)
+    assert_equal_outputs(run_stock(restored, feeds), run_stock(model, feeds))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("height", ["h", "3"])
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
-def test_a_scale_may_leave_no_rows(mode, height):
+def test_a_scale_may_leave_no_rows(mode, height, device):
     model = parse(f"""g (float[1, 3, {height}, 40] x) => (float[1, 3, a, b] y) <float[4] s = {{1, 1, 0.25, 2}}>
         {{ y = Resize <mode = "{mode}"> (x, , s) }}""")
-    optimized = ortops.optimize(model)
-    assert ours(optimized) == ["Resize2D"]
+    optimized = ortops.optimize(model, device=device)
+    assert len(ours(optimized)) == 1
     for rows in (3, 0) if height == "h" else (3,):
         feeds = {"x": np.ones((1, 3, rows, 40), np.float32)}
         for result in (
@@ -149,6 +180,9 @@ PYTORCH = 'coordinate_transformation_mode = "pytorch_half_pixel"'
         (f"{CONV} {UP} b = Conv (z, w) t = Concat <axis = 1> (r, b) y = MaxPool <kernel_shape = [2, 2]> (t)", False),
         (f"{CONV} b = Resize <nearest_mode = \"floor\", coordinate_transformation_mode = \"asymmetric\"> (a, , s) "
          f"r = {LINEAR}> (b, , s) y = Conv (r, w)", False),
+        (f"{CONV} t = Transpose <perm = [0, 2, 3, 1]> (a) u = {LINEAR}> (t, , last) "
+         "r = Transpose <perm = [0, 3, 1, 2]> (u) y = Conv (r, w)", False),
+        (f"{CONV} r = Resize (a, , s) y = Conv (r, w)", True),
         (f"{CONV} {UP} y = Relu (r)", True),
         (f"{CONV} {UP} t = Add (r, z) y = Conv (t, w)", True),
         (f"a = Relu (x) {UP} y = Conv (r, w)", True),
@@ -160,15 +194,16 @@ PYTORCH = 'coordinate_transformation_mode = "pytorch_half_pixel"'
 )  # fmt: skip
 def test_it_stays_where_the_runtime_keeps_a_blocked_layout(body, is_taken, tmp_path):
     constants = f"{DOUBLING}, int64[4] doubled = {{1, 16, 8, 8}}, int64[4] uneven = {{1, 16, 8, 6}}"
+    constants += ", float[4] last = {1, 2, 2, 1}"
     model = model_of(constants, body, "float[1, 16, 4, 4] x, float[1, 16, 8, 8] z")
     model.graph.initializer.append(onnx.numpy_helper.from_array(noise(16, 16, 1, 1, scale=0.3), "w"))
-    optimized, report = assert_fuses(model, ["Resize2D"] * is_taken)
+    optimized, report = assert_fuses(model, ["Resize"] * is_taken)
     assert ("blocked layout" in str(report)) != is_taken
     assert layout_changes(optimized, tmp_path) <= layout_changes(model, tmp_path)
 
 
 def test_it_stays_where_the_runtime_cancels_transposes(tmp_path):
-    body = f"a = Transpose <perm = [0, 3, 1, 2]> (x) {UP} t = Relu (r) y = Transpose <perm = [0, 2, 3, 1]> (t)"
+    body = f"a = Transpose <perm = [0, 3, 1, 2]> (x) {UP} t = Tanh (r) y = Transpose <perm = [0, 2, 3, 1]> (t)"
     optimized, report = assert_fuses(model_of(DOUBLING, body), [])
     assert "between Transposes" in str(report)
     assert layout_changes(optimized, tmp_path) == 0
@@ -176,4 +211,5 @@ def test_it_stays_where_the_runtime_cancels_transposes(tmp_path):
 
 def test_half_precision():
     model = parse(f"g (float16[1, 2, 5, 7] x) => (float16[1, 2, 10, 14] y) <{DOUBLING}> {{ y = {LINEAR}> (x, , s) }}")
-    assert ours(assert_fuses(model, None, tolerance=1e-3)[0]) == ["Resize2D"]
+    assert ours(assert_fuses(model, None, tolerance=1e-3)[0]) == ["Resize"]
+    assert ours(assert_fuses(model, None, tolerance=1e-3, device="cuda")[0]) == ["Resize2D"]

@@ -35,7 +35,7 @@ def test_what_onnx_runtime_folds_stays_standard(body):
 def test_a_constant_of_a_dynamic_size_is_not_folded():
     model = parse(f"""g (float[1, 1, d, 4, 4] x) => (float[1, 1, d, 4, 4] y) <{CONSTANTS}> {{
         size = Shape(x)  y = Resize(table, , , size) }}""")
-    assert ours(ortops.optimize(model)) == ["ResizeNearest"]
+    assert ours(ortops.optimize(model)) == ["Resize"]
 
 
 def sampler(call, opset=17):

@@ -4,7 +4,16 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from rewrite_support import assert_equal_outputs, assert_keeps_results, ours, parse, random_feeds, run_ours, run_stock
+from rewrite_support import (
+    assert_equal_outputs,
+    assert_keeps_results,
+    assert_resizes,
+    ours,
+    parse,
+    random_feeds,
+    run_ours,
+    run_stock,
+)
 
 import ortops
 from ortops.rewrite import optimize_with_report
@@ -44,7 +53,7 @@ def test_resize_modes(transformation, mode, rounding, target):
     attributes = f'mode = "{mode}", nearest_mode = "{rounding}", coordinate_transformation_mode = "{transformation}"'
     body = f"y = Resize <{attributes}> (x, , {'t' if 'float' in target else ', t'})"
     model = resize_model(target, body, inputs="float[1, 2, 3, 4, 5] x")
-    assert_keeps_results(model, ["ResizeTrilinear" if mode == "linear" else "ResizeNearest"])
+    assert_resizes(model, "ResizeTrilinear" if mode == "linear" else "ResizeNearest")
 
 
 LINEAR = 'Resize <mode = "linear"'
@@ -79,13 +88,13 @@ SLICE_BOUNDS = "int64[1] zero = {0}, int64[1] two = {2}"
     ],
 )
 def test_resize_targets_constant_computed_and_by_axes(constants, body, opset):
-    assert_keeps_results(resize_model(constants, body, opset=opset), ["ResizeTrilinear"])
+    assert_resizes(resize_model(constants, body, opset=opset), "ResizeTrilinear")
 
 
 def test_resize_to_the_size_of_another_tensor():
     body = f"a = Shape <end = 2> (x) b = Shape <start = 2> (z) c = Concat <axis = 0> (a, b) y = {LINEAR}> (x, , , c)"
     model = parse(f"g (float[?, ?, 2, 2, 2] x, float[1, 1, d, h, w] z) => ({ANY_VOLUME}) {{ {body} }}")
-    assert_keeps_results(model, ["ResizeTrilinear"])
+    assert_resizes(model, "ResizeTrilinear")
 
 
 def test_float_scales_keep_the_lengths_that_onnx_runtime_makes():
@@ -143,18 +152,18 @@ QUANTISED = f"d = DequantizeLinear (x, k) r = {LINEAR}> (d, , s) q = QuantizeLin
 )
 def test_what_is_not_proved_equal_is_left_with_the_reason(inputs, constants, body, reason):
     model = resize_model(constants, body, inputs)
-    optimized, report = optimize_with_report(model)
+    optimized, report = optimize_with_report(model, device="cuda" if "Resize" in body else "cpu")
     assert list(map(onnx.printer.to_text, optimized.graph.node)) == list(map(onnx.printer.to_text, model.graph.node))
     (entry,) = report.entries
     assert entry.outcome == "left"
     assert reason in entry.detail
 
 
-def test_resizing_an_image_by_nearest_is_not_reported():
+def test_resizing_an_image_by_nearest_is_not_reported_for_cuda():
     model = parse(
         "g (float[1, 1, 2, 2] x) => (float[1, 1, 4, 4] y) <float[4] s = {1, 1, 2, 2}> { y = Resize (x, , s) }"
     )
-    assert optimize_with_report(model)[1].entries == []
+    assert optimize_with_report(model, device="cuda")[1].entries == []
 
 
 NUMBERS = "<interpolation_mode = 2, padding_mode = 1, align_corners = 1>"

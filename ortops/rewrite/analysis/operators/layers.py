@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
-from ortops._graph.facts import Unsupported
+import onnx_ir as ir
+
+from ortops._graph.facts import Unsupported, kind, required_input
 from ortops._graph.nodes import input_at
 from ortops._schema.shapes import scaled_length
 from ortops.rewrite.analysis.algebra import ONE, Dims, Expr, lift
@@ -101,6 +104,13 @@ def _scaled(length: Expr, scale: float) -> Expr | None:
         return None
 
 
+def _leading_ones(site: Site, scales: ir.Value) -> Iterator[bool]:
+    """Exporters join constant scales for the batch and the channels to those that are computed."""
+    node = scales.producer()
+    first = site.shapes.constant(required_input(node, 0)) if node is not None and kind(node) == "Concat" else None
+    return itertools.chain(() if first is None else (first == 1).ravel().tolist(), itertools.repeat(False))
+
+
 @rule(SHAPE_RULES, "Resize", "Upsample")
 def _resize_dims(site: Site) -> Lengths:
     dims = site.shape(0)
@@ -113,6 +123,8 @@ def _resize_dims(site: Site) -> Lengths:
             resized = [_scaled(dims[axis], factor) for axis, factor in zip(axes, factors, strict=True)]
     elif input_at(site.node, 3) is not None and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
         resized = sizes if len(sizes := site.required_values(3)) == len(axes) else resized
+    elif (given := input_at(site.node, 1 if site.shapes.opset < 11 else 2)) is not None and not site.attribute("axes"):
+        return [length if is_one else None for length, is_one in zip(dims, _leading_ones(site, given), strict=False)]
     return [dict(zip(axes, resized, strict=True)).get(axis, length) for axis, length in enumerate(dims)]
 
 

@@ -42,7 +42,8 @@ def _operator_dims(site: Site) -> list[Expr | None]:
 
     inputs = [known(operand, each.name) for operand, each in enumerate(operator.inputs)]
     try:
-        settings = operator.resolve_attributes(attributes(site.node, tuple(site.node.attributes)))
+        names = tuple(name for name in site.node.attributes if not name.startswith("__"))
+        settings = operator.resolve_attributes(attributes(site.node, names))
         shape = operator.shape_rule(settings, *inputs)[site.node.outputs.index(site.output)]
     except ValueError as error:
         raise Unsupported(str(error)) from None

@@ -62,8 +62,21 @@ def _split_slices(site: Site) -> list[tuple[Expr, int, Expr]]:
 
 
 @rule(SHAPE_RULES, "Slice", "Split")
-def _slice_dims(site: Site) -> list[Expr]:
-    return [count for _, _, count in (_slices if site.node.op_type == "Slice" else _split_slices)(site)]
+def _slice_dims(site: Site) -> list[Expr | None]:
+    try:
+        return [count for _, _, count in (_slices if site.node.op_type == "Slice" else _split_slices)(site)]
+    except Unsupported as refusal:
+        if isinstance(refusal, Interrupted) or not (axes := site.axes(3, len(site.shape(0)))):
+            raise
+        return [None if axis in axes else length for axis, length in enumerate(site.shape(0))]
+
+
+@rule(SHAPE_RULES, "CenterCropPad")
+def _centre_dims(site: Site) -> list[Expr]:
+    dims = site.shape(0)
+    axes = site.axes(2, len(dims)) or range(len(dims))
+    given = dict(zip(axes, site.required_values(1), strict=True))
+    return [given.get(axis, length) for axis, length in enumerate(dims)]
 
 
 @rule(MOVEMENT_RULES, "Slice", "Split")
