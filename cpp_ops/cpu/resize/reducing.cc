@@ -119,10 +119,6 @@ class ResizedTile {
  private:
   using Taps = LinearTaps<Real, int64_t>;
   static constexpr Tag<Real> kTag{};
-  struct Window {
-    int64_t first, below, right;  // a step is 0 where there is one tap
-    Real across, down;            // the second taps' weights
-  };
 
   void PlanRows(int64_t index) {
     const int64_t across = DivideUp(job_.out.size[0], kReducedColumns);
@@ -140,14 +136,17 @@ class ResizedTile {
     x_ = index * kReducedColumns % width;
     y_ = index * kReducedColumns / width;
     columns_ = std::min(kReducedColumns, width * job_.out.size[1] - index * kReducedColumns);
-    for (int64_t i = 0, x = x_, y = y_; i < columns_; ++i) {
+    for (int64_t i = 0, x = x_, y = y_; i < DivideUp(columns_, kLanes) * kLanes; ++i) {
       const Taps across = FindLinearTaps<Real>(job_.axes[0], x);
       const Taps down = FindLinearTaps<Real>(job_.axes[1], y);
-      windows_[i] = {down.low * job_.in.size[0] + across.low, (down.high - down.low) * job_.in.size[0],
-                     across.high - across.low, across.high_weight, down.high_weight};
-      if (++x == width) x = 0, ++y;
+      for (int k = 0; k < 4; ++k) {
+        const int64_t row = k < 2 ? down.low : down.high;
+        corners_[k][i] = static_cast<int32_t>(row * job_.in.size[0] + (k % 2 == 0 ? across.low : across.high));
+      }
+      weights_[0][i] = SecondWeight(across);
+      weights_[1][i] = SecondWeight(down);
+      if (i + 1 < columns_ && ++x == width) x = 0, ++y;
     }
-    std::fill(stretched_[0] + columns_, stretched_[0] + kReducedColumns, Real{0});
     row_taps_[0] = {0, 0, 0};
   }
 
@@ -183,17 +182,21 @@ class ResizedTile {
 
   HWY_NOINLINE void Pick(int64_t volume, const Taps& slices) {
     VisitFloating(job_.type, [&](auto zero) HWY_ATTR {
-      const auto* slice = static_cast<const decltype(zero)*>(job_.image) + RowStart(job_.in, volume, slices.low, 0);
-      const int64_t behind = (slices.high - slices.low) * job_.in.size[0] * job_.in.size[1];
-      const auto mix = [](const auto& read, int64_t at, int64_t step, Real weight) ORTOPS_INLINE_LAMBDA -> Real {
-        return step == 0 ? read(at) : read(at) * (1 - weight) + read(at + step) * weight;
-      };
-      const auto voxel = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return static_cast<Real>(Widen(slice[at])); };
-      const auto pixel = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return mix(voxel, at, behind, slices.high_weight); };
-      for (int64_t i = 0; i < columns_; ++i) {
-        const Window& window = windows_[i];
-        const auto row = [&](int64_t at) ORTOPS_INLINE_LAMBDA { return mix(pixel, at, window.right, window.across); };
-        stretched_[0][i] = mix(row, window.first, window.below, window.down);
+      using T = decltype(zero);
+      if constexpr (std::is_same_v<RealFor<T>, Real>) {
+        for (int64_t i = 0; i < columns_; i += kLanesOf<Real>) {
+          const auto pick = [&](int64_t z) ORTOPS_INLINE_LAMBDA {
+            const T* slice = static_cast<const T*>(job_.image) + RowStart(job_.in, volume, z, 0);
+            Vec<Real> pixels[4];
+            for (int k = 0; k < 4; ++k) GatherRuns<1>(slice, corners_[k] + i, pixels + k);
+            const Vec<Real> across = hn::LoadU(kTag, weights_[0] + i);
+            return MixTaps(MixTaps(pixels[0], pixels[1], across), MixTaps(pixels[2], pixels[3], across),
+                           hn::LoadU(kTag, weights_[1] + i));
+          };
+          Vec<Real> value = pick(slices.low);
+          if (slices.high != slices.low) value = Mix(value, pick(slices.high), hn::Set(kTag, slices.high_weight));
+          hn::Store(value, kTag, stretched_[0] + i);
+        }
       }
     });
   }
@@ -218,7 +221,8 @@ class ResizedTile {
   HWY_ALIGN Real stretched_[2][kReducedColumns];  // even and odd input rows
   HWY_ALIGN Real planes_[2][kTilePoints];         // even and odd input slices
   Taps row_taps_[kReducedRows];
-  Window windows_[kReducedColumns];
+  int32_t corners_[4][kReducedColumns];  // of the points that are picked
+  Real weights_[2][kReducedColumns];
   const ReducingResize& job_;
   const Stretcher<Real>* stretcher_;
   int64_t slice_, x_ = 0, y_ = 0, columns_ = 0, rows_ = 1, input_x_ = 0, input_columns_ = 0;
@@ -312,7 +316,9 @@ template <class Real, class AnyJob>
 void ReduceTiles(const AnyJob& job, Host& host) {
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
   const Multipliers<Real> multipliers(job, host);
-  if (!multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) return RunScalar(job, host);
+  if (job.in.size[0] * job.in.size[1] > INT32_MAX || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) {
+    return RunScalar(job, host);
+  }
   std::optional<Stretcher<Real>> stretcher;
   if (StretchesRows(job)) stretcher.emplace(job, host);
   const int64_t per_slice = TilesPerSlice(job, stretcher.has_value());

@@ -18,6 +18,17 @@ HWY_INLINE V Mix(V low, V high, V high_weight) {
   return hn::MulAdd(high, high_weight, hn::Mul(low, hn::Sub(hn::Set(hn::DFromV<V>(), 1), high_weight)));
 }
 
+// -1 where there is one tap, which MixTaps then takes as it is.
+template <class Real>
+Real SecondWeight(const LinearTaps<Real, int64_t>& taps) {
+  return taps.low == taps.high ? -1 : taps.high_weight;
+}
+
+template <class V>
+HWY_INLINE V MixTaps(V low, V high, V second_weight) {
+  return hn::IfNegativeThenElse(second_weight, low, Mix(low, high, second_weight));
+}
+
 inline constexpr int64_t kSpareVectors = 5;
 
 template <class Real>
@@ -29,7 +40,7 @@ class Stretcher {
     for (int64_t x = 0; x < width; ++x) {
       const auto taps = FindLinearTaps<Real>(job.axes[0], x);
       low_[x] = static_cast<int32_t>(taps.low);
-      high_weight_[x] = taps.low == taps.high ? -1 : taps.high_weight;
+      high_weight_[x] = SecondWeight(taps);
     }
     std::fill_n(&low_[width], kLanes, low_[width - 1]);
     std::fill_n(&high_weight_[width], kLanes, Real{-1});
@@ -43,8 +54,7 @@ class Stretcher {
     for (int64_t x = 0; x < pixels; x += kStep) {
       V pair[2];
       ReadTaps(from + (lows[x] - lows[0]), lows + x, pair);
-      const V weight = hn::LoadU(kTag, weights + x);
-      hn::Store(hn::IfNegativeThenElse(weight, pair[0], Mix(pair[0], pair[1], weight)), kTag, to + x);
+      hn::Store(MixTaps(pair[0], pair[1], hn::LoadU(kTag, weights + x)), kTag, to + x);
     }
   }
 
@@ -86,7 +96,7 @@ class Stretcher {
     GatherRuns<2>(source, offsets, pair);
   }
 
-  // For each output column: its low tap, and the other tap's weight, or -1 where there is none.
+  // For each output column: its low tap, and its SecondWeight.
   Table<int32_t> low_;
   Table<Real> high_weight_;
 };

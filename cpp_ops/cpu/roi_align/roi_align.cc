@@ -110,15 +110,22 @@ HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_cha
 template <class T>
 void AlignGathered(const RoiAlignJob& job, Host& host) {
   constexpr int64_t kStep = kLanesOf<RealFor<T>>;
-  const int64_t group = job.in.pixels <= INT32_MAX / kStep ? kStep : 1;  // a gather's offsets are int32
+  // A gather's offsets are int32, and it costs the same however few lanes hold a channel.
+  const int64_t group =
+      job.in.pixels <= INT32_MAX / kStep && job.channels > std::max<int64_t>(kStep / 8, 1) ? kStep : 1;
   const int64_t items = DivideUp(job.channels, group) * job.regions;
   ParallelEach(host, items, kTaskElements / group / job.out.pixels, [&](int64_t item) HWY_ATTR {
     const int64_t region = item % job.regions;
     const int64_t first = item / job.regions * group;
     const int64_t channels = std::min(group, job.channels - first);
+    const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[region], first);
+    if (channels == 1) {
+      return Pool<T>(job, region, first, 1, [image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+        for (auto& value : run) value = hn::Set(Tag<RealFor<T>>(), Widen(image[pixel++]));
+      });
+    }
     int32_t planes[kStep];
     for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, channels - 1) * job.in.pixels);
-    const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[region], first);
     Pool<T>(job, region, first, channels, [&planes, image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
       GatherRuns<std::extent_v<std::remove_reference_t<decltype(run)>>>(image + pixel, planes, run);
     });
