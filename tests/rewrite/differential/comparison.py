@@ -45,18 +45,32 @@ def _load(model, kind):
 
 
 def _at_ties(stock, feeds, expected):
-    """Where stock's own nearest sampler or ArgMax jumps when the inputs move by a rounding error."""
+    """Where stock's own nearest sampler jumps when the inputs move by a rounding error."""
     jumps, random = np.zeros(expected.shape, bool), np.random.default_rng(0)
-
-    def moved(array):
-        """A masked score shrinks by a share of itself, since adding to it would change nothing."""
-        step = random.uniform(-3e-6, 3e-6, array.shape).astype("f")
-        return np.where(array == np.finfo("f").min, array * (1 - np.abs(step)), array + step)
-
     for _ in range(16):
-        nudged = {name: moved(array) if array.dtype == "f" else array for name, array in feeds.items()}
-        jumps |= np.abs(stock.run(None, nudged)[0] - expected) > TOLERANCE
+        moved = {
+            k: v + random.uniform(-3e-6, 3e-6, v.shape).astype("f") if v.dtype == "f" else v for k, v in feeds.items()
+        }
+        moved = {name: np.asarray(array) for name, array in moved.items()}
+        jumps |= np.abs(stock.run(None, moved)[0] - expected) > TOLERANCE
     return jumps
+
+
+def _with_outputs(model, feeds, names):
+    model = copy.deepcopy(model)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return _load(model, "unoptimized").run(names, feeds)
+
+
+def _score_alike(model, feeds, *labels):
+    """Where stock's scores for the two labels are within rounding, or it has made a NaN out of an infinite score."""
+    last = model.graph.node[-1]
+    (scores,) = _with_outputs(model, feeds, last.input[:1])
+    scores = np.moveaxis(scores, next((each.i for each in last.attribute if each.name == "axis"), 0), 0)
+    first, second = (np.take_along_axis(scores, each.reshape(1, *scores.shape[1:]), 0)[0] for each in labels)
+    rounding = 16 * np.finfo(scores.dtype).eps if scores.dtype != np.float16 else 2e-3
+    is_alike = np.isclose(first, second, rounding, rounding) | np.isnan(scores).any(0)
+    return is_alike.reshape(labels[0].shape)
 
 
 def _nudged_frame(model, feeds, nudge):
@@ -76,8 +90,10 @@ def _compare(model, stock, feeds, actual, expected):
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
             raise Finding(f"output {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
         differs = ~np.isclose(got, wanted, 0, TOLERANCES.get(wanted.dtype, TOLERANCE), equal_nan=True)
-        if differs.any() and number == 0 and (is_nearest or last.op_type in ("ArgMax", "ArgMin")):
+        if differs.any() and number == 0 and is_nearest:
             differs &= ~_at_ties(stock, feeds, wanted)
+        if differs.any() and number == 0 and last.op_type in ("ArgMax", "ArgMin"):
+            differs &= ~_score_alike(model, feeds, got, wanted)
         if differs.any() and number == 0 and any(UNROUNDED in node.output for node in model.graph.node):
             low, high = (_nudged_frame(model, feeds, sign * FRAME_TOLERANCE) for sign in (-1, 1))
             differs &= (got < low) | (got > high)
@@ -89,10 +105,8 @@ def _compare(model, stock, feeds, actual, expected):
 
 def _samples_at_infinity(model, feeds):
     """As after dividing by a length of 0, or by 1 less than a length of 1. Stock's samplers then make up a value."""
-    model = copy.deepcopy(model)
     grids = [node.input[1] for node in model.graph.node if node.op_type == "GridSample"]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in grids)
-    return bool(grids) and not all(np.isfinite(each).all() for each in _load(model, "unoptimized").run(grids, feeds))
+    return bool(grids) and not all(np.isfinite(each).all() for each in _with_outputs(model, feeds, grids))
 
 
 def _run(session, feeds):
