@@ -32,7 +32,7 @@ class _Image:
         self._has_batch, self._has_channels = array.ndim == rank + 2, array.ndim > rank
         self._channel_axis = -1 if channels_last else 1
         array = array if self._has_batch else array[None]
-        array = array if self._has_channels else np.expand_dims(array, self._channel_axis)
+        array = array if self._has_channels else array[..., None] if channels_last else array[:, None]
         array, self._moved = (dense(array), False) if channels_last else IMAGE.stored(array)
         self._dtype = array.dtype
         self.channels_last = bool(channels_last) or self._moved
@@ -225,6 +225,6 @@ def resize(
     pixels = stand_ins.for_kernel(source.array, mode)
     if mode == "nearest" and is_flat:  # as a volume of depth 1
         depth = 1 if source.channels_last else 2
-        inputs = {"X": np.expand_dims(pixels, depth), "target": np.append(np.int64(1), sizes)}
+        inputs = {"X": pixels[:, None] if depth == 1 else pixels[:, :, None], "target": np.array([1, *sizes.tolist()])}
         return source.result(_apply(op_type, inputs, attributes, device, threads).squeeze(depth))
     return source.result(_apply(op_type, {"X": pixels, "target": sizes}, attributes, device, threads))

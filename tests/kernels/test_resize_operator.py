@@ -82,13 +82,19 @@ def test_same_bits_at_any_thread_count(seed):
 
 
 @each("size", [(41, 77), (7, 9), (40, 60), (20, 11)])
-@each("attributes", [{"mode": "linear"}, {"mode": "linear", "antialias": 1}, {"mode": "nearest"}])
+@each(
+    "attributes",
+    [{"mode": mode} for mode in ("nearest", "linear", "cubic")]
+    + [{"mode": mode, "antialias": 1} for mode in ("linear", "cubic")],
+)
 def test_extreme_pixels(rng, attributes, size):
     for channels_last, image in itertools.product((0, 1), extreme_images(rng, (1, 3, 20, 30))):
+        if channels_last and attributes == {"mode": "cubic"} and size[1] < 30:
+            continue  # ONNX Runtime refuses it
         stored = np.ascontiguousarray(image.transpose(0, 2, 3, 1)) if channels_last else image
         chain = Chain(stored, {"sizes": np.int64(size)}, attributes | {"axes": [1, 2] if channels_last else [2, 3]})
         ours, stock = run_ours(chain), run_stock(chain)
-        assert_no_worse(ours, stock, image, overflows_by_rounding="antialias" in attributes)
+        assert_no_worse(ours, stock, image, overflows_by_rounding=attributes != {"mode": "linear"})
         chain.image = np.isnan(stored).astype(np.float32)
         assert np.isnan(ours[run_stock(chain) > 1e-4]).all()
 
@@ -109,6 +115,18 @@ def test_empty_tensors_can_be_padded(mode, shape, scales):
     steps = [Step("Resize"), Step("Pad", (3,)), Step("Mul", (1, 2, 3))]
     chain = Chain(np.ones(shape, np.float32), inputs, {"mode": mode}, steps)
     np.testing.assert_array_equal(run_ours(chain), run_stock(chain), strict=True)
+
+
+@each("dtype", ("float32", "float64", "uint16"))
+@each("mode", ("linear", "cubic", "area"))
+def test_many_axes_give_what_one_after_another_does(rng, mode, dtype):
+    image = rng.uniform(100, 200, (5, 2, 3, 2, 4, 1, 3, 2, 2, 1, 1, 2, 3)).astype(dtype)
+    sizes = np.minimum(image.shape, 2) if mode == "area" else np.int64([2, 3, 2, 1, 5, 2, 2, 3, 1, 2, 2, 3, 2])
+    expected = image.astype(np.float64)
+    for axis, size in enumerate(sizes):
+        expected = run_ours(Chain(expected, {"sizes": np.int64([size])}, {"mode": mode, "axes": [axis]}))
+    result = run_ours(Chain(image, {"sizes": sizes}, {"mode": mode}))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-3 + 0.5 * (dtype == "uint16"))
 
 
 def test_a_crop_of_an_absurd_size_costs_only_what_it_keeps():

@@ -39,6 +39,27 @@ bool ChangesNothing(DataType from, DataType to) {
          (to == DataType::kInt32 || to == DataType::kInt64 || (SizeOf(from) == 1 && IsFloating(to)));
 }
 
+double Growth(const StageAxis& axis) {
+  return axis.in > 0 ? static_cast<double>(axis.resized) / static_cast<double>(axis.in) : 1;
+}
+
+double Growth(const ResizeTarget& target) {
+  double growth = 1;
+  for (const StageAxis& axis : target.axes) growth *= Growth(axis);
+  return growth;
+}
+
+// Returns what `target` does to these axes, and leaves it the rest.
+ResizeTarget SplitOff(ResizeTarget& target, const Shape& axes) {
+  ResizeTarget part = target;
+  for (StageAxis& axis : part.axes) axis = {AxisFilter::kCopy, axis.in, axis.in};
+  for (const int64_t k : axes) {
+    const int64_t length = target.axes[k].resized;
+    part.axes[k] = std::exchange(target.axes[k], {AxisFilter::kCopy, length, length});
+  }
+  return part;
+}
+
 bool IsSummed(const StageAxis& axis) { return Mixes(axis.filter) || axis.halved >= 0; }
 
 Shape MixedAxes(const std::vector<StageAxis>& axes) {
@@ -129,12 +150,11 @@ void ChainBuilder::Close(const Shape& order, DataType type) {
   chain_.stages.push_back(std::move(stage_));
 }
 
-void ChainBuilder::StartNext() {
+void ChainBuilder::StartNext(const Shape& order) {
   // ONNX Runtime does not round to 16 bits between its nodes either.
   const bool computed = !stage_.after.empty() || !MixedAxes(stage_.axes).empty();
   DataType type = type_ == DataType::kBool ? DataType::kUint8 : type_;
   if (IsFloating(type) && SizeOf(type) == 2 && computed) type = DataType::kFloat32;
-  const Shape order = NaturalOrder(shape_.size());
   Close(order, type);
   intermediates_.emplace_back(type, shape_);
   Open(type, StridesOf(shape_, order));
@@ -249,8 +269,6 @@ bool ChainBuilder::CanPrecede(const ResizeTarget& target, Arithmetic arithmetic)
 // A scale and a shift commute with weights that sum to 1. On small integers, they can neither overflow nor cancel.
 bool ChainBuilder::StepsCanMoveBehind(const ResizeTarget& target) const {
   if (IsFloating(stage_.in_type) || SizeOf(stage_.in_type) > 2) return false;
-  double growth = 1;
-  for (const StageAxis& axis : target.axes) growth *= static_cast<double>(axis.resized) / static_cast<double>(axis.in);
   double largest = 0x1p16;
   for (const Step& step : stage_.after) {
     if (!IsAffine(step.op)) return false;
@@ -261,7 +279,7 @@ bool ChainBuilder::StepsCanMoveBehind(const ResizeTarget& target) const {
     }
     if (!((largest = bound) < 0x1p100)) return false;
   }
-  return growth <= 1;
+  return Growth(target) <= 1;
 }
 
 void ChainBuilder::ResizeAxes(const ResizeTarget& target, Arithmetic arithmetic, bool bits_show) {
@@ -297,6 +315,17 @@ void ChainBuilder::ResizeAxes(const ResizeTarget& target, Arithmetic arithmetic,
   }
 }
 
+void ChainBuilder::TurnBeforeGrowing(const ResizeTarget& target, const Shape& order) {
+  constexpr int64_t kMostChannelsTurnedInRows = 4;
+  if (order.empty() || Growth(target) < 2 || stage_.axes[order.back()].in_stride <= 1 || shape_[order.back()] == 1)
+    return;
+  for (size_t k = 0; k < shape_.size(); ++k) {
+    const bool is_turned = static_cast<int64_t>(k) == order.back() || stage_.axes[k].in_stride == 1;
+    if (is_turned && target.axes[k].filter == AxisFilter::kCopy && shape_[k] > kMostChannelsTurnedInRows)
+      return StartNext(order);
+  }
+}
+
 void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
   const auto stays = [](const StageAxis& axis) { return axis.filter == AxisFilter::kCopy; };
   if (std::all_of(target.axes.begin(), target.axes.end(), stays)) return;
@@ -318,16 +347,23 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
     });
     const size_t together = arithmetic == Arithmetic::kFixedPoint && inner <= 1 ? 2 : 1;
     if (mixed.size() <= together) break;
-    ResizeTarget part = target;
-    for (size_t i = 0; i < mixed.size(); ++i) {
-      StageAxis& unchanged = (i + together < mixed.size() ? part : target).axes[mixed[i]];
-      const int64_t length = i + together < mixed.size() ? unchanged.in : unchanged.resized;
-      unchanged = {AxisFilter::kCopy, length, length};
-    }
-    ResizeAxes(part, arithmetic, rounded || compared);
+    ResizeAxes(SplitOff(target, {mixed.end() - static_cast<ptrdiff_t>(together), mixed.end()}), arithmetic,
+               rounded || compared);
     StartNext();
     mixed.resize(mixed.size() - together);
   }
+  // One sum over the taps of many axes would take as long as their product. Those that shrink most go first.
+  std::stable_sort(mixed.begin(), mixed.end(),
+                   [&](int64_t a, int64_t b) { return Growth(target.axes[a]) > Growth(target.axes[b]); });
+  const DataType type = type_;
+  for (; mixed.size() > kMaxRank; mixed.resize(mixed.size() - kMaxRank)) {
+    ResizeTarget part = SplitOff(target, {mixed.end() - kMaxRank, mixed.end()});
+    part.finish.clear();
+    ResizeAxes(part, Arithmetic::kAnyOrder, true);
+    if (!IsFloating(type)) type_ = DataType::kFloat32;
+    StartNext();
+  }
+  type_ = type;
   ResizeAxes(target, arithmetic, rounded || compared);
 }
 

@@ -7,6 +7,10 @@
 
 namespace ortops {
 
+// Of a dense tensor whose axes lie in `order`. They are 0 if it is empty or too large to exist.
+Shape StridesOf(const Shape& shape, const Shape& order);
+Shape NaturalOrder(size_t rank);
+
 class ChainBuilder {
  public:
   // `strides` are those of `shape` in the image.
@@ -18,6 +22,8 @@ class ChainBuilder {
   void Elementwise(const Step& step);
   void Softmax();
   void Gather(Shape channels);
+  // Where the output's innermost axis is another, changes the layout now if that is cheaper than after growing.
+  void TurnBeforeGrowing(const ResizeTarget& target, const Shape& order);
   // `rounded` and `compared` say what later steps do to the results.
   void Resize(ResizeTarget target, bool rounded, bool compared);
   void Crop(size_t axis, int64_t start, int64_t length);
@@ -32,7 +38,8 @@ class ChainBuilder {
  private:
   void Open(DataType type, const Shape& strides);
   void Close(const Shape& order, DataType type);
-  void StartNext();
+  void StartNext() { StartNext(NaturalOrder(shape_.size())); }
+  void StartNext(const Shape& order);
   size_t ChannelAxis() const;
   void UseChannels();
   bool CanBeChannels(const StageAxis& axis, size_t place) const;
@@ -51,9 +58,5 @@ class ChainBuilder {
   Chain chain_;
   std::vector<std::pair<DataType, Shape>> intermediates_;
 };
-
-// Of a dense tensor whose axes lie in `order`. They are 0 if it is empty or too large to exist.
-Shape StridesOf(const Shape& shape, const Shape& order);
-Shape NaturalOrder(size_t rank);
 
 }  // namespace ortops

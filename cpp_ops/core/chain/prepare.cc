@@ -87,17 +87,29 @@ void CenterCropPad(const ChainAttributes& chain, const Inputs& inputs, ChainBuil
   Pad(axes, pads, 0, builder);
 }
 
+// All of the result's axes, as they lie in the output.
+Shape OutputOrder(const Shape& output_axes, size_t rank) {
+  Shape order = NaturalOrder(rank);
+  for (const int64_t axis : output_axes) {
+    const auto place = std::find(order.begin(), order.end(), axis);
+    if (place != order.end()) std::rotate(place, place + 1, order.end());
+  }
+  return order;
+}
+
 void Resize(const ChainAttributes& chain, const Inputs& inputs, Steps::const_iterator step, ChainBuilder& builder) {
   const Shape& shape = builder.CurrentShape();
   ResizeTarget target = step->op == Op::kResize ? ReadResizeTarget(chain, inputs, shape, builder.CurrentType())
                                                 : ReadPoolTarget(chain, shape);
+  if (!chain.output_axes.empty() || !chain.input_axes.empty())
+    builder.TurnBeforeGrowing(target, OutputOrder(chain.output_axes, shape.size()));
   // The first step at which the last bit of a sum can show, or after which it is lost anyway.
   const auto telling = std::find_if(step + 1, chain.steps.end(), [](const Step& later) {
     return later.op == Op::kCast ? !IsFloating(later.type) : later.op >= Op::kGreater && later.op <= Op::kSoftmax;
   });
   const Op op = telling == chain.steps.end() ? Op::kResize : telling->op;
   const bool compared = Compares(op) || (op == Op::kCast && telling->type == DataType::kBool);
-  builder.Resize(std::move(target), op >= Op::kRound && op <= Op::kCast && !compared, compared);
+  builder.Resize(std::move(target), op >= Op::kRound && op <= Op::kSaturate && !compared, compared);
 }
 
 void Follow(const ChainAttributes& chain, const Inputs& inputs, ChainBuilder& builder) {
@@ -122,17 +134,6 @@ void Follow(const ChainAttributes& chain, const Inputs& inputs, ChainBuilder& bu
       builder.Elementwise(*step);
     }
   }
-}
-
-// All of the result's axes, as they lie in the output.
-Shape OutputOrder(const Shape& output_axes, size_t rank) {
-  Shape order = NaturalOrder(rank);
-  for (const int64_t axis : output_axes) {
-    if (axis == kNewAxis) continue;
-    const auto place = std::find(order.begin(), order.end(), axis);
-    std::rotate(place, place + 1, order.end());
-  }
-  return order;
 }
 
 }  // namespace

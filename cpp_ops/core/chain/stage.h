@@ -44,6 +44,7 @@ struct StageAxis {
   float roi[2] = {0, 1};
   Rounding rounding = Rounding::kPreferFloor;
   int64_t pool = 1;
+  float gain = 1;                    // of the weights
   const LinearAxis* line = nullptr;  // where coordinates are not ONNX Runtime's
   // ONNX Runtime takes the last index of an axis that it interpolates twice, by halves, even where nothing changes.
   int64_t halved = -1;

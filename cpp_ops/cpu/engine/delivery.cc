@@ -38,6 +38,7 @@ Delivery::Delivery(const Stage& stage, const Geometry& geometry, void* output, c
   const bool patterned = interleaves_ && (geometry.channels == Channels::kDepth || !in_depth);
   program_ = Bind(steps + first, steps + stage.after.size(), stage.out_type, {patterned ? channels_out_ : 1},
                   kernels.lanes, workspace);
+  program_.streams = Streams(stage);
   picks_ = workspace.Take<int64_t>(stage.softmax || joins_planes_ ? channels_out_ : 0);
   for (int64_t c = 0; (stage.softmax || joins_planes_) && c < channels_out_; ++c) {
     picks_[c] = stage.softmax_picks.empty() ? c : stage.softmax_picks[c];
@@ -47,6 +48,18 @@ Delivery::Delivery(const Stage& stage, const Geometry& geometry, void* output, c
 bool Delivery::OnlyCopies() const {
   const bool is_real = stage_.out_type == DataType::kFloat32 || stage_.out_type == DataType::kFloat64;
   return is_real && is_run_ && stage_.after.empty() && !joins_planes_;
+}
+
+// Short rows share their blocks of vectors in a buffer.
+bool Delivery::TakesTaps(int64_t length, int64_t taps) const {
+  const int64_t block = kStepVectors * kernels_.lanes;
+  const bool fills_blocks = length % block == 0 || length >= kFewestRowBlocks * block;
+  return is_run_ && !joins_planes_ && !stage_.softmax && fills_blocks && taps <= kMostFusedTaps;
+}
+
+void Delivery::DeliverMixed(const MixCall<float>& rows, int64_t offset, int64_t plane) const {
+  kernels_.mix_steps(program_, geometry_.channels == Channels::kDepth ? kInterleaved : plane, rows,
+                     output_ + offset * static_cast<int64_t>(SizeOf(stage_.out_type)));
 }
 
 // Joins the rows that follow each other in the output.
@@ -64,7 +77,9 @@ void Delivery::Store(const Chunk& chunk, int64_t length, int64_t stride, int64_t
     } else {
       for (int64_t done = 0; done < count; done += kScattered) {
         int64_t stored[kScattered];
-        kernels_.steps(program_, channel, from + done, std::min(kScattered, count - done), stored);
+        Program cached = program_;
+        cached.streams = false;
+        kernels_.steps(cached, channel, from + done, std::min(kScattered, count - done), stored);
         Scatter(stored, std::min(kScattered, count - done), stage_.out_type, to + done * stride * size, stride);
       }
     }

@@ -15,12 +15,18 @@ struct Chunk {
   float* spare;  // as large as the buffer of `values`
 };
 
+inline bool Streams(const Stage& stage) {
+  return stage.out_elements * static_cast<int64_t>(SizeOf(stage.out_type)) >= kStreamingBytes;
+}
+
 class Delivery {
  public:
   Delivery(const Stage& stage, const Geometry& geometry, void* output, const RowKernels& kernels, Workspace& workspace);
 
   // Whether a row is a run of the output, and no step changes it.
   bool OnlyCopies() const;
+  // Whether rows of so many elements and taps can be mixed on their way into the steps, by DeliverMixed.
+  bool TakesTaps(int64_t length, int64_t taps) const;
   // Whether it needs the rows of all planes at once.
   bool JoinsPlanes() const { return joins_planes_; }
   bool Deinterleaves() const { return geometry_.depth.kept > 1 && !is_run_; }
@@ -29,6 +35,7 @@ class Delivery {
   int64_t ChannelsOut() const { return channels_out_; }
 
   void Deliver(const Chunk& chunk, int64_t plane) const;
+  void DeliverMixed(const MixCall<float>& rows, int64_t offset, int64_t plane) const;
   // The planes lie PitchOf apart.
   void DeliverPlanes(const Chunk& chunk) const;
 

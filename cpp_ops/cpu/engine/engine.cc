@@ -7,6 +7,27 @@
 namespace ortops::cpu {
 namespace {
 
+// A cubic overshoots. Where an axis shrinks, the sums are not made in ONNX Runtime's order, and could overflow where
+// its do not. So they stay at a fraction of their size until the end.
+std::optional<Stage> WithHeadroom(const Stage& stage) {
+  const auto is_cubic = [](const StageAxis& x) {
+    return x.filter == AxisFilter::kCubic || x.filter == AxisFilter::kAntialiasedCubic;
+  };
+  const auto shrinks = [&](const StageAxis& x) { return is_cubic(x) && x.resized <= x.in; };
+  if (stage.arithmetic != Arithmetic::kAnyOrder || HasFiniteInput(stage) || !FitsFloat32(stage.in_type) ||
+      std::none_of(stage.axes.begin(), stage.axes.end(), shrinks)) {
+    return std::nullopt;
+  }
+  Stage scaled = stage;
+  float factor = 1;
+  for (StageAxis& axis : scaled.axes) {
+    if (is_cubic(axis)) axis.gain = 0.5F, factor *= 2;
+  }
+  scaled.after.insert(scaled.after.begin(), {Op::kMul, DataType::kFloat32, {factor}});
+  if (scaled.softmax) ++*scaled.softmax;
+  return scaled;
+}
+
 void RunBox(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels,
             ScratchPool& pool) {
   const auto is_long = [](const StageAxis& axis) {
@@ -18,7 +39,12 @@ void RunBox(const Stage& stage, Box box, const void* input, void* output, const 
   }
   const bool mixes = std::any_of(box.axes.begin(), box.axes.end(), [](const StageAxis& x) { return Mixes(x.filter); });
   const bool copies = !mixes && stage.before.empty() && stage.after.empty() && stage.in_type == stage.out_type;
-  (copies ? Pick : Interpolate)(stage, std::move(box), input, output, kernels, pool);
+  // Vectors change a layout faster than a table of single elements does.
+  const bool turns =
+      FitsFloat32(stage.in_type) && std::any_of(box.axes.begin(), box.axes.end(), [](const StageAxis& x) {
+        return x.kept > 1 && x.filter == AxisFilter::kCopy && x.out_stride == 1 && x.in_stride > 1;
+      });
+  (copies && !turns ? Pick : Interpolate)(stage, std::move(box), input, output, kernels, pool);
 }
 
 // The axes are the batch, the channels, z, y and x.
@@ -74,7 +100,9 @@ void RunChain(const Chain& chain, const RowKernels& kernels, Host& host) {
     const int64_t offset = FillBorders(stage, output, kernels, pool);
     if (std::any_of(stage.axes.begin(), stage.axes.end(), [](const StageAxis& axis) { return axis.kept == 0; }))
       continue;
-    RunBox(stage, {stage.axes, stage.in_offset, offset}, input, output, kernels, pool);
+    const std::optional<Stage> scaled = WithHeadroom(stage);
+    const Stage& safe = scaled ? *scaled : stage;
+    RunBox(safe, {safe.axes, stage.in_offset, offset}, input, output, kernels, pool);
   }
 }
 

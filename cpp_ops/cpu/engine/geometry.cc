@@ -22,13 +22,16 @@ bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& l
 // Prefers the axis that the output interleaves, and else the longest.
 void ChoosePlanes(Geometry& geometry) {
   std::vector<StageAxis>& outer = geometry.outer;
-  const auto worth = [](const StageAxis& x) { return !IsPlain(x) ? 0 : x.out_stride == 1 ? INT64_MAX : x.kept; };
+  const auto is_interleaved = [&](const StageAxis& x) {
+    return x.out_stride == 1 && geometry.x.kept * geometry.depth.kept > 1;
+  };
+  const auto worth = [&](const StageAxis& x) { return !IsPlain(x) ? 0 : is_interleaved(x) ? INT64_MAX : x.kept; };
   const auto best = std::max_element(outer.begin(), outer.end(),
                                      [&](const StageAxis& a, const StageAxis& b) { return worth(a) < worth(b); });
   if (best == outer.end() || worth(*best) == 0) return;
   int64_t rows = 1;
   for (auto axis = outer.begin(); axis != best; ++axis) rows *= axis->kept;
-  if (rows < kFewestPlaneRows && best->out_stride != 1) return;
+  if (rows < kFewestPlaneRows && !is_interleaved(*best)) return;
   geometry.planes = *best;
   outer.erase(best);
 }

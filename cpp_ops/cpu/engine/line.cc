@@ -14,6 +14,7 @@ Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels&
       depth_(MakeTaps<Real>(stage, geometry.depth, workspace)),
       depth_span_((depth_.Span(0, depth_.length).second - 1) * geometry.depth.in_stride + 1) {
   if (HasFiniteInput(stage)) EvenOut(x_);
+  word_vectors_ = CountWordVectors();
   pass_ = Choose();
 }
 
@@ -21,6 +22,40 @@ template <class Real>
 double Line<Real>::InputsPerPixel() const {
   if (x_.length == 1) return static_cast<double>((x_.End(0) - x_.Low(0) - 1) * geometry_.x.in_stride + depth_span_);
   return std::fabs(x_.Step()) * static_cast<double>(geometry_.x.in_stride);
+}
+
+// How many vectors of the input hold the taps of any vector of outputs, or 0 if that pass does not serve.
+template <class Real>
+int64_t Line<Real>::CountWordVectors() const {
+  const int64_t lanes = kernels_.lanes;
+  const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
+  if (lanes != kWordLanes || size > 2 || !HasFiniteInput(stage_) || stage_.arithmetic != Arithmetic::kAnyOrder)
+    return 0;
+  if (x_.most < 2 || x_.most > kMostLookedUpTaps || depth_.weights != nullptr || depth_.length > 4) return 0;
+  if (x_.length < lanes || x_.spacing != 1 || std::fabs(x_.Step()) < kWordStep) return 0;
+  const int64_t later = DivideUp(lanes - 1, depth_.length);
+  int64_t gap = 0;
+  for (int64_t i = later; i < x_.length; ++i) gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - later]));
+  const auto bytes_of = [&](int64_t pixels) { return ((pixels - 1) * geometry_.x.in_stride + depth_span_) * size; };
+  for (const int64_t vectors : {2, 4}) {
+    if (bytes_of(gap + x_.most) <= vectors * 4 * lanes)
+      return bytes_of(geometry_.x.in) >= vectors * 4 * lanes ? vectors : 0;
+  }
+  return 0;
+}
+
+// The loads may start before the piece, but stay inside the row.
+template <class Real>
+void Line<Real>::ListWords(Piece<Real>& piece) {
+  const int64_t lanes = kernels_.lanes;
+  ElementTaps<Real>& table = piece.elements;
+  const int64_t loaded = word_vectors_ * 4 * lanes / static_cast<int64_t>(SizeOf(stage_.in_type));
+  const int64_t last = std::max(piece.span - loaded, -piece.in_offset);
+  table.bases = workspace_.Take<int32_t>(table.stride / lanes);
+  for (int64_t i = 0; i < table.stride; i += lanes) {
+    table.bases[i / lanes] =
+        static_cast<int32_t>(std::min<int64_t>(*std::min_element(table.indices + i, table.indices + i + lanes), last));
+  }
 }
 
 // Four elements lie in two pixels, whose two taps each fit a slot, or else in four that lie close enough.
@@ -66,6 +101,7 @@ XPass Line<Real>::Choose() const {
   const StageAxis& depth = geometry_.depth;
   const bool whole_pixels = IsPlain(depth) && depth.in_stride == 1;
   if (whole_pixels && IsPlain(geometry_.x) && geometry_.x.in_stride == depth.kept) return XPass::kNone;
+  if (word_vectors_ > 0) return XPass::kWords;
   const bool is_uneven = x_.counts != nullptr && stage_.arithmetic != Arithmetic::kAnyOrder;
   const bool many_taps = Taps() > kMostLookedUpTaps || is_uneven || (std::is_integral_v<Real> && Mixes());
   // With a row in each lane, no lane is idle.
@@ -74,7 +110,8 @@ XPass Line<Real>::Choose() const {
   if (many_taps) return std::is_same_v<Real, double> ? XPass::kFetch : XPass::kTurned;
   if (FitsSlots()) return XPass::kSlotted;
   const auto tapped = static_cast<double>(depth.kept * Taps() * SparsestRow(kernels_.lanes));
-  if (InputsPerPixel() <= tapped || !stage_.before.empty()) return XPass::kLookUp;
+  const bool is_dense = InputsPerPixel() <= tapped && x_.length * depth.kept * Taps() > kMostFetchedTaps;
+  if (is_dense || !stage_.before.empty()) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
 }
 
@@ -156,21 +193,15 @@ void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
     } else if (pass_ == XPass::kPixels) {
       ListPixels(piece, low);
     } else if (pass_ == XPass::kTurned) {
-      const int64_t columns = std::max(kTurnedColumns, 4 * ((x_.most - 1) * stride + depth_span_));
-      piece.turned = {x_,
-                      first,
-                      piece.pixels,
-                      low,
-                      piece.span,
-                      stride,
-                      depth_.length,
-                      depth_span_,
-                      channels,
-                      stage_.in_type == DataType::kInt8,
-                      std::min(columns, piece.span)};
+      const int64_t columns =
+          std::min(std::max(kTurnedColumns, 4 * ((x_.most - 1) * stride + depth_span_)), piece.span);
+      piece.turned = {x_,     first,         piece.pixels, low,      piece.span,
+                      stride, depth_.length, depth_span_,  channels, stage_.in_type == DataType::kInt8,
+                      columns};
     } else if (pass_ != XPass::kNone) {
       Require(piece.span <= INT32_MAX, "the taps of one pixel lie 2^31 elements or more apart");
       ListElements(piece, low);
+      if (pass_ == XPass::kWords) ListWords(piece);
       if (pass_ == XPass::kSlotted) ListSlots(piece);
     }
   }

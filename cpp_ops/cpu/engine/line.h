@@ -10,7 +10,8 @@ enum class XPass : uint8_t {
   kNone,     // the row is a run of the input
   kPixels,   // a pixel fills vectors, and is mixed like a row
   kLookUp,   // a vector of elements is shuffled from the few vectors that hold its taps
-  kSlotted,  // the same for bytes that shrink, straight from the input
+  kWords,    // the same for small integers that shrink, straight from the input
+  kSlotted,  // or for bytes, from a slot for each pixel
   kFetch,    // the taps are too far apart for that, and are read one by one
   kTurned,   // there are many taps, so each row gets a lane
 };
@@ -39,11 +40,14 @@ class Line {
   const AxisTaps<Real>& DepthTaps() const { return depth_; }
   const std::vector<Piece<Real>>& Pieces() const { return pieces_; }
   int64_t MostPixels() const { return pieces_[0].pixels; }
+  int64_t WordVectors() const { return word_vectors_; }
   int64_t MostSpan() const { return most_span_; }
 
  private:
   XPass Choose() const;
   double InputsPerPixel() const;
+  int64_t CountWordVectors() const;
+  void ListWords(Piece<Real>& piece);
   bool FitsSlots() const;
   void ListSlots(Piece<Real>& piece);
   void ListPixels(Piece<Real>& piece, int64_t first_input);
@@ -55,6 +59,7 @@ class Line {
   Workspace& workspace_;
   AxisTaps<Real> x_, depth_;
   int64_t depth_span_;
+  int64_t word_vectors_ = 0;
   XPass pass_;
   std::vector<Piece<Real>> pieces_;
   int64_t most_span_ = 0;

@@ -36,12 +36,15 @@ class Picker {
     call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     ListUnits();
-    if (kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestTableUses) ListBlocks();
+    call_.doubles = Doubles();
+    if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestTableUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
     for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
       bytes *= axis->taps.length;
     is_dense_ = bytes == call_.unit * call_.units * lines_;
     if (axes_.empty()) axes_.push_back({});
+    // Two streams of stores are slower than one where they go to memory.
+    if (call_.doubles && bytes < kStreamingBytes) PairLines();
   }
 
   void Run(Host& host) const {
@@ -50,8 +53,11 @@ class Picker {
         std::memcpy(call_.to + begin, call_.from + begin, end - begin);
       });
     }
-    const int64_t work =
-        (call_.blocks > 0 ? call_.blocks : call_.units) * kernels_.lanes + call_.unit * call_.units / 4 + kRowCost;
+    const int64_t work = (call_.doubles      ? 0
+                          : call_.blocks > 0 ? call_.blocks
+                                             : call_.units) *
+                             kernels_.lanes +
+                         call_.unit * call_.units / 4 + kRowCost;
     ParallelRanges(host, lines_, std::max(kResizeTaskElements / work, lines_ / kMostResizeTasks),
                    [&](int64_t begin, int64_t end) { PickLines(begin, end); });
   }
@@ -66,6 +72,8 @@ class Picker {
     for (bool is_first = true; !axes_.empty() && axes_.back().out_stride == units * call_.unit; is_first = false) {
       const PickedAxis& axis = axes_.back();
       const int64_t length = axis.taps.length;
+      call_.units = units, call_.offsets = offsets;
+      if (!is_first && Doubles()) break;
       const bool pays = lines_ / length >= kFewestTableUses && length * units * call_.unit <= kLongestPickedLine;
       if (is_first ? !pays && (units > 1 || axis.taps.first == nullptr)
                    : !pays || units * call_.unit >= kPickedLineBytes)
@@ -81,6 +89,26 @@ class Picker {
     }
     call_.units = units;
     call_.offsets = offsets;
+  }
+
+  bool Doubles() const {
+    if (call_.unit > 4 || call_.units % 2 != 0 || call_.unit * call_.units < 16) return false;
+    for (int64_t i = 1; i < call_.units; ++i) {
+      if (call_.offsets[i] != call_.offsets[0] + i / 2 * call_.unit) return false;
+    }
+    return true;
+  }
+
+  void PairLines() {
+    PickedAxis& axis = axes_.back();
+    if (axis.taps.first == nullptr || axis.taps.length % 2 != 0) return;
+    for (int64_t i = 0; i < axis.taps.length; ++i) {
+      if (axis.taps.Low(i) != axis.taps.Low(0) + i / 2) return;
+    }
+    call_.from += axis.taps.Low(0) * axis.in_stride;
+    call_.twin = axis.out_stride;
+    axis = {{axis.taps.length / 2}, axis.in_stride, 2 * axis.out_stride};
+    lines_ /= 2;
   }
 
   // Each block takes as many units as lie within its width.

@@ -60,8 +60,8 @@ int64_t Plan<Real>::MostWriteTaps(size_t first, size_t end) const {
 template <class Real>
 void Plan<Real>::ChooseTurns() {
   const XPass pass = line.Pass();
-  const bool by_element = pass == XPass::kLookUp || pass == XPass::kSlotted || pass == XPass::kFetch;
-  const bool skips_input = pass == XPass::kSlotted || pass == XPass::kFetch;
+  const bool skips_input = pass == XPass::kWords || pass == XPass::kSlotted || pass == XPass::kFetch;
+  const bool by_element = skips_input || pass == XPass::kLookUp;
   const auto mixes = [](const OuterAxis<Real>& axis) { return axis.taps.weights != nullptr; };
   corners = stage.arithmetic == Arithmetic::kCorners && by_element && line.Mixes() &&
             std::any_of(outer.begin(), outer.end(), mixes);

@@ -12,7 +12,7 @@ Program Bind(const Step* first, const Step* end, DataType type, Interleaving pix
   auto* steps = workspace.Take<BoundStep>(count);
   for (int64_t i = 0; i < count; ++i) {
     const std::vector<float>& constants = first[i].constants;
-    steps[i] = {first[i].op, first[i].type, constants.data(), nullptr};
+    steps[i] = {first[i].op, first[i].type, constants.data(), nullptr, 1};
     if (constants.size() <= 1) continue;
     const int64_t period = std::max<int64_t>(pixel.period, 1);
     const int64_t length = period + kStepVectors * lanes;
@@ -24,7 +24,12 @@ Program Bind(const Step* first, const Step* end, DataType type, Interleaving pix
     for (int64_t at = period; at < length; ++at) pattern[at] = pattern[at - period];
     steps[i].pattern = pattern;
   }
-  return {steps, count, pixel.period, type, converts && last->op == Op::kSaturate, RangeOf(type)};
+  Conversion conversion = converts && last->op == Op::kSaturate ? Conversion::kSaturate : Conversion::kCast;
+  if (count > 0 && Compares(steps[count - 1].op) && SizeOf(type) == 1) {
+    steps[count - 1].truth = SameBits<float>(int32_t{1});
+    conversion = Conversion::kNone;
+  }
+  return {steps, count, pixel.period, type, conversion, RangeOf(type)};
 }
 
 }  // namespace ortops::cpu

@@ -108,16 +108,22 @@ struct BoundStep {
   DataType type;
   const float* constants;
   const float* pattern;  // null for one constant. Else those of interleaved channels, with kStepVectors to spare
+  float truth;           // what a comparison that holds gives
 };
+
+// How the values become integers: by the rules of Cast, of Saturate, or not at all since they are the bits already.
+enum class Conversion : uint8_t { kCast, kSaturate, kNone };
 
 struct Program {
   const BoundStep* steps = nullptr;
   int64_t count = 0, period = 1;  // of the patterns
   DataType type = DataType::kFloat32;
-  bool saturates = false;  // or else it is stored by the rules of Cast
+  Conversion conversion = Conversion::kCast;
   std::pair<float, float> range{};
+  bool streams = false;
 };
 inline constexpr int64_t kInterleaved = -1;  // in place of a channel
+inline constexpr int64_t kMostFusedTaps = 16;
 
 // Copies lines by shuffling blocks, each from its own place. A block's store spills into the next.
 struct PickCall {
@@ -127,9 +133,19 @@ struct PickCall {
   int64_t lines, spilling_lines;
   int64_t unit, units;     // the bytes that are copied together, and how many make a line
   const int64_t* offsets;  // of each unit
+  bool doubles;            // whether a line is a run of the input, with each unit twice
+  int64_t twin;            // where it does: how far on the same line is written again, or 0
   int64_t blocks, reach;
   const int64_t *block_sources, *block_targets;  // the second has the line's end too
   const std::byte* patterns;
+};
+
+// Makes rows of `length` elements from twice as many rows, twice as long. Pixels have up to four channels.
+struct HalveCall {
+  const void* from;
+  void* to;
+  DataType type;
+  int64_t rows, length, depth, in_pitch, out_pitch;
 };
 
 template <class Real>
@@ -146,15 +162,20 @@ struct RowKernels {
   bool shuffles;  // whether a shuffle by a table is one instruction
   std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
   void (*slotted)(const AlongCall<float>&, const SlottedTaps&);
+  // The taps of each vector lie within so many vectors from its one base.
+  void (*words)(const AlongCall<float>&, const ElementTaps<float>&, int64_t vectors);
   void (*look_up_corners)(const CornersCall&, const ElementTaps<float>&);
   void (*fetch_corners)(const CornersCall&, const ElementTaps<float>&);
   // These read and write whole vectors in their buffers.
   void (*steps)(const Program&, int64_t channel, const float* from, int64_t count, void* to);
+  // Mixes rows of floats on their way into the steps. They go to their targets in `to`, and not to the call's.
+  void (*mix_steps)(const Program&, int64_t channel, const MixCall<float>&, void* to);
   void (*softmax)(float* planes, int64_t channels, int64_t pitch, int64_t count);
   void (*interleave)(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                      float* pixels);
   void (*deinterleave)(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
   void (*pick)(const PickCall&);
+  void (*halve)(const HalveCall&);
   void (*finish_streaming)();
 
   template <class Real>

@@ -61,6 +61,9 @@ class TapsMaker {
       case AxisFilter::kPool:
         Fill(axis_.pool, [&](int64_t i, Real* weights) { return std::fill_n(weights, axis_.pool, 1), i * axis_.pool; });
     }
+    for (int64_t i = 0; axis_.gain != 1 && i < taps_.length; ++i) {
+      for (int64_t k = 0; k < taps_.Count(i); ++k) taps_.weights[i * taps_.most + k] *= axis_.gain;
+    }
     return taps_;
   }
 

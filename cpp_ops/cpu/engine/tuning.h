@@ -14,12 +14,14 @@ inline constexpr int64_t kRingBytes = 64 << 10;  // rows that wait for the pass 
 inline constexpr int64_t kChunkElements = 4096;  // go from one pass to the next in the first-level cache
 inline constexpr int64_t kTurnedColumns = 384;   // the same, where each is a vector
 inline constexpr int64_t kTurnedSpan = 1024;     // of the rows that wait to be turned, a vector's lanes of them
+inline constexpr int64_t kFewestRowBlocks = 2;   // of the steps, to pay for a last one that overlaps
 inline constexpr int64_t kListedRows = 256;      // share the calls of a step
 inline constexpr int64_t kFewestLoadedRows = 6;  // share the work on the tables of a row
 inline constexpr int64_t kFewestPlaneRows = 6;   // pay for the calls of a plane of their own
 inline constexpr int64_t kFewestTableUses = 4;   // pay for a table with an entry for each element of a plane
 inline constexpr int64_t kWidestPixel = 1024;    // more channels pay for a row of their own
 inline constexpr int64_t kMostLookedUpTaps = 4;  // more are cheaper with a row in each lane
+inline constexpr int64_t kMostFetchedTaps = 8;   // of a whole row, that cost less one by one than a vector does
 inline constexpr int64_t kRowCost = 64;          // in elements
 inline constexpr int64_t kResizeTaskElements = 8 * kTaskElements;  // a task starts with an empty ring
 inline constexpr int64_t kMostResizeTasks = 32;                    // so more would cost more than they balance
@@ -27,7 +29,9 @@ inline constexpr int64_t kBandTaps = 12;  // a band loads its first taps again, 
 inline constexpr int64_t kCopiedRunBytes = 64;                                    // pay for a call of memcpy
 inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;  // shorter lines are joined
 inline constexpr int64_t kSlottedRows = 8;   // keep their lines in the first-level cache
-inline constexpr double kSlottedStep = 2;    // bytes that shrink by this are fetched in slots, and not converted whole
+inline constexpr double kSlottedStep = 2;    // small integers that shrink by this are not converted whole
+inline constexpr double kWordStep = 1.25;    // the same, where one shuffle reaches all taps
+inline constexpr int64_t kWordLanes = 16;    // only AVX-512 shuffles words from two vectors at once
 inline constexpr int64_t kLeadBytes = 1024;  // rows ahead that are prefetched cover so many
 // Narrower pixels and rows would leave most of a vector empty, so several share one.
 constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 16 ? 4 : 6; }

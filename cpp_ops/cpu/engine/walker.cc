@@ -1,5 +1,6 @@
 #include "cpp_ops/cpu/engine/walker.h"
 
+#include "cpp_ops/cpu/engine/halver.h"
 #include "cpp_ops/cpu/engine/plan.h"
 #include "cpp_ops/cpu/parallel.h"
 
@@ -107,7 +108,7 @@ class Walker {
     }
     if (plan.stage.in_elements * in_size_ > kCachedBytes) lead_ = DivideUp(kLeadBytes, plan.line.MostSpan() * in_size_);
     copies_ = plan.delivery.OnlyCopies() && !plan.corners;
-    streams_ = plan.stage.out_elements * int64_t{sizeof(Real)} >= kStreamingBytes;
+    streams_ = Streams(plan.stage);
     const int64_t pixels = plan.line.MostPixels();
     chunk_rows_ = std::max<int64_t>(kChunkElements / (pixels * depth_ * joined), 1);
     // Each channel or plane may get a place of its own, and transpositions spill.
@@ -205,6 +206,13 @@ class Walker {
       const int64_t at = offset + plane * plan_.geometry.planes.out_stride;
       if (copies) Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
       if (copies || joins) continue;
+      if constexpr (std::is_same_v<Real, float>) {
+        if (plan_.has_ring && !plan_.x_last &&
+            plan_.delivery.TakesTaps(length, writes.outer->most * writes.inner->most)) {
+          plan_.delivery.DeliverMixed(FromRing(writes, plane, nullptr, 0), at, plane);
+          continue;
+        }
+      }
       ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
         Write(part, plane, values_, length);
         plan_.delivery.Deliver(chunk_of(part, at), plane);
@@ -243,6 +251,16 @@ class Walker {
             false};
   }
 
+  MixCall<Real> FromRing(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
+    MixCall<Real> call = FromInput(rows, plane, to, pitch);
+    call.from = ring_ + plane * plane_stride_;
+    call.end = ring_ + ring_elements_;
+    call.type = kTypeOf<Real>;
+    call.length = piece_->pixels * depth_;
+    call.lead = 0;
+    return call;
+  }
+
   // The rows must be flat, since they make way for the pixels.
   void ResizePixels(MixCall<Real>& call, int64_t size) const {
     call.from = static_cast<const std::byte*>(call.from) + call.outer->offsets[0] * size;
@@ -263,6 +281,7 @@ class Walker {
     const XPass pass = plan_.line.Pass();
     if (pass == XPass::kTurned) return kernels_.turn(call, piece_->turned, window_);
     if constexpr (std::is_same_v<Real, float>) {
+      if (pass == XPass::kWords) return plan_.kernels.words(call, piece_->elements, plan_.line.WordVectors());
       if (pass == XPass::kSlotted) return plan_.kernels.slotted(call, piece_->slotted);
     }
     (pass == XPass::kFetch ? kernels_.fetch : kernels_.look_up)(call, piece_->elements);
@@ -297,21 +316,7 @@ class Walker {
 
   // A pitch of 0 stands for the output itself.
   void Write(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
-    const Real* ring = ring_ + plane * plane_stride_;
-    MixCall<Real> call = !plan_.has_ring ? FromInput(rows, plane, to, pitch)
-                                         : MixCall<Real>{ring,
-                                                         ring_ + ring_elements_,
-                                                         kTypeOf<Real>,
-                                                         rows.outer,
-                                                         rows.inner,
-                                                         piece_->pixels * depth_,
-                                                         to,
-                                                         pitch,
-                                                         pitch,
-                                                         0,
-                                                         false,
-                                                         plan_.stage.in_type == DataType::kInt8,
-                                                         false};
+    MixCall<Real> call = plan_.has_ring ? FromRing(rows, plane, to, pitch) : FromInput(rows, plane, to, pitch);
     const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
     if constexpr (std::is_same_v<Real, float>) {
       if (plan_.corners) {
@@ -353,7 +358,7 @@ void Run(const Stage& stage, const Geometry& geometry, const void* input, void* 
     StackWorkspace<kWorkspaceBytes> workspace(pool);
     Walker<Real> walker(plan, workspace);
     for (int64_t item = begin; item < end; ++item) walker.Run(item);
-    if (stage.out_elements * int64_t{sizeof(Real)} >= kStreamingBytes) kernels.finish_streaming();
+    if (Streams(stage)) kernels.finish_streaming();
   });
 }
 
@@ -362,6 +367,7 @@ void Run(const Stage& stage, const Geometry& geometry, const void* input, void* 
 void Interpolate(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels,
                  ScratchPool& pool) {
   const Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
+  if (TryToHalve(stage, geometry, input, output, kernels, pool)) return;
   if (stage.arithmetic == Arithmetic::kFixedPoint) return Run<int32_t>(stage, geometry, input, output, kernels, pool);
   if (stage.in_type == DataType::kFloat64) return Run<double>(stage, geometry, input, output, kernels, pool);
   Run<float>(stage, geometry, input, output, kernels, pool);

@@ -21,10 +21,11 @@ constexpr TypedKernels<Real> KernelsOf() {
 void FinishStreaming() { hwy::FlushStream(); }
 
 constexpr RowKernels kRowKernels{
-    kLanes,       kShuffles,     {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
-    LookUpSlots,  LookUpCorners, FetchCorners,
-    RunSteps,     Softmax,       Interleave,
-    Deinterleave, PickLines,     FinishStreaming};
+    kLanes,       kShuffles,   {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
+    LookUpSlots,  LookUpWords, LookUpCorners,
+    FetchCorners, RunSteps,    MixIntoSteps,
+    Softmax,      Interleave,  Deinterleave,
+    PickLines,    HalveRows,   FinishStreaming};
 
 }  // namespace
 

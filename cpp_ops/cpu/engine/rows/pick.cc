@@ -76,9 +76,37 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
   }
 }
 
+// The most common resize in networks. A line's last vector overlaps.
+template <class T, int64_t kBytes = kLanesOf<uint8_t>>
+HWY_NOINLINE void DoubleUnits(const PickCall& given) {
+  const PickCall call = given;
+  const int64_t bytes = call.unit * call.units;
+  if constexpr (kBytes > 16) {
+    if (bytes < kBytes) return DoubleUnits<T, kBytes / 2>(call);
+  }
+  const hn::FixedTag<uint8_t, kBytes> d;
+  const hn::Repartition<hwy::MakeWide<T>, decltype(d)> wide;
+  const hn::Rebind<T, decltype(wide)> narrow;
+  for (int64_t line = 0; line < call.lines; ++line) {
+    const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line] + call.offsets[0]);
+    auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
+    auto* second = first + call.twin;
+    const auto put = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
+      const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at / 2)));
+      const auto doubled = hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
+      hn::StoreU(doubled, d, first + at);
+      hn::StoreU(doubled, d, second + at);
+    };
+    for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at);
+    put(bytes - kBytes);
+  }
+}
+
 }  // namespace
 
 void PickLines(const PickCall& call) {
+  if (call.doubles && call.unit == 4) return DoubleUnits<uint32_t>(call);
+  if (call.doubles) return call.unit == 2 ? DoubleUnits<uint16_t>(call) : DoubleUnits<uint8_t>(call);
   if (call.unit == 1) return PickUnits<1>(call);
   if (call.unit == 2) return PickUnits<2>(call);
   if (call.unit == 4) return PickUnits<4>(call);

@@ -23,13 +23,16 @@ void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
 template <class Real>
 void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window);
 void LookUpSlots(const AlongCall<float>& call, const SlottedTaps& taps);
+void LookUpWords(const AlongCall<float>& call, const ElementTaps<float>& taps, int64_t vectors);
 void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps);
 void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps);
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to);
+void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>& call, void* to);
 void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count);
 void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                 float* pixels);
 void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
+void HalveRows(const HalveCall& call);
 void PickLines(const PickCall& call);
 
 // SSE2 shuffles by a table through memory.

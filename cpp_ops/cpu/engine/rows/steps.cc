@@ -3,8 +3,6 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/steps.cc"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include "cpp_ops/cpu/engine/rows/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,8 +11,23 @@ namespace {
 
 using V = Vec<float>;
 
-// For arguments that are not positive. It keeps a NaN.
-HWY_INLINE V ExpOfNegative(V value) { return hn::IfThenElse(hn::IsNaN(value), value, hn::Exp(Tag<float>(), value)); }
+// For arguments that are not positive, within two units in the last place. It keeps a NaN. Highway's takes twice as
+// long.
+HWY_INLINE V ExpOfNegative(V value) {
+  const Tag<float> d;
+  const auto constant = [&](float number) ORTOPS_INLINE_LAMBDA { return hn::Set(d, number); };
+  const V x = hn::IfThenElse(hn::Lt(value, constant(-105)), constant(-105), value);
+  // The sum's last bits are the exponent of 2^(n + 64), which stays normal where the result does not.
+  const V magic = constant(0x1.8p23F + 127 + 64);
+  const V sum = hn::MulAdd(x, constant(1.44269504F), magic);
+  const V n = hn::Sub(sum, magic);
+  const V rest = hn::MulAdd(n, constant(2.12194440e-4F), hn::MulAdd(n, constant(-0.693359375F), x));
+  V series = constant(0x1p-64F / 727.2032F);  // the factorials, fitted to make up for the terms that are left out
+  for (const float divisor : {119.48934F, 23.998346F, 6.0000534F, 2.0000005F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, rest, constant(0x1p-64F / divisor));
+  }
+  return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Tag<uint32_t>(), sum))));
+}
 
 HWY_INLINE V Sigmoid(V value) {
   const Tag<float> d;
@@ -27,6 +40,9 @@ HWY_INLINE V Sigmoid(V value) {
 HWY_INLINE V Clamped(V value, std::pair<float, float> range) {
   const Tag<float> d;
   const auto [least, greatest] = range;
+  if (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {  // whose Max gives its second operand for a NaN
+    return hn::Min(hn::Max(value, hn::Set(d, least)), hn::Set(d, greatest));
+  }
   return hn::Min(hn::IfThenElse(hn::Gt(value, hn::Set(d, least)), value, hn::Set(d, least)), hn::Set(d, greatest));
 }
 
@@ -41,7 +57,6 @@ HWY_INLINE Vec<int32_t> RoundInRange(V value) {
 HWY_INLINE V LongStep(V value, Op op, DataType type) {
   const Tag<float> d;
   const Tag<int32_t> ints;
-  if (op == Op::kSigmoid) return Sigmoid(value);
   if (op == Op::kCeil) return hn::Ceil(value);
   if (op == Op::kRoundAway) return hn::Trunc(hn::Add(value, hn::CopySign(hn::Set(d, 0.49999997F), value)));
   if (op == Op::kSaturate) return hn::Round(Clamped(value, RangeOf(type)));
@@ -87,7 +102,8 @@ HWY_INLINE void RunStep(const BoundStep& step, int64_t channel, int64_t phase, V
     each([&](V value) ORTOPS_INLINE_LAMBDA { return apply(value, constant); });
   };
   const auto compare = [&](const auto& holds) ORTOPS_INLINE_LAMBDA {
-    with_constants([&](V a, V b) ORTOPS_INLINE_LAMBDA { return hn::IfThenElseZero(holds(a, b), hn::Set(d, 1)); });
+    with_constants([&](V a, V b)
+                       ORTOPS_INLINE_LAMBDA { return hn::IfThenElseZero(holds(a, b), hn::Set(d, step.truth)); });
   };
   switch (step.op) {
     case Op::kAdd:
@@ -118,6 +134,8 @@ HWY_INLINE void RunStep(const BoundStep& step, int64_t channel, int64_t phase, V
       return each([](V value) ORTOPS_INLINE_LAMBDA { return hn::Floor(value); });
     case Op::kTruncate:
       return each([](V value) ORTOPS_INLINE_LAMBDA { return hn::Trunc(value); });
+    case Op::kSigmoid:
+      return each([](V value) ORTOPS_INLINE_LAMBDA { return Sigmoid(value); });
     default:
       HWY_ALIGN float held[kVectors * kLanes];
       for (int v = 0; v < kVectors; ++v) hn::Store(values[v], d, held + v * kLanes);
@@ -126,15 +144,15 @@ HWY_INLINE void RunStep(const BoundStep& step, int64_t channel, int64_t phase, V
   }
 }
 
-// The low byte of each lane of four vectors.
-HWY_INLINE Vec<uint8_t> LowBytes(const V* values) {
+// Packs four vectors of integers from 0 to 255.
+HWY_INLINE Vec<uint8_t> PackBytes(const V* values) {
   const Tag<int32_t> ints;
   const Tag<int16_t> shorts;
   const Tag<uint8_t> bytes;
-  const auto low = [&](int k)
-                       ORTOPS_INLINE_LAMBDA { return hn::And(hn::BitCast(ints, values[k]), hn::Set(ints, 255)); };
-  const auto packed = hn::ReorderDemote2To(bytes, hn::ReorderDemote2To(shorts, low(0), low(1)),
-                                           hn::ReorderDemote2To(shorts, low(2), low(3)));
+  const auto pair = [&](int k) ORTOPS_INLINE_LAMBDA {
+    return hn::ReorderDemote2To(shorts, hn::BitCast(ints, values[k]), hn::BitCast(ints, values[k + 1]));
+  };
+  const auto packed = hn::ReorderDemote2To(bytes, pair(0), pair(2));
   if constexpr (kLanes == 4) return packed;
   // AVX packs within each group of four lanes, so one shuffle puts them in order.
   const auto lane = hn::Iota(ints, 0);
@@ -143,71 +161,116 @@ HWY_INLINE Vec<uint8_t> LowBytes(const V* values) {
   return hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(ints, packed), hn::IndicesFromVec(ints, places)));
 }
 
+// Makes the values the bits of integers, with none set past their type's.
+template <int kVectors>
+HWY_INLINE void ToIntegers(const Program& program, V (&values)[kVectors]) {
+  const Tag<int32_t> ints;
+  const auto each = [&](const auto& convert) ORTOPS_INLINE_LAMBDA {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) values[v] = hn::BitCast(Tag<float>(), convert(values[v]));
+  };
+  if (program.conversion == Conversion::kNone) return;
+  if (program.conversion == Conversion::kSaturate) {
+    each([&](V value) ORTOPS_INLINE_LAMBDA { return RoundInRange(Clamped(value, program.range)); });
+    if (program.range.first == 0) return;
+  } else {
+    each([&](V value) ORTOPS_INLINE_LAMBDA { return hn::ConvertInRangeTo(ints, value); });
+  }
+  const auto mask = hn::Set(ints, SizeOf(program.type) == 1 ? 0xFF : SizeOf(program.type) == 2 ? 0xFFFF : -1);
+  each([&](V value) ORTOPS_INLINE_LAMBDA { return hn::And(hn::BitCast(ints, value), mask); });
+}
+
 // Stores `count` elements: all the vectors, or a part of a single one.
 template <int kVectors>
 HWY_INLINE void Store(const Program& program, V (&values)[kVectors], void* output, int64_t at, int64_t count) {
-  const Tag<int32_t> ints;
-  const auto each = [&](auto zero, const auto& convert) ORTOPS_INLINE_LAMBDA {
-    const hn::Rebind<decltype(zero), Tag<float>> d;
-    auto* to = static_cast<decltype(zero)*>(output) + at;
-    if (kVectors == 1 && count < kLanes) return StoreFirst(convert(values[0]), d, to, count);
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes * sizeof(zero) % kCacheLine == 0) Prefetch(to + v * kLanes, kStreamLeadBytes);
-      hn::StoreU(convert(values[v]), d, to + v * kLanes);
+  // one(vector) converts a vector, and all(vectors) as many as fill one.
+  const auto put = [&](auto zero, const auto& one, const auto& all) ORTOPS_INLINE_LAMBDA {
+    using T = decltype(zero);
+    T* to = static_cast<T*>(output) + at;
+    if constexpr (const hn::Rebind<T, Tag<float>> d; kVectors == 1) {
+      count < kLanes ? StoreFirst(one(values[0]), d, to, count) : hn::StoreU(one(values[0]), d, to);
+    } else if (program.streams) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; v += 4 / sizeof(T)) hn::Stream(all(values + v), Tag<T>(), to + v * kLanes);
+    } else {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; v += 4 / sizeof(T)) {
+        if (v * kLanes * sizeof(T) % kCacheLine == 0) Prefetch(to + v * kLanes, kStreamLeadBytes);
+        hn::StoreU(all(values + v), Tag<T>(), to + v * kLanes);
+      }
     }
   };
+  const auto halves = [&](const auto& one) ORTOPS_INLINE_LAMBDA {
+    put(uint16_t{}, one,
+        [&](const V* two) ORTOPS_INLINE_LAMBDA { return hn::Combine(Tag<uint16_t>(), one(two[1]), one(two[0])); });
+  };
+  const auto integers = [&](auto zero, const auto& all) ORTOPS_INLINE_LAMBDA {
+    const hn::Rebind<decltype(zero), Tag<float>> d;
+    put(
+        zero, [&](V value) ORTOPS_INLINE_LAMBDA { return hn::TruncateTo(d, hn::BitCast(Tag<uint32_t>(), value)); },
+        all);
+  };
   const DataType type = program.type;
-  if (type == DataType::kFloat32) return each(float{}, [](V value) ORTOPS_INLINE_LAMBDA { return value; });
   if (type == DataType::kFloat16)
-    return each(uint16_t{}, [](V value) ORTOPS_INLINE_LAMBDA { return NarrowLanes<Float16, float>(value); });
+    return halves([](V value) ORTOPS_INLINE_LAMBDA { return NarrowLanes<Float16, float>(value); });
   if (type == DataType::kBFloat16)
-    return each(uint16_t{}, [](V value) ORTOPS_INLINE_LAMBDA { return NarrowLanes<BFloat16, float>(value); });
+    return halves([](V value) ORTOPS_INLINE_LAMBDA { return NarrowLanes<BFloat16, float>(value); });
   if (SizeOf(type) == 8) {
     HWY_ALIGN float held[kVectors * kLanes];
     for (int v = 0; v < kVectors; ++v) hn::Store(values[v], Tag<float>(), held + v * kLanes);
     return StoreWide(held, count, type, static_cast<int64_t*>(output) + at);
   }
-  // From here on the values are the bits of integers, which wrap around.
-  const Tag<float> d;
-  if (program.saturates) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) values[v] = hn::BitCast(d, RoundInRange(Clamped(values[v], program.range)));
-  } else {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) values[v] = hn::BitCast(d, hn::ConvertInRangeTo(ints, values[v]));
-  }
-  const auto low_bits = [&](auto zero) ORTOPS_INLINE_LAMBDA {
-    each(zero, [](V value) ORTOPS_INLINE_LAMBDA {
-      return hn::TruncateTo(hn::Rebind<decltype(zero), Tag<float>>(), hn::BitCast(Tag<uint32_t>(), value));
+  if (type != DataType::kFloat32) ToIntegers(program, values);
+  if (SizeOf(type) == 1) return integers(uint8_t{}, [](const V* four) ORTOPS_INLINE_LAMBDA { return PackBytes(four); });
+  if (SizeOf(type) == 2) {
+    return integers(uint16_t{}, [](const V* two) ORTOPS_INLINE_LAMBDA {
+      return hn::OrderedDemote2To(Tag<uint16_t>(), hn::BitCast(Tag<int32_t>(), two[0]),
+                                  hn::BitCast(Tag<int32_t>(), two[1]));
     });
-  };
-  if (SizeOf(type) == 4) return each(float{}, [](V value) ORTOPS_INLINE_LAMBDA { return value; });
-  if (SizeOf(type) == 2) return low_bits(uint16_t{});
-  if constexpr (kVectors % 4 == 0) {
-    HWY_UNROLL(2)
-    for (int v = 0; v < kVectors; v += 4) {
-      auto* to = static_cast<uint8_t*>(output) + at + v * kLanes;
-      Prefetch(to, kStreamLeadBytes);
-      hn::StoreU(LowBytes(values + v), Tag<uint8_t>(), to);
-    }
-  } else {
-    low_bits(uint8_t{});
   }
+  put(
+      float{}, [](V value) ORTOPS_INLINE_LAMBDA { return value; },
+      [](const V* one) ORTOPS_INLINE_LAMBDA { return *one; });
 }
+
+// A weighted sum of rows. Without taps, it is the first as it is.
+struct Source {
+  int64_t taps;
+  const float* const* rows;
+  const float* weights;
+};
 
 // Returns where it stopped. A single vector takes all that is left.
 template <int kVectors>
-HWY_NOINLINE int64_t RunBlocks(const Program& given, int64_t channel, const float* from, int64_t at, int64_t count,
+HWY_NOINLINE int64_t RunBlocks(const Program& given, int64_t channel, const Source& from, int64_t at, int64_t count,
                                void* to) {
   constexpr int64_t kBlock = kVectors * kLanes;
-  const Program program = given;
+  const Tag<float> d;
+  const Source source = from;
+  Program program = given;
+  // A line that is streamed must get no other store.
+  program.streams = program.streams &&
+                    (AddressOf(to) | count * static_cast<int64_t>(SizeOf(program.type))) % kCacheLine == 0 &&
+                    count % (4 * kLanes) == 0 && at % kBlock == 0;
   const int64_t period = channel == kInterleaved ? program.period : 1;
   const int64_t advance = period > 1 ? kBlock % period : 0;
   for (int64_t phase = period > 1 ? at % period : 0; kVectors == 1 ? at < count : at + kBlock <= count; at += kBlock) {
     V values[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) values[v] = hn::LoadU(Tag<float>(), from + at + v * kLanes);
+    const auto take = [&](int64_t k, const auto& combine) ORTOPS_INLINE_LAMBDA {
+      const float* row = source.rows[k] + at;
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) values[v] = combine(v, hn::LoadU(d, row + v * kLanes));
+    };
+    if (source.taps == 0) {
+      take(0, [](int, V value) ORTOPS_INLINE_LAMBDA { return value; });
+    } else {
+      V weight = hn::Set(d, source.weights[0]);
+      take(0, [&](int, V value) ORTOPS_INLINE_LAMBDA { return hn::Mul(value, weight); });
+      for (int64_t k = 1; k < source.taps; ++k) {
+        weight = hn::Set(d, source.weights[k]);
+        take(k, [&](int v, V value) ORTOPS_INLINE_LAMBDA { return hn::Add(values[v], hn::Mul(value, weight)); });
+      }
+    }
     for (int64_t i = 0; i < program.count; ++i) RunStep(program.steps[i], channel, phase, values);
     Store(program, values, to, at, std::min(kBlock, count - at));
     phase += advance - (phase + advance >= period ? period : 0);
@@ -215,16 +278,46 @@ HWY_NOINLINE int64_t RunBlocks(const Program& given, int64_t channel, const floa
   return at;
 }
 
+template <int kVectors = kStepVectors>
+HWY_INLINE void RunRow(const Program& program, int64_t channel, const Source& from, int64_t at, int64_t count,
+                       void* to) {
+  constexpr int64_t kBlock = kVectors * kLanes;
+  constexpr int kFewer = kVectors > 4 ? kVectors / 2 : 1;
+  if (kVectors == 1 || count - at >= kBlock) at = RunBlocks<kVectors>(program, channel, from, at, count, to);
+  if constexpr (kVectors > 1) {
+    // A whole block that overlaps the last is faster than several smaller ones.
+    if (count >= kBlock && count - at > kFewer * kLanes && from.rows[0] != to) {
+      RunBlocks<kVectors>(program, channel, from, count - kBlock, count, to);
+    } else if (at < count) {
+      RunRow<kFewer>(program, channel, from, at, count, to);
+    }
+  }
+}
+
 }  // namespace
 
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to) {
-  const int64_t done =
-      count >= kStepVectors * kLanes ? RunBlocks<kStepVectors>(program, channel, from, 0, count, to) : 0;
-  // A whole block that overlaps the last is faster than single vectors.
-  if (done > 0 && count - done > 2 * kLanes && from != to) {
-    RunBlocks<kStepVectors>(program, channel, from, count - kStepVectors * kLanes, count, to);
-  } else if (done < count) {
-    RunBlocks<1>(program, channel, from, done, count, to);
+  RunRow(program, channel, {0, &from, nullptr}, 0, count, to);
+}
+
+void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>& call, void* to) {
+  const RowTaps<float> outer = *call.outer;
+  const RowTaps<float> inner = *call.inner;
+  const auto size = static_cast<int64_t>(SizeOf(program.type));
+  for (int64_t o = 0; o < outer.rows; ++o) {
+    for (int64_t row = 0; row < inner.rows; ++row) {
+      const float* rows[kMostFusedTaps];
+      float weights[kMostFusedTaps];
+      int64_t taps = 0;
+      for (int64_t m = o * outer.most; m < o * outer.most + outer.Count(o); ++m) {
+        for (int64_t k = row * inner.most; k < row * inner.most + inner.Count(row); ++k, ++taps) {
+          rows[taps] = static_cast<const float*>(call.from) + outer.offsets[m] + inner.offsets[k];
+          weights[taps] = inner.weights[k] * outer.weights[m];
+        }
+      }
+      RunRow(program, channel, {outer.mixes || inner.mixes ? taps : 0, rows, weights}, 0, call.length,
+             static_cast<std::byte*>(to) + (outer.targets[o] + inner.targets[row]) * size);
+    }
   }
 }
 

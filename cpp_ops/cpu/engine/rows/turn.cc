@@ -72,16 +72,25 @@ HWY_NOINLINE void TurnBack(const Real* columns, Real* const* rows, int64_t at, b
   }
 }
 
-// The lines that the next window will read. Each pixel of a run asks for those of one row.
+// The rows that are turned next. Memory is fastest in order, so they are prefetched one after another.
 struct Upcoming {
-  const std::byte* const* rows;
-  int64_t offset, lines;
+  intptr_t address, row_end;
+  int64_t bytes, pitch;
+  int64_t lines;  // for each pixel
+
+  HWY_INLINE void Advance() {
+    for (int64_t line = 0; line < lines; ++line) {
+      PrefetchFar(address);
+      if ((address += kCacheLine) >= row_end) address = (row_end += pitch) - bytes;
+    }
+  }
 };
 
 // Makes kChannels of each pixel in a run. The column of input 0 would lie `origin` elements into the window.
 template <int kChannels, class Real>
 HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_t end, const int64_t* channels,
-                             const Real* window, int64_t origin, Upcoming upcoming, Real* HWY_RESTRICT to) {
+                             const Real* window, int64_t origin, Upcoming& shared, Real* HWY_RESTRICT to) {
+  Upcoming upcoming = shared;
   const Tag<Real> d;
   const int64_t stride = taps.pixel_stride * kLanes;
   const int64_t pitch = taps.depth * kLanes;
@@ -91,8 +100,7 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
   origin += channels[0] * kLanes;
   const Real* weights = table.weights + first * table.most;
   for (int64_t x = first; x < end; ++x, weights += table.most, to += pitch) {
-    for (int64_t line = 0; line < upcoming.lines; ++line)
-      Prefetch(upcoming.rows[x - first], upcoming.offset + line * kCacheLine);
+    upcoming.Advance();
     const Real* column = window + (origin + table.first[x] * stride);
     Vec<Real> sums[kChannels];
     for (int j = 0; j < kChannels; ++j) sums[j] = hn::Neg(hn::Zero(d));
@@ -103,26 +111,30 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
     }
     for (int j = 0; j < kChannels; ++j) hn::Store(sums[j], d, to + j * kLanes);
   }
+  shared = upcoming;
 }
 
 // Resizes a vector's lanes of rows. The pixels go in groups of as many, which are turned back together.
 template <class Real>
 void TurnGroup(const std::byte* const* sources, DataType type, const TurnedTaps<Real>& taps, Real* window,
-               Real* const* targets) {
+               Real* const* targets, bool prefetches) {
   const auto size = static_cast<int64_t>(SizeOf(type));
   const int64_t stride = taps.pixel_stride;
   const auto low_of = [&](int64_t x) { return (taps.x.first[x] - taps.first_input) * stride; };
   const auto end_of = [&](int64_t x) { return low_of(x) + (taps.x.Count(x) - 1) * stride + taps.depth_span; };
   Real* made = window + (taps.columns + 4 * kLanes) * kLanes;
   const int64_t last = taps.first_output + taps.outputs;
-  const int64_t lines = std::min<int64_t>(DivideUp(taps.span * size * kLanes / taps.outputs, kCacheLine), 16);
+  const int64_t together = taps.depth % 3 == 0 ? 3 : taps.depth % 2 == 0 ? 2 : 1;
+  const auto mix = together == 3 ? MixColumns<3, Real> : together == 2 ? MixColumns<2, Real> : MixColumns<1, Real>;
+  const int64_t bytes = taps.span * size + kCacheLine;
+  const int64_t pitch = sources[1] - sources[0];
+  const intptr_t next = AddressOf(sources[0]) + kLanes * pitch;
+  const int64_t lines = DivideUp(DivideUp(bytes, kCacheLine) * kLanes, taps.outputs * taps.depth / together);
+  Upcoming upcoming{next, next + bytes, bytes, pitch, prefetches && bytes * kLanes <= kCachedBytes ? lines : 0};
   int64_t begin = 0;  // the columns in the window
   int64_t end = 0;
   for (int64_t group = taps.first_output; group < last; group += kLanes) {
     const int64_t group_end = std::min(group + kLanes, last);
-    // Past the end of these rows come the next.
-    int64_t ahead = low_of(group) + taps.columns;
-    ahead = ahead < taps.span ? ahead * size : (ahead - taps.span) * size + kLanes * (sources[1] - sources[0]);
     for (int64_t x = group, stop = 0; x < group_end; x = stop) {
       if (low_of(x) < begin || end_of(x) > end) {
         begin = low_of(x) < begin ? std::max<int64_t>(end_of(x) - taps.columns, 0) : low_of(x);
@@ -133,11 +145,9 @@ void TurnGroup(const std::byte* const* sources, DataType type, const TurnedTaps<
         turn(sources, begin, end - begin, taps.span, window);
       }
       for (stop = x + 1; stop < group_end && low_of(stop) >= begin && end_of(stop) <= end;) ++stop;
-      const int64_t together = taps.depth % 3 == 0 ? 3 : taps.depth % 2 == 0 ? 2 : 1;
-      const auto mix = together == 3 ? MixColumns<3, Real> : together == 2 ? MixColumns<2, Real> : MixColumns<1, Real>;
       for (int64_t c = 0; c < taps.depth; c += together) {
-        mix(taps, x, stop, taps.channels + c, window, -(taps.first_input * stride + begin) * kLanes,
-            {sources + (x - group), ahead, c == 0 ? lines : 0}, made + ((x - group) * taps.depth + c) * kLanes);
+        mix(taps, x, stop, taps.channels + c, window, -(taps.first_input * stride + begin) * kLanes, upcoming,
+            made + ((x - group) * taps.depth + c) * kLanes);
       }
     }
     for (int64_t i = 0; i < (group_end - group) * taps.depth; i += kLanes) {
@@ -161,7 +171,7 @@ void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* w
                       (call.offsets != nullptr ? call.offsets[row] : row * call.pitch) * size;
       targets[lane] = call.to + call.targets[row];
     }
-    TurnGroup(sources, call.type, taps, window, targets);
+    TurnGroup(sources, call.type, taps, window, targets, call.offsets != nullptr);
   }
 }
 

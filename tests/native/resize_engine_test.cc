@@ -1,0 +1,75 @@
+// The operator Resize on the shapes of photos and masks, whose kernels the seeded cases seldom reach.
+#include <cmath>
+
+#include "tests/native/check.h"
+
+namespace ortops::testing {
+namespace {
+
+using T = DataType;
+
+Recipe PhotoRecipe(const char* name, DataType type, Choices& choices, uint64_t seed) {
+  Recipe recipe = RecipeFor(name, {type}, seed);
+  recipe.attributes["channels_last"] = int64_t{!choices.OneIn(3)};
+  recipe.batch = choices.Pick({1, 1, 2});
+  recipe.channels = choices.Pick({1, 2, 3, 3, 4});
+  recipe.seed = seed;
+  return recipe;
+}
+
+ORTOPS_TEST(LongRowsByEachFactor) {
+  const Operator& op = FindOperator("Resize");
+  for (uint64_t seed = 0; seed < Scaled(400); ++seed) {
+    Choices choices(seed);
+    Recipe recipe = PhotoRecipe(
+        "Resize", choices.Pick({T::kUint8, T::kUint8, T::kInt8, T::kUint16, T::kInt16, T::kFloat32}), choices, seed);
+    if (choices.OneIn(2)) recipe.overload = &op.overloads[seed % op.overloads.size()];
+    const double step = choices.Pick({0.25, 0.5, 0.5, 0.7, 1.3, 1.5, 2.0, 3.0, 3.75, 6.5, 8.6, 15.0});
+    recipe.out = {choices.Pick({2, 6, 20}), choices.Pick({16, 34, 64, 128, 150, 256, 300})};
+    recipe.in.clear();
+    for (const int64_t length : recipe.out)
+      recipe.in.push_back(std::llround(std::ceil(static_cast<double>(length) * step)));
+    if (step > 4) recipe.in[0] = recipe.out[0] + 5;
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Resize2D rounds its integers, so it shrinks them without ONNX Runtime's order of sums.
+ORTOPS_TEST(HalvedAndShrunkenImages) {
+  for (uint64_t seed = 0; seed < Scaled(120); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kFloat32, T::kUint16, T::kInt16});
+    const bool is_short = SizeOf(type) == 2;
+    Recipe recipe = PhotoRecipe(is_short ? "Resize" : "Resize2D", type, choices, seed);
+    recipe.attributes["coordinate_transformation_mode"] = std::string("half_pixel");
+    recipe.out = {choices.Between(1, 5), choices.Between(30, 260)};
+    recipe.in = {2 * recipe.out[0], choices.OneIn(3) ? choices.Between(2, 9) * recipe.out[1] - 7 : 2 * recipe.out[1]};
+    Case call = Build(recipe);
+    call.attributes["mode"] = std::string(choices.OneIn(4) ? "cubic" : "linear");
+    if (is_short) {
+      call.attributes = {{"mode", call.Text("mode")},
+                         {"coordinate_transformation_mode", std::string("half_pixel")},
+                         {"cubic_coeff_a", -0.75F},
+                         {"steps", std::string("Resize")},
+                         {"axes", Shape{1, 2}}};
+      call.inputs = {
+          Zeros(type, ImageShapeOf(recipe.batch, recipe.channels, recipe.in, true)), {}, {}, Int64Vector(recipe.out)};
+      for (int64_t i = 0; i < call.inputs[0].Count(); ++i) call.inputs[0].SetBits(i, choices.Bits());
+    }
+    CheckEverywhere(call);
+  }
+}
+
+// From 12 MiB on, the steps write past the cache where a row is whole lines.
+ORTOPS_TEST(NarrowOutputsLargerThanTheCache) {
+  for (uint64_t seed = 0; seed < Scaled(2); ++seed) {
+    Recipe recipe = RecipeFor("Resize2D", {seed % 2 == 0 ? T::kFloat16 : T::kUint8}, seed);
+    recipe.batch = recipe.channels = 1;
+    recipe.in = {9, 40};
+    recipe.out = {seed % 2 == 0 ? 6200 : 12400, 1024};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+}  // namespace
+}  // namespace ortops::testing
