@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, kind, required_input
 from ortops._schema.operators import OPERATORS
 from ortops._schema.shapes.chain import NEW_AXIS
-from ortops._schema.steps import ARITHMETIC, COMPARISONS, Step, read_steps
+from ortops._schema.steps import ARITHMETIC, COMPARISONS, RESIZES, Step, read_steps
 from ortops.rewrite.standard.call import DOUBLE, FLOAT, Call
 
 _NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
@@ -72,16 +73,23 @@ class _Chain:
         result_type = self._inputs.get("like", values).dtype
         if axes := self._list("input_axes"):
             values = _rearranged(values, axes, self._call.known("rank", self._call.rank_beyond(0, 0)))
-        steps, before = read_steps(self._call.attributes), required_input(self._call.node, 0).producer()
-        is_fragile = self._call["mode"] == "cubic" or self._list("axes") or Step("CenterCropPad") in steps
-        if is_fragile and (axes != sorted(axes) or kind(before) in ("Transpose", "Resize", "ortops::Resize")):
-            # No Transpose passes this: see TRANSPOSED_CUBIC and TRANSPOSED_AXES in ort_bugs.py.
-            values = values.op("Flatten", axis=0).reshape(values.shape())
+        steps = read_steps(self._call.attributes)
+        if self._must_not_be_transposed(steps, values.dtype):
+            values = values.op("Flatten", axis=0).reshape(values.shape())  # No Transpose passes this.
         for step in steps:
             values = self._step(values.cast(FLOAT) if values.dtype in _NARROW_FLOATS else values, step)
         if axes := self._list("output_axes"):
             values = _rearranged(values, axes, self._rank())
         return values.shape() if self._call["shape_only"] else values.cast(result_type)
+
+    def _must_not_be_transposed(self, steps: Sequence[Step], dtype: ir.DataType) -> bool:
+        """See TRANSPOSED_CUBIC and TRANSPOSED_AXES in ort_bugs.py. It also rounds channels-last bytes otherwise."""
+        axes, before = self._list("input_axes"), kind(required_input(self._call.node, 0).producer())
+        if self._call["mode"] == "cubic" or self._list("axes") or Step("CenterCropPad") in steps:
+            return axes != sorted(axes) or before in ("Transpose", "Resize", "ortops::Resize")
+        first = itertools.takewhile(lambda step: step.op not in RESIZES, steps)
+        is_rounded = self._call["mode"] == "linear" and dtype.is_integer() and Step("Cast", to="float32") not in first
+        return is_rounded and axes != sorted(axes) and before != "Transpose"
 
     def _step(self, values: Tensor, step: Step) -> Tensor:
         if step.op in (*ARITHMETIC, *COMPARISONS):

@@ -404,6 +404,11 @@ def test_random_chains_keep_their_results():
     assert counts["compared"] >= 120 and counts["fused"] >= 100, counts
 
 
+@pytest.mark.parametrize("seed", [465, 588])
+def test_random_chains_that_once_gave_a_finding(seed):
+    assert {"compared", *FORMS} <= compare(seed, FORMS, chains.draw)
+
+
 def test_the_random_chains_find_operands_that_change_sides(monkeypatch):
     monkeypatch.setattr(links, "_MIRRORED", {})
     with pytest.raises(Finding):

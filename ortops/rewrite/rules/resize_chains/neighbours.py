@@ -12,13 +12,14 @@ from ortops.rewrite.rules.runtime_layouts import is_prepared_input
 _FUSED_INTO_LAYERS = (*ARITHMETIC, "Clip", "Relu", "Sigmoid")
 
 
-def may_fold(link: Link, shapes: Shapes) -> bool:
+def may_fold(link: Link, shapes: Shapes, *, is_after: bool) -> bool:
     """Between two nodes that it runs in float32, ONNX Runtime drops both Casts, and the rounding with them."""
     if link.op_type not in ("Cast", "CastLike") or not link.steps:
         return True
     runtime = Runtime(shapes.opset)
     if link.source.dtype == HALF:
-        return not runtime.is_wide(link.source)
+        # Behind the Resize, ONNX Runtime has rounded what the operator would not.
+        return not is_after and not runtime.is_wide(link.source)
     return link.result.dtype != HALF or not any(map(runtime.reads_wide, consumers(link.result)))
 
 

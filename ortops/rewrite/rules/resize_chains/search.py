@@ -34,7 +34,11 @@ def _longer_at_the_end(chain: Chain) -> Iterator[Chain]:
         if node is None or node.graph is not value.graph:
             return
         for link in links_to(node, chain.shapes):
-            if link.source is value and _is_only_for(value, link.nodes) and neighbours.may_fold(link, chain.shapes):
+            if (
+                link.source is value
+                and _is_only_for(value, link.nodes)
+                and neighbours.may_fold(link, chain.shapes, is_after=True)
+            ):
                 yield dataclasses.replace(chain, after=(*chain.after, link))
         if kind(node) not in ("Split", "Slice", "Gather", "Squeeze", "Unsqueeze"):
             return
@@ -49,7 +53,11 @@ def _longer_at_the_start(chain: Chain, first: Iterable[ir.Node]) -> Iterator[Cha
     is_free = kind(node) == "DequantizeLinear" or _is_only_for(value, chain.before[0].nodes if chain.before else first)
     for link in links_to(node, chain.shapes) if is_free and value.graph is chain.result.graph else ():
         is_here = all(each.graph is value.graph for each in link.nodes)
-        if is_here and not chain.shapes.is_fixed(link.source) and neighbours.may_fold(link, chain.shapes):
+        if (
+            is_here
+            and not chain.shapes.is_fixed(link.source)
+            and neighbours.may_fold(link, chain.shapes, is_after=False)
+        ):
             yield dataclasses.replace(chain, before=(link, *chain.before))
 
 
