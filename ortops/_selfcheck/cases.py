@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from ortops._schema.operators import OPERATORS
 from ortops._schema.signature import Attribute, AttributeValue, Overload, type_name
@@ -85,7 +85,7 @@ def _resize_cases(kernel: Kernel, scale: int) -> list[Case]:
     return cases
 
 
-def cases_of(kernel: Kernel, scale: int = 1) -> list[Case]:
+def cases_of(kernel: Kernel, scale: int = 1, ranks: Sequence[int] = (2, 3)) -> list[Case]:
     """Each mode in each rank and layout, since those are compiled apart. The other settings take turns."""
     if kernel.op_type == "Resize":
         return _resize_cases(kernel, scale)
@@ -93,7 +93,7 @@ def cases_of(kernel: Kernel, scale: int = 1) -> list[Case]:
     overloads = [each for each in operator.overloads if each.types["T"] == kernel.elem_type]
     choices = {each.name: _values(each) for each in operator.attributes}
     modes = ["nearest"] if overloads[0].nearest_only else choices.get("mode", ["", ""])
-    variants = list(itertools.product(modes, (2, 3), (0, 1)))
+    variants = list(itertools.product(modes, ranks, (0, 1)))
 
     def turns(values: Sequence[Any]) -> list[Any]:
         return sorted(itertools.islice(itertools.cycle(values), len(variants)), key=lambda _: shuffler.random())
@@ -106,7 +106,8 @@ def cases_of(kernel: Kernel, scale: int = 1) -> list[Case]:
         fixed = {"mode": mode, "channels_last": is_wide, "axis": r - 1 if is_wide else 1}
         attributes = {name: fixed.get(name, values[index]) for name, values in settings.items()}
         planar_grid = attributes.get("planar_grid") == 1
-        inputs = example_inputs(kernel.op_type, 2, 8 if is_wide else 3, scale, r, np.float64, is_wide, planar_grid)
+        channels = 8 if is_wide and kernel.elem_type != TensorProto.UINT8 else 3
+        inputs = example_inputs(kernel.op_type, 2, channels, scale, r, np.float64, is_wide, planar_grid)
         if attributes.get("axis") == 2 and "weights" in inputs:
             inputs["weights"] = inputs["weights"][: inputs["target"][0]]
         inputs = with_optional_input(kernel.op_type, inputs) if is_full else inputs

@@ -22,8 +22,8 @@ from ortops._schema.operators import OPERATORS
 from ortops._selfcheck.cases import Case, Kernel, Outcome, cases_of, kernels_of, problem_of
 from ortops._selfcheck.running import NoProvider, run_by_kernel
 
-# Images that are large enough for the CPU's packs and squares, and for its fixed point.
-_LARGE_SCALES: dict[int, int] = {TensorProto.FLOAT: 12, TensorProto.UINT8: 44}
+# The scale and the ranks of images that are large enough for the CPU's packs and squares, and for its fixed point.
+_LARGE: dict[int, tuple[int, tuple[int, ...]]] = {TensorProto.FLOAT: (12, (2, 3)), TensorProto.UINT8: (44, (2,))}
 _MOST_SECONDS = 600
 _CUDA = "cuda"
 
@@ -38,7 +38,7 @@ def _all_cases(name: str) -> dict[Kernel, list[Case]]:
     operators = [each.name for each in OPERATORS.values() if name != _CUDA or _CUDA in each.devices]
     cases = {kernel: cases_of(kernel) for op_type in operators for kernel in kernels_of(op_type)}
     for kernel, group in cases.items():
-        group += cases_of(kernel, _LARGE_SCALES[kernel.elem_type]) if kernel.elem_type in _LARGE_SCALES else []
+        group += cases_of(kernel, *_LARGE[kernel.elem_type]) if kernel.elem_type in _LARGE else []
     return cases
 
 

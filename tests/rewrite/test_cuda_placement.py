@@ -18,6 +18,7 @@ from rewrite_support import ours, parse, random_feeds, run_ours
 
 import ortops
 from ortops._cuda import CUDA_PROVIDER, record_placement, require_cuda
+from ortops._graph.protos import nodes_in
 from ortops.builders import DOMAIN
 
 torch = pytest.importorskip("torch")
@@ -43,7 +44,8 @@ def assert_stays_on_the_device(model, feeds, folder, **settings):
     session = make_session(optimized, CUDA_PROVIDER, options=options)
     parts = session.get_provider_graph_assignment_info()
     on_device = [node for part in parts if part.ep_name == CUDA_PROVIDER for node in part.get_nodes()]
-    assert sorted(node.op_type for node in on_device if node.domain == DOMAIN) == ours(optimized.graph) != []
+    with_fallbacks = sorted(node.op_type for node in nodes_in(optimized.graph) if node.domain == DOMAIN)
+    assert sorted(node.op_type for node in on_device if node.domain == DOMAIN) == with_fallbacks != []
 
     placed = onnx.load(folder / "placed.onnx")
     ends = zip(

@@ -71,6 +71,8 @@ def test_a_device_that_is_missing_is_no_fault_of_the_kernels():
 )
 def test_the_command(fault, symptom, monkeypatch, capsys):
     monkeypatch.setenv("WRONG_KERNEL", fault)
+    info = ortops.build_info()
+    monkeypatch.setattr("ortops._runtime.build_info", lambda: info | {"cpu_targets": info["cpu_targets"][-1:]})
     assert main(["info", "--check"]) == bool(fault)
     verdict = capsys.readouterr().out.partition("check of cuda: ")[2]
     assert symptom in verdict
