@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success, 1 if `--check` finds that the results differ, and 2 on any other failure."""
+    # The output's encoding may lack letters that a name has.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = make_parser().parse_args(argv)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)
     progress.start()

@@ -124,11 +124,21 @@ class Staging:
                     np.save(member, array.astype(_SAVED_AS.get(array.dtype, array.dtype), copy=False))
 
     def publish(self) -> None:
-        if self._output.exists():
-            shutil.copymode(self._output, self._staged)
         weights = self._staged_weights
-        with signals.postponed():
-            if weights:
-                os.replace(weights, self._output.with_name(weights.name))
-            os.replace(self._staged, self._output)
+        try:
+            # If the model cannot be replaced, it must get its own weights back.
+            with signals.postponed(), contextlib.ExitStack() as undo:
+                if self._output.exists():
+                    shutil.copymode(self._output, self._staged)
+                if weights:
+                    target, earlier = self._output.with_name(weights.name), weights.with_suffix(".earlier")
+                    if target.exists():
+                        os.replace(target, earlier)
+                        undo.callback(os.replace, earlier, target)
+                    os.replace(weights, target)
+                    undo.callback(target.unlink)
+                os.replace(self._staged, self._output)
+                undo.pop_all()
+        except OSError as error:
+            raise CommandError(f"cannot write {self._shown}: {error.strerror}") from None
         print(f"wrote {self._shown}" + (f" and its weights, {weights.name}" if weights else ""))

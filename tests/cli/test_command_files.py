@@ -288,3 +288,27 @@ def test_an_interrupt_does_not_part_the_model_from_its_weights(cli, monkeypatch)
     monkeypatch.setattr(os, "replace", interrupted)
     cli("optimize", "in.onnx", "-o", "out.onnx", status=130)
     assert_equal_outputs(run_ours("out.onnx", feeds), expected)
+
+
+def test_a_refused_model_gets_its_earlier_weights_back(cli, monkeypatch):
+    save_with_external_weights(Path("in.onnx"))
+    cli("optimize", "in.onnx", "-o", "out.onnx")
+    os.remove("in.onnx.data")
+    save_with_external_weights(Path("in.onnx"), scale=7)
+    before, replace = contents(), os.replace
+
+    def refusing(source, target):
+        if Path(target).name == "out.onnx":
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", refusing)
+    assert "cannot write out.onnx: Access is denied" in cli("optimize", "in.onnx", "-o", "out.onnx", status=2)
+    assert contents() == before
+
+
+def test_a_name_that_the_code_page_lacks_is_escaped(cli):
+    command = [sys.executable, "-m", "ortops", "optimize", "in.onnx", "-o", "模型 é.onnx"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
+    assert r"wrote \u6a21\u578b é.onnx" in printed
+    assert ours(onnx.load("模型 é.onnx")) == ["GridSample"]
