@@ -13,7 +13,8 @@ from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, kind, required_input
 from ortops._schema.operators import OPERATORS
 from ortops._schema.shapes.chain import NEW_AXIS
-from ortops._schema.steps import ARITHMETIC, COMPARISONS, RESIZES, Step, read_steps
+from ortops._schema.steps import ARITHMETIC, COMPARISONS, CROPS, RESIZES, Step, read_steps
+from ortops.rewrite import ort_bugs
 from ortops.rewrite.standard.call import DOUBLE, FLOAT, Call
 
 _NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
@@ -132,10 +133,20 @@ class _Chain:
             )
         return values.op("Pad", pads, self._builder.lift(step.constants[0], FLOAT).cast(values.dtype))
 
+    def _may_be_misjudged(self, scales: Sequence[float]) -> bool:
+        """For RESIZE_LENGTH. The rule for it would not see into a portable model's function."""
+        before = itertools.takewhile(lambda step: step.op not in RESIZES, read_steps(self._call.attributes))
+        if any(step.op in (*CROPS, "Pad") for step in before):
+            return any(scale * 256 % 1 for scale in scales)
+        pairs = itertools.product(self._call.shapes.get(self._call.node.inputs[0]) or (), scales)
+        return any(itertools.starmap(ort_bugs.misjudges_scale, pairs))
+
     def _resized(self, values: Tensor) -> Tensor:
         mode, dtype, scales = self._call["mode"], values.dtype, self._call.constant(_INPUTS.index("scales"))
         if scales is not None and scales.size and (scales == 1).all():
             return values
+        if scales is not None and self._may_be_misjudged(scales.tolist()):
+            values = ort_bugs.without_lengths(values, self._rank())
         if mode == "area":
             result = self._area(values.cast(DOUBLE if dtype == DOUBLE else FLOAT))
         else:

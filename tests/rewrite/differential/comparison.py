@@ -103,10 +103,15 @@ def _compare(model, stock, feeds, actual, expected):
             raise Finding(f"output {number} has {got[differs][0]} for {wanted[differs][0]}")
 
 
-def _samples_at_infinity(model, feeds):
-    """As after dividing by a length of 0, or by 1 less than a length of 1. Stock's samplers then make up a value."""
+def _stock_is_wrong(model, feeds):
+    """See docs/differences.md: a coordinate is infinite, as after dividing by 0, or an aligned grid has one row."""
     grids = [node.input[1] for node in model.graph.node if node.op_type == "GridSample"]
-    return bool(grids) and not all(np.isfinite(each).all() for each in _with_outputs(model, feeds, grids))
+    aligned = [
+        x.output[0] for x in model.graph.node if x.op_type == "AffineGrid" and any(each.i for each in x.attribute)
+    ]
+    names = list({*grids, *aligned})
+    arrays = dict(zip(names, _with_outputs(model, feeds, names), strict=True)) if names else {}
+    return any(not np.isfinite(arrays[x]).all() for x in grids) or any(1 in arrays[x].shape[1:] for x in aligned)
 
 
 def _run(session, feeds):
@@ -204,7 +209,7 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
         if "ResizeArgMax" in outcome:
             others += (("masked", each) for each in variants.with_masked_scores(model, feeds, choices))
         for step, other in others if len(results) == 1 else ():
-            if len(found := stock.results(other)) == 1 and not _samples_at_infinity(model, other):
+            if len(found := stock.results(other)) == 1 and not _stock_is_wrong(model, other):
                 outcome.add(step)
                 stock.judge(session, other, found)
         for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():
