@@ -33,7 +33,7 @@ from ortops.rewrite.writing.emitter import Emitter
 _SUMS = ("ReduceMean", *CONTRACTIONS)
 # With fewer points for each feature vector, putting the channels last costs what the fusion saves.
 _FEWEST_POINTS = 2
-_MOST_PIXELS_PER_SAMPLE = 4  # The same for the image.
+_MOST_PIXELS_PER_SAMPLE = 2  # The same for the image.
 _FEWEST_CHANNELS = 6  # With fewer, the planar sampler and the model's own sum are faster.
 
 
