@@ -22,7 +22,7 @@ void* Counted(size_t bytes, size_t alignment) {
 void* operator new(size_t bytes) { return Counted(bytes, 1); }
 void* operator new(size_t bytes, std::align_val_t alignment) { return Counted(bytes, static_cast<size_t>(alignment)); }
 void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
 
 namespace ortops::testing {
@@ -109,6 +109,30 @@ ORTOPS_TEST(LargeTensors) {
       recipe.out = square(recipe.out.size(), large_image ? 160 : 600);
       if (recipe.Is("DeformableAttention")) recipe.out = {large_image ? 2000 : 20000, 4};
       CheckMemory(recipe);
+    }
+  }
+}
+
+// Neither the photo's floats nor its resized rows are ever held whole.
+ORTOPS_TEST(PreparingAPhotoTakesAFewRows) {
+  Case call{RecipeFor("Resize",
+                      {DataType::kUint8, DataType::kFloat64, DataType::kFloat64, DataType::kInt64, DataType::kFloat32}),
+            {},
+            "a photo"};
+  call.inputs = {Zeros(DataType::kUint8, {1, 3000, 4000, 3}), {}, {}, Int64Vector({1, 512, 683, 3})};
+  for (const char* steps :
+       {"Resize Cast:float32 Div", "Cast:float32 Div Resize", "Cast:float32 Greater Cast:float32 Resize"}) {
+    for (const int64_t antialias : {0, 1}) {
+      call.attributes = {{"mode", std::string("linear")},
+                         {"antialias", antialias},
+                         {"steps", std::string(steps)},
+                         {"constants", std::vector<float>{255}},
+                         {"output_axes", Shape{0, 3, 1, 2}}};
+      ForEachTarget(call, [&](const cpu::Target& target) {
+        const Usage usage = Measure(call, target);
+        const size_t bytes = usage.stack + usage.heap + usage.scratch;
+        Check(bytes < kMiB, "uses " + std::to_string(bytes) + " bytes");
+      });
     }
   }
 }

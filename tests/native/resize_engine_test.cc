@@ -34,6 +34,18 @@ ORTOPS_TEST(LongRowsByEachFactor) {
   }
 }
 
+ORTOPS_TEST(ManyRowsOfFewPixels) {
+  for (uint64_t seed = 0; seed < Scaled(150); ++seed) {
+    Choices choices(seed);
+    Recipe recipe =
+        PhotoRecipe("Resize", choices.Pick({T::kUint8, T::kFloat32, T::kFloat32, T::kFloat64}), choices, seed);
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.in = {choices.Between(2000, 5000), choices.Pick({1, 2, 3, 4, 9})};
+    recipe.out = {choices.Pick<int64_t>({recipe.in[0], recipe.in[0], 1500, 6000}), choices.Between(1, 5)};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // Resize2D rounds its integers, so it shrinks them without ONNX Runtime's order of sums.
 ORTOPS_TEST(HalvedAndShrunkenImages) {
   for (uint64_t seed = 0; seed < Scaled(120); ++seed) {

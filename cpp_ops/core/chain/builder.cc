@@ -144,7 +144,7 @@ void ChainBuilder::Close(const Shape& order, DataType type) {
   for (size_t k = 0; k < shape_.size(); ++k) stage_.axes[k].out_stride = strides[k];
   stage_.out_type = type;
   stage_.out_elements = ElementsOf(shape_);
-  if (outside_) Extrapolate();
+  if (outside_) Extrapolate(*outside_);
   if (padding_) stage_.borders.push_back(*padding_);
   outside_ = padding_ = std::nullopt;
   chain_.stages.push_back(std::move(stage_));
@@ -277,7 +277,8 @@ bool ChainBuilder::StepsCanMoveBehind(const ResizeTarget& target) const {
       const double size = std::fabs(constant);
       bound += step.op == Op::kMul ? largest * size : step.op == Op::kDiv ? largest / size : largest + size;
     }
-    if (!((largest = bound) < 0x1p100)) return false;
+    if (!(bound < 0x1p100)) return false;
+    largest = bound;
   }
   return Growth(target) <= 1;
 }
@@ -326,6 +327,13 @@ void ChainBuilder::TurnBeforeGrowing(const ResizeTarget& target, const Shape& or
   }
 }
 
+bool ChainBuilder::HasNarrowRows(const ResizeTarget& target, size_t axis) const {
+  constexpr int64_t kWidestNarrowRow = 3;
+  constexpr double kFewestElements = 2048;  // pay for a stage
+  return target.axes[axis].filter >= AxisFilter::kCubic && target.axes[axis].resized <= kWidestNarrowRow &&
+         stage_.axes[axis].in_stride == 1 && Volume(shape_) * std::max(Growth(target), 1.0) >= kFewestElements;
+}
+
 void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
   const auto stays = [](const StageAxis& axis) { return axis.filter == AxisFilter::kCopy; };
   if (std::all_of(target.axes.begin(), target.axes.end(), stays)) return;
@@ -339,6 +347,15 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
   // The engine rounds between two axes only in fixed point, and only if the inner one runs along its rows.
   const bool rounds_between =
       !IsFloating(type_) && (arithmetic == Arithmetic::kFixedPoint || arithmetic == Arithmetic::kInOrder);
+  // Rows of a few outputs would leave the vectors of the other axes empty, so they get a stage of their own.
+  const bool keeps_bits = rounds_between || (IsFloating(type_) && arithmetic != Arithmetic::kCorners);
+  if (keeps_bits && mixed.size() > 1 && HasNarrowRows(target, mixed.back())) {
+    ResizeTarget part = SplitOff(target, {mixed.back()});
+    if (!rounds_between) part.finish.clear();
+    ResizeAxes(part, arithmetic, true);
+    StartNext();
+    mixed.pop_back();
+  }
   while (rounds_between && !mixed.empty()) {
     if (!CanPrecede(target, arithmetic)) StartNext();
     const int64_t stride = stage_.axes[mixed.back()].in_stride;
@@ -353,8 +370,8 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
     mixed.resize(mixed.size() - together);
   }
   // One sum over the taps of many axes would take as long as their product. Those that shrink most go first.
-  std::stable_sort(mixed.begin(), mixed.end(),
-                   [&](int64_t a, int64_t b) { return Growth(target.axes[a]) > Growth(target.axes[b]); });
+  const auto rank = [&](int64_t k) { return std::pair(-Growth(target.axes[k]), k); };
+  std::sort(mixed.begin(), mixed.end(), [&](int64_t a, int64_t b) { return rank(a) < rank(b); });
   const DataType type = type_;
   for (; mixed.size() > kMaxRank; mixed.resize(mixed.size() - kMaxRank)) {
     ResizeTarget part = SplitOff(target, {mixed.end() - kMaxRank, mixed.end()});
@@ -367,15 +384,15 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
   ResizeAxes(target, arithmetic, rounded || compared);
 }
 
-void ChainBuilder::Extrapolate() {
+void ChainBuilder::Extrapolate(Border outside) {
   for (StageAxis& axis : stage_.axes) {
     const auto [first, end] = axis.scale == 1 ? std::pair<int64_t, int64_t>(0, axis.kept) : FindInside(axis);
-    outside_->before.push_back(first);
-    outside_->after.push_back(axis.kept - end);
+    outside.before.push_back(first);
+    outside.after.push_back(axis.kept - end);
     axis.start += first;
     axis.kept = end - first;
   }
-  stage_.borders.push_back(*outside_);
+  stage_.borders.push_back(std::move(outside));
 }
 
 }  // namespace ortops

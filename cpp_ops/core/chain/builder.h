@@ -44,10 +44,11 @@ class ChainBuilder {
   void UseChannels();
   bool CanBeChannels(const StageAxis& axis, size_t place) const;
   bool CanPrecede(const ResizeTarget& target, Arithmetic arithmetic) const;
+  bool HasNarrowRows(const ResizeTarget& target, size_t axis) const;
   bool StepsCanMoveBehind(const ResizeTarget& target) const;
   void ResizeAxes(const ResizeTarget& target, Arithmetic arithmetic, bool bits_show);
   void MergeAffineSteps();
-  void Extrapolate();
+  void Extrapolate(Border outside);
 
   const ChainAttributes& attributes_;
   Shape shape_;

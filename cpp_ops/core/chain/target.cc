@@ -14,7 +14,8 @@ constexpr int64_t kLongestHalvedAxis = 16;
 
 size_t CountOf(const Tensor& tensor) {
   if (!tensor.given || IsEmpty(tensor.shape)) return 0;
-  return std::accumulate(tensor.shape.begin(), tensor.shape.end(), size_t{1}, std::multiplies<>());
+  return static_cast<size_t>(
+      std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>()));
 }
 
 float FloatAt(const Tensor& tensor, size_t index) {

@@ -57,8 +57,7 @@ void Fill(const Extent* extent, const Extent* end, const Bits* values, Bits* to)
 }
 
 void FillBox(std::vector<Extent> extents, DataType type, const void* values, void* output, int64_t offset, Host& host) {
-  std::stable_sort(extents.begin(), extents.end(),
-                   [](const Extent& a, const Extent& b) { return a.stride > b.stride; });
+  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) { return a.stride > b.stride; });
   std::vector<Extent> joined;
   int64_t elements = 1;
   for (const Extent& extent : extents) {

@@ -15,8 +15,14 @@ bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& l
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
   if (last.filter <= AxisFilter::kPicked) return !IsPlain(before);
   // Narrow rows share their vectors.
-  return HasTwoTaps(last) && HasTwoTaps(before) && last.kept < NarrowestPixel(lanes) && rows >= kFewestTableUses &&
-         before.in_stride <= kStripOutputs;
+  if (last.kept >= NarrowestPixel(lanes)) return false;
+  if (IsPlain(before)) {
+    const bool has_few_taps = last.filter <= AxisFilter::kCubic ||
+                              (last.in <= kMostLookedUpTaps && stage.arithmetic == Arithmetic::kAnyOrder);
+    return has_few_taps && before.kept * rows >= kFewestTableUses * kLineElements / last.kept && before.kept >= lanes &&
+           before.in_stride <= kStripOutputs;
+  }
+  return HasTwoTaps(last) && HasTwoTaps(before) && rows >= kFewestTableUses && before.in_stride <= kStripOutputs;
 }
 
 // Prefers the axis that the output interleaves, and else the longest.

@@ -3,6 +3,16 @@
 #include <cmath>
 
 namespace ortops::cpu {
+namespace {
+
+// An output with fewer taps repeats its last and shares out that weight, because one of 0 would turn Inf into NaN.
+template <class Real>
+Real SharedWeight(const AxisTaps<Real>& taps, int64_t output, int64_t k) {
+  const bool is_repeated = taps.counts != nullptr && k + 1 == taps.counts[output];
+  return is_repeated ? taps.Weight(output, k) / static_cast<Real>(taps.most - k) : taps.Weight(output, k);
+}
+
+}  // namespace
 
 template <class Real>
 Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels& kernels, Workspace& workspace)
@@ -144,14 +154,13 @@ void Line<Real>::ListElements(Piece<Real>& piece, int64_t first_input) {
     int32_t* indices = table.indices + tap * stride;
     Real* weights = Mixes() ? table.weights + tap * stride : nullptr;
     for (int64_t c = 0; c < depth.length; ++c) {
-      const int64_t offset = depth.Tap(c, tap % depth.most) * geometry_.depth.in_stride - first_input * x_stride;
-      const Real weight = depth.Weight(c, tap % depth.most);
+      const int64_t inner = std::min(tap % depth.most, depth.Count(c) - 1);
+      const int64_t offset = depth.Tap(c, inner) * geometry_.depth.in_stride - first_input * x_stride;
+      const Real weight = SharedWeight(depth, c, inner);
       for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
-        // An output with fewer taps shares out its last, because a weight of 0 would turn Inf into NaN.
-        const int64_t last = x.Count(i) - 1;
-        indices[at] = static_cast<int32_t>(x.Tap(i, std::min(k, last)) * x_stride + offset);
-        if (weights != nullptr) weights[at] = weight * x.Weight(i, std::min(k, last));
-        if (x.counts != nullptr && k >= last) weights[at] /= static_cast<Real>(x.most - last);
+        const int64_t own = std::min(k, x.Count(i) - 1);
+        indices[at] = static_cast<int32_t>(x.Tap(i, own) * x_stride + offset);
+        if (weights != nullptr) weights[at] = weight * SharedWeight(x, i, own);
       }
     }
     std::fill(indices + length, indices + stride, indices[length - 1]);
@@ -173,7 +182,7 @@ void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
       std::clamp<int64_t>(static_cast<int64_t>(fitting), 1, std::max(elements / depth_.length, fewest_pixels));
   int64_t pixels = DivideUp(x_.length, DivideUp(x_.length, most));
   if (pixels > 2 * lanes) pixels = DivideUp(pixels, lanes) * lanes;
-  int64_t* channels = workspace_.Take<int64_t>(pass_ == XPass::kTurned ? depth_.length : 0);
+  auto* channels = workspace_.Take<int64_t>(pass_ == XPass::kTurned ? depth_.length : 0);
   for (int64_t c = 0; pass_ == XPass::kTurned && c < depth_.length; ++c)
     channels[c] = depth_.Low(c) * geometry_.depth.in_stride;
 

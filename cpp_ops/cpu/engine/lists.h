@@ -40,11 +40,11 @@ class RowList {
   void ListLoads(const OuterAxis<Real>& axis, int64_t begin, int64_t end, RingPlace place);
   // From the ring to the output.
   void ListWrites(const OuterAxis<Real>& axis, int64_t begin, int64_t end, RingPlace place);
-  void Combine(const RowList& inner, const RowList& outer);
+  void Combine(const RowList& inner_list, const RowList& outer_list);
 
  private:
   template <class Offset, class Target>
-  void ListTaps(const AxisTaps<Real>& taps, int64_t begin, int64_t end, const Offset& offset, const Target& target);
+  void ListTaps(const AxisTaps<Real>& table, int64_t begin, int64_t end, const Offset& offset, const Target& target);
   template <class Offset, class Target>
   void ListCopies(int64_t rows, const Offset& offset, const Target& target);
   void Reset(int64_t rows, int64_t most, bool mixes, bool counted);

@@ -43,8 +43,7 @@ class Picker {
       bytes *= axis->taps.length;
     is_dense_ = bytes == call_.unit * call_.units * lines_;
     if (axes_.empty()) axes_.push_back({});
-    // Two streams of stores are slower than one where they go to memory.
-    if (call_.doubles && bytes < kStreamingBytes) PairLines();
+    if (call_.doubles) PairLines();
   }
 
   void Run(Host& host) const {

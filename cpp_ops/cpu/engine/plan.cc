@@ -102,7 +102,9 @@ void Plan<Real>::CutLine() {
   const int64_t room = kRingBytes / int64_t{sizeof(Real)} / rows / joined;
   // Corners go down the rows of a chunk.
   const int64_t chunk = kChunkElements / joined / (corners ? kFewestLoadedRows : 1);
-  const int64_t elements = std::min({kLineElements, chunk, has_ring && !x_last ? room : INT64_MAX});
+  const bool is_unbuffered = x_last && !has_ring && !corners && delivery.OnlyCopies() && geometry.depth.kept >= lanes;
+  const int64_t elements =
+      is_unbuffered ? kUnbufferedElements : std::min({kLineElements, chunk, has_ring && !x_last ? room : INT64_MAX});
   const bool is_buffered = !reads_directly && !x_last && (pass == XPass::kLookUp || pass == XPass::kTurned);
   int64_t span = int64_t{1} << 29U;
   if (is_buffered) span = pass == XPass::kTurned ? kTurnedSpan : kChunkElements;
@@ -145,7 +147,8 @@ void Plan<Real>::FitRing() {
     }
     if (next > 1 && slots / next >= taps.most + 2) {
       const double inputs = axis.turn == Turn::kShared ? taps.Step() : static_cast<double>(axis.SlotsOfOutput());
-      const double fitting = static_cast<double>(slots / next - taps.most - 1) / std::max(inputs, 0x1p-10);
+      const int64_t spare = slots / next - taps.most - 1;
+      const double fitting = static_cast<double>(spare) / std::max(inputs, 0x1p-10);
       strip = std::min(static_cast<int64_t>(fitting), listed / written);
     }
     step = std::clamp<int64_t>(
@@ -231,15 +234,16 @@ void Plan<Real>::ShareWork() {
     rows_written *= count;
     if (k > walked) outside *= own.length;
   }
-  const auto passes = static_cast<double>(1 + stage.after.size() / 2 + (corners ? 2 : 0) + (stage.softmax ? 4 : 0));
+  const size_t loops = 1 + stage.after.size() / 2 + (corners ? 2 : 0) + (stage.softmax ? 4 : 0);
+  const auto passes = static_cast<double>(loops);
   const int64_t joined = delivery.JoinsPlanes() ? planes.length : 1;
   const double work =
       (rows_read * (read + kRowCost) + rows_written * (elements * passes + kRowCost)) * static_cast<double>(joined);
 
   const int64_t length = axis.taps.length;
   const auto pieces = static_cast<int64_t>(line.Pieces().size());
-  const double total =
-      work * static_cast<double>(length * outside * pieces) * static_cast<double>(planes.length / joined);
+  const double total = work * static_cast<double>(length * outside * pieces) * static_cast<double>(planes.length) /
+                       static_cast<double>(joined);
   const double wanted = std::max<double>(kResizeTaskElements, total / kMostResizeTasks);
   double outputs = wanted / work;
   if (axis.turn == Turn::kShared) {

@@ -119,7 +119,7 @@ struct Program {
   int64_t count = 0, period = 1;  // of the patterns
   DataType type = DataType::kFloat32;
   Conversion conversion = Conversion::kCast;
-  std::pair<float, float> range{};
+  std::pair<float, float> range;
   bool streams = false;
 };
 inline constexpr int64_t kInterleaved = -1;  // in place of a channel

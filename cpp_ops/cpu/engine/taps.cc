@@ -18,11 +18,11 @@ template <class Real>
 void KeepInRange(Real* weights, int64_t count) {
   using Limits = std::numeric_limits<Real>;
   if (*std::min_element(weights, weights + count) < 0) return;  // such a filter overshoots anyway
-  for (Real cut = Limits::epsilon(); cut < 1; cut *= 2) {
+  for (int bit = 1 - Limits::digits; bit < 0; ++bit) {
     Real sum = 0;
     for (int64_t k = 0; k < count; ++k) sum += weights[k] * Limits::max();
     if (!std::isinf(sum)) return;
-    for (int64_t k = 0; k < count; ++k) weights[k] *= 1 - cut;
+    for (int64_t k = 0; k < count; ++k) weights[k] *= 1 - std::ldexp(Real{1}, bit);
   }
 }
 
@@ -86,7 +86,7 @@ class TapsMaker {
   // The same, where weigh returns a Window of up to `room` taps inside the axis.
   template <class Weigh>
   void FillWindows(int64_t room, const Weigh& weigh) {
-    int64_t* counts = workspace_.Take<int64_t>(axis_.kept);
+    auto* counts = workspace_.Take<int64_t>(axis_.kept);
     const bool trims = HasFiniteInput(stage_);
     Fill(room, [&](int64_t i, Real* weights) {
       auto [first, count] = weigh(i, weights);
@@ -129,7 +129,7 @@ class TapsMaker {
 
   int64_t Cubic(int64_t i, Real* weights) const {
     const auto source = Clamp<float>(Coordinate(i), -1, static_cast<float>(axis_.in));
-    const auto whole = static_cast<int64_t>(source) - (source < 0 && source > -1 ? 1 : 0);
+    const auto whole = source < 0 ? -1 : static_cast<int64_t>(source);
     const Real t = static_cast<Real>(source) - static_cast<Real>(whole);
     const Real a = stage_.cubic.a;
     const auto outer = [a](Real x) { return x == 1 || x == 2 ? 0 : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a; };
@@ -188,7 +188,8 @@ class TapsMaker {
       const double high = Edge(i + 1);
       const int64_t first = std::min(static_cast<int64_t>(low), axis_.in - 1);
       int64_t count = 0;
-      for (auto tap = static_cast<double>(first); count == 0 || (tap < high && first + count < axis_.in); ++tap) {
+      while (count == 0 || (static_cast<double>(first + count) < high && first + count < axis_.in)) {
+        const auto tap = static_cast<double>(first + count);
         weights[count++] = static_cast<Real>((std::min(tap + 1, high) - std::max(tap, low)) / (high - low));
       }
       return Window{first, count};

@@ -270,6 +270,16 @@ class Walker {
     call.lead = 0;
   }
 
+  // Whether the rows are one run of the input.
+  bool AreOneRun(Rows<Real> rows) const {
+    const RowTaps<Real>& inner = *rows.inner;
+    if (inner.mixes || rows.outer->mixes || plan_.before.count > 0) return false;
+    for (int64_t row = 1; row < inner.rows; ++row) {
+      if (inner.offsets[row] - inner.offsets[row - 1] != piece_->span) return false;
+    }
+    return true;
+  }
+
   void RunBefore(int64_t plane, Real* values, int64_t count) const {
     if constexpr (std::is_same_v<Real, float>) {
       const int64_t channel = plan_.geometry.channels == Channels::kDepth ? kInterleaved : plane;
@@ -304,6 +314,14 @@ class Walker {
         for (int64_t row = 0; has_steps && row < inner.rows; ++row)
           RunBefore(plane, slab + inner.targets[row], piece_->span);
         return;
+      }
+      if (AreOneRun(rows)) {
+        RowTaps<Real> first = inner.Part(0, 1);
+        first.following = 0;
+        MixCall<Real> call = FromInput({rows.outer, &first}, plane, read_, read_pitch_);
+        call.length *= inner.rows;
+        kernels_.mix(call);
+        return Along({read_, kTypeOf<Real>, nullptr, piece_->span, inner.rows, slab, inner.targets});
       }
       kernels_.mix(FromInput(rows, plane, read_, read_pitch_));
       // A pattern of constants starts again with each row.

@@ -245,8 +245,7 @@ class StepByStep {
     std::vector<size_t> order(axes.size());
     std::iota(order.rbegin(), order.rend(), 0);
     const bool in_order = rounds_each || (!IsFloating(type_) && mode == "cubic");
-    if (!in_order)
-      std::stable_partition(order.begin(), order.end(), [&](size_t k) { return axes[k].out < axes[k].in; });
+    if (!in_order) std::partition(order.begin(), order.end(), [&](size_t k) { return axes[k].out < axes[k].in; });
     std::vector<std::vector<std::vector<Term>>> terms(axes.size());
     for (const size_t k : order) {
       const AxisTerms filter(call_, axes[k], k, grows);

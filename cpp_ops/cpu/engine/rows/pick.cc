@@ -90,15 +90,21 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   for (int64_t line = 0; line < call.lines; ++line) {
     const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line] + call.offsets[0]);
     auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
-    auto* second = first + call.twin;
-    const auto put = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
+    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA {
       const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at / 2)));
-      const auto doubled = hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
-      hn::StoreU(doubled, d, first + at);
-      hn::StoreU(doubled, d, second + at);
+      (hn::StoreU(hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units))), d, to + at), ...);
     };
-    for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at);
-    put(bytes - kBytes);
+    if (bytes <= kPairedLineBytes) {
+      for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at, first, first + call.twin);
+      put(bytes - kBytes, first, first + call.twin);
+      continue;
+    }
+    for (uint8_t* to = first; to <= first + call.twin; to += std::max<int64_t>(call.twin, 1)) {
+      const int64_t aligned = kBytes - AddressOf(to) % kBytes;
+      put(0, to);
+      for (int64_t at = aligned - aligned % (2 * call.unit); at < bytes - kBytes; at += kBytes) put(at, to);
+      put(bytes - kBytes, to);
+    }
   }
 }
 

@@ -22,7 +22,7 @@ template <class Real>
 void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
 template <class Real>
 void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window);
-void LookUpSlots(const AlongCall<float>& call, const SlottedTaps& taps);
+void LookUpSlots(const AlongCall<float>& given, const SlottedTaps& table);
 void LookUpWords(const AlongCall<float>& call, const ElementTaps<float>& taps, int64_t vectors);
 void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps);
 void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps);

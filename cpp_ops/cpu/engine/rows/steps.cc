@@ -184,7 +184,8 @@ HWY_INLINE void ToIntegers(const Program& program, V (&values)[kVectors]) {
 template <int kVectors>
 HWY_INLINE void Store(const Program& program, V (&values)[kVectors], void* output, int64_t at, int64_t count) {
   // one(vector) converts a vector, and all(vectors) as many as fill one.
-  const auto put = [&](auto zero, const auto& one, const auto& all) ORTOPS_INLINE_LAMBDA {
+  const auto put = [&](auto zero, [[maybe_unused]] const auto& one,
+                       [[maybe_unused]] const auto& all) ORTOPS_INLINE_LAMBDA {
     using T = decltype(zero);
     T* to = static_cast<T*>(output) + at;
     if constexpr (const hn::Rebind<T, Tag<float>> d; kVectors == 1) {

@@ -81,7 +81,8 @@ struct Upcoming {
   HWY_INLINE void Advance() {
     for (int64_t line = 0; line < lines; ++line) {
       PrefetchFar(address);
-      if ((address += kCacheLine) >= row_end) address = (row_end += pitch) - bytes;
+      address += kCacheLine;
+      if (address >= row_end) address = (row_end += pitch) - bytes;
     }
   }
 };
