@@ -98,22 +98,3 @@ def upstream(values: Iterable[ir.Value | None], stops: Callable[[ir.Node], bool]
             if (node := value.producer()) is not None and not stops(node):
                 pending += [*node.inputs, *(output for body in subgraphs(node) for output in body.outputs)]
     return found
-
-
-def nodes_from(root: ir.Graph, starts: Callable[[ir.Node], bool]) -> list[ir.Node]:
-    """Returns the nodes that `starts` picks, and all that are computed from them."""
-    found: list[ir.Node] = []
-    reached: set[ir.Value | None] = set()
-
-    def visit(graph: ir.Graph) -> None:
-        for node in graph:
-            follows = not reached.isdisjoint(node.inputs)
-            for body in subgraphs(node):
-                reached.update(body.inputs if follows else ())
-                visit(body)
-            if follows or starts(node) or any(not reached.isdisjoint(body.outputs) for body in subgraphs(node)):
-                reached.update(node.outputs)
-                found.append(node)
-
-    visit(root)
-    return found

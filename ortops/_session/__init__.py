@@ -138,8 +138,7 @@ class InferenceSession(_StockSession):
                     loading.complete_saved_model()
                     if form.options is not given.options:
                         self._sess_options = session_options.copy_of(given.options)
-                    if not all(isinstance(length, int) for each in super().get_outputs() for length in each.shape):
-                        self._ask_stock = loading.question_for_stock()
+                    self._ask_stock = loading.question_for_stock()
                     return True
                 if failure or self.report.has_changes:
                     raise ValueError(f"ONNX Runtime refuses the rewritten one: {failure or 'it must know its path'}")

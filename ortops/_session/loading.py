@@ -127,7 +127,7 @@ class Loading:
         if constants and constants.reshaped:
             raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
-            self._rewritten = protos.to_proto(model)
+            self._rewritten, self._has_fixed_outputs = protos.to_proto(model), result.has_fixed_outputs
         return result.report, list(filter(is_ours, nodes_of(*root_graphs(model))))
 
     def forms(self) -> Iterator[Form]:
@@ -195,9 +195,9 @@ class Loading:
             with open(path, "ab") as file:
                 file.write(missing.SerializeToString())
 
-    def question_for_stock(self) -> Callable[[], list[Any] | None]:
-        """For later, since it costs a load and few callers ask."""
-        return functools.partial(_outputs_in_stock, self._original, self._probe)
+    def question_for_stock(self) -> Callable[[], list[Any] | None] | None:
+        """For later, since it costs a load and not every caller asks."""
+        return None if self._has_fixed_outputs else functools.partial(_outputs_in_stock, self._original, self._probe)
 
 
 def _outputs_in_stock(model: onnx.ModelProto, probe: Probe) -> list[Any] | None:

@@ -87,7 +87,8 @@ def _settled(
         if isinstance(dim, int):
             return dim if is_trusted or dim < 0 else None
         is_right = name and (shapes.name_of(length.atom) == name or named.setdefault(name, length) == length)
-        return dim if is_right or is_trusted or is_output else None
+        # ONNX Runtime would let a value that is read on share a buffer with any other of the same names.
+        return dim if is_right or is_trusted or (is_output and not consumers(value)) else None
 
     if dims is None or len(dims) != len(declared):
         return declared if is_trusted or is_output else None

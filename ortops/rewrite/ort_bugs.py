@@ -15,8 +15,8 @@ import onnx_ir as ir
 
 from ortops import _runtime
 from ortops._graph.builder import INT64, Builder, Tensor
-from ortops._graph.facts import is_ours, kind, required_input
-from ortops._graph.nodes import consumers, input_at, nodes_from, nodes_of
+from ortops._graph.facts import kind, required_input
+from ortops._graph.nodes import consumers, input_at, nodes_of
 from ortops.rewrite.analysis.algebra import Expr
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import SHAPE_RULES
@@ -122,9 +122,8 @@ VARIANT = "__variant"  # the attribute by which a portable model's function choo
 @for_all("Shape")
 def fold_shapes_beside_ifs(nodes: Sequence[ir.Node], shapes: Shapes) -> Iterator[Match]:
     """For SHAPE_BESIDE_IF."""
-    graph = shapes.model.graph
-    if any(kind(node) == "If" and shapes.is_folded(required_input(node, 0)) for node in nodes_of(graph)):
-        for node in filter(set(nodes_from(graph, is_ours)).__contains__, nodes):
+    if any(kind(node) == "If" and shapes.is_folded(required_input(node, 0)) for node in nodes_of(shapes.model.graph)):
+        for node in nodes:
             if (lengths := shapes.constant(node.outputs[0])) is not None:
                 (emitter := Emitter(shapes)).builder.lift(lengths)
                 yield Match(node, emitter)

@@ -72,6 +72,7 @@ class Rewritten:
     report: Report
     is_changed: bool
     replaced: set[str] = dataclasses.field(default_factory=set)  # the values that other nodes compute than before
+    has_fixed_outputs: bool = False  # Their shapes are proved, and not only declared.
 
 
 def _matters(node: ir.Node) -> bool:
@@ -164,7 +165,9 @@ def optimize_in_place(
     functions = _embed(driver) if portable else []
     driver.run(scales.note, in_fallbacks=True)
     driver.finish(functions)
-    return Rewritten(driver.report, True, {value.name or "" for value in driver.replaced if value.graph is not None})
+    replaced = {value.name or "" for value in driver.replaced if value.graph is not None}
+    has_fixed_outputs = all(None not in (driver.shapes.numbers(value) or [None]) for value in model.graph.outputs)
+    return Rewritten(driver.report, True, replaced, has_fixed_outputs)
 
 
 def restore_in_place(model: ir.Model) -> Rewritten:

@@ -18,6 +18,7 @@ import ortops
 from differential import variants
 from differential.frames import UNROUNDED
 from differential.models import draw
+from ortops._inference.skeleton import graphs_in
 from ortops.rewrite import optimize_with_report
 
 TOLERANCES = {np.dtype("f2"): 1e-2}
@@ -202,6 +203,8 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
     outcome = {"compared", "optimize", *forms, *ours(optimized), *["fused"] * bool(report.having("fused"))}
     outcome.update(["stock disagrees with itself"] * (len(results) > 1), ["guarded"] * is_guarded(optimized))
     choices, step = random.Random(seed), "optimize"
+    replaced = functools.cache(lambda: ortops.optimize(model, fuse=False))
+    unfused = functools.cache(lambda: _load(replaced(), "ours"))
     try:
         session = _load(optimized, "ours")
         stock.judge(session, feeds, results)
@@ -211,13 +214,16 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
         for step, other in others if len(results) == 1 else ():
             if len(found := stock.results(other)) == 1 and not _stock_is_wrong(model, other):
                 outcome.add(step)
-                stock.judge(session, other, found)
+                # In a body, _stock_is_wrong sees nothing. What a length of 1 can spoil is a fusion.
+                is_hidden = step == "broadcast" and any(
+                    x.op_type == "GridSample" for body in graphs_in(model.graph) for x in body.node
+                )
+                stock.judge(session, other, [unfused().run(None, other)] if is_hidden else found)
         for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():
             # Stock's samplers make up a value for a NaN coordinate, so here our kernels without fusion are right.
-            unfused, step = _load(ortops.optimize(model, fuse=False), "ours"), "nan"
-            if found := _run(unfused, other):
-                outcome.add(step)
-                _compare(model, unfused, other, session.run(None, other), found)
+            if ours(replaced()) and (found := _run(unfused(), other)):
+                outcome.add(step := "nan")
+                _compare(model, unfused(), other, session.run(None, other), found)
         for step in forms:
             if step == "session":
                 _check_session(model, feeds, choices)

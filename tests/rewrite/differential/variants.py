@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from ortops._graph.protos import nodes_in
+
 
 def _dynamic_axes(model):
     for each in model.graph.input:
@@ -55,7 +57,7 @@ def with_masked_scores(model, feeds, choices):
 def configured(model, feeds, choices):
     """Returns a maker of options that replace a constant, or fix the free dimensions that are as their names say."""
     floats = [each for each in model.graph.initializer if each.data_type == onnx.TensorProto.FLOAT]
-    scales = {name for node in model.graph.node if node.op_type in ("Resize", "Range") for name in node.input}
+    scales = {name for node in nodes_in(model.graph) if node.op_type in ("Resize", "Range") for name in node.input}
     floats = [each for each in floats if each.name not in scales and abs(onnx.numpy_helper.to_array(each)).max() < 9]
     replaced = choices.choice(floats) if floats and choices.random() < 0.6 else None
     value = replaced and onnxruntime.OrtValue.ortvalue_from_numpy(

@@ -30,9 +30,9 @@ def _require(sampler: Sampler, coordinates: Sequence[Expr], units: str) -> tuple
         for number, coordinate in enumerate(rows):
             parts = coordinate.linear_in({inverse}.__contains__)
             # A shift moves into the numerator as shift × divisor, which is wrong where the guard replaces the divisor.
-            if parts is None or (guard != 0 and parts[1] != 0):
+            if parts is None or inverse not in parts[0] or (guard != 0 and parts[1] != 0):
                 raise Unsupported("its coordinates are not a perspective division")
-            rows[number] = parts[0].get(inverse, ZERO) + parts[1] * divisor
+            rows[number] = parts[0][inverse] + parts[1] * divisor
         rows.append(divisor)
     entries = {}
     for row, formula in enumerate(rows):
