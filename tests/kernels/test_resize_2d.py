@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 import torch.nn.functional as F
 from kernel_inputs import FLOAT_TYPES, each, each_layout, random_image, run_in_layout
+from op_runner import run_model
 from resize_reference import TRANSFORMATIONS, as_target, resize, standard_resize
+
+from ortops import builders
 
 # Input size, then int64 sizes or scales.
 CASES = [
@@ -101,3 +104,11 @@ def test_unchanged_lengths_copy_every_bit(provider, rng, mode):
     image.flat[:3] = np.nan, np.inf, -0.0
     for target in (np.array([5, 7]), np.float32([1.1, 1.1])):
         reference.assert_same_bits(run_in_layout("Resize2D", image, target, mode=mode, provider=provider), image)
+
+
+@each("shape", [(1, 40, 130, 160), (1, 3, 540, 541)])
+def test_doubling_to_an_output_that_skips_the_cache(rng, shape):
+    image, sizes = random_image(rng, shape), np.array([*shape[:2], 2 * shape[2], 2 * shape[3]])
+    node = builders.resize(sizes="sizes")
+    (actual,) = run_model(builders.make_model(node, {"X": image}, {"sizes": sizes}), {"X": image})
+    np.testing.assert_array_equal(actual, image.repeat(2, 2).repeat(2, 3))

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cpp_ops/cpu/engine/delivery.h"
 #include "cpp_ops/cpu/parallel.h"
 
 namespace ortops::cpu {
@@ -37,6 +38,7 @@ class Picker {
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     ListUnits();
     call_.doubles = Doubles();
+    call_.streams = call_.doubles && Streams(stage);
     if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestTableUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
     for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
@@ -183,6 +185,7 @@ class Picker {
       call.spilling_lines = is_dense_ ? end - begin - spilled : 0;
       kernels_.pick(call);
     }
+    if (call.streams) kernels_.finish_streaming();
   }
 
   const RowKernels& kernels_;

@@ -154,7 +154,9 @@ template <int kOuter, int kInner, class T, class Real>
 void MixRuns(const MixCall<Real>& call) {
   if (call.length <= kLanesOf<Real>) return MixFew<kOuter, kInner, Runs::kOneVector, T>(call);
   if constexpr (std::is_same_v<T, Real> && !std::is_integral_v<Real>) {
-    if (call.streams && call.length >= 4 * kLanesOf<Real>) return MixFew<kOuter, kInner, Runs::kStreamed, T>(call);
+    const int64_t shortest =
+        call.length % kLanesOf<Real> == 0 ? 4 * kLanesOf<Real> : kShortestStreamedRun / int64_t{sizeof(Real)};
+    if (call.streams && call.length >= shortest) return MixFew<kOuter, kInner, Runs::kStreamed, T>(call);
     if (call.lead == 0) return MixFew<kOuter, kInner, Runs::kCached, T>(call);
   }
   MixFew<kOuter, kInner, Runs::kPrefetched, T>(call);

@@ -90,9 +90,13 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   for (int64_t line = 0; line < call.lines; ++line) {
     const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line] + call.offsets[0]);
     auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
-    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA {
+    const auto doubled = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
       const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at / 2)));
-      (hn::StoreU(hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units))), d, to + at), ...);
+      return hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
+    };
+    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA {
+      (Prefetch(to + at, 2 * kStreamLeadBytes), ...);
+      (hn::StoreU(doubled(at), d, to + at), ...);
     };
     if (bytes <= kPairedLineBytes) {
       for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at, first, first + call.twin);
@@ -100,10 +104,14 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
       continue;
     }
     for (uint8_t* to = first; to <= first + call.twin; to += std::max<int64_t>(call.twin, 1)) {
-      const int64_t aligned = kBytes - AddressOf(to) % kBytes;
-      put(0, to);
-      for (int64_t at = aligned - aligned % (2 * call.unit); at < bytes - kBytes; at += kBytes) put(at, to);
-      put(bytes - kBytes, to);
+      const int64_t aligned = -AddressOf(to) & (kBytes - 1);
+      int64_t at = aligned - aligned % (2 * call.unit);
+      if (at > 0) put(0, to);
+      if (call.streams && aligned == 0 && bytes % kBytes == 0) {
+        for (; at <= bytes - kBytes; at += kBytes) hn::Stream(doubled(at), d, to + at);
+      }
+      for (; at <= bytes - kBytes; at += kBytes) put(at, to);
+      if (at < bytes) put(bytes - kBytes, to);
     }
   }
 }
