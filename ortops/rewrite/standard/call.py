@@ -47,6 +47,11 @@ class Call:
         dims = self.shapes.get(value) or value.shape
         return None if dims is None else len(dims) - others
 
+    def result_rank_beyond(self, others: int) -> int | None:
+        """`optimize` declares it, and may have known more than can be inferred afterwards."""
+        shape = self.node.outputs[0].shape
+        return None if shape is None else len(shape) - others
+
     def known(self, what: str, *clues: int | None) -> int:
         """Returns the first of several ways to tell a number that the standard form depends on."""
         for clue in clues:

@@ -33,7 +33,7 @@ def _warped(call: Call, image: Tensor, points: Tensor, r: int, units: str) -> Te
 
 
 def matrix_warp(call: Call, image: Tensor, matrix: Tensor, size: Tensor) -> Tensor:
-    r = call.spatial_rank(call.rank_beyond(0, 2), call.length(2, 0))
+    r = call.spatial_rank(call.rank_beyond(0, 2), call.length(2, 0), call.result_rank_beyond(2))
     matrix = matrix.cast(arithmetic_type(image, matrix))
     source, matrix = with_one_batch(call, channels_first(call, image, r + 2), matrix, 1, (r + 2, 3))
     rows = call.proved_length(1, 1)
@@ -63,7 +63,7 @@ def _projected(call: Call, homogeneous: Tensor, source: Tensor, r: int) -> Tenso
 
 
 def field_warp(call: Call, image: Tensor, field: Tensor, coefficients: Tensor | None = None) -> Tensor:
-    r = call.spatial_rank(call.rank_beyond(0, 2), call.rank_beyond(1, 2))
+    r = call.spatial_rank(call.rank_beyond(0, 2), call.rank_beyond(1, 2), call.result_rank_beyond(2))
     points = field.cast(arithmetic_type(image, field))
     if call["planar_grid"]:
         points = second_axis_last(points, r + 2)
