@@ -81,6 +81,8 @@ def _resize_cases(kernel: Kernel, scale: int) -> list[Case]:
         if takes_steps and len(cases) % 2:
             attributes |= {"steps": "Cast:float32 Div Resize Softmax Mul", "constants": (50.0, 100.0)}
             attributes |= {"channel_axis": 3, "output_axes": (0, 3, 1, 2)} if channels else {}
+        if "matrix" in inputs:  # Some points must land in the image.
+            inputs["matrix"] = np.eye(r, r + 1) + inputs["matrix"] / 3
         cases.append(Case(kernel, attributes, inputs))
     return cases
 

@@ -66,11 +66,15 @@ def _with_outputs(model, feeds, names):
 def _score_alike(model, feeds, *labels):
     """Where stock's scores for the two labels are within rounding, or it has made a NaN out of an infinite score."""
     last = model.graph.node[-1]
-    (scores,) = _with_outputs(model, feeds, last.input[:1])
-    scores = np.moveaxis(scores, next((each.i for each in last.attribute if each.name == "axis"), 0), 0)
-    first, second = (np.take_along_axis(scores, each.reshape(1, *scores.shape[1:]), 0)[0] for each in labels)
-    rounding = 16 * np.finfo(scores.dtype).eps if scores.dtype != np.float16 else 2e-3
-    is_alike = np.isclose(first, second, rounding, rounding) | np.isnan(scores).any(0)
+    axis = next((each.i for each in last.attribute if each.name == "axis"), 0)
+    # A Softmax turns the rounding of huge scores into 0 and 1.
+    logits = [x.input[0] for x in model.graph.node if x.op_type.endswith("Softmax") and x.output[0] == last.input[0]]
+    is_alike = np.zeros(labels[0].size, bool)
+    for found in _with_outputs(model, feeds, [last.input[0], *logits]):
+        scores = np.moveaxis(found, axis, 0).reshape(found.shape[axis], -1)
+        first, second = (np.take_along_axis(scores, each.reshape(1, -1), 0)[0] for each in labels)
+        rounding = 16 * np.finfo(scores.dtype).eps if scores.dtype != np.float16 else 2e-3
+        is_alike |= np.isclose(first, second, rounding, rounding) | np.isnan(scores).any(0)
     return is_alike.reshape(labels[0].shape)
 
 
@@ -203,8 +207,12 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
     outcome = {"compared", "optimize", *forms, *ours(optimized), *["fused"] * bool(report.having("fused"))}
     outcome.update(["stock disagrees with itself"] * (len(results) > 1), ["guarded"] * is_guarded(optimized))
     choices, step = random.Random(seed), "optimize"
-    replaced = functools.cache(lambda: ortops.optimize(model, fuse=False))
-    unfused = functools.cache(lambda: _load(replaced(), "ours"))
+
+    @functools.cache
+    def unfused():
+        replaced = ortops.optimize(model, fuse=False)
+        return _load(replaced, "ours") if ours(replaced) else stock.plain
+
     try:
         session = _load(optimized, "ours")
         stock.judge(session, feeds, results)
@@ -221,7 +229,7 @@ def compare_model(model, feeds, forms=FORMS, seed=0):
                 stock.judge(session, other, [unfused().run(None, other)] if is_hidden else found)
         for other in variants.with_nan(model, feeds, choices) if "fused" in outcome else ():
             # Stock's samplers make up a value for a NaN coordinate, so here our kernels without fusion are right.
-            if ours(replaced()) and (found := _run(unfused(), other)):
+            if found := _run(unfused(), other):
                 outcome.add(step := "nan")
                 _compare(model, unfused(), other, session.run(None, other), found)
         for step in forms:
