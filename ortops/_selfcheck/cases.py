@@ -81,8 +81,6 @@ def _resize_cases(kernel: Kernel, scale: int) -> list[Case]:
         if takes_steps and len(cases) % 2:
             attributes |= {"steps": "Cast:float32 Div Resize Softmax Mul", "constants": (50.0, 100.0)}
             attributes |= {"channel_axis": 3, "output_axes": (0, 3, 1, 2)} if channels else {}
-        if "matrix" in inputs:  # Some points must land in the image.
-            inputs["matrix"] = np.eye(r, r + 1) + inputs["matrix"] / 3
         cases.append(Case(kernel, attributes, inputs))
     return cases
 
@@ -113,6 +111,8 @@ def cases_of(kernel: Kernel, scale: int = 1, ranks: Sequence[int] = (2, 3)) -> l
         if attributes.get("axis") == 2 and "weights" in inputs:
             inputs["weights"] = inputs["weights"][: inputs["target"][0]]
         inputs = with_optional_input(kernel.op_type, inputs) if is_full else inputs
+        if "matrix" in inputs:  # Some points must land in the image.
+            inputs["matrix"] = np.eye(r, r + 1) + inputs["matrix"] / 3
         if attributes.get("units") != "pixels":  # which these examples are in
             inputs |= {name: inputs[name] / 5 for name in ("centers", "offsets", "points") if name in inputs}
         cases.append(Case(kernel, attributes, _typed(kernel.op_type, inputs, overload)))
