@@ -13,6 +13,7 @@ from resize_chains import Chain, draw_chain, draw_resize
 from test_extreme_pixels import assert_no_worse, extreme_images
 
 import ortops
+from ortops._runtime import is_at_least
 from ortops._schema.steps import Step
 
 CASES_PER_SEED = 40
@@ -89,7 +90,7 @@ def test_same_bits_at_any_thread_count(seed):
 )
 def test_extreme_pixels(rng, attributes, size):
     for channels_last, image in itertools.product((0, 1), extreme_images(rng, (1, 3, 20, 30))):
-        if channels_last and attributes == {"mode": "cubic"} and size[1] < 30:
+        if channels_last and attributes == {"mode": "cubic"} and (size[1] < 30 or not is_at_least((1, 32))):
             continue  # ONNX Runtime refuses it
         stored = np.ascontiguousarray(image.transpose(0, 2, 3, 1)) if channels_last else image
         chain = Chain(stored, {"sizes": np.int64(size)}, attributes | {"axes": [1, 2] if channels_last else [2, 3]})

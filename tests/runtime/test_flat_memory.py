@@ -53,7 +53,7 @@ def growth_over_runs(model):
 
     def step(index):
         session.run(None, FEEDS)
-        if index % 10 == 0:
+        if index % 10 == 0 and _runtime.is_at_least((1, 23)):  # before, ONNX Runtime keeps each error's message
             with pytest.raises(Exception, match="ResizeTrilinear"):
                 session.run(None, refused)
 

@@ -188,7 +188,8 @@ class Convolution {
           MultiplyBy((first_feature + first) * depth_ + k, product, end - first);
           taps += depth * panel.pitch;
           left -= depth;
-          if ((k += depth) == depth_) k = 0, ++group;
+          k += depth;
+          if (k == depth_) k = 0, ++group;
         }
       });
       row = end_row;

@@ -44,7 +44,7 @@ HWY_INLINE void ForEachRow(const HalveCall& given, int64_t step, int64_t reach, 
   }
 }
 
-HWY_NOINLINE void HalveFloats(const HalveCall& call) {
+[[maybe_unused]] HWY_NOINLINE void HalveFloats(const HalveCall& call) {
   const Tag<float> d;
   const int64_t step = kLanes / call.depth * call.depth;
   int32_t places[2][kLanes] = {};
