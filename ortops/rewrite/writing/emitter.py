@@ -152,6 +152,10 @@ class Emitter:
         tensor = self.existing(element.value)
         runs = [digits(index) for index in element.position]
         counts = [product(lengths(found)) for found, _ in runs]
+        if any(index not in axes and self.shapes.name_of(index.length.atom) for found, _ in runs for index in found):
+            # An axis that may be broadcast need not be as long as its name says, and ONNX Runtime shares buffers by
+            # the names. It loses them in this Reshape, which changes nothing.
+            tensor = self.sized(tensor.op("Reshape", tensor.shape() * 0), self.dims(tensor))
         if cut := [
             axis for axis, length in enumerate(self.dims(tensor)) if (runs[axis][1], counts[axis]) != (0, length)
         ]:

@@ -330,3 +330,14 @@ def test_derived_lengths_are_those_that_onnx_runtime_makes(shape):
         ), layer
         derived += None not in numbers
     assert derived > len(LAYERS) / 2
+
+
+def test_new_values_do_not_share_a_buffer_by_names_that_are_not_true():
+    base = ", ".join(f"{x}, {y}" for y in range(3) for x in (0, 1, 3, 2, 4))
+    model = parse(f"""g (double[n, 1, h, w] x, double[n, 2, h, w] flow) => (float[?, ?, ?, ?] y)
+        <float[1, 3, 5, 2] base = {{{base}}}, float[2] steps = {{0.5, 1}}, float one = {{1}}> {{
+        last = Transpose<perm = [0, 2, 3, 1]>(flow)  moves = Cast<to = 1>(last)  at = Add(base, moves)
+        scaled = Mul(at, steps)  grid = Sub(scaled, one)  image = Cast<to = 1>(x)
+        y = GridSample<align_corners = 1>(image, grid) }}""")
+    x, flow = noise(1, 1, 3, 5).astype(float), noise(1, 2, 3, 5, scale=0.5).astype(float)
+    assert_fuses(model, ["FieldWarp"], {"x": x, "flow": flow}, {"x": x, "flow": flow[..., :1].copy()})
