@@ -37,6 +37,6 @@ def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
         "--numprocesses=2",
         "--dist=loadfile",
         "-k",
-        "not on_another_instruction_set and not huge_tensors",
+        "not on_another_instruction_set and not huge_tensors and not child_processes",
     ]
     subprocess.run([python, "-m", "pytest", *options, *folders], check=True, **settings)

@@ -91,8 +91,9 @@ ORTOPS_TEST(ResizeOfLongRows) {
 }
 
 ORTOPS_TEST(ResizeOfLongAxes) {
-  for (const char* name : {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest", "Resize2D", "ResizeArgMax"}) {
-    Recipe recipe = RecipeFor(name, {DataType::kFloat32}, 0);
+  const char* names[] = {"ResizeTrilinear", "ResizeTrilinearGrad", "ResizeNearest", "Resize2D", "ResizeArgMax"};
+  for (uint64_t i = 0; i < Scaled(5); ++i) {
+    Recipe recipe = RecipeFor(names[i % 5], {DataType::kFloat32}, 0);
     recipe.batch = 1;
     recipe.channels = recipe.Reduces() ? 2 : 1;
     recipe.in = WithRank(recipe.in.size(), {1, 1, 1000});
