@@ -9,6 +9,7 @@
 
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/simd/gather-inl.h"
+#include "cpp_ops/cpu/simd/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -63,20 +64,6 @@ class Stretcher {
   static constexpr Tag<Real> kTag{};
   static constexpr int64_t kStep = kLanesOf<Real>;
 
-  // Lane i is source[places[i]], if those lie within kVectors vectors.
-  template <int kVectors, class Ints>
-  static HWY_INLINE V LookUp(const Real* source, Ints places) {
-    const hn::DFromV<Ints> ints;
-    const auto at = hn::IndicesFromVec(kTag, hn::And(places, hn::Set(ints, std::min(kVectors, 2) * kStep - 1)));
-    const auto pair = [&](const Real* first) ORTOPS_INLINE_LAMBDA {
-      return hn::TwoTablesLookupLanes(kTag, hn::LoadU(kTag, first), hn::LoadU(kTag, first + kStep), at);
-    };
-    if constexpr (kVectors == 1) return hn::TableLookupLanes(hn::LoadU(kTag, source), at);
-    if constexpr (kVectors == 2) return pair(source);
-    const auto is_far = hn::RebindMask(kTag, hn::Ge(places, hn::Set(ints, 2 * kStep)));
-    return hn::IfThenElse(is_far, pair(source + 2 * kStep), pair(source));
-  }
-
   static HWY_INLINE void ReadTaps(const Real* source, const int32_t* lows, V (&pair)[2]) {
     const hn::Rebind<int32_t, Tag<Real>> ints;
     const auto places = hn::Sub(hn::LoadU(ints, lows), hn::Set(ints, lows[0]));
@@ -84,7 +71,7 @@ class Stretcher {
       const auto permutes = [&](auto vectors) ORTOPS_INLINE_LAMBDA {
         constexpr int kVectors = decltype(vectors)::value;
         if (lows[kStep - 1] - lows[0] >= kVectors * kStep) return false;
-        for (int k = 0; k < 2; ++k) pair[k] = LookUp<kVectors>(source + k, places);
+        for (int k = 0; k < 2; ++k) pair[k] = Shuffle<kVectors>(source + k, places);
         return true;
       };
       if (permutes(std::integral_constant<int, 1>())) return;

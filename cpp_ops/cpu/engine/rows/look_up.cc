@@ -5,6 +5,7 @@
 
 #include "cpp_ops/cpu/engine/rows/rows-inl.h"
 #include "cpp_ops/cpu/simd/gather-inl.h"
+#include "cpp_ops/cpu/simd/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
@@ -16,21 +17,6 @@ enum Reach : uint8_t { kSameVector, kOneVector, kTwoVectors, kFourVectors, kRuns
 
 // Shuffling more costs what gathering does.
 constexpr int kMostVectors = !kShuffles ? 1 : kLanes == 16 ? 4 : 2;
-
-// Lane i is source[places[i]], if those lie within kVectors vectors.
-template <int kVectors>
-HWY_INLINE Vec<float> Shuffle(const float* source, Vec<int32_t> places) {
-  const Tag<float> d;
-  const Tag<int32_t> ints;
-  const auto at = hn::IndicesFromVec(d, kVectors > 2 ? hn::And(places, hn::Set(ints, 2 * kLanes - 1)) : places);
-  const auto pair = [&](const float* first) ORTOPS_INLINE_LAMBDA {
-    return hn::TwoTablesLookupLanes(d, hn::LoadU(d, first), hn::LoadU(d, first + kLanes), at);
-  };
-  if constexpr (kVectors == 1) return hn::TableLookupLanes(hn::LoadU(d, source), at);
-  if constexpr (kVectors == 2) return pair(source);
-  const auto is_far = hn::RebindMask(d, hn::Ge(places, hn::Set(ints, 2 * kLanes)));
-  return hn::IfThenElse(is_far, pair(source + 2 * kLanes), pair(source));
-}
 
 // Calls use(read) once. read(row, values) then gives each tap of one vector of elements.
 template <int kTaps, class Real, class Use>
