@@ -12,7 +12,8 @@ from ortops._numpy import (
     resize_trilinear,
     resize_trilinear_grad,
 )
-from ortops._numpy.images import field_warp, matrix_warp, resize
+from ortops._numpy.resizing import resize
+from ortops._numpy.warps import field_warp, matrix_warp
 from ortops._runtime import build_info, get_library_path, session_options
 from ortops._session import InferenceSession
 from ortops.rewrite import optimize, restore

@@ -34,9 +34,9 @@ class SessionCache(Generic[Key, Session]):
 
     def get(self, key: Key) -> Session:
         with self._lock:
-            if key in self._sessions:
+            if (session := self._sessions.get(key)) is not None:
                 self._sessions.move_to_end(key)
-                return self._sessions[key]
+                return session
             session = self._sessions[key] = self._create(key)
             if len(self._sessions) > self._capacity:
                 self._sessions.popitem(last=False)

@@ -21,7 +21,7 @@ CAPACITY = 32
 _LOG_FATAL_ONLY = 4  # errors reach the caller as exceptions
 
 
-class _Request(NamedTuple):
+class Request(NamedTuple):
     """All that a session depends on. Shapes and ranks are left open."""
 
     op_type: str
@@ -33,14 +33,14 @@ class _Request(NamedTuple):
     threads: int | None
 
 
-def _element_type(request: _Request, name: str, dtype: np.dtype) -> int:
+def _element_type(request: Request, name: str, dtype: np.dtype) -> int:
     try:
         return int(onnx.helper.np_dtype_to_tensor_dtype(dtype))
     except (KeyError, ValueError):
         raise TypeError(f"{request.op_type}: there is no kernel for {name} of type {dtype}") from None
 
 
-def _model(request: _Request) -> bytes:
+def _model(request: Request) -> bytes:
     operator = OPERATORS[request.op_type]
     pairs = zip(request.inputs, request.dtypes, strict=True)
     types = {name: _element_type(request, name, dtype) for name, dtype in pairs}
@@ -74,7 +74,7 @@ def _options(threads: int | None) -> Any:
 
 
 class _Session:
-    def __init__(self, request: _Request) -> None:
+    def __init__(self, request: Request) -> None:
         runtime = _runtime.import_onnxruntime()
         model, options, index = _model(request), _options(request.threads), _cuda_index(request.device)
         self._bfloat16 = BFLOAT16 in request.dtypes
@@ -109,6 +109,18 @@ class _Session:
 sessions = SessionCache(_Session, CAPACITY)
 
 
+def make_request(
+    op_type: str,
+    inputs: Mapping[str, np.ndarray],
+    attributes: Mapping[str, Any],
+    outputs: tuple[str, ...],
+    device: str,
+    threads: int | None,
+) -> Request:
+    dtypes = tuple([array.dtype for array in inputs.values()])
+    return Request(op_type, tuple(inputs), dtypes, tuple(attributes.items()), outputs, device, threads)
+
+
 def run(
     op_type: str,
     inputs: Mapping[str, np.ndarray],
@@ -118,6 +130,4 @@ def run(
     threads: int | None,
 ) -> list[np.ndarray]:
     """Returns the outputs that have a name. `inputs` are C-contiguous, and named as in the table."""
-    dtypes = tuple([array.dtype for array in inputs.values()])
-    request = _Request(op_type, tuple(inputs), dtypes, tuple(attributes.items()), outputs, device, threads)
-    return sessions.get(request).run(inputs)
+    return sessions.get(make_request(op_type, inputs, attributes, outputs, device, threads)).run(inputs)

@@ -1,5 +1,6 @@
 #include "cpp_ops/cpu/engine/delivery.h"
 
+#include <cmath>
 #include <cstring>
 
 namespace ortops::cpu {
@@ -39,6 +40,11 @@ Delivery::Delivery(const Stage& stage, const Geometry& geometry, void* output, c
   program_ = Bind(steps + first, steps + stage.after.size(), stage.out_type, {patterned ? channels_out_ : 1},
                   kernels.lanes, workspace);
   program_.streams = Streams(stage);
+  // A tame cubic keeps the sums far inside the range of int32.
+  only_rounds_ = program_.count == 0 && program_.conversion == Conversion::kSaturate && HasFiniteInput(stage) &&
+                 SizeOf(stage.in_type) <= 2 && stage.out_type != DataType::kInt8 &&
+                 stage.arithmetic == Arithmetic::kAnyOrder && std::fabs(stage.cubic.a) <= 2 &&
+                 !stage.cubic.exclude_outside;
   picks_ = workspace.Take<int64_t>(stage.softmax || joins_planes_ ? channels_out_ : 0);
   for (int64_t c = 0; (stage.softmax || joins_planes_) && c < channels_out_; ++c) {
     picks_[c] = stage.softmax_picks.empty() ? c : stage.softmax_picks[c];
@@ -58,8 +64,11 @@ bool Delivery::TakesTaps(int64_t length, int64_t taps) const {
 }
 
 void Delivery::DeliverMixed(const MixCall<float>& rows, int64_t offset, int64_t plane) const {
-  kernels_.mix_steps(program_, geometry_.channels == Channels::kDepth ? kInterleaved : plane, rows,
-                     output_ + offset * static_cast<int64_t>(SizeOf(stage_.out_type)));
+  void* to = output_ + offset * static_cast<int64_t>(SizeOf(stage_.out_type));
+  const RowTaps<float>& inner = *rows.inner;
+  const bool has_few_taps = inner.counts == nullptr && (inner.mixes ? inner.most == 2 || inner.most == 4 : true);
+  if (only_rounds_ && has_few_taps && !rows.outer->mixes) return kernels_.mix_round(stage_.out_type, rows, to);
+  kernels_.mix_steps(program_, geometry_.channels == Channels::kDepth ? kInterleaved : plane, rows, to);
 }
 
 // Joins the rows that follow each other in the output.

@@ -7,11 +7,14 @@ namespace {
 
 bool Halves(const Stage& stage, const StageAxis& axis, ScratchPool& pool) {
   if (axis.in / 2 != axis.resized || !Mixes(axis.filter)) return false;
-  StackWorkspace<kTableBytes> workspace(pool);
-  const AxisTaps<float> taps = MakeTaps<float>(stage, axis, workspace);
-  if (taps.most != 2 || taps.counts != nullptr) return false;
-  for (int64_t i = 0; i < taps.length; ++i) {
-    if (taps.first[i] != 2 * (axis.start + i) || taps.Weight(i, 0) != 0.5F || taps.Weight(i, 1) != 0.5F) return false;
+  // Coordinates lie on a line, so three outputs tell.
+  for (const int64_t output : {axis.start, axis.start + axis.kept / 2, axis.start + axis.kept - 1}) {
+    StackWorkspace<kTableBytes> workspace(pool);
+    StageAxis one = axis;
+    one.start = output, one.kept = 1;
+    const AxisTaps<float> taps = MakeTaps<float>(stage, one, workspace);
+    if (taps.most != 2 || taps.first[0] != 2 * output || taps.Weight(0, 0) != 0.5F || taps.Weight(0, 1) != 0.5F)
+      return false;
   }
   return true;
 }

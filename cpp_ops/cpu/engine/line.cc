@@ -25,6 +25,7 @@ Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels&
       depth_span_((depth_.Span(0, depth_.length).second - 1) * geometry.depth.in_stride + 1) {
   if (HasFiniteInput(stage)) EvenOut(x_);
   word_vectors_ = CountWordVectors();
+  slots_ = FitSlots();
   pass_ = Choose();
 }
 
@@ -68,41 +69,97 @@ void Line<Real>::ListWords(Piece<Real>& piece) {
   }
 }
 
-// Four elements lie in two pixels, whose two taps each fit a slot, or else in four that lie close enough.
+// Finds the fewest loads for a vector, among the slots that hold the taps of all their lanes.
 template <class Real>
-bool Line<Real>::FitsSlots() const {
-  const AxisFilter filter = geometry_.x.filter;
+SlottedTaps Line<Real>::FitSlots() const {
+  const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
+  const bool is_float = stage_.in_type == DataType::kFloat32;
   const int64_t stride = geometry_.x.in_stride;
+  const int64_t row_bytes = geometry_.x.in * stride * size;
+  SlottedTaps best{};
+  if (!kernels_.shuffles || stage_.arithmetic != Arithmetic::kAnyOrder || !stage_.before.empty()) return best;
+  if (!is_float && (IsFloating(stage_.in_type) || size > 2)) return best;
+  if (x_.most < 2 || x_.most > kMostLookedUpTaps || x_.spacing != 1 || x_.length < kernels_.lanes) return best;
+  if (depth_.weights != nullptr || depth_.length > 4 || row_bytes < 32 || row_bytes > INT32_MAX) return best;
   const double step = std::fabs(x_.Step());
-  if (!kernels_.shuffles || stage_.in_type != DataType::kUint8 || !stage_.before.empty()) return false;
-  if (stage_.arithmetic != Arithmetic::kAnyOrder ||
-      (filter != AxisFilter::kLinear && filter != AxisFilter::kLinearIn10Bits))
-    return false;
-  if (step < kSlottedStep || depth_.weights != nullptr || depth_.length > 4 || x_.length < kernels_.lanes) return false;
-  int64_t gap = 0;
-  for (int64_t i = 1; depth_.length == 1 && i < x_.length; ++i)
-    gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - 1]));
-  return (gap + 1) * stride + depth_span_ <= kSlotBytes && geometry_.x.in * stride >= 2 * kSlotBytes;
+  if (step < (!is_float ? kSlottedStep : depth_.length > 2 ? kWordStep : SlottedFloatStep(kernels_.lanes))) return best;
+  const int64_t lanes = depth_.length == 3 ? 4 : depth_.length;  // of a pixel
+  const int64_t taps = x_.most == 2 ? 2 : 4;
+  if (is_float && lanes == 1) {
+    const bool is_inside = std::min(x_.first[0], x_.first[x_.length - 1]) >= 0 &&
+                           std::max(x_.first[0], x_.first[x_.length - 1]) + taps - 1 <= x_.last;
+    return is_inside && x_.most == taps && x_.counts == nullptr && stride == 1 ? SlottedTaps{taps, 4, taps} : best;
+  }
+  // A load for each lane pays only where it skips a vector of the row.
+  const int64_t narrowest = std::max<int64_t>(4 * lanes, step < static_cast<double>(kernels_.lanes) ? 8 : 4);
+  for (int64_t bytes = 16; bytes >= narrowest; bytes /= 2) {
+    const int64_t later = bytes / 4 / lanes - 1;
+    int64_t gap = 0;
+    for (int64_t i = later; later > 0 && i < x_.length; ++i)
+      gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - later]));
+    for (int64_t shared = is_float ? 2 : taps; shared >= (is_float ? 1 : 2); shared /= 2) {
+      const bool fits = ((gap + shared - 1) * stride + depth_span_) * size <= bytes;
+      if (fits && bytes * shared > best.slot_bytes * best.shared_taps) best = {taps, bytes, shared, depth_.length == 3};
+    }
+  }
+  return best;
 }
 
 template <class Real>
-void Line<Real>::ListSlots(Piece<Real>& piece) {
-  if constexpr (std::is_same_v<Real, float>) {
-    const ElementTaps<Real>& table = piece.elements;
-    auto* slots = workspace_.Take<int32_t>(table.stride / 2);
-    // A slot may start before the piece, but stays inside the row.
-    const auto last = static_cast<int32_t>(std::max(piece.span - kSlotBytes, -piece.in_offset));
-    for (int64_t i = 0; i < table.stride; i += 4) {
-      int32_t* lows = table.indices + i;
-      int32_t* highs = lows + table.stride;
-      const int32_t first = slots[i / 2] = std::min({lows[0], lows[1], lows[2], lows[3], last});
-      const int32_t second = slots[i / 2 + 1] = std::max(std::max({highs[0], highs[1], highs[2], highs[3]}) - 7, first);
-      for (int32_t* index : {lows, lows + 1, lows + 2, lows + 3, highs, highs + 1, highs + 2, highs + 3}) {
-        *index = (*index - first < kSlotBytes ? *index - first : *index - second + 8) - 0x7F7F8000;  // the rest is 0x80
+void Line<Real>::ListSlots(Piece<Real>& piece, int64_t first_input) {
+  const AxisTaps<Real> x = x_;
+  const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
+  const int64_t lanes = kernels_.lanes;
+  const int64_t pixel_lanes = slots_.has_gaps ? 4 : depth_.length;
+  const int64_t slot_pixels = slots_.slot_bytes / 4 / pixel_lanes;
+  const int64_t stride = geometry_.x.in_stride * size;
+  SlottedTaps& table = piece.slotted = slots_;
+  table.vectors = DivideUp(piece.pixels * pixel_lanes, lanes);
+  const int64_t entries = table.vectors * table.taps * lanes;
+  int32_t* slots = workspace_.Take<int32_t>(entries / table.shared_taps * 4 / table.slot_bytes);
+  uint32_t* patterns = workspace_.Take<uint32_t>(entries);
+  float* weights = workspace_.Take<float>(entries);
+  table.slots = slots, table.patterns = patterns, table.weights = weights;
+  // A pattern names the tap's bytes, and 0x80 for the others. A signed tap goes to the top of its lane.
+  const int64_t shift = RangeOf(stage_.in_type).first < 0 ? 32 - 8 * size : 0;
+  const uint32_t mask = ~0U >> static_cast<uint32_t>(32 - 8 * size) << static_cast<uint32_t>(shift);
+  const uint32_t units = 0x01010101U & mask;
+  uint32_t channels[4];
+  for (int64_t c = 0; c < 4; ++c) {
+    const int64_t place = depth_.Low(std::min(c, depth_.length - 1)) * geometry_.depth.in_stride * size;
+    channels[c] = (0x80808080U & ~mask) + (0x03020100U << static_cast<uint32_t>(shift) & mask) +
+                  units * static_cast<uint32_t>(place);
+  }
+  // A slot may start before the piece, but stays inside the row.
+  const int64_t last = std::max(piece.span * size - table.slot_bytes, -piece.in_offset * size);
+  const int64_t final = piece.first + piece.pixels - 1;
+  const auto place = [&](int64_t i, int64_t k) {
+    return (x.Tap(i, std::min(k, x.Count(i) - 1)) - first_input) * stride;
+  };
+  for (int64_t first = piece.first; first <= final; first += lanes / pixel_lanes) {
+    for (int64_t tap = 0; tap < table.taps;
+         tap += table.shared_taps, patterns += table.shared_taps * lanes, weights += table.shared_taps * lanes) {
+      for (int64_t lane = 0, i = first; lane < lanes; ++slots) {
+        const int64_t slot =
+            std::min({place(std::min(i, final), tap), place(std::min(i + slot_pixels - 1, final), tap), last});
+        *slots = static_cast<int32_t>(slot);
+        const int64_t origin = lane % 4 * 4 - slot;
+        for (const int64_t end = i + slot_pixels; i < end; ++i, lane += pixel_lanes) {
+          const int64_t own = std::min(i, final);
+          for (int64_t k = 0; k < table.shared_taps; ++k) {
+            const uint32_t pattern = units * static_cast<uint32_t>(origin + place(own, tap + k));
+            // As in SharedWeight, the last tap stands for those that are missing.
+            const int64_t count = x.Count(own);
+            Real weight = x.Weight(own, std::min(tap + k, count - 1));
+            if (tap + k + 1 >= count && count < table.taps) weight /= static_cast<Real>(table.taps - count + 1);
+            for (int64_t c = 0; c < pixel_lanes; ++c) {
+              patterns[k * lanes + lane + c] = pattern + channels[c];
+              weights[k * lanes + lane + c] = static_cast<float>(weight);
+            }
+          }
+        }
       }
     }
-    piece.slotted = {table.length, table.stride, slots, reinterpret_cast<const uint32_t*>(table.indices),
-                     table.weights};
   }
 }
 
@@ -111,15 +168,16 @@ XPass Line<Real>::Choose() const {
   const StageAxis& depth = geometry_.depth;
   const bool whole_pixels = IsPlain(depth) && depth.in_stride == 1;
   if (whole_pixels && IsPlain(geometry_.x) && geometry_.x.in_stride == depth.kept) return XPass::kNone;
-  if (word_vectors_ > 0) return XPass::kWords;
+  if (word_vectors_ > 0 && (word_vectors_ == 2 || slots_.slot_bytes < 16)) return XPass::kWords;
+  if (slots_.taps > 0) return XPass::kSlotted;
   const bool is_uneven = x_.counts != nullptr && stage_.arithmetic != Arithmetic::kAnyOrder;
   const bool many_taps = Taps() > kMostLookedUpTaps || is_uneven || (std::is_integral_v<Real> && Mixes());
   // With a row in each lane, no lane is idle.
   const int64_t narrowest = many_taps ? kernels_.lanes : NarrowestPixel(kernels_.lanes);
-  if (whole_pixels && depth.kept >= narrowest && !FitsSlots()) return XPass::kPixels;
+  if (whole_pixels && depth.kept >= narrowest) return XPass::kPixels;
   if (many_taps) return std::is_same_v<Real, double> ? XPass::kFetch : XPass::kTurned;
-  if (FitsSlots()) return XPass::kSlotted;
-  const auto tapped = static_cast<double>(depth.kept * Taps() * SparsestRow(kernels_.lanes));
+  const auto tapped =
+      static_cast<double>(depth.kept * Taps() * SparsestRow(kernels_.lanes * 4 / int64_t{sizeof(Real)}));
   const bool is_dense = InputsPerPixel() <= tapped && x_.length * depth.kept * Taps() > kMostFetchedTaps;
   if (is_dense || !stage_.before.empty()) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
@@ -209,9 +267,8 @@ void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
                       columns};
     } else if (pass_ != XPass::kNone) {
       Require(piece.span <= INT32_MAX, "the taps of one pixel lie 2^31 elements or more apart");
-      ListElements(piece, low);
+      pass_ == XPass::kSlotted ? ListSlots(piece, low) : ListElements(piece, low);
       if (pass_ == XPass::kWords) ListWords(piece);
-      if (pass_ == XPass::kSlotted) ListSlots(piece);
     }
   }
 }

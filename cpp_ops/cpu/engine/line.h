@@ -11,10 +11,12 @@ enum class XPass : uint8_t {
   kPixels,   // a pixel fills vectors, and is mixed like a row
   kLookUp,   // a vector of elements is shuffled from the few vectors that hold its taps
   kWords,    // the same for small integers that shrink, straight from the input
-  kSlotted,  // or for bytes, from a slot for each pixel
+  kSlotted,  // or from a load for each pixel or two
   kFetch,    // the taps are too far apart for that, and are read one by one
   kTurned,   // there are many taps, so each row gets a lane
 };
+
+constexpr bool MixesRows(XPass pass) { return pass == XPass::kWords || pass == XPass::kSlotted; }
 
 template <class Real>
 struct Piece {
@@ -48,8 +50,8 @@ class Line {
   double InputsPerPixel() const;
   int64_t CountWordVectors() const;
   void ListWords(Piece<Real>& piece);
-  bool FitsSlots() const;
-  void ListSlots(Piece<Real>& piece);
+  SlottedTaps FitSlots() const;
+  void ListSlots(Piece<Real>& piece, int64_t first_input);
   void ListPixels(Piece<Real>& piece, int64_t first_input);
   void ListElements(Piece<Real>& piece, int64_t first_input);
 
@@ -60,6 +62,7 @@ class Line {
   AxisTaps<Real> x_, depth_;
   int64_t depth_span_;
   int64_t word_vectors_ = 0;
+  SlottedTaps slots_{};  // without their tables
   XPass pass_;
   std::vector<Piece<Real>> pieces_;
   int64_t most_span_ = 0;

@@ -115,10 +115,11 @@ class Picker {
   // Each block takes as many units as lie within its width.
   void ListBlocks() {
     const int64_t unit = call_.unit;
-    const int64_t width = BlockBytes(unit, kernels_.lanes);
     const int64_t* offsets = call_.offsets;
+    const bool is_wide = unit >= 4 && offsets[call_.units - 1] - offsets[0] < kNarrowBlockStep * unit * call_.units;
+    const int64_t width = call_.block_bytes = is_wide ? 4 * kernels_.lanes : 16;
     // Blocks of fewer units cost more than copying those.
-    const int64_t most = call_.units / (unit >= 4 ? 3 : 2);
+    const int64_t most = call_.units / (is_wide ? 3 : 2);
     auto* sources = workspace_.Take<int64_t>(most);
     auto* targets = workspace_.Take<int64_t>(most + 1);
     int64_t blocks = 0;
@@ -143,12 +144,12 @@ class Picker {
       for (int64_t block = 0, i = 0; block < blocks; ++block) {
         auto* pattern = reinterpret_cast<Lane*>(patterns + block * width);
         for (; i * unit < targets[block + 1]; ++i) {
-          *pattern++ = static_cast<Lane>((offsets[i] - sources[block]) / kSize);
-          if (unit > kSize) *pattern = static_cast<Lane>(pattern[-1] + 1), ++pattern;
+          for (int64_t at = 0; at < unit; at += kSize)
+            *pattern++ = static_cast<Lane>((offsets[i] + at - sources[block]) / kSize);
         }
       }
     };
-    unit >= 4 ? fill(int32_t{}) : fill(uint8_t{});
+    width > 16 ? fill(int32_t{}) : fill(uint8_t{});
     call_.blocks = blocks, call_.block_sources = sources, call_.block_targets = targets, call_.patterns = patterns;
   }
 
@@ -164,7 +165,7 @@ class Picker {
     PickCall call = call_;
     call.sources = sources, call.targets = targets;
     const PickedAxis inner = axes_[last];
-    const int64_t spilled = DivideUp(BlockBytes(call.unit, kernels_.lanes), call.unit * call.units);
+    const int64_t spilled = DivideUp(call.block_bytes, call.unit * call.units);
     for (; begin < end; begin += call.lines) {
       call.lines = std::min(kListedRows, end - begin);
       for (int64_t line = 0; line < call.lines;) {

@@ -60,7 +60,7 @@ int64_t Plan<Real>::MostWriteTaps(size_t first, size_t end) const {
 template <class Real>
 void Plan<Real>::ChooseTurns() {
   const XPass pass = line.Pass();
-  const bool skips_input = pass == XPass::kWords || pass == XPass::kSlotted || pass == XPass::kFetch;
+  const bool skips_input = MixesRows(pass) || pass == XPass::kFetch;
   const bool by_element = skips_input || pass == XPass::kLookUp;
   const auto mixes = [](const OuterAxis<Real>& axis) { return axis.taps.weights != nullptr; };
   corners = stage.arithmetic == Arithmetic::kCorners && by_element && line.Mixes() &&
@@ -68,14 +68,17 @@ void Plan<Real>::ChooseTurns() {
   const bool in_order = stage.arithmetic == Arithmetic::kInOrder || stage.arithmetic == Arithmetic::kFixedPoint;
   x_last = corners;
   if (corners && pass == XPass::kFetch) return;
-  all_late_ = corners || (in_order && line.Mixes()) || !stage.before.empty() || skips_input;
+  all_late_ = corners || (in_order && line.Mixes()) || !stage.before.empty() || pass == XPass::kFetch;
   const bool may_be_late = pass != XPass::kNone && stage.arithmetic != Arithmetic::kCorners;
   for (OuterAxis<Real>& axis : outer) {
     if (axis.taps.first == nullptr) continue;
     const double inputs = axis.taps.Step();
     const bool overlaps = axis.taps.length > 1 && inputs >= 0 && inputs < static_cast<double>(axis.taps.most);
     const bool grows = overlaps && inputs < 1 && axis.taps.spacing > 0;
-    if ((all_late_ && mixes(axis)) || (may_be_late && grows)) {
+    // A pass that mixes the rows itself runs once for each tap.
+    const bool repeats =
+        MixesRows(pass) && overlaps && mixes(axis) && inputs < kSharedRowStep * static_cast<double>(axis.taps.most);
+    if ((all_late_ && mixes(axis)) || (may_be_late && grows) || repeats) {
       axis.turn = overlaps ? Turn::kShared : Turn::kOwn;
       has_ring = true;
     }
@@ -100,8 +103,7 @@ void Plan<Real>::CutLine() {
   }
   if (pass == XPass::kTurned) rows = std::max(rows, lanes);
   const int64_t room = kRingBytes / int64_t{sizeof(Real)} / rows / joined;
-  // Corners go down the rows of a chunk.
-  const int64_t chunk = kChunkElements / joined / (corners ? kFewestLoadedRows : 1);
+  const int64_t chunk = kChunkElements / joined;
   const bool is_unbuffered = x_last && !has_ring && !corners && delivery.OnlyCopies() && geometry.depth.kept >= lanes;
   const int64_t elements =
       is_unbuffered ? kUnbufferedElements : std::min({kLineElements, chunk, has_ring && !x_last ? room : INT64_MAX});
@@ -113,7 +115,7 @@ void Plan<Real>::CutLine() {
   line.Cut(std::max(elements, lanes), changes_layout ? lanes : 1, span);
 
   const int64_t length = x_last ? line.MostSpan() : line.MostPixels() * geometry.depth.kept;
-  ring_row = DivideUp(length, lanes) * lanes + (pass == XPass::kPixels ? lanes : 0);
+  ring_row = DivideUp(length, lanes) * lanes + (pass == XPass::kPixels || pass == XPass::kSlotted ? lanes : 0);
 }
 
 template <class Real>
@@ -169,7 +171,7 @@ void Plan<Real>::FitRing() {
   for (size_t k = walked + 1; k < outer.size(); ++k) {
     OuterAxis<Real>& axis = outer[k];
     axis.turn = all_late_ && axis.taps.weights != nullptr ? Turn::kOwn : Turn::kEarly;
-    reads_directly = reads_directly && (axis.turn != Turn::kEarly || axis.taps.weights == nullptr);
+    reads_directly = reads_directly && (MixesRows(pass) || axis.turn != Turn::kEarly || axis.taps.weights == nullptr);
     axis.slot_stride = ring_rows * ring_row;
     axis.slots = axis.SlotsOfOutput();
     ring_rows *= axis.slots;

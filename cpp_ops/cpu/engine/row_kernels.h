@@ -60,21 +60,24 @@ struct ElementTaps {
   uint8_t* reaches;  // for each vector, the way to fetch its taps
 };
 
+// Each four lanes shuffle their taps out of 16 bytes, which are loaded from one, two or four slots in the row.
+// A float fills a slot of four bytes, and the taps that share its load are then the floats that follow it.
+struct SlottedTaps {
+  int64_t taps = 0;
+  int64_t slot_bytes = 0, shared_taps = 0;  // so many taps come from one load
+  bool has_gaps = false;                    // after each three elements, so that a pixel has four lanes
+  int64_t vectors = 0;
+  const int32_t* slots = nullptr;      // in bytes; for each vector and load
+  const uint32_t* patterns = nullptr;  // for each vector and tap
+  const float* weights = nullptr;
+};
+
 // The pass along x, with the taps of each row in the same sum. It goes to a buffer, whose rows it spills into.
-struct CornersCall {
+struct TappedCall {
   const void* from;
   DataType type;
   const RowTaps<float>* rows;
   float* to;
-};
-
-// Two taps of bytes. Each four elements shuffle theirs from two slots of eight bytes.
-inline constexpr int64_t kSlotBytes = 8;
-struct SlottedTaps {
-  int64_t length, stride;
-  const int32_t* slots;
-  const uint32_t* patterns;  // for each tap, `stride` of them
-  const float* weights;
 };
 
 // Resizes rows along x, and stores whole vectors at their targets. Without offsets the rows lie in a buffer, `pitch`
@@ -137,6 +140,7 @@ struct PickCall {
   int64_t twin;            // where it does: how far on the same line is written again, or 0
   bool streams;            // where it does: past the cache
   int64_t blocks, reach;
+  int64_t block_bytes;                           // words in a whole vector, or bytes in 16
   const int64_t *block_sources, *block_targets;  // the second has the line's end too
   const std::byte* patterns;
 };
@@ -162,15 +166,17 @@ struct RowKernels {
   int64_t lanes;
   bool shuffles;  // whether a shuffle by a table is one instruction
   std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
-  void (*slotted)(const AlongCall<float>&, const SlottedTaps&);
+  void (*slotted)(const TappedCall&, const SlottedTaps&);
   // The taps of each vector lie within so many vectors from its one base.
-  void (*words)(const AlongCall<float>&, const ElementTaps<float>&, int64_t vectors);
-  void (*look_up_corners)(const CornersCall&, const ElementTaps<float>&);
-  void (*fetch_corners)(const CornersCall&, const ElementTaps<float>&);
+  void (*words)(const TappedCall&, const ElementTaps<float>&, int64_t vectors);
+  void (*look_up_corners)(const TappedCall&, const ElementTaps<float>&);
+  void (*fetch_corners)(const TappedCall&, const ElementTaps<float>&);
   // These read and write whole vectors in their buffers.
   void (*steps)(const Program&, int64_t channel, const float* from, int64_t count, void* to);
   // Mixes rows of floats on their way into the steps. They go to their targets in `to`, and not to the call's.
   void (*mix_steps)(const Program&, int64_t channel, const MixCall<float>&, void* to);
+  // The same for one list of 1, 2 or 4 taps, where the only step rounds sums of small integers in any order.
+  void (*mix_round)(DataType, const MixCall<float>&, void* to);
   void (*softmax)(float* planes, int64_t channels, int64_t pitch, int64_t count);
   void (*interleave)(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                      float* pixels);
@@ -184,8 +190,5 @@ struct RowKernels {
     return std::get<TypedKernels<Real>>(typed);
   }
 };
-
-// The bytes that PickCall shuffles at once: words in a whole vector, or bytes in a part of one.
-constexpr int64_t BlockBytes(int64_t unit, int64_t lanes) { return unit >= 4 ? 4 * lanes : 16; }
 
 }  // namespace ortops::cpu

@@ -90,7 +90,7 @@ class Walker {
     const XPass pass = plan.line.Pass();
     const int64_t joined = plan.delivery.JoinsPlanes() ? plan.planes.length : 1;
     if (plan.has_ring) {
-      loads_ = StepRows<Real>(plan, true, pass == XPass::kPixels, workspace);
+      loads_ = StepRows<Real>(plan, true, pass == XPass::kPixels || MixesRows(pass), workspace);
       ring_elements_ = plan.ring_rows * plan.ring_row * joined + 4 * lanes_;
       ring_ = workspace.Take<Real>(ring_elements_);
       plane_stride_ = joined > 1 ? plan.ring_rows * plan.ring_row : 0;
@@ -110,7 +110,8 @@ class Walker {
     copies_ = plan.delivery.OnlyCopies() && !plan.corners;
     streams_ = Streams(plan.stage);
     const int64_t pixels = plan.line.MostPixels();
-    chunk_rows_ = std::max<int64_t>(kChunkElements / (pixels * depth_ * joined), 1);
+    // Corners go down the rows of a chunk.
+    chunk_rows_ = std::max<int64_t>(kChunkElements / (pixels * depth_ * joined), plan.corners ? kCornerRows : 1);
     // Each channel or plane may get a place of its own, and transpositions spill.
     const int64_t channels = std::max(plan.delivery.ChannelsOut(), joined) * (joined > 1 ? depth_ : 1);
     const bool turns = joined > 1 || plan.delivery.Deinterleaves() || plan.stage.softmax;
@@ -212,6 +213,16 @@ class Walker {
           plan_.delivery.DeliverMixed(FromRing(writes, plane, nullptr, 0), at, plane);
           continue;
         }
+        // Long rows that only change their layout need no copy first.
+        if (plan_.has_ring && !plan_.x_last && !writes.outer->mixes && !writes.inner->mixes && !plan_.stage.softmax &&
+            depth_ <= 4 && piece_->pixels >= kStepVectors * lanes_) {
+          ForEachPart(writes, 1, [&](Rows<Real> part) {
+            Chunk chunk = chunk_of(part, at);
+            chunk.values = ring_ + part.outer->offsets[0] + part.inner->offsets[0];
+            plan_.delivery.Deliver(chunk, plane);
+          });
+          continue;
+        }
       }
       ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
         Write(part, plane, values_, length);
@@ -290,10 +301,6 @@ class Walker {
   void Along(const AlongCall<Real>& call) const {
     const XPass pass = plan_.line.Pass();
     if (pass == XPass::kTurned) return kernels_.turn(call, piece_->turned, window_);
-    if constexpr (std::is_same_v<Real, float>) {
-      if (pass == XPass::kWords) return plan_.kernels.words(call, piece_->elements, plan_.line.WordVectors());
-      if (pass == XPass::kSlotted) return plan_.kernels.slotted(call, piece_->slotted);
-    }
     (pass == XPass::kFetch ? kernels_.fetch : kernels_.look_up)(call, piece_->elements);
   }
 
@@ -305,6 +312,12 @@ class Walker {
       Real* slab = ring + rows.outer->targets[0];
       if (plan_.reads_directly) {
         const std::byte* from = InputOf(plane) + rows.outer->offsets[0] * in_size_;
+        if constexpr (std::is_same_v<Real, float>) {
+          const TappedCall call{from, plan_.stage.in_type, &inner, slab};
+          if (plan_.line.Pass() == XPass::kSlotted) return plan_.kernels.slotted(call, piece_->slotted);
+          if (plan_.line.Pass() == XPass::kWords)
+            return plan_.kernels.words(call, piece_->elements, plan_.line.WordVectors());
+        }
         return Along({from, plan_.stage.in_type, inner.offsets, 0, inner.rows, slab, inner.targets});
       }
       if (read_ == nullptr) {
@@ -338,8 +351,8 @@ class Walker {
     const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
     if constexpr (std::is_same_v<Real, float>) {
       if (plan_.corners) {
-        const CornersCall corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size, call.type,
-                                  rows.inner, to};
+        const TappedCall corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size, call.type,
+                                 rows.inner, to};
         return (plan_.has_ring ? plan_.kernels.look_up_corners : plan_.kernels.fetch_corners)(corners,
                                                                                               piece_->elements);
       }

@@ -67,8 +67,9 @@ HWY_INLINE void ForEachRow(const HalveCall& given, int64_t step, int64_t reach, 
   });
 }
 
-// Each block of 16 bytes comes from two runs of whole pairs of pixels: 16 bytes each, or 12 for three channels.
-template <class T>
+// Each block of 16 bytes comes from two runs of whole pairs of pixels: 16 bytes each, or 12 for three channels. A
+// kDepth of 4 serves two channels too.
+template <class T, int64_t kDepth>
 HWY_NOINLINE void HalveIntegers(const HalveCall& call) {
   constexpr int64_t kSize = sizeof(T);
   constexpr int64_t kBlocks = kLanes / 4;
@@ -76,7 +77,7 @@ HWY_NOINLINE void HalveIntegers(const HalveCall& call) {
   const Tag<uint8_t> bytes;
   const Tag<int32_t> words;
   const Tag<hwy::MakeSigned<hwy::MakeWide<T>>> wide;
-  const int64_t run = call.depth == 3 ? 12 : 16;
+  const int64_t run = kDepth == 3 ? 12 : 16;
   uint8_t pairing[16] = {};
   uint8_t joining[16] = {};
   int32_t packing[kLanes] = {};
@@ -93,14 +94,17 @@ HWY_NOINLINE void HalveIntegers(const HalveCall& call) {
   const auto packed = hn::SetTableIndices(words, packing);
   const auto make = [&](const T* top, const T* bottom) ORTOPS_INLINE_LAMBDA {
     const auto across = [&](const T* row) ORTOPS_INLINE_LAMBDA {
-      const auto runs = hn::BitCast(bytes, GatherBlocks<1>(Tag<float>(), row, starts));
-      return hn::BitCast(wide, hn::SumsOf2(hn::BitCast(d, hn::TableLookupBytes(runs, pairs))));
+      auto runs = hn::BitCast(bytes, hn::LoadU(d, row));
+      if (kDepth == 3) runs = hn::BitCast(bytes, GatherBlocks<1>(Tag<float>(), row, starts));
+      if (kDepth > 1) runs = hn::TableLookupBytes(runs, pairs);
+      return hn::BitCast(wide, hn::SumsOf2(hn::BitCast(d, runs)));
     };
     const auto average = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
       const auto sum = hn::Add(across(top + at), across(bottom + at));
       const auto one = hn::Set(wide, 1);
       return hn::ShiftRight<2>(hn::Add(hn::Add(sum, one), hn::And(hn::ShiftRight<2>(sum), one)));
     };
+    if constexpr (kDepth != 3) return hn::OrderedDemote2To(d, average(0), average(kLanesOf<T>));
     const auto both = hn::BitCast(bytes, hn::ReorderDemote2To(d, average(0), average(run / kSize)));
     return hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(words, hn::TableLookupBytes(both, joined)), packed));
   };
@@ -108,6 +112,11 @@ HWY_NOINLINE void HalveIntegers(const HalveCall& call) {
     const int sum = a + b + c + e;
     return static_cast<T>((sum + 1 + (sum >> 2 & 1)) >> 2);  // NOLINT(*-signed-bitwise): rounds half to even
   });
+}
+
+template <class T>
+void HalveIntegers(const HalveCall& call) {
+  (call.depth == 1 ? HalveIntegers<T, 1> : call.depth == 3 ? HalveIntegers<T, 3> : HalveIntegers<T, 4>)(call);
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& call, const ElementTaps<Real
 
 // kRowTaps is 0 for any number, with the weights of a third axis. The last vector goes first, since it spills.
 template <int kTaps, int kRowTaps>
-HWY_NOINLINE void SumCorners(const CornersCall& call, const ElementTaps<float>& table) {
+HWY_NOINLINE void SumCorners(const TappedCall& call, const ElementTaps<float>& table) {
   const Tag<float> d;
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
@@ -93,11 +93,17 @@ HWY_NOINLINE void SumCorners(const CornersCall& call, const ElementTaps<float>& 
     for (int k = 0; k < kTaps; ++k) weights[k] = hn::Load(d, taps.weights + k * taps.stride + i);
     WithReader<kTaps>(taps, i / kLanes, [&](const auto& read) ORTOPS_INLINE_LAMBDA {
       float* to = call.to + i;
+      // Where y grows, neighbouring outputs have the same two rows.
+      Vec<float> held[2][kTaps] = {};
+      int64_t held_at[] = {INT64_MIN, INT64_MIN};
       for (int64_t at = 0; at < rows.rows * row_taps; to += taps.length) {
+        if (kRowTaps == 2 && (rows.offsets[at] != held_at[0] || rows.offsets[at + 1] != held_at[1])) {
+          for (int m = 0; m < 2; ++m) read(from + (held_at[m] = rows.offsets[at + m]), held[m]);
+        }
         Vec<float> sum = hn::Neg(hn::Zero(d));
         for (int64_t m = 0; m < row_taps; ++m, ++at) {
-          Vec<float> values[kTaps];
-          read(from + rows.offsets[at], values);
+          Vec<float>* values = held[kRowTaps == 2 ? m : 0];
+          if (kRowTaps == 0) read(from + rows.offsets[at], values);
           for (int k = 0; k < kTaps; ++k) {
             Vec<float> weight = hn::Mul(weights[k], hn::Set(d, rows.weights[at]));
             if (kRowTaps == 0) weight = hn::Mul(weight, hn::Set(d, rows.outer_weights[at]));
@@ -141,7 +147,7 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
 }
 
 template <int kTaps, class T>
-HWY_NOINLINE void FetchCornersOf(const CornersCall& call, const ElementTaps<float>& table) {
+HWY_NOINLINE void FetchCornersOf(const TappedCall& call, const ElementTaps<float>& table) {
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
   const int64_t count = kTaps > 0 ? kTaps : taps.taps;
@@ -164,68 +170,14 @@ HWY_NOINLINE void FetchCornersOf(const CornersCall& call, const ElementTaps<floa
   }
 }
 
-// Calls body(first, end, elements to the next group) for groups of rows whose lines stay in the first-level cache.
-template <class Body>
-HWY_INLINE void ForEachGroup(const AlongCall<float>& call, const Body& body) {
-  for (int64_t first = 0; first < call.rows; first += kSlottedRows) {
-    const int64_t end = std::min(first + kSlottedRows, call.rows);
-    const int64_t gap = end - first > 2 ? call.offsets[first + 2] - call.offsets[first + 1] : 0;
-    body(first, end, call.offsets[end - 1] - call.offsets[first] + gap);
-  }
-}
-
-// One shuffle brings each lane the word that holds its tap, and another cuts the tap out.
-template <int kTaps, int kVectors>
-HWY_NOINLINE void ShuffleWords(const AlongCall<float>& given, const ElementTaps<float>& table) {
-  const Tag<float> d;
-  const Tag<int32_t> ints;
-  const AlongCall<float> call = given;
-  const ElementTaps<float> taps = table;
-  const int wide = SizeOf(call.type) == 2 ? 1 : 0;
-  // A signed tap goes to the top of its lane, and is shifted down.
-  const int shift = RangeOf(call.type).first < 0 ? 24 - 8 * wide : 0;
-  const auto units = hn::Set(ints, (wide == 1 ? 0x101 : 1) << shift);
-  const auto rest = hn::Set(
-      ints, static_cast<int32_t>(0x80808080U & ~((wide == 1 ? 0xFFFFU : 0xFFU) << shift)) + (wide << 8 << shift));
-  const auto word_starts = hn::ShiftLeft<2>(hn::And(hn::Iota(ints, 0), hn::Set(ints, 3)));
-  ForEachGroup(call, [&](int64_t first, int64_t end, int64_t ahead) ORTOPS_INLINE_LAMBDA {
-    for (int64_t i = 0; i < taps.length; i += kLanes) {
-      const int32_t base = taps.bases[i / kLanes];
-      Vec<int32_t> words[kTaps];
-      Vec<int32_t> patterns[kTaps];
-      Vec<float> weights[kTaps];
-      for (int k = 0; k < kTaps; ++k) {
-        const auto bytes =
-            hn::ShiftLeftSame(hn::Sub(hn::Load(ints, taps.indices + k * taps.stride + i), hn::Set(ints, base)), wide);
-        words[k] = hn::ShiftRight<2>(bytes);
-        patterns[k] = hn::Add(hn::Mul(hn::Add(hn::And(bytes, hn::Set(ints, 3)), word_starts), units), rest);
-        weights[k] = hn::Load(d, taps.weights + k * taps.stride + i);
-      }
-      for (int64_t row = first; row < end; ++row) {
-        const auto* source = static_cast<const std::byte*>(call.from) + (call.offsets[row] + base) * (1 + wide);
-        for (int v = 0; v < kVectors; v += 2) Prefetch(source, ahead * (1 + wide) + v * kCacheLine);
-        Vec<float> sum;
-        for (int k = 0; k < kTaps; ++k) {
-          const auto word = hn::BitCast(ints, Shuffle<kVectors>(reinterpret_cast<const float*>(source), words[k]));
-          auto tap = hn::TableLookupBytesOr0(word, patterns[k]);
-          if (shift > 0) tap = hn::ShiftRightSame(tap, shift);
-          const Vec<float> term = hn::Mul(hn::ConvertTo(d, tap), weights[k]);
-          sum = k == 0 ? term : hn::Add(sum, term);
-        }
-        hn::Store(sum, d, call.to + call.targets[row] + i);
-      }
-    }
-  });
-}
-
 }  // namespace
 
-void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps) {
+void LookUpCorners(const TappedCall& call, const ElementTaps<float>& taps) {
   if (taps.taps == 4) return SumCorners<4, 0>(call, taps);
   call.rows->most == 2 ? SumCorners<2, 2>(call, taps) : SumCorners<2, 0>(call, taps);
 }
 
-void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps) {
+void FetchCorners(const TappedCall& call, const ElementTaps<float>& taps) {
   VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     call.rows->most == 2 && taps.taps == 2 ? FetchCornersOf<2, T>(call, taps) : FetchCornersOf<0, T>(call, taps);
@@ -282,44 +234,6 @@ void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps) {
     }
     FetchTaps<0, T>(call, taps);
   });
-}
-
-void LookUpSlots(const AlongCall<float>& given, const SlottedTaps& table) {
-  const Tag<float> d;
-  const Tag<uint32_t> words;
-  const AlongCall<float> call = given;
-  const SlottedTaps taps = table;
-  const auto* from = static_cast<const uint8_t*>(call.from);
-  ForEachGroup(call, [&](int64_t first, int64_t end, int64_t ahead) ORTOPS_INLINE_LAMBDA {
-    for (int64_t i = 0; i < taps.length; i += kLanes) {
-      int64_t slots[kLanes / 2];
-      for (int64_t k = 0; k < kLanes / 2; ++k) slots[k] = taps.slots[i / 2 + k];
-      const Vec<uint32_t> patterns[] = {hn::Load(words, taps.patterns + i),
-                                        hn::Load(words, taps.patterns + taps.stride + i)};
-      const Vec<float> weights[] = {hn::Load(d, taps.weights + i), hn::Load(d, taps.weights + taps.stride + i)};
-      for (int64_t row = first; row < end; ++row) {
-        const uint8_t* source = from + call.offsets[row];
-        Prefetch(source, slots[0] + ahead);
-        const auto bytes = hn::BitCast(words, GatherSlots<kSlotBytes, 1>(source, slots));
-        const auto term = [&](int k) ORTOPS_INLINE_LAMBDA {
-          return hn::Mul(hn::ConvertTo(d, hn::BitCast(Tag<int32_t>(), hn::TableLookupBytesOr0(bytes, patterns[k]))),
-                         weights[k]);
-        };
-        hn::Store(hn::Add(term(0), term(1)), d, call.to + call.targets[row] + i);
-      }
-    }
-  });
-}
-
-void LookUpWords(const AlongCall<float>& call, const ElementTaps<float>& taps, int64_t vectors) {
-  [[maybe_unused]] const auto look_up = [&](auto count) ORTOPS_INLINE_LAMBDA {
-    constexpr int kTaps = decltype(count)::value;
-    vectors == 2 ? ShuffleWords<kTaps, 2>(call, taps) : ShuffleWords<kTaps, 4>(call, taps);
-  };
-  if constexpr (kLanes == kWordLanes) {
-    if (taps.taps == 2) return look_up(std::integral_constant<int, 2>());
-    taps.taps == 3 ? look_up(std::integral_constant<int, 3>()) : look_up(std::integral_constant<int, 4>());
-  }
 }
 
 template void Classify(ElementTaps<float>&);

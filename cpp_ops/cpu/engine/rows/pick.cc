@@ -31,9 +31,9 @@ HWY_INLINE void CopyUnits(const PickCall& call, const std::byte* from, std::byte
   }
 }
 
-template <int kUnit>
+template <int64_t kWidth>
 HWY_INLINE void Shuffle(const std::byte* from, const std::byte* pattern, std::byte* to) {
-  if constexpr (kUnit >= 4) {
+  if constexpr (kWidth > 16) {
     const Tag<int32_t> d;
     const auto places = hn::IndicesFromVec(d, hn::Load(d, reinterpret_cast<const int32_t*>(pattern)));
     const auto words = hn::BitCast(d, hn::LoadU(Tag<uint8_t>(), reinterpret_cast<const uint8_t*>(from)));
@@ -47,9 +47,11 @@ HWY_INLINE void Shuffle(const std::byte* from, const std::byte* pattern, std::by
   }
 }
 
-template <int kUnit>
+template <int kUnit, int64_t kWidth = 16>
 HWY_NOINLINE void PickUnits(const PickCall& given) {
-  constexpr int64_t kWidth = BlockBytes(kUnit, kLanes);
+  if constexpr (kUnit >= 4 && kWidth < 4 * kLanes) {
+    if (given.block_bytes > kWidth) return PickUnits<kUnit, 4 * kLanes>(given);
+  }
   const PickCall call = given;
   const int64_t bytes = call.unit * call.units;
   int64_t inside = call.blocks;  // those that do not pass the line's end
@@ -66,8 +68,8 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
       if (call.blocks > 0 && call.end - from >= call.reach) {
         const int64_t blocks = line < call.spilling_lines ? call.blocks : inside;
         for (int64_t i = 0; i < blocks; ++i) {
-          Prefetch(to + call.block_targets[i], kStreamLeadBytes);
-          Shuffle<kUnit>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);
+          if (kWidth > 16) Prefetch(to + call.block_targets[i], kStreamLeadBytes);
+          Shuffle<kWidth>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);
         }
         done = call.block_targets[blocks] / kUnit;
       }

@@ -22,12 +22,13 @@ template <class Real>
 void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
 template <class Real>
 void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window);
-void LookUpSlots(const AlongCall<float>& given, const SlottedTaps& table);
-void LookUpWords(const AlongCall<float>& call, const ElementTaps<float>& taps, int64_t vectors);
-void LookUpCorners(const CornersCall& call, const ElementTaps<float>& taps);
-void FetchCorners(const CornersCall& call, const ElementTaps<float>& taps);
+void LookUpSlots(const TappedCall& call, const SlottedTaps& taps);
+void LookUpWords(const TappedCall& call, const ElementTaps<float>& taps, int64_t vectors);
+void LookUpCorners(const TappedCall& call, const ElementTaps<float>& taps);
+void FetchCorners(const TappedCall& call, const ElementTaps<float>& taps);
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to);
 void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>& call, void* to);
+void MixAndRound(DataType type, const MixCall<float>& call, void* to);
 void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count);
 void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                 float* pixels);
@@ -75,6 +76,30 @@ HWY_INLINE void VisitSource(DataType type, const Visitor& visit) {
     if (type == DataType::kInt32) return visit(int32_t{});
   }
   visit(Real{});
+}
+
+HWY_INLINE Vec<int32_t> RoundInRange(Vec<float> value) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return RoundOrLowest(value);
+#else
+  return hn::NearestInt(value);
+#endif
+}
+
+// Saturates four vectors that hold the bits of int32.
+template <class T>
+HWY_INLINE Vec<T> PackBytes(const Vec<float>* values) {
+  const Tag<int32_t> ints;
+  const auto pair = [&](int k) ORTOPS_INLINE_LAMBDA {
+    return hn::ReorderDemote2To(Tag<int16_t>(), hn::BitCast(ints, values[k]), hn::BitCast(ints, values[k + 1]));
+  };
+  const auto packed = hn::ReorderDemote2To(Tag<T>(), pair(0), pair(2));
+  if constexpr (kLanes == 4) return packed;
+  // AVX packs within each group of four lanes, so one shuffle puts them in order.
+  const auto lane = hn::Iota(ints, 0);
+  const auto places =
+      hn::Add(hn::ShiftLeft<2>(hn::And(lane, hn::Set(ints, kLanes / 4 - 1))), hn::ShiftRight<kLanes / 8>(lane));
+  return hn::BitCast(Tag<T>(), hn::TableLookupLanes(hn::BitCast(ints, packed), hn::IndicesFromVec(ints, places)));
 }
 
 HWY_INLINE Vec<int32_t> AsSigned(Vec<int32_t> byte) { return hn::ShiftRight<24>(hn::ShiftLeft<24>(byte)); }

@@ -46,14 +46,6 @@ HWY_INLINE V Clamped(V value, std::pair<float, float> range) {
   return hn::Min(hn::IfThenElse(hn::Gt(value, hn::Set(d, least)), value, hn::Set(d, least)), hn::Set(d, greatest));
 }
 
-HWY_INLINE Vec<int32_t> RoundInRange(V value) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  return RoundOrLowest(value);
-#else
-  return hn::NearestInt(value);
-#endif
-}
-
 HWY_INLINE V LongStep(V value, Op op, DataType type) {
   const Tag<float> d;
   const Tag<int32_t> ints;
@@ -144,23 +136,6 @@ HWY_INLINE void RunStep(const BoundStep& step, int64_t channel, int64_t phase, V
   }
 }
 
-// Packs four vectors of integers from 0 to 255.
-HWY_INLINE Vec<uint8_t> PackBytes(const V* values) {
-  const Tag<int32_t> ints;
-  const Tag<int16_t> shorts;
-  const Tag<uint8_t> bytes;
-  const auto pair = [&](int k) ORTOPS_INLINE_LAMBDA {
-    return hn::ReorderDemote2To(shorts, hn::BitCast(ints, values[k]), hn::BitCast(ints, values[k + 1]));
-  };
-  const auto packed = hn::ReorderDemote2To(bytes, pair(0), pair(2));
-  if constexpr (kLanes == 4) return packed;
-  // AVX packs within each group of four lanes, so one shuffle puts them in order.
-  const auto lane = hn::Iota(ints, 0);
-  const auto places =
-      hn::Add(hn::ShiftLeft<2>(hn::And(lane, hn::Set(ints, kLanes / 4 - 1))), hn::ShiftRight<kLanes / 8>(lane));
-  return hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(ints, packed), hn::IndicesFromVec(ints, places)));
-}
-
 // Makes the values the bits of integers, with none set past their type's.
 template <int kVectors>
 HWY_INLINE void ToIntegers(const Program& program, V (&values)[kVectors]) {
@@ -222,7 +197,8 @@ HWY_INLINE void Store(const Program& program, V (&values)[kVectors], void* outpu
     return StoreWide(held, count, type, static_cast<int64_t*>(output) + at);
   }
   if (type != DataType::kFloat32) ToIntegers(program, values);
-  if (SizeOf(type) == 1) return integers(uint8_t{}, [](const V* four) ORTOPS_INLINE_LAMBDA { return PackBytes(four); });
+  if (SizeOf(type) == 1)
+    return integers(uint8_t{}, [](const V* four) ORTOPS_INLINE_LAMBDA { return PackBytes<uint8_t>(four); });
   if (SizeOf(type) == 2) {
     return integers(uint16_t{}, [](const V* two) ORTOPS_INLINE_LAMBDA {
       return hn::OrderedDemote2To(Tag<uint16_t>(), hn::BitCast(Tag<int32_t>(), two[0]),

@@ -78,12 +78,10 @@ struct Upcoming {
   int64_t bytes, pitch;
   int64_t lines;  // for each pixel
 
-  HWY_INLINE void Advance() {
-    for (int64_t line = 0; line < lines; ++line) {
+  HWY_INLINE void Advance(int64_t pixels) {
+    for (const intptr_t end = address + pixels * lines * kCacheLine; address < end; address += kCacheLine)
       PrefetchFar(address);
-      address += kCacheLine;
-      if (address >= row_end) address = (row_end += pitch) - bytes;
-    }
+    if (address >= row_end) address = (row_end += pitch) - bytes;
   }
 };
 
@@ -99,19 +97,34 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
   int64_t places[kChannels];
   for (int j = 0; j < kChannels; ++j) places[j] = (channels[j] - channels[0]) * kLanes;
   origin += channels[0] * kLanes;
-  const Real* weights = table.weights + first * table.most;
-  for (int64_t x = first; x < end; ++x, weights += table.most, to += pitch) {
-    upcoming.Advance();
-    const Real* column = window + (origin + table.first[x] * stride);
-    Vec<Real> sums[kChannels];
-    for (int j = 0; j < kChannels; ++j) sums[j] = hn::Neg(hn::Zero(d));
-    const Real* weight = weights;
-    for (const Real* last = weights + table.Count(x); weight != last; ++weight, column += stride) {
-      for (int j = 0; j < kChannels; ++j)
-        sums[j] = hn::Add(sums[j], hn::Mul(hn::Load(d, column + places[j]), hn::Set(d, *weight)));
+  int64_t x = first;
+  // Several pixels share the loop over their taps, and hide the latency of their sums.
+  const auto mix = [&](auto pixels) ORTOPS_INLINE_LAMBDA {
+    constexpr int kPixels = decltype(pixels)::value;
+    for (; x + kPixels <= end; x += kPixels, to += kPixels * pitch) {
+      upcoming.Advance(kPixels);
+      const Real* columns[kPixels];
+      Vec<Real> sums[kPixels][kChannels];
+      for (int i = 0; i < kPixels; ++i) {
+        columns[i] = window + (origin + table.first[x + i] * stride);
+        for (int j = 0; j < kChannels; ++j) sums[i][j] = hn::Neg(hn::Zero(d));
+      }
+      const Real* weights = table.weights + x * table.most;
+      for (const Real* last = weights + table.Count(x); weights != last; ++weights) {
+        for (int i = 0; i < kPixels; ++i) {
+          const Vec<Real> weight = hn::Set(d, weights[i * table.most]);
+          for (int j = 0; j < kChannels; ++j)
+            sums[i][j] = hn::Add(sums[i][j], hn::Mul(hn::Load(d, columns[i] + places[j]), weight));
+          columns[i] += stride;
+        }
+      }
+      for (int i = 0; i < kPixels; ++i) {
+        for (int j = 0; j < kChannels; ++j) hn::Store(sums[i][j], d, to + i * pitch + j * kLanes);
+      }
     }
-    for (int j = 0; j < kChannels; ++j) hn::Store(sums[j], d, to + j * kLanes);
-  }
+  };
+  if (table.counts == nullptr) mix(std::integral_constant<int, kChannels == 1 ? 4 : 2>());
+  mix(std::integral_constant<int, 1>());
   shared = upcoming;
 }
 
