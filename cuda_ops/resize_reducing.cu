@@ -106,13 +106,14 @@ class ReducingBody {
     square.y = y_axis_.template Linear<Real>(height_.Peel(rest));
     ORTOPS_UNROLL
     for (int i = 0; i < 4; ++i)
-      square.offsets[i] = y_axis_.Inside(square.y.first + i / 2) * row_ + x_axis_.Inside(square.x.first + i % 2);
+      square.offsets[i] =
+          y_axis_.Inside(square.y.first + i / 2) * row_ + x_axis_.Inside(square.x.first + i % 2) * pixel_;
     Reduction<T, Index> reduction = reduction_;
     if constexpr (kLine == Line::kDepth) {
-      WalkDepth(square, image_ + rest * volume_, reduction);
+      WalkDepth(square, image_ + rest * channel_, reduction);
     } else {
       const Taps z = z_axis_.template Linear<Real>(depth_.Peel(rest));
-      WalkChannels(square, z, image_ + rest * volume_ * length_, reduction);
+      WalkChannels(square, z, image_ + rest * batch_, reduction);
     }
     reduction.Store(item);
   }
@@ -147,9 +148,11 @@ class ReducingBody {
         height_(job.out.size[1]),
         depth_(job.out.size[2]),
         length_(static_cast<Index>(job.over_depth ? job.out.size[2] : job.channels)),
-        row_(static_cast<Index>(job.in.size[0])),
-        slice_(job.in.size[0] * job.in.size[1]),
-        volume_(job.in.pixels) {}
+        pixel_(static_cast<Index>(job.in.pixel_stride)),
+        row_(static_cast<Index>(job.in.size[0]) * pixel_),
+        slice_(job.in.size[1] * row_),
+        channel_(job.in.channel_stride),
+        batch_(job.in.batch_stride) {}
 
   ORTOPS_DEVICE Real ApplyFactors(Real value) const {
     ORTOPS_ROLLED
@@ -187,7 +190,7 @@ class ReducingBody {
           const Real both[] = {values[i], square.Mix(channel + to_second_slice)};
           values[i] = z.Mix([&](int k) { return both[k]; });
         }
-        if (first + i + 1 < length_) channel += volume_;
+        if (first + i + 1 < length_) channel += channel_;
       }
       ORTOPS_UNROLL
       for (int i = 0; i < kTogether; ++i) {
@@ -200,8 +203,8 @@ class ReducingBody {
   const T *image_, *factors_, *end_of_factors_;
   FloatAxis<Index> x_axis_, y_axis_, z_axis_;
   Divisor<Index> width_, height_, depth_;
-  Index length_, row_;
-  int64_t slice_, volume_;
+  Index length_, pixel_, row_;
+  int64_t slice_, channel_, batch_;
 };
 
 template <template <class, class> class Reduction, class T, class Job>
@@ -209,7 +212,7 @@ void RunReducingBody(const Job& job, Host& host) {
   if constexpr (!std::is_same_v<T, double>) {
     const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
     if (SourceFormula::Covers(job.axes) &&
-        FitNarrow(job.in.pixels, length, job.batch * job.out.batch_stride / length)) {
+        FitNarrow(job.in.pixels * job.in.pixel_stride, length, job.batch * job.out.batch_stride / length)) {
       if (job.over_depth) return ReducingBody<Reduction, T, Line::kDepth, int32_t>::Run(job, host);
       if (job.axes[2].copied) return ReducingBody<Reduction, T, Line::kChannelsOfASlice, int32_t>::Run(job, host);
       return ReducingBody<Reduction, T, Line::kChannels, int32_t>::Run(job, host);

@@ -114,20 +114,21 @@ struct Reduction {
 
 Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs, const Tensor& factors,
                          const Outputs& outputs) {
-  const ImageShape in = SplitShape("X", inputs[0].shape, false);
+  const ImageShape in = SplitShape("X", inputs[0].shape, attributes.channels_last);
   Require(attributes.axis == 1 || in.Rank() == 3, "X has shape ", inputs[0].shape,
           ", but with axis 2 must have rank 5");
   Require(!factors.given || (factors.shape.size() == 2 && factors.shape[1] == 2), "factors has shape ", factors.shape,
           ", but must be [K, 2]");
   const Target target = ReadTarget(in.spatial, inputs[1], {});
   Shape shape = in.Resized(target.lengths).Full();
-  const int64_t length = shape[attributes.axis];
+  const int64_t axis = attributes.channels_last ? in.Rank() + 1 : attributes.axis;
+  const int64_t length = shape[axis];
   // The output does not bound the work of a depth that grows, so past what models do it counts as if it were stored.
   constexpr int64_t kOrdinaryGrowth = 16;
-  const bool is_ordinary = length / kOrdinaryGrowth <= inputs[0].shape[attributes.axis];
+  const bool is_ordinary = length / kOrdinaryGrowth <= inputs[0].shape[axis];
   CountBytes("the resized tensor", inputs[0].type, shape);
   if (!is_ordinary) outputs.RequireStorable("the resized tensor", inputs[0].type, shape);
-  shape.erase(shape.begin() + attributes.axis);
+  shape.erase(shape.begin() + axis);
   return {in, target, shape, length};
 }
 

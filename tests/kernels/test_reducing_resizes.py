@@ -95,3 +95,16 @@ def test_softmax_of_huge_and_non_finite_scores(provider, rng, reduction, dtype):
     actual = run_op("ResizeSoftmaxSum", image, scales, weights, axis=axis, provider=provider)
     np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
     reference.assert_equal_within(actual, expected, reference.tolerance(dtype, 1, 1), np.isfinite(expected))
+
+
+@each("r", (2, 3))
+@each("old, new", CASES)
+def test_channels_last_scores_give_the_same(provider, rng, old, new, r):
+    image, target = random_image(rng, (2, 5, *old[-r:]), np.float32), as_target(new[-r:])
+    resized, last = resize(image, target), np.ascontiguousarray(np.moveaxis(image, 1, -1))
+    labels = run_op("ResizeArgMax", last, target, provider=provider, channels_last=1)
+    assert (resized.max(1) - np.take_along_axis(resized, labels[:, None], 1)[:, 0]).max() <= 1e-6
+    weights = np.arange(5, dtype=np.float32)
+    expected = np.moveaxis(torch.from_numpy(resized).softmax(1).numpy(), 1, -1) @ weights
+    actual = run_op("ResizeSoftmaxSum", last, target, weights, provider=provider, channels_last=1)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)

@@ -72,6 +72,33 @@ ORTOPS_TEST(HalvedAndShrunkenImages) {
   }
 }
 
+ORTOPS_TEST(ImagesThatShrinkByMuch) {
+  for (uint64_t seed = 0; seed < Scaled(150); ++seed) {
+    Choices choices(seed);
+    Recipe recipe = PhotoRecipe("Resize2D", choices.Pick({T::kUint8, T::kFloat32, T::kFloat32}), choices, seed);
+    recipe.out = {choices.Between(1, 12), choices.Between(16, 70)};
+    recipe.in = {choices.Between(1, 40), std::llround(static_cast<double>(recipe.out[1]) * choices.Uniform(1.3, 24))};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Narrow or shrinking heads are resized in parts, which cut the batch, the slices, the rows or a row.
+ORTOPS_TEST(HeadsInSeveralParts) {
+  for (uint64_t seed = 0; seed < Scaled(24); ++seed) {
+    Choices choices(seed);
+    Recipe recipe = RecipeFor(seed % 2 == 0 ? "ResizeArgMax" : "ResizeSoftmaxSum", {T::kFloat32}, seed);
+    const Shape sizes[] = {{2, 3}, {700, 2}, {9, 50, 3}, {1, 700}};
+    recipe.in = recipe.out = sizes[seed / 2 % 4];
+    recipe.in[0] += 1;
+    recipe.batch = seed / 2 % 4 == 0 ? 200 : 2;
+    recipe.channels = choices.Between(100, 130);
+    const bool over_depth = recipe.in.size() == 3 && choices.OneIn(2);
+    recipe.attributes["axis"] = int64_t{over_depth ? 2 : 1};
+    recipe.attributes["channels_last"] = int64_t{!over_depth && (recipe.out[0] == 1 || choices.OneIn(2))};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // From 12 MiB on, the steps write past the cache where a row is whole lines.
 ORTOPS_TEST(NarrowOutputsLargerThanTheCache) {
   for (uint64_t seed = 0; seed < Scaled(2); ++seed) {

@@ -330,6 +330,8 @@ void ChainBuilder::TurnBeforeGrowing(const ResizeTarget& target, const Shape& or
 bool ChainBuilder::HasNarrowRows(const ResizeTarget& target, size_t axis) const {
   constexpr int64_t kWidestNarrowRow = 3;
   constexpr double kFewestElements = 2048;  // pay for a stage
+  // That stage would resize every row, even those that four taps of the next axis skip.
+  if (target.axes[axis].filter == AxisFilter::kCubic && 4 * Growth(target) < Growth(target.axes[axis])) return false;
   return target.axes[axis].filter >= AxisFilter::kCubic && target.axes[axis].resized <= kWidestNarrowRow &&
          stage_.axes[axis].in_stride == 1 && Volume(shape_) * std::max(Growth(target), 1.0) >= kFewestElements;
 }

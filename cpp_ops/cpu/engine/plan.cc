@@ -112,7 +112,8 @@ void Plan<Real>::CutLine() {
   if (is_buffered) span = pass == XPass::kTurned ? kTurnedSpan : kChunkElements;
   if (x_last && has_ring) span = std::max<int64_t>(room, 1);
   const bool changes_layout = delivery.Deinterleaves() || stage.softmax;
-  line.Cut(std::max(elements, lanes), changes_layout ? lanes : 1, span);
+  const int64_t vectors = std::clamp<int64_t>(kTurnedPixelElements / geometry.depth.kept / lanes, 1, kStepVectors);
+  line.Cut(std::max(elements, lanes), changes_layout ? vectors * lanes : 1, span);
 
   const int64_t length = x_last ? line.MostSpan() : line.MostPixels() * geometry.depth.kept;
   ring_row = DivideUp(length, lanes) * lanes + (pass == XPass::kPixels || pass == XPass::kSlotted ? lanes : 0);

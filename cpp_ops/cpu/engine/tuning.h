@@ -36,9 +36,13 @@ inline constexpr double kSlottedStep = 2;      // small integers that shrink by 
 inline constexpr double kWordStep = 1.25;      // the same, where one shuffle reaches all taps, and for pixels of floats
 inline constexpr double kSharedRowStep = 0.8;  // of the taps: closer outputs share rows that those two passes made
 inline constexpr int64_t kCornerRows = 8;      // share the work on the tables of a vector
-inline constexpr int64_t kNarrowBlockStep = 4;  // picks so far apart would leave a whole vector almost unused
-inline constexpr int64_t kWordLanes = 16;       // only AVX-512 shuffles words from two vectors at once
-inline constexpr int64_t kLeadBytes = 1024;     // rows ahead that are prefetched cover so many
+inline constexpr int64_t kNarrowBlockStep = 4;     // picks so far apart would leave a whole vector almost unused
+inline constexpr int64_t kStoredElements = 65536;  // of a head's part: they stay in the cache, and pay for its tables
+inline constexpr int64_t kTurnedHeadGrowth = 3;    // pays for a copy of channels-last scores with the channels first
+inline constexpr int64_t kNarrowestStretchedRow = 16;   // of a head: narrower rows share their vectors
+inline constexpr int64_t kTurnedPixelElements = 32768;  // wide pixels go to planes in runs, as far as the cache allows
+inline constexpr int64_t kWordLanes = 16;               // only AVX-512 shuffles words from two vectors at once
+inline constexpr int64_t kLeadBytes = 1024;             // rows ahead that are prefetched cover so many
 // Narrower pixels and rows would leave most of a vector empty, so several share one.
 constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 16 ? 4 : 6; }
 // Single floats are fetched one by one once a few permutes no longer reach their taps.

@@ -8,19 +8,24 @@
 
 #include <cmath>
 #include <limits>
-#include <optional>
 #include <utility>
 
+#include "cpp_ops/cpu/engine/tuning.h"
 #include "cpp_ops/cpu/kernels-inl.h"
+#include "cpp_ops/cpu/resize/stored_parts.h"
 #include "cpp_ops/cpu/resize/stretch-inl.h"
 #include "cpp_ops/cpu/resize/volume_rows.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
+#include "cpp_ops/cpu/simd/exp-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
+[[maybe_unused]] HWY_INLINE Vec<double> ExpOfNegative(Vec<double> value) { return hn::Exp(Tag<double>(), value); }
+
 namespace {
 
 constexpr int64_t kTilePoints = kReducedRows * kReducedColumns;
+constexpr int64_t kLongestLine = int64_t{1} << 24;  // indices are held in floats
 
 // A job's factors as multipliers alone, since a division would take longer than all the rest.
 template <class Real>
@@ -45,11 +50,15 @@ class Multipliers {
     if (count_ == 0) return visit([](V value) ORTOPS_INLINE_LAMBDA { return value; });
     if (count_ == 1)
       return visit([d, only = values_[0]](V value) ORTOPS_INLINE_LAMBDA { return hn::Mul(value, hn::Set(d, only)); });
-    visit([d, values = values_.Data(), count = count_](V value) ORTOPS_INLINE_LAMBDA {
+    visit(ForAny());
+  }
+
+  HWY_INLINE auto ForAny() const {
+    return [values = values_.Data(), count = count_](Vec<Real> value) ORTOPS_INLINE_LAMBDA {
       HWY_UNROLL(1)
-      for (int64_t i = 0; i < count; ++i) value = hn::Mul(value, hn::Set(d, values[i]));
+      for (int64_t i = 0; i < count; ++i) value = hn::Mul(value, hn::Set(Tag<Real>(), values[i]));
       return value;
-    });
+    };
   }
 
  private:
@@ -58,30 +67,64 @@ class Multipliers {
   bool faithful_ = true;
 };
 
-// Whether whole input rows are worth stretching. If not, each point picks its own pixels.
+// Whether whole input rows are worth stretching. If not, the engine resizes parts of the scores.
 bool StretchesRows(const ReducingResize& job) {
-  const double input_rows = std::min(job.axes[1].step, 2.0) + 2.0 / static_cast<double>(job.out.size[1]);
   // On a longer axis, float32 moves the taps by whole pixels, and out of the buffer.
   const bool is_exact = job.axes[0].in < 2'000'000;
   static_assert(kWidestStretchedStep * kReducedColumns <= kRowElements - 4);
+  const int64_t growth = job.channels_last ? kTurnedHeadGrowth : 1;
   return is_exact && HasShortAxes(job.out) && job.axes[0].step <= kWidestStretchedStep &&
-         static_cast<double>(job.out.size[0]) > kPicksPerStretch * input_rows + 1;
+         job.out.pixels / growth > job.in.pixels && job.out.size[0] >= kNarrowestStretchedRow;
 }
 
-int64_t TilesPerSlice(const ReducingResize& job, bool stretches) {
-  if (!stretches) return DivideUp(job.out.size[0] * job.out.size[1], kReducedColumns);
+int64_t TilesPerSlice(const ReducingResize& job) {
   return DivideUp(job.out.size[1], kReducedRows) * DivideUp(job.out.size[0], kReducedColumns);
 }
 
-// A tile of one slice of the output. Its buffers have kReducedColumns elements in a row. Without a stretcher it is one
-// such row, which runs on through the rows of the output.
+// A tile of one row, whose values are resized already.
+template <class Real>
+class StoredTile {
+ public:
+  StoredTile(const StoredPoints& points, int64_t length) : points_(points), length_(length) {}
+
+  int64_t Extent() const { return DivideUp(points_.count, kLanes) * kLanes; }
+
+  template <class EpilogueFor>
+  HWY_INLINE void ForEachPlane(const EpilogueFor& epilogue_for) const {
+    const StoredPoints points = points_;
+    const auto* plane = static_cast<const Real*>(points.values);
+    for (int64_t index = 0; index < length_; ++index) {
+      const auto epilogue = epilogue_for(index);
+      for (int64_t at = 0; at < points.count; at += kLanesOf<Real>) {
+        Vec<Real> value;
+        if (const int32_t* offsets = points.offsets + at;
+            at + kLanesOf<Real> <= points.count && offsets[kLanesOf<Real> - 1] - *offsets == kLanesOf<Real> - 1) {
+          value = hn::LoadU(Tag<Real>(), plane + index * points.stride + *offsets);
+        } else {
+          GatherRuns<1>(plane + index * points.stride, offsets, &value);
+        }
+        epilogue(at, value);
+      }
+    }
+  }
+
+  template <class Write>
+  HWY_INLINE void ForEachRow(const Write& write) const {
+    write(0, points_.first, points_.count);
+  }
+
+ private:
+  const StoredPoints& points_;
+  int64_t length_;
+};
+
+// A tile of one slice of the output. Its buffers have kReducedColumns elements in a row.
 template <class Real>
 class ResizedTile {
  public:
-  ResizedTile(const ReducingResize& job, const Stretcher<Real>* stretcher, int64_t index)
-      : job_(job), stretcher_(stretcher), slice_(index / TilesPerSlice(job, stretcher != nullptr)) {
-    index %= TilesPerSlice(job, stretcher != nullptr);
-    stretcher != nullptr ? PlanRows(index) : PlanPoints(index);
+  ResizedTile(const ReducingResize& job, const Stretcher<Real>& stretcher, int64_t index)
+      : job_(job), stretcher_(stretcher), slice_(index / TilesPerSlice(job)) {
+    PlanRows(index % TilesPerSlice(job));
   }
 
   int64_t Extent() const { return (rows_ - 1) * kReducedColumns + DivideUp(columns_, kLanes) * kLanes; }
@@ -131,25 +174,6 @@ class ResizedTile {
     input_columns_ = FindLinearTaps<Real>(job_.axes[0], x_ + columns_ - 1).high + 1 - input_x_;
   }
 
-  void PlanPoints(int64_t index) {
-    const int64_t width = job_.out.size[0];
-    x_ = index * kReducedColumns % width;
-    y_ = index * kReducedColumns / width;
-    columns_ = std::min(kReducedColumns, width * job_.out.size[1] - index * kReducedColumns);
-    for (int64_t i = 0, x = x_, y = y_; i < DivideUp(columns_, kLanes) * kLanes; ++i) {
-      const Taps across = FindLinearTaps<Real>(job_.axes[0], x);
-      const Taps down = FindLinearTaps<Real>(job_.axes[1], y);
-      for (int k = 0; k < 4; ++k) {
-        const int64_t row = k < 2 ? down.low : down.high;
-        corners_[k][i] = static_cast<int32_t>(row * job_.in.size[0] + (k % 2 == 0 ? across.low : across.high));
-      }
-      weights_[0][i] = SecondWeight(across);
-      weights_[1][i] = SecondWeight(down);
-      if (i + 1 < columns_ && ++x == width) x = 0, ++y;
-    }
-    row_taps_[0] = {0, 0, 0};
-  }
-
   template <class Epilogue>
   HWY_INLINE void MixRow(const Real* low, const Real* high, Real high_weight, int64_t at,
                          const Epilogue& epilogue) const {
@@ -167,8 +191,7 @@ class ResizedTile {
     for (int64_t row = 0; row < rows_; ++row) {
       const Taps& taps = row_taps_[row];
       for (const int64_t y : {taps.low, taps.high}) {
-        if (std::exchange(held[y % 2], y) == y) continue;
-        stretcher_ != nullptr ? Stretch(volume, slices, y) : Pick(volume, slices);
+        if (std::exchange(held[y % 2], y) != y) Stretch(volume, slices, y);
       }
       MixRow(stretched_[taps.low % 2], stretched_[taps.high % 2], taps.high_weight, row * kReducedColumns, epilogue);
     }
@@ -178,27 +201,6 @@ class ResizedTile {
     Real* plane = planes_[slice % 2];
     Resize(slice_, {slice, slice, 0},
            [plane](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA { hn::Store(value, kTag, plane + at); });
-  }
-
-  HWY_NOINLINE void Pick(int64_t volume, const Taps& slices) {
-    VisitFloating(job_.type, [&](auto zero) HWY_ATTR {
-      using T = decltype(zero);
-      if constexpr (std::is_same_v<RealFor<T>, Real>) {
-        for (int64_t i = 0; i < columns_; i += kLanesOf<Real>) {
-          const auto pick = [&](int64_t z) ORTOPS_INLINE_LAMBDA {
-            const T* slice = static_cast<const T*>(job_.image) + RowStart(job_.in, volume, z, 0);
-            Vec<Real> pixels[4];
-            for (int k = 0; k < 4; ++k) GatherRuns<1>(slice, corners_[k] + i, pixels + k);
-            const Vec<Real> across = hn::LoadU(kTag, weights_[0] + i);
-            return MixTaps(MixTaps(pixels[0], pixels[1], across), MixTaps(pixels[2], pixels[3], across),
-                           hn::LoadU(kTag, weights_[1] + i));
-          };
-          Vec<Real> value = pick(slices.low);
-          if (slices.high != slices.low) value = Mix(value, pick(slices.high), hn::Set(kTag, slices.high_weight));
-          hn::Store(value, kTag, stretched_[0] + i);
-        }
-      }
-    });
   }
 
   HWY_NOINLINE void Stretch(int64_t volume, const Taps& slices, int64_t y) {
@@ -214,24 +216,21 @@ class ResizedTile {
       }
     }
     if (job_.axes[0].copied) return ConvertRow(input_[0], columns_, stretched_[y % 2]);
-    stretcher_->Stretch(input_[0], x_, columns_, stretched_[y % 2]);
+    stretcher_.Stretch(input_[0], x_, columns_, stretched_[y % 2]);
   }
 
   HWY_ALIGN Real input_[2][kRowElements + kSpareVectors * kLanes];
   HWY_ALIGN Real stretched_[2][kReducedColumns];  // even and odd input rows
   HWY_ALIGN Real planes_[2][kTilePoints];         // even and odd input slices
   Taps row_taps_[kReducedRows];
-  int32_t corners_[4][kReducedColumns];  // of the points that are picked
-  Real weights_[2][kReducedColumns];
   const ReducingResize& job_;
-  const Stretcher<Real>* stretcher_;
+  const Stretcher<Real>& stretcher_;
   int64_t slice_, x_ = 0, y_ = 0, columns_ = 0, rows_ = 1, input_x_ = 0, input_columns_ = 0;
 };
 
 // With kSpreads, a NaN stays the largest value wherever it comes.
-template <bool kLast, bool kSpreads, class Real, class Scale>
-HWY_NOINLINE void FindLargest(ResizedTile<Real>& tile, const Scale scale, Real* HWY_RESTRICT largest,
-                              Real* HWY_RESTRICT chosen) {
+template <bool kLast, bool kSpreads, class Real, class Tile, class Scale>
+HWY_NOINLINE void FindLargest(Tile& tile, const Scale scale, Real* HWY_RESTRICT largest, Real* HWY_RESTRICT chosen) {
   const Tag<Real> d;
   tile.ForEachPlane([=](int64_t index) ORTOPS_INLINE_LAMBDA {
     return [=](int64_t at, Vec<Real> value) ORTOPS_INLINE_LAMBDA {
@@ -250,12 +249,12 @@ HWY_NOINLINE void FindLargest(ResizedTile<Real>& tile, const Scale scale, Real* 
   });
 }
 
-template <class Real, class Scale>
-void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile, const Scale scale) {
+template <class Real, class Tile, class Scale>
+void Reduce(const ResizeArgMaxJob& job, Tile& tile, const Scale scale) {
   const Tag<Real> d;
   HWY_ALIGN Real largest[kTilePoints];
   HWY_ALIGN Real chosen[kTilePoints];
-  constexpr decltype(&FindLargest<false, false, Real, Scale>) kFinders[2][2] = {
+  constexpr decltype(&FindLargest<false, false, Real, Tile, Scale>) kFinders[2][2] = {
       {FindLargest<false, false>, FindLargest<false, true>}, {FindLargest<true, false>, FindLargest<true, true>}};
   kFinders[job.select_last][job.behind_softmax](tile, scale, largest, chosen);
   tile.ForEachRow([&](int64_t at, int64_t first, int64_t count) HWY_ATTR {
@@ -268,8 +267,8 @@ void Reduce(const ResizeArgMaxJob& job, ResizedTile<Real>& tile, const Scale sca
 }
 
 // Resizing twice costs less than rescaling the sums at each new maximum.
-template <class Real, class Scale>
-HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile, const Scale scale) {
+template <class Real, class Tile, class Scale>
+HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, Tile& tile, const Scale scale) {
   const Tag<Real> d;
   HWY_ALIGN Real largest[kTilePoints];
   HWY_ALIGN Real total[kTilePoints];
@@ -286,7 +285,7 @@ HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile
                  const Vec<Real> below = hn::Sub(scale(value), hn::Load(d, largest + at));
                  // Denormal shares add nothing to a total of at least 1, and are slow.
                  const auto counts = hn::Gt(below, hn::Set(d, sizeof(Real) == 4 ? -80 : -700));
-                 const Vec<Real> share = hn::IfThenElse(counts, hn::Exp(d, hn::IfThenElseZero(counts, below)),
+                 const Vec<Real> share = hn::IfThenElse(counts, ExpOfNegative(hn::IfThenElseZero(counts, below)),
                                                         hn::IfThenElseZero(hn::IsNaN(below), below));
                  hn::Store(hn::Add(share, hn::Load(d, total + at)), d, total + at);
                  hn::Store(hn::MulAdd(share, hn::Set(d, weight), hn::Load(d, weighted + at)), d, weighted + at);
@@ -298,10 +297,9 @@ HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, ResizedTile<Real>& tile
   });
 }
 
-// Indices are held in floats.
 template <class Real>
-bool FitsTiles(const ResizeArgMaxJob& /*job*/, int64_t length) {
-  return length <= int64_t{1} << 24;
+bool FitsTiles(const ResizeArgMaxJob& /*job*/, int64_t /*length*/) {
+  return true;
 }
 
 // The weighted sum is divided last, and must not overflow before.
@@ -313,20 +311,23 @@ bool FitsTiles(const ResizeSoftmaxSumJob& job, int64_t length) {
 }
 
 template <class Real, class AnyJob>
-void ReduceTiles(const AnyJob& job, Host& host) {
+void ReduceTiles(AnyJob job, Host& host) {
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
   const Multipliers<Real> multipliers(job, host);
-  if (job.in.size[0] * job.in.size[1] > INT32_MAX || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) {
-    return RunScalar(job, host);
+  if (length > kLongestLine || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) return RunScalar(job, host);
+  if (!StretchesRows(job)) {
+    return ForEachStoredPoints(job, Run, host, [&](const StoredPoints& points) HWY_ATTR {
+      StoredTile<Real> tile(points, length);
+      Reduce<Real>(job, tile, multipliers.ForAny());
+    });
   }
-  std::optional<Stretcher<Real>> stretcher;
-  if (StretchesRows(job)) stretcher.emplace(job, host);
-  const int64_t per_slice = TilesPerSlice(job, stretcher.has_value());
-  const int64_t points = DivideUp(job.out.size[0] * job.out.size[1], per_slice) + kLanes;
-  const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * per_slice;
+  if (job.channels_last) PutChannelsFirst(job, Run, host);
+  const Stretcher<Real> stretcher(job, host);
+  const int64_t points = DivideUp(job.out.size[0] * job.out.size[1], TilesPerSlice(job)) + kLanes;
+  const int64_t tiles = job.batch * job.channels * job.out.size[2] / length * TilesPerSlice(job);
   ParallelEach(host, tiles, kTaskElements / points / length, [&](int64_t index) HWY_ATTR {
-    ResizedTile<Real> tile(job, stretcher ? &*stretcher : nullptr, index);
-    multipliers.Visit([&](auto scale) ORTOPS_INLINE_LAMBDA { Reduce(job, tile, scale); });
+    ResizedTile<Real> tile(job, stretcher, index);
+    multipliers.Visit([&](auto scale) ORTOPS_INLINE_LAMBDA { Reduce<Real>(job, tile, scale); });
   });
 }
 

@@ -69,11 +69,12 @@ void ForEachReduced(const ReducingResize& job, Host& host, const Reduce& reduce)
     const auto along_y = MixTaps(job.axes[1], i / size[0] % size[1]);
     const int64_t slice = i / size[0] / size[1];
     reduce(i, length, [&](int64_t index) {
-      const int64_t volume = job.over_depth ? slice : slice / size[2] * job.channels + index;
+      const int64_t start = job.over_depth ? slice * job.in.pixels : job.in.At(slice / size[2], index);
       const double value = MixTaps(job.axes[2], job.over_depth ? index : slice % size[2])([&](int64_t z) {
         return along_y([&](int64_t y) {
-          const int64_t row = RowStart(job.in, volume, z, y);
-          return along_x([&](int64_t x) { return ReadFloating<double>(job.image, job.type, row + x); });
+          const int64_t row = start + RowStart(job.in, 0, z, y);
+          return along_x(
+              [&](int64_t x) { return ReadFloating<double>(job.image, job.type, row + x * job.in.pixel_stride); });
         });
       });
       return job.type == DataType::kFloat64 ? ApplyFactors<double>(job, value) : ApplyFactors<float>(job, value);

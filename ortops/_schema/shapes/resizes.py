@@ -70,6 +70,8 @@ def resize_2d(attributes: Attributes, image: Known, target: Known) -> Shapes:
 def _reduced(attributes: Attributes, image: Known, target: Known, factors: Known | None) -> tuple[Shape | None, Dim]:
     """Returns the resized shape without the reduced axis, and that axis's length."""
     dims_of("factors", factors or Known(), None, 2)
+    if attributes["axis"] == 2 and attributes["channels_last"]:
+        raise ValueError("axis is 2, but with channels_last it must be 1, the channels")
     r = spatial_rank(("the rank of X", rank_of(image), 2), ("the length of target", last_length(target), 0))
     if r is None:
         return None, None

@@ -93,7 +93,7 @@ def resize_2d(call: Call, image: Tensor, target: Tensor) -> Tensor:
 
 def _before_reduction(call: Call, image: Tensor, target: Tensor, factors: Tensor | None) -> tuple[Tensor, int]:
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(1, 0))
-    resized = _interpolated(call, image.cast(arithmetic_type(image)), target, r)
+    resized = _interpolated(call, channels_first(call, image.cast(arithmetic_type(image)), r + 2), target, r)
     if factors is not None:
         for index in range(call.known("number of factors", call.length(len(call.node.inputs) - 1, 0))):
             row = factors.cast(resized.dtype).take(index)

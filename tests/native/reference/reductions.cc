@@ -20,7 +20,7 @@ template <class Reduce>
 Expected ReduceLines(const Case& call, const Reduce& reduce) {
   const ExpectedOutput resized = std::move(ResizeReference(call)[0]);
   ExpectedOutput output{resized.shape, {}};
-  const auto axis = output.shape.begin() + call.Integer("axis");
+  const auto axis = call.Flag("channels_last") ? output.shape.end() - 1 : output.shape.begin() + call.Integer("axis");
   const int64_t length = *axis;
   const int64_t inner = Product({axis + 1, output.shape.end()});
   output.shape.erase(axis);

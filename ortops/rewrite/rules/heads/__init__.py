@@ -3,7 +3,7 @@ ReduceSum(Softmax(ortops::Resize2D(x)) × weights)  ->  ortops::ResizeSoftmaxSum
 
 The resize is linear, in 2-D or 3-D, and the reduction runs along all of its channels or a volume's depth. Between them
 are only rearrangements, crops of other axes and factors that are the same for all values. A sum's probabilities are not
-needed elsewhere, and channels-last scores grow. `proof.py` checks that.
+needed elsewhere. `proof.py` checks that.
 
 ArgMin counts too, and so does an ArgMax behind a Softmax or LogSoftmax along its axis. Any other activation can make
 unequal values equal. An ArgMax is fused also if the resized scores are needed elsewhere, since it is faster even then.

@@ -26,7 +26,6 @@ from ortops.rewrite.writing.emitter import Emitter
 from ortops.rewrite.writing.kernels import emit
 
 _MOST_NODES = 64  # that are searched behind one resize
-_LEAST_GROWTH = 2
 _CHOICES = ("ArgMax", "ArgMin")
 _SUMS = ("Conv", "ReduceMean", *CONTRACTIONS)
 _SOFTMAXES = ("Softmax", "LogSoftmax")
@@ -257,15 +256,16 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
     resized, source = resize.outputs[0], required_input(resize, 0)
     image, dims = Tensor(emitter.builder, source, element_type(source, resized)), shapes.of(resized)
     order = list(range(len(dims)))
-    if attribute(resize, "channels_last", 0):
-        _require_growth(emitter, resize)
+    if channels_last := attribute(resize, "channels_last", 0):
         order.insert(1, order.pop())
-        image = image.transpose(*order)
     reduced = _reduced_axis(head, dims, order)
+    if channels_last and reduced != order[1]:
+        raise Unsupported("it reduces the depth of a channels-last volume")
     image = image.cast(element_type(path.between[-1].outputs[0])) if path.between else image
 
     inputs: list[ir.Value | Tensor] = [image, required_input(resize, 1)]
     given = {"axis": order.index(reduced), **attributes(resize, ("coordinate_transformation_mode",))}
+    given |= {"channels_last": 1} if channels_last else {}
     if path.is_sum:
         inputs.append(emitter.expand(emitter.evaluate(head.weight, [head.index], image.dtype), [head.index.length]))
     else:
@@ -287,16 +287,6 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
         x.domain == "" and x.op_type not in _ANY_OPSET for x in emitter.builder.nodes
     ):
         raise Unsupported(f"fusing it needs opset {LOWEST_OPSET} or later")
-
-
-def _require_growth(emitter: Emitter, resize: ir.Node) -> None:
-    """Putting the channels first is a pass over all the scores, which only a larger result pays for."""
-    shapes, refusal = emitter.shapes, "its channels-last scores do not grow, or may not"
-    before, after = (product(shapes.of(value)[1:-1]) for value in (required_input(resize, 0), resize.outputs[0]))
-    if resize.outputs[0] not in after.values:
-        emitter.require_gain(before * _LEAST_GROWTH, after, refusal)
-    elif (scales := shapes.constant(required_input(resize, 1))) is None or scales.prod() < _LEAST_GROWTH:
-        raise Unsupported(refusal)
 
 
 def _factor_rows(emitter: _HeadEmitter, factors: Sequence[_Factor], dtype: ir.DataType) -> Tensor:
