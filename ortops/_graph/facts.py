@@ -42,13 +42,13 @@ def kind(node: ir.Node | None) -> str:
     """The operator's name, after its domain unless that is the standard one."""
     if node is None:
         return ""
-    if node.domain == "":
+    if not (domain := node.domain):
         return node.op_type
-    return f"{'ortops' if node.domain == DOMAIN else node.domain}::{node.op_type}"
+    return f"{'ortops' if domain == DOMAIN else domain}::{node.op_type}"
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
-    found = node.attributes.get(name)
+    found = node.attributes.data.get(name)
     if found is None:
         return default
     if found.is_ref():
@@ -71,7 +71,7 @@ def check_understood(node: ir.Node, names: Collection[str], inputs: int) -> None
 
 
 def required_input(node: ir.Node, index: int) -> ir.Value:
-    value = node.inputs[index] if index < len(node.inputs) else None
+    value = inputs[index] if index < len(inputs := node.inputs) else None
     if value is None:
         raise Unsupported(f"its input {index} is missing")
     return value
@@ -79,6 +79,6 @@ def required_input(node: ir.Node, index: int) -> ir.Value:
 
 def element_type(value: ir.Value, *same_as: ir.Value) -> ir.DataType:
     for each in (value, *same_as):
-        if each.dtype:
-            return each.dtype
+        if dtype := each.dtype:
+            return dtype
     raise Unsupported(f"the type of '{value.name}' is unknown: declare it in the model's value_info")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._inference.constants import stored_array
+from ortops._inference.skeleton import takes_bodies
 
 FALLBACK = "ortops_fallback"  # the name of the branch that runs where a rewrite's assumption does not hold
 _BODIES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
@@ -16,15 +17,18 @@ _BODIES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
     bodies: list[ir.Graph] = []
-    for attribute in node.attributes.data.values():
+    for attribute in node.attributes.data.values() if takes_bodies(node.domain, node.op_type) else ():
         if attribute.type in _BODIES and not attribute.is_ref():
             bodies += attribute.value if attribute.type == ir.AttributeType.GRAPHS else [attribute.value]
     return bodies
 
 
-def nested_graphs(graph: ir.Graph) -> list[ir.Graph]:
-    """Returns `graph` and the bodies of its control flow, each before those inside it."""
-    return [graph, *(body for node in nodes_of(graph) for body in subgraphs(node))]
+def nested_graphs(*roots: ir.Graph) -> list[ir.Graph]:
+    """Returns the roots and the bodies of their control flow, each before those inside it."""
+    graphs = list(roots)
+    for graph in graphs:
+        graphs += [body for node in graph if takes_bodies(node.domain, node.op_type) for body in subgraphs(node)]
+    return graphs
 
 
 def root_graphs(model: ir.Model) -> list[ir.Graph]:
@@ -34,11 +38,7 @@ def root_graphs(model: ir.Model) -> list[ir.Graph]:
 
 def nodes_of(*roots: ir.Graph) -> list[ir.Node]:
     """A body's nodes come after all of the graph that holds it."""
-    nodes = [node for root in roots for node in root]
-    for node in nodes:
-        for body in subgraphs(node):
-            nodes += body
-    return nodes
+    return [node for graph in nested_graphs(*roots) for node in graph]
 
 
 def nodes_in_use(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
@@ -50,10 +50,13 @@ def nodes_in_use(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
 
 
 def values_of(*roots: ir.Graph) -> list[ir.Value]:
-    nodes = nodes_of(*roots)
-    graphs = [*roots, *(body for node in nodes for body in subgraphs(node))]
+    return values_in(nested_graphs(*roots))
+
+
+def values_in(graphs: Sequence[ir.Graph]) -> list[ir.Value]:
+    """Without those of their bodies."""
     given = dict.fromkeys(value for graph in graphs for value in (*graph.inputs, *graph.initializers.values()))
-    return [*given, *(value for node in nodes for value in node.outputs)]
+    return [*given, *(value for graph in graphs for node in graph for value in node.outputs)]
 
 
 def input_at(node: ir.Node, index: int) -> ir.Value | None:

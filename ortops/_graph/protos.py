@@ -7,14 +7,26 @@ import copy
 import onnx
 import onnx_ir as ir
 
-from ortops._graph.nodes import root_graphs
+from ortops._graph.nodes import root_graphs, subgraphs
 from ortops._inference.skeleton import graphs_in
 
 _UNCONVERTED = "ortops.unconverted"
 
 
-def nodes_in(holder: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProto]:
-    return [*holder.node, *(node for body in graphs_in(holder) for node in body.node)]
+def nodes_in(*holders: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProto]:
+    return [node for holder in holders for part in (holder, *graphs_in(holder)) for node in part.node]
+
+
+def _is_sorted(graph: ir.Graph, earlier: set[ir.Node | None]) -> bool:
+    for node in graph:
+        for value in node.inputs:
+            if value is not None and value.producer() not in earlier:
+                return False
+        for body in subgraphs(node):
+            if not _is_sorted(body, earlier):
+                return False
+        earlier.add(node)
+    return True
 
 
 def _holds_map(declared: onnx.TypeProto) -> bool:
@@ -47,7 +59,8 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
         # The standard domain has two names. Where both are imported, ONNX Runtime takes the later entry.
         root.opset_imports.pop("ai.onnx", None)
         root.opset_imports.update(("", x.version) for x in declaring.opset_import if x.domain in ("", "ai.onnx"))
-        root.sort()  # ONNX Runtime takes nodes in any order, and its float16 converter appends its Casts
+        if not _is_sorted(root, {None}):
+            root.sort()  # ONNX Runtime takes nodes in any order, and its float16 converter appends its Casts
     model.meta[_UNCONVERTED] = unconverted, maps
     return model
 

@@ -43,7 +43,7 @@ def _our_nodes(model: ir.Model) -> Iterator[ir.Node]:
 
 def _fold_sizes(model: ir.Model, folded: dict[ir.Value, np.ndarray]) -> bool:
     """Evaluates the computed sizes and scales that our operators take. Tells whether there are new ones."""
-    folder = Constants(model.opset_imports.get("", 21), _lengths_of, tables=False)
+    folder = Constants(_lengths_of, tables=False)
     count = len(folded)
     for node in _our_nodes(model):
         for parameter, value in zip(OPERATORS[node.op_type].inputs, node.inputs, strict=False):

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-from onnx.reference import ReferenceEvaluator
+
+from ortops._inference import evaluation
 
 READER = "ortops.reader"  # In a value's meta, a function that gives its elements, or None, in place of the stored ones.
 MAX_CONSTANT_ELEMENTS = 256
@@ -16,16 +16,6 @@ _MOST_TABLE_ELEMENTS = 1 << 22
 _MOST_BYTES_IN_ALL = 1 << 28
 _OVERRIDABLE_IR_VERSION, _IS_FIXED = 4, "ortops.is_fixed"
 
-# The reference implementation of these is vectorised, and leaves no choice that a runtime might make otherwise.
-# Size arithmetic cannot make a large tensor from small ones.
-_SIZE_ARITHMETIC = frozenset(
-    """Abs Add Cast CastLike Ceil Concat Div Floor Gather Identity Max Min Mod Mul Neg Reciprocal Reshape Round Slice
-    Split Squeeze Sub Unsqueeze""".split()  # noqa: SIM905
-)
-_TABLE_ARITHMETIC = _SIZE_ARITHMETIC | frozenset(
-    """And Clip ConstantOfShape Cos CumSum Equal Expand EyeLike Flatten Greater GreaterOrEqual Less LessOrEqual Not Or
-    Pad Pow Range ReduceMax ReduceMin ReduceProd Sign Sin Sqrt Tile Transpose Where""".split()  # noqa: SIM905
-)
 # ONNX Runtime keeps some of these values in float32 between nodes, and rounds others.
 _NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
@@ -44,7 +34,7 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     if node is None:
         return None if value.is_graph_input() and _IS_FIXED not in value.meta else value.const_value
     if node.op_type == "Constant" and not node.domain:
-        for name, attribute in node.attributes.items():
+        for name, attribute in node.attributes.data.items():
             if name == "value" and not attribute.is_ref():
                 return attribute.value  # `as_tensor` checks it against a protocol, which is slow
             if name in _CONSTANT_TYPES and not attribute.is_ref():
@@ -55,11 +45,15 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
 def stored_array(value: ir.Value, most_elements: float = MAX_CONSTANT_ELEMENTS) -> np.ndarray | None:
     """Returns the elements of a stored tensor, if it is small enough and at hand."""
     tensor = stored_tensor(value)
-    if tensor is None or tensor.size > most_elements or tensor.dtype == ir.DataType.STRING:
+    if (
+        tensor is None
+        or (most_elements < math.inf and tensor.size > most_elements)
+        or tensor.dtype == ir.DataType.STRING
+    ):
         return None
     if READER in value.meta:
         return value.meta[READER]()
-    if not isinstance(tensor, ir.ExternalTensor):
+    if type(tensor) is not ir.ExternalTensor:  # `isinstance` goes through a protocol, which is slow
         return tensor.numpy()
     if not tensor.base_dir:
         return None  # nobody said where the model's files are
@@ -86,8 +80,9 @@ class Constants:
     evaluates large tensors, and then relies on `lengths_of` to tell beforehand what they cost.
     """
 
-    def __init__(self, opset: int, lengths_of: Callable[[ir.Value], Sequence[object] | None], tables: bool) -> None:
-        self._opset, self._lengths_of, self._tables = opset, lengths_of, tables
+    def __init__(self, lengths_of: Callable[[ir.Value], Sequence[object] | None], tables: bool) -> None:
+        self._lengths_of, self._tables = lengths_of, tables
+        self._operators = evaluation.TABLE_ARITHMETIC if tables else evaluation.SIZE_ARITHMETIC
         self._arrays: dict[ir.Value, np.ndarray | None] = {}
         self._bytes = 0
 
@@ -96,6 +91,8 @@ class Constants:
 
     def evaluate(self, wanted: ir.Value) -> np.ndarray | None:
         """Returns the value's data, or None if it is not constant or would cost too much."""
+        if wanted in self._arrays:
+            return self._arrays[wanted]
         pending = [wanted]  # a stack, because chains can be deeper than Python's recursion limit
         opened: set[ir.Value] = set()
         while pending:
@@ -114,47 +111,43 @@ class Constants:
                 pending += [value, *filter(None, node.inputs)]
         return self._arrays[wanted]
 
-    def _static(self, value: ir.Value | None, axes: slice = slice(None)) -> np.ndarray | None:
+    def _static(self, value: ir.Value | None, axes: slice = slice(None)) -> Sequence[int] | None:
         lengths = None if value is None else self._lengths_of(value)
         if lengths is None or not all(isinstance(length, int) and length >= 0 for length in lengths[axes]):
             return None
-        return np.array(lengths[axes], np.int64)
+        return lengths[axes]  # type: ignore[return-value]
 
     def _shape(self, node: ir.Node) -> np.ndarray | None:
         if any(each.is_ref() for each in node.attributes.values()):
             return None
-        return self._static(node.inputs[0], slice(node.attributes.get_int("start"), node.attributes.get_int("end")))
+        lengths = self._static(node.inputs[0], slice(node.attributes.get_int("start"), node.attributes.get_int("end")))
+        return None if lengths is None else np.array(lengths, np.int64)
 
     def _is_affordable(self, node: ir.Node) -> bool:
-        if node.domain or node.op_type not in (_TABLE_ARITHMETIC if self._tables else _SIZE_ARITHMETIC):
+        if node.domain or node.op_type not in self._operators:
             return False
         if not self._tables:
             return True
         if self._bytes > _MOST_BYTES_IN_ALL or node.outputs[0].dtype in _NARROW_FLOATS:
             return False
         shapes = map(self._static, node.outputs)
-        return all(shape is not None and math.prod(shape.tolist()) <= _MOST_TABLE_ELEMENTS for shape in shapes)
+        return all(shape is not None and math.prod(shape) <= _MOST_TABLE_ELEMENTS for shape in shapes)
 
     def _run(self, node: ir.Node) -> list[np.ndarray | None]:
         unknown: list[np.ndarray | None] = [None] * len(node.outputs)
-        feeds = {f"in{index}": self._arrays.get(each) for index, each in enumerate(node.inputs) if each is not None}
-        if any(array is None for array in feeds.values()) or any(each.is_ref() for each in node.attributes.values()):
+        given = [self._arrays.get(each) for each in node.inputs if each is not None]
+        if any(array is None for array in given) or any(each.is_ref() for each in node.attributes.data.values()):
             return unknown
-        if node.op_type == "Range" and any(np.any(np.mod(each, 1)) for each in feeds.values() if each is not None):
+        if node.op_type == "Range" and any(np.any(np.mod(each, 1)) for each in given if each is not None):
             return unknown  # ONNX Runtime adds the step again and again, which rounds otherwise
-        if self._tables and _rounds_beside_a_step(node, feeds["in0"]):
+        if self._tables and _rounds_beside_a_step(node, given[0]):
             return unknown
-        inputs = ["" if each is None else f"in{index}" for index, each in enumerate(node.inputs)]
-        outputs = [f"out{index}" for index in range(len(unknown))]
-        proto = onnx.helper.make_node(node.op_type, inputs, outputs)
-        proto.attribute.extend(ir.serde.serialize_attribute(each) for each in node.attributes.values())
-        function = onnx.helper.make_function(
-            "fold", "fold", list(feeds), outputs, [proto], [onnx.helper.make_opsetid("", self._opset)]
-        )
         try:
             with np.errstate(all="raise", under="ignore"):
-                results = [np.asarray(each) for each in ReferenceEvaluator(function).run(None, feeds, attributes={})]  # type: ignore[arg-type]
-        except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
+                results = evaluation.evaluate(node, [self._arrays[x] if x else None for x in node.inputs])
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return unknown  # the runtime will report it, if the node ever runs
+        if len(results) != len(unknown):
+            return unknown
         self._bytes += sum(each.nbytes for each in results)
         return [each if self._tables or each.size <= MAX_CONSTANT_ELEMENTS else None for each in results]

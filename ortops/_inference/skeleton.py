@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -17,11 +18,21 @@ from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 _IR_VERSION = 10
 
 
+@functools.lru_cache(maxsize=1024)
+def takes_bodies(domain: str, op_type: str) -> bool:
+    """An operator that ONNX does not know may."""
+    if not onnx.defs.has(op_type, domain):
+        return True
+    types = {each.type for each in onnx.defs.get_schema(op_type, domain).attributes.values()}
+    return not types.isdisjoint((onnx.defs.OpSchema.AttrType.GRAPH, onnx.defs.OpSchema.AttrType.GRAPHS))
+
+
 def graphs_in(holder: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.GraphProto]:
     """Yields the bodies of its nodes, at any depth."""
-    for body in (each.g for node in holder.node for each in node.attribute if each.type == onnx.AttributeProto.GRAPH):
-        yield body
-        yield from graphs_in(body)
+    for node in [node for node in holder.node if takes_bodies(node.domain, node.op_type)]:
+        for body in (each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH):
+            yield body
+            yield from graphs_in(body)
 
 
 class Skeleton:

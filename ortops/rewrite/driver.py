@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import onnx_ir as ir
 
 from ortops._graph.facts import is_ours, kind, lacks_kernel
-from ortops._graph.nodes import consumers, nested_graphs, nodes_in_use, nodes_of, root_graphs, subgraphs, values_of
+from ortops._graph.nodes import nested_graphs, nodes_in_use, nodes_of, root_graphs, subgraphs, values_in, values_of
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
@@ -18,6 +18,8 @@ from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.guards import Guard
 from ortops.rewrite.report import Entry, Outcome, Report, node_label
 from ortops.rewrite.rule import Match, Refusal, Rule
+
+_Item = TypeVar("_Item", ir.Value, ir.Node)
 
 
 class _Note(NamedTuple):
@@ -31,7 +33,7 @@ class _Note(NamedTuple):
 
 
 def _is_unused(value: ir.Value) -> bool:
-    return not consumers(value) and not value.is_graph_output()
+    return not value.is_graph_output() and all(use.node.graph is None for use in value.uses())
 
 
 class Driver:
@@ -43,19 +45,19 @@ class Driver:
         self._notes: dict[ir.Node, list[_Note]] = {}  # under the node that does the work now
         self._numbers = itertools.count()
         self._guards: list[Guard] = []
-        self._values, self._nodes = set(values_of(model.graph)), set(nodes_of(model.graph))
-        self._unused = set(filter(_is_unused, self._values))  # They were dead before, and are not ours to remove.
-        self._kinds = set(map(kind, self._nodes))  # or more: it spares walks over the graph
-        self._domains = {node.domain for node in self._nodes}
         self._declared = normalize.set_declarations_aside(model)
+        self._listed: dict[bool, list[tuple[str, ir.Node]]] = {}  # with their kinds, with and without fallbacks
+        self._values, self._nodes = set(self._declared), {node for _, node in self._listing(in_fallbacks=True)}
+        # They were dead before, and are not ours to remove.
+        self._unused = {value for value in self._declared if value.producer() is None and _is_unused(value)}
+        self._suspects: list[ir.Node | None] = []  # the nodes that may have lost their last reader
+        self._domains = {node.domain for node in self._nodes}
         self._shapes: Shapes | None = None
 
     @property
     def shapes(self) -> Shapes:
         if self._shapes is None:
-            normalize.infer(self.model, self._declared)
-            self._shapes = Shapes(self.model, self._device)
-            self._shapes.declared = {value: shape for value, (_, shape) in self._declared.items()}
+            self._shapes = normalize.analyse(self.model, self._device, self._declared)
         return self._shapes
 
     @property
@@ -64,17 +66,22 @@ class Driver:
         notes = [(note, node) for node, own in self._notes.items() if node.graph is not None for note in own]
         return Report([note.about(node) for note, node in sorted(notes, key=lambda each: each[0].number)])
 
+    def _listing(self, in_fallbacks: bool) -> list[tuple[str, ir.Node]]:
+        if in_fallbacks not in self._listed:
+            found = nodes_of(self.model.graph) if in_fallbacks else nodes_in_use(self.model.graph)
+            self._listed[in_fallbacks] = [(kind(node), node) for node in found]
+        return self._listed[in_fallbacks]
+
     def nodes(self, wanted: Callable[[ir.Node], bool], *, in_fallbacks: bool = False) -> list[ir.Node]:
-        found = nodes_of(self.model.graph) if in_fallbacks else nodes_in_use(self.model.graph)
-        return [node for node in found if wanted(node) and node.op_identifier() not in self.model.functions]
+        found = self._listing(in_fallbacks)
+        return [node for _, node in found if wanted(node) and node.op_identifier() not in self.model.functions]
 
     def run(self, rule: Rule, *, in_fallbacks: bool = False, device: Device | None = None) -> bool:
         """Tells whether the model has changed."""
-        device = device or self._device
-        changed = is_stale = False
-        nodes = (
-            self.nodes(lambda x: kind(x) in rule.kinds, in_fallbacks=in_fallbacks) if rule.kinds & self._kinds else []
-        )
+        device, kinds, functions = device or self._device, rule.kinds, self.model.functions
+        changed: list[ir.Node] = []
+        is_stale = False
+        nodes = [x for name, x in self._listing(in_fallbacks) if name in kinds and x.op_identifier() not in functions]
         for verdict in rule.find(nodes, self.shapes) if nodes else ():
             if isinstance(verdict, Match) and any(lacks_kernel(x, device) for x in verdict.emitter.builder.nodes):
                 verdict = Refusal(verdict.node, f"ortops has no {device.upper()} kernel for it", "left")
@@ -83,12 +90,13 @@ class Driver:
                 continue
             # Nothing was known of what follows another library's operator.
             is_stale |= normalize.is_foreign(verdict.node)
-            changed = True
+            changed.append(verdict.node)
             self._carry_out(verdict)
         if changed:
-            self._remove_dead(self.model.graph)
-            self.refresh() if is_stale else self.shapes.update()
-        return changed
+            self._remove_dead()
+            self._listed.clear()
+            self.refresh() if is_stale else self.shapes.update(changed)
+        return bool(changed)
 
     def refresh(self) -> None:
         self._name_new_items()
@@ -97,7 +105,7 @@ class Driver:
     def inline(self, matters: Callable[[ir.Node], bool]) -> None:
         self._name_new_items()
         normalize.inline(self.model, matters)
-        self._kinds.update(map(kind, nodes_of(self.model.graph)))
+        self._listed.clear()
         self.refresh()
 
     def set_opset(self, opset: int, ir_version: int) -> None:
@@ -111,25 +119,26 @@ class Driver:
             if condition := guard.finiteness(self.shapes):
                 guard.node.prepend(condition.builder.nodes)
                 guard.node.replace_input_with(0, condition.value)
-            guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback()))
+            guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback(self.shapes)))
             guard.node.meta.clear()
         if self._guards:
             self._guards.clear()
+            self._listed.clear()
             self.shapes.update()
 
     def finish(self, functions: Sequence[ir.Function] = ()) -> None:
         """Leaves the model well-formed, with only the shapes that it is meant to declare."""
-        model = self.model
-        for graph in nested_graphs(model.graph):
+        model, graphs = self.model, nested_graphs(self.model.graph)
+        for graph in graphs:
             for name, value in list(graph.initializers.items()):
                 if _is_unused(value) and not value.is_graph_input() and value not in self._unused:
                     del graph.initializers[name]
         for function in functions:
-            _name_uniquely(values_of(function.graph), set(function.inputs))
-        self._name_new_items()
-        normalize.declare(self.shapes, self._declared, self.replaced)
+            _name_uniquely([values_of(function.graph)], set(function.inputs))
+        normalize.declare(self._name_new_items(graphs), self.shapes, self._declared, self.replaced)
         model.functions.update((each.identifier(), each) for each in functions)
-        domains = {"", *(node.domain for node in nodes_of(*root_graphs(model))), *(key[0] for key in model.functions)}
+        graphs += nested_graphs(*root_graphs(model)[1:])
+        domains = {"", *(node.domain for graph in graphs for node in graph), *(key[0] for key in model.functions)}
         for domain in self._domains - domains:
             model.opset_imports.pop(domain, None)
         if DOMAIN in domains:
@@ -147,11 +156,11 @@ class Driver:
         subjects, call = match.subjects or [node], next(filter(is_ours, new), None)
         for subject in subjects if match.detail else ():
             self._record(subject, match.outcome, match.detail, match.is_aspect)
-        self._kinds.update(map(kind, new))
+        self._suspects += [*new, *_producers([node, *nodes_of(*subgraphs(node))])]
         if assumptions := match.assumes:
             self._guards.append(Guard(node, new, assumptions, self.shapes))
             new = self._guards[-1].nodes
-            self._kinds.update(map(kind, new))
+            self._suspects += new
         heir = node if call in (None, new[-1]) else call
         assert heir is not None
         if subjects[0] is not heir:
@@ -164,24 +173,32 @@ class Driver:
         self.replaced.update(node.outputs)
         _replace(node, new)
 
-    def _remove_dead(self, graph: ir.Graph) -> None:
+    def _remove_dead(self) -> None:
         """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body."""
-        for node in reversed(graph):
+        pending, self._suspects = self._suspects, []
+        while pending:
+            node = pending.pop()
+            if node is None or node.graph is None or not all(map(_is_unused, node.outputs)):
+                continue
             bodies = subgraphs(node)
-            is_dead = all(map(_is_unused, node.outputs)) and not self._unused.issuperset(node.outputs)
-            if is_dead and not (bodies and self._guards) and not ort_bugs.keeps_convolution_in_floats(node):
-                _empty_bodies(node)
-                graph.remove(node)
+            if (bodies and self._guards) or ort_bugs.keeps_convolution_in_floats(node):
+                self._suspects.append(node)
             else:
-                for body in bodies:
-                    self._remove_dead(body)
+                pending += _producers([node, *nodes_of(*bodies)])
+                _empty_bodies(node)
+                node.graph.remove(node)
 
-    def _name_new_items(self) -> None:
+    def _name_new_items(self, graphs: Sequence[ir.Graph] = ()) -> list[ir.Value]:
+        """Returns all values."""
         # onnx-ir keeps names apart within one graph only, and ONNX forbids a body to shadow an outer name.
-        graph = self.model.graph
-        _name_uniquely(values_of(graph), self._values)
-        for each in nested_graphs(graph):
-            _name_uniquely(list(each), self._nodes)
+        graphs = graphs or nested_graphs(self.model.graph)
+        _name_uniquely([values := values_in(graphs)], self._values)
+        _name_uniquely(list(map(list, graphs)), self._nodes)
+        return values
+
+
+def _producers(nodes: Iterable[ir.Node]) -> list[ir.Node | None]:
+    return [value.producer() for node in nodes for value in node.inputs if value is not None]
 
 
 def _empty_bodies(node: ir.Node) -> None:
@@ -205,13 +222,15 @@ def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
     last.resize_inputs(0)
 
 
-def _name_uniquely(items: list[ir.Value] | list[ir.Node], named: set[ir.Value] | set[ir.Node]) -> None:
+def _name_uniquely(scopes: Sequence[Sequence[_Item]], named: set[_Item]) -> None:
     """No new item takes the name of an old one, even if that is gone."""
-    taken = {item.name for item in named}
-    reserved = taken | {item.name for item in items}
-    fresh = (name for number in itertools.count() if (name := f"ortops_{number}") not in reserved)
-    for item in items:
-        if item not in named and item.name != "":
-            if item.name is None or item.name in taken:
+    old = {item.name for item in named}
+    for items in scopes:
+        taken: set[str | None] = set()
+        new = [item for item in items if item not in named and item.name != ""]
+        present = {item.name for item in new}
+        fresh = (name for i in itertools.count() if (name := f"ortops_{i}") not in old and name not in present)
+        for item in new:
+            if item.name is None or item.name in old or item.name in taken:
                 item.name = next(fresh)
             taken.add(item.name)

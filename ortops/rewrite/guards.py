@@ -67,7 +67,7 @@ class Guard:
                 condition = condition.op("And", is_finite)
         return condition
 
-    def fallback(self) -> ir.Graph:
+    def fallback(self, shapes: Shapes) -> ir.Graph:
         """Copies of the old node, and of those before it that have left the graph."""
         copies: dict[ir.Value | None, ir.Value] = {}
         nodes, pending = [], [self._old]
@@ -82,6 +82,7 @@ class Guard:
                     node.domain, node.op_type, inputs, list(node.attributes.values()), num_outputs=len(node.outputs)
                 )
             )
+            shapes.adopt(nodes[-1], node)
             for old, new in zip(node.outputs, nodes[-1].outputs, strict=True):
                 copies[old], new.type, new.name = new, old.type, "" if old.name == "" else None
         nodes[-1].outputs[0].type = self.node.outputs[0].type

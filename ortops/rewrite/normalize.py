@@ -7,7 +7,8 @@ of them comes back. The few nodes whose shape ONNX Runtime itself infers wrongly
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+import functools
+from collections.abc import Callable, Container, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -15,8 +16,9 @@ from onnx_ir.passes.common import InlinePass
 
 from ortops._graph.facts import is_ours
 from ortops._graph.nodes import consumers, nodes_of, subgraphs, values_of
-from ortops._inference import infer_types
+from ortops._inference import infer_types, propagate_types
 from ortops._inference.constants import note_fixed_inputs, stored_tensor
+from ortops._schema.signature import Device
 from ortops.rewrite import ort_bugs
 from ortops.rewrite.analysis.algebra import Dims, Expr
 from ortops.rewrite.analysis.shapes import Shapes
@@ -40,22 +42,23 @@ def is_foreign(node: ir.Node) -> bool:
     return not is_ours(node) and not onnx.defs.has(node.op_type, node.domain)
 
 
-def _computed(model: ir.Model) -> list[ir.Value]:
-    return [value for value in values_of(model.graph) if value.producer() or value.graph is not model.graph]
-
-
 def set_declarations_aside(model: ir.Model) -> Declarations:
     note_fixed_inputs(model)
     return {value: (value.type, value.shape) for value in values_of(model.graph)}
 
 
-def _rank_of(shape: ir.Shape | None) -> ir.Shape | None:
-    return None if shape is None else ir.Shape([None] * len(shape))
+@functools.cache
+def _unknown_lengths(rank: int) -> ir.Shape:
+    return ir.Shape([None] * rank, frozen=True)
 
 
-def infer(model: ir.Model, declared: Declarations) -> None:
-    """Gives each value its type and its rank. A declared rank counts only where ONNX cannot infer one."""
-    hints = {value: _rank_of(declared.get(value, (None, value.shape))[1]) for value in _computed(model)}
+def _rank_of(shape: ir.Shape | Dims | None) -> ir.Shape | None:
+    return None if shape is None else _unknown_lengths(len(shape))
+
+
+def _infer(model: ir.Model, computed: Sequence[ir.Value], declared: Declarations) -> None:
+    """A declared rank counts only where ONNX cannot infer one."""
+    hints = {value: _rank_of(declared.get(value, (None, value.shape))[1]) for value in computed}
     for value, hint in hints.items():
         node = value.producer()
         value.shape = hint if node is None or is_foreign(node) else None
@@ -65,9 +68,26 @@ def infer(model: ir.Model, declared: Declarations) -> None:
         raise ValueError(f"the model is not valid: {error}") from None
     for value, hint in hints.items():
         value.shape = hint if value.shape is None else _rank_of(value.shape)
-    for value in values_of(model.graph):
         if (tensor := stored_tensor(value)) is not None:
             value.type = ir.TensorType(tensor.dtype)
+
+
+def analyse(model: ir.Model, device: Device, declared: Declarations) -> Shapes:
+    """Also gives each value its type and its rank. ONNX's inference runs only if that leaves one of them open."""
+    computed: list[ir.Value] = []
+    for value in values_of(model.graph):
+        if value.producer() or value.graph is not model.graph:
+            computed.append(value)
+        if (tensor := stored_tensor(value)) is not None:
+            value.type = ir.TensorType(tensor.dtype)
+    infer = functools.cache(functools.partial(_infer, model, computed, declared))
+    if not propagate_types(model.graph, model.opset_imports.get("", 0)):
+        infer()
+    shapes = Shapes(model, device, infer_ranks=infer)
+    shapes.declared = {value: shape for value, (_, shape) in declared.items()}
+    for value in () if infer.cache_info().currsize else computed:
+        value.shape = _rank_of(shapes.get(value))
+    return shapes
 
 
 def _settled(
@@ -98,11 +118,11 @@ def _settled(
     return shape
 
 
-def declare(shapes: Shapes, declared: Declarations, replaced: Container[ir.Value]) -> None:
+def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, replaced: Container[ir.Value]) -> None:
     """Puts back what is proved of the declarations, and declares what ONNX Runtime cannot infer: our nodes' outputs."""
     graph = shapes.model.graph
     named = {shapes.name_of(x.atom) or "": x for value in graph.inputs for x in shapes.get(value) or ()}
-    for value in values_of(graph):
+    for value in values:
         (dtype, shape), dims, node = declared.get(value, (None, None)), shapes.get(value), value.producer()
         is_new = value in replaced or value not in declared
         is_opaque = node is not None and (is_ours(node) or (is_new and bool(subgraphs(node))))

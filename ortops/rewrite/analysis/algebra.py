@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 import onnx_ir as ir
@@ -19,23 +20,18 @@ _LARGEST_PRODUCT = 4096  # in terms
 
 
 class Atom:
-    """An unknown. `key` orders the factors of a term, so that equal polynomials look alike."""
-
-    _hash: int
+    """An unknown, which is never changed. `key` orders the factors of a term, so that equal polynomials look alike."""
 
     def __post_init__(self) -> None:
-        # Atoms nest and are hashed all the time.
-        self.__dict__["_hash"] = hash(tuple(self.__dict__.values()))
+        # Atoms nest, and are hashed and compared all the time.
+        self._fields = (type(self), *self.__dict__.values())
+        self._hash = hash(self._fields)
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if self is other:
-            return True
-        if not isinstance(other, Atom) or self._hash != other._hash or type(self) is not type(other):
-            return False
-        return all(getattr(self, name) == getattr(other, name) for name in self.__match_args__)  # type: ignore[attr-defined]
+        return isinstance(other, Atom) and self._hash == other._hash and self._fields == other._fields
 
     @property
     def operands(self) -> tuple[Expr, ...]:
@@ -43,7 +39,7 @@ class Atom:
 
     @cached
     def weight(self) -> int:
-        return 1 + sum(operand.weight for operand in self.operands)
+        return 1 + sum([operand.weight for operand in self.operands])
 
     @cached
     def key(self) -> str:
@@ -59,7 +55,7 @@ class Atom:
         return Expr({(self,): 1})
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Index(Atom):
     """A position from 0 to `length` - 1.
 
@@ -71,7 +67,7 @@ class Index(Atom):
     length: Expr
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Length(Atom):
     """The length of a tensor's axis."""
 
@@ -82,7 +78,7 @@ class Length(Atom):
         return f"len({self.value.name}, {self.axis})"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Element(Atom):
     """One element of a tensor that the analysis does not look into."""
 
@@ -102,7 +98,7 @@ class Element(Atom):
         return f"{self.value.name}{list(self.position)}"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Call(Atom):
     """A function that is no polynomial. `functions` makes them."""
 
@@ -121,9 +117,16 @@ class Expr:
     """A sum of terms, each a product of atoms with a coefficient. Immutable; compares equal to the number it is."""
 
     def __init__(self, terms: dict[Term, Number]) -> None:
-        self.terms = terms if all(terms.values()) else {term: each for term, each in terms.items() if each}
-        self.number: Number | None = None if any(self.terms) else self.terms.get((), 0)
+        self.terms = terms = terms if all(terms.values()) else {term: each for term, each in terms.items() if each}
+        self.number: Number | None = None if any(terms) else terms.get((), 0)
+        self.atom: Atom | None = None  # that this is, if it is nothing else
+        if len(terms) == 1:
+            ((term, coefficient),) = terms.items()
+            if len(term) == 1 and coefficient == 1:
+                self.atom = term[0]
         self._hash: int | None = None
+        self._factors: Sequence[Atom] | None = None
+        self._atoms: Sequence[Atom] | None = None
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -139,21 +142,25 @@ class Expr:
         return " + ".join(sorted("*".join([str(c), *(atom.key for atom in t)]) for t, c in self.terms.items())) or "0"
 
     def __add__(self, other: Expr | Number) -> Expr:
-        other = lift(other)
-        if self.number is not None and other.number is not None:
-            return lift(self.number + other.number)
-        return self if other.number == 0 else other if self.number == 0 else total([self, other])
+        number = other.number if isinstance(other, Expr) else other
+        if number == 0:
+            return self
+        if number is not None and self.number is not None:
+            return _number(self.number + number)
+        return lift(other) if self.number == 0 else total([self, lift(other)])
 
     def __sub__(self, other: Expr | Number) -> Expr:
-        return self if other == 0 else ZERO if self == other else self + other * -1
+        if (number := other.number if isinstance(other, Expr) else other) is not None:
+            return self + -number
+        return ZERO if self == other else self + other * -1
 
     def __mul__(self, other: Expr | Number) -> Expr:
         if (scale := other.number if isinstance(other, Expr) else other) is not None:
             if scale in (1, 0):
                 return self if scale else ZERO
             if self.number is not None:
-                return lift(self.number * scale)
-            return Expr({term: each * scale for term, each in self.terms.items()})
+                return _number(self.number * scale)
+            return Expr({term: _plain(each * scale) for term, each in self.terms.items()})
         if self.number is not None:
             return lift(other) * self.number
         if len(self.terms) * len(lift(other).terms) > _LARGEST_PRODUCT:
@@ -166,38 +173,41 @@ class Expr:
                 terms[term] = terms[term] + part if term in terms else part
         return Expr(terms)
 
-    @property
-    def atom(self) -> Atom | None:
-        """The atom that this is, if it is nothing else."""
-        if len(self.terms) != 1:
-            return None
-        ((term, coefficient),) = self.terms.items()
-        return term[0] if len(term) == 1 and coefficient == 1 else None
-
     @cached
     def indices(self) -> frozenset[Index]:
-        return frozenset(index for term in self.terms for atom in term for index in atom.indices)
+        return frozenset().union(*[atom.indices for atom in self.factors()])
 
     @cached
     def weight(self) -> int:
         """How long it is when written out, with a long coefficient counting for many words."""
-        bits = sum(each.numerator.bit_length() + each.denominator.bit_length() for each in self.terms.values())
-        return bits // 64 + sum(1 + sum(atom.weight for atom in term) for term in self.terms)
+        bits = words = 0
+        for term, each in self.terms.items():
+            bits += each.numerator.bit_length() + each.denominator.bit_length()
+            words += 1
+            for atom in term:
+                words += atom.weight
+        return bits // 64 + words
 
     @cached
     def values(self) -> frozenset[ir.Value]:
         """The tensors whose lengths or elements it holds."""
         return frozenset(atom.value for atom in self.walk() if isinstance(atom, Length | Element))
 
-    def factors(self) -> list[Atom]:
-        return list(dict.fromkeys(atom for term in self.terms for atom in term))
+    def factors(self) -> Sequence[Atom]:
+        if self._factors is None:
+            self._factors = (self.atom,) if self.atom else tuple(dict.fromkeys(itertools.chain(*self.terms)))
+        return self._factors
 
-    def walk(self) -> Iterator[Atom]:
-        """Yields the factors, and the atoms inside those."""
-        for atom in self.factors():
-            yield atom
-            for operand in atom.operands:
-                yield from operand.walk()
+    def walk(self) -> Sequence[Atom]:
+        """The factors, each followed by the atoms inside it."""
+        if self._atoms is None:
+            atoms = []
+            for atom in self.factors():
+                atoms.append(atom)
+                for operand in atom.operands:
+                    atoms += operand.walk()
+            self._atoms = tuple(atoms)
+        return self._atoms
 
     def linear_in(self, chosen: Callable[[Atom], bool]) -> tuple[dict[Atom, Expr], Expr] | None:
         """Returns the coefficient of each chosen factor and the rest, or None if a term holds two of them."""
@@ -211,7 +221,7 @@ class Expr:
 
     def substitute(self, replacements: Mapping[Atom, Expr]) -> Expr:
         """Replaces factors. It does not look inside them."""
-        if not replacements:
+        if replacements.keys().isdisjoint(self.factors()):
             return self
         return total(
             product(replacements.get(atom, atom.expr) for atom in term) * coefficient
@@ -238,9 +248,14 @@ def lift(value: Expr | Number) -> Expr:
     return value if isinstance(value, Expr) else _number(value)
 
 
+def _plain(value: Number) -> Number:
+    """Fractions are slow."""
+    return value.numerator if value.denominator == 1 else value
+
+
 @functools.lru_cache(maxsize=1024)
 def _number(value: Number) -> Expr:
-    return Expr({(): value})
+    return Expr({(): _plain(value)})
 
 
 ZERO, ONE = lift(0), lift(1)
@@ -260,7 +275,7 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 
 def indices_of(expressions: Iterable[Expr]) -> frozenset[Index]:
-    return frozenset().union(*(expression.indices for expression in expressions))
+    return frozenset().union(*[expression.indices for expression in expressions])
 
 
 def names_of(items: Iterable[Expr | Atom]) -> set[str]:
@@ -274,6 +289,8 @@ def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
     def leading(expression: Expr) -> Term:
         return max(expression.terms, key=lambda term: (len(term), [atom.key for atom in term]))
 
+    if divisor.number == 1:
+        return dividend
     if divisor.number is not None:
         return dividend * Fraction(1, divisor.number) if divisor.number else None
     quotient, lead = ZERO, leading(divisor)

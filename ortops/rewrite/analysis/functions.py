@@ -44,6 +44,8 @@ def _is_integer_atom(atom: Atom) -> bool:
 
 
 def is_integer(expression: Expr) -> bool:
+    if expression.number is not None:
+        return expression.number.denominator == 1
     return all(c.denominator == 1 and all(map(_is_integer_atom, term)) for term, c in expression.terms.items())
 
 
@@ -57,6 +59,8 @@ def _atom_not_negative(atom: Atom) -> bool:
 
 def not_negative(expression: Expr) -> bool:
     """True if that is certain."""
+    if expression.number is not None:
+        return expression.number >= 0
     return all(c > 0 and all(map(_atom_not_negative, term)) for term, c in expression.terms.items())
 
 
@@ -79,8 +83,10 @@ def minimum(a: Expr, b: Expr) -> Expr:
 
 def quotient(a: Expr, b: Expr) -> Expr:
     """Integer division, towards zero."""
-    if b == 0:
+    if b.number == 0:
         raise Unsupported("it divides by zero")
+    if b.number == 1 and is_integer(a):
+        return a
     if a.number is not None and b.number is not None:
         return lift(math.trunc(Fraction(a.number) / b.number))
     exact = exact_quotient(a, b)
@@ -96,7 +102,7 @@ def is_never_one(length: Expr) -> bool:
 
 def broadcast(a: Expr, b: Expr) -> Expr:
     """The length that two axes broadcast to, given that they do."""
-    if a == b or b == 1 or (a.number is not None and a != 1):
+    if a is b or b.number == 1 or a.number not in (None, 1) or a == b:
         return a
     if b.number is not None or a == 1 or is_never_one(b):
         return b

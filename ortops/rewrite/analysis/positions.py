@@ -76,6 +76,10 @@ def lengths(axes: Iterable[Index]) -> Dims:
 
 def strides(index: Expr) -> tuple[dict[Index, Expr], Expr]:
     """Splits an affine function of indices into the factor of each, and the offset."""
+    if index.number is not None:
+        return {}, index
+    if isinstance(index.atom, Index):
+        return {index.atom: ONE}, ZERO
     parts = index.linear_in(lambda atom: bool(atom.indices))
     if parts is None or not all(isinstance(atom, Index) for atom in parts[0]):
         raise Unsupported("it reads at irregular positions")
@@ -90,6 +94,8 @@ def static(expression: Expr) -> int:
 
 def is_inside(index: Expr, length: Expr) -> bool | None:
     """Tells whether 0 <= index < length: always, never, or None if neither is certain."""
+    if index.number is not None and length.number is not None:
+        return 0 <= index.number <= length.number - 1
     steps, low = strides(index)
     high = low
     for axis, stride in steps.items():
@@ -167,16 +173,16 @@ def broadcast_position(position: Position, result: Dims, operand: Dims) -> Posit
     """The position in an operand that is broadcast to `position` in the result."""
 
     def on_axis(index: Expr, full: Expr, own: Expr) -> Expr:
-        if own == 1 or index == 0:
+        if own.number == 1 or index.number == 0:
             return ZERO
-        if own == full or is_never_one(own):
+        if own is full or own == full or is_never_one(own):
             return index
         if isinstance(index.atom, Index) and index.atom.length == full:
             return Index(index.atom.name, own).expr
         raise Unsupported("whether it broadcasts an axis depends on the inputs")
 
     skipped = len(result) - len(operand)
-    return tuple(on_axis(*axis) for axis in zip(position[skipped:], result[skipped:], operand, strict=True))
+    return tuple([on_axis(*axis) for axis in zip(position[skipped:], result[skipped:], operand, strict=True)])
 
 
 def digits(index: Expr) -> tuple[list[Index], Expr]:

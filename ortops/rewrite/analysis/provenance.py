@@ -5,7 +5,6 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ortops._graph.facts import kind
-from ortops._graph.nodes import subgraphs
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.site import SHAPE_RULES
 
@@ -42,10 +41,10 @@ class Provenance:
         """A limit or a fault that left a shape on the way to this value unknown."""
         return self._faults.get(value)
 
-    def _classify(self, node: ir.Node, reads_static_shape: bool) -> None:
-        operands = list(filter(None, node.inputs))
+    def _classify(self, node: ir.Node, has_bodies: bool, reads_static_shape: bool) -> None:
+        operands = [value for value in node.inputs if value is not None]
         is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self.model.functions
-        if fault := next(filter(None, map(self._faults.get, operands)), None):
+        if self._faults and (fault := next(filter(None, map(self._faults.get, operands)), None)):
             self._faults.update(dict.fromkeys(node.outputs, fault))
         if not is_known or not self._foreign.isdisjoint(operands):
             self._foreign.update(node.outputs)
@@ -53,7 +52,7 @@ class Provenance:
             self._fixed.update(node.outputs)
             if reads_static_shape:
                 self._folded.update(node.outputs)
-        elif not _is_random(node) and not subgraphs(node):
+        elif not has_bodies and not _is_random(node):
             if node.domain == "" and self._fixed.issuperset(operands):
                 self._fixed.update(node.outputs)
             # ONNX Runtime inlines functions first, and keeps quantised weights quantised.

@@ -7,14 +7,14 @@ other is an unknown, to be read at run time. ONNX's inference gives a rank where
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._cached import cached
 from ortops._graph.facts import Interrupted, Unsupported, as_refusal, kind, required_input
-from ortops._graph.nodes import is_removed, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, subgraphs, values_of
 from ortops._inference.constants import Constants, stored_tensor
 from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
@@ -52,10 +52,16 @@ class _LengthTracer(Tracer):
 class Shapes(Provenance):
     """What is known of a model's values. It stays true through edits that keep each value's meaning.
 
-    `aliases` make it the `optimistic` one.
+    `aliases` make it the `optimistic` one. `infer_ranks` is called before the first rank is taken from a value.
     """
 
-    def __init__(self, model: ir.Model, device: Device = "cpu", aliases: Mapping[Length, Length] | None = None) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        device: Device = "cpu",
+        aliases: Mapping[Length, Length] | None = None,
+        infer_ranks: Callable[[], None] | None = None,
+    ) -> None:
         super().__init__(model)
         self.device, self.opset = device, model.opset_imports.get("", 0)
         self.effort = Effort()
@@ -63,29 +69,36 @@ class Shapes(Provenance):
         self._aliases, self._has_doubts = aliases, False
         self._assumed: dict[ir.Value | None, Assumptions] = {}
         self._tracer = _LengthTracer(self)
-        self._constants = Constants(self.opset, self.numbers, tables=True)
-        self._examples = Constants(self.opset, self._typical_lengths, tables=True)
+        self._constants = Constants(self.numbers, tables=True)
+        self._examples = Constants(self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
         self._lengths: set[Expr] = set()
         self._seen: set[ir.Node] = set()
+        self._settled: set[ir.Node] = set()  # All their shapes are known, and they have no bodies.
         self._nesting = 0
+        self._infer_ranks = infer_ranks
         self._visit(model.graph, list(map(self._enforced, model.graph.inputs)))
+        self._infer_ranks = None
 
-    def update(self) -> None:
-        """Takes in the nodes that are new, and forgets the values that are gone."""
+    def update(self, changed: Iterable[ir.Node] = ()) -> None:
+        """Takes in the nodes that are new or changed, and forgets the values that are gone."""
         self.__dict__.pop("optimistic", None)
         self._tracer.forget()
-        gone = {length for length in self._lengths if any(map(is_removed, length.values))}
-        self._lengths -= gone
-        self._enter_initializers(self.model.graph)
-        for node in self.model.graph:
-            known = [self._dims.get(value) for value in node.outputs]
-            holds = [node in self._seen and dims is not None and gone.isdisjoint(dims) for dims in known]
-            if not all(holds) or subgraphs(node):
-                self._enter(node)
-                self._dims.update(
-                    (x, dims) for x, dims, ok in zip(node.outputs, known, holds, strict=True) if ok and dims
-                )
+        self._settled.difference_update(changed)
+        if gone := {x for x in self._lengths if x.number is None and any(map(is_removed, x.values))}:
+            self._lengths -= gone
+            for value in [value for value, dims in self._dims.items() if not gone.isdisjoint(dims)]:
+                if value.graph is not None:
+                    del self._dims[value]
+                    self._settled.discard(value.producer())  # type: ignore[arg-type]
+        self._visit(self.model.graph, ())
+
+    def adopt(self, copy: ir.Node, original: ir.Node) -> None:
+        """The copy of a removed node has its shapes, unless those are made of lengths that are gone."""
+        for new, old in zip(copy.outputs, original.outputs, strict=True):
+            if (dims := self._dims.get(old)) is not None and self._lengths.issuperset(dims):
+                self._dims[new] = dims
+        self._seen.add(copy)
 
     @cached
     def optimistic(self) -> Shapes | None:
@@ -157,7 +170,7 @@ class Shapes(Provenance):
     def site(self, value: ir.Value) -> Site:
         node = value.producer()
         assert node is not None
-        return Site(self, self.index, node, value)
+        return Site(self, self._tracer.follow, node, value)
 
     def _typical_lengths(self, value: ir.Value) -> list[int | None] | None:
         if value not in self._dims:
@@ -178,63 +191,96 @@ class Shapes(Provenance):
         if lengths is None:
             self._dims.pop(value, None)
         else:
-            self._dims[value] = tuple(
-                Length(value, axis).expr if length is None or _is_too_long(length) else length
-                for axis, length in enumerate(lengths)
+            self._dims[value] = dims = tuple(
+                [
+                    Length(value, axis).expr if x is None or (x.number is None and _is_too_long(x)) else x
+                    for axis, x in enumerate(lengths)
+                ]
             )
-            self._lengths.update(self._dims[value])
+            self._lengths.update(dims)
 
     def _visit(self, graph: ir.Graph, inputs: Sequence[Lengths]) -> list[Lengths]:
         """Returns what holds for the graph's outputs outside of it."""
-        if any(value in self._dims for value in (*graph.inputs, *graph.outputs) if value.graph is graph):
-            self._tracer.forget()
-            for value in values_of(graph):
-                self._constants.forget(value)
-                self._folded.discard(value)
         for value, lengths in zip(graph.inputs, inputs, strict=False):
             self._record(value, lengths)
         self._enter_initializers(graph)
         for node in graph:
-            self._enter(node)
+            if node not in self._settled:
+                self._enter(node)
 
         def outside(length: Expr) -> Expr | None:
             return None if any(value.graph is graph for value in length.values) else length
 
         return [list(map(outside, self._dims[value])) if value in self._dims else None for value in graph.outputs]
 
+    def _visit_anew(self, graph: ir.Graph, inputs: Sequence[Lengths]) -> list[Lengths]:
+        """For a body, whose inputs may have other shapes than the last time."""
+        if any(value in self._dims for value in (*graph.inputs, *graph.outputs) if value.graph is graph):
+            self._tracer.forget()
+            for value in values_of(graph):
+                self._constants.forget(value)
+                self._folded.discard(value)
+        self._seen.difference_update(nodes := nodes_of(graph))
+        self._settled.difference_update(nodes)
+        return self._visit(graph, inputs)
+
+    def _inferred_rank(self, value: ir.Value) -> Lengths:
+        if self._infer_ranks:
+            self._infer_ranks()
+        return inferred_rank(value)
+
     def _enter_initializers(self, graph: ir.Graph) -> None:
         for value in graph.initializers.values():
             if value not in self._folded and (tensor := stored_tensor(value)) is not None:
-                self._fixed.add(value)
-                self._folded.add(value)
-                self._record(value, list(map(lift, tensor.shape.numpy())))
+                self._enter_constant(value, tensor)
+
+    def _enter_constant(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:
+        self._fixed.add(value)
+        self._folded.add(value)
+        self._record(value, list(map(lift, tensor.shape.numpy())))
 
     def _enter(self, node: ir.Node) -> None:
+        """A shape that is known stays, since it may say more than the node that computes the value now."""
+        outputs, bodies = node.outputs, subgraphs(node)
+        known = list(map(self._dims.get, outputs)) if node in self._seen else [None] * len(outputs)
         self._seen.add(node)
-        is_measure = kind(node) in ("Shape", "Size")
-        self._classify(node, is_measure and None not in (self.numbers(required_input(node, 0)) or [None]))
-        bodies = subgraphs(node)
-        self._pass_assumptions(node.inputs, [value for body in bodies for value in body.inputs])
-        for value, lengths in zip(node.outputs, self._derive(node), strict=True):
-            self._record(value, lengths)
-        self._pass_assumptions([*node.inputs, *(value for body in bodies for value in body.outputs)], node.outputs)
+        if node.op_type == "Constant" and not node.domain and (tensor := stored_tensor(outputs[0])) is not None:
+            self._enter_constant(outputs[0], tensor)
+            self._settled.add(node)
+            return
+        is_measure = node.op_type in ("Shape", "Size") and not node.domain
+        self._classify(node, bool(bodies), is_measure and None not in (self.numbers(required_input(node, 0)) or [None]))
+        if self._assumed:
+            self._pass_assumptions(node.inputs, [value for body in bodies for value in body.inputs])
+        if bodies or None in known:
+            for value, old, lengths in zip(outputs, known, self._derive(node, bodies), strict=True):
+                self._record(value, lengths if old is None else old)
+        if self._assumed:
+            self._pass_assumptions([*node.inputs, *(value for body in bodies for value in body.outputs)], outputs)
+        if not bodies and all(map(self._dims.__contains__, outputs)):
+            self._settled.add(node)
 
     def _pass_assumptions(self, sources: Sequence[ir.Value | None], results: Sequence[ir.Value]) -> None:
-        if self._assumed and (found := [self._assumed[value] for value in sources if value in self._assumed]):
+        if found := [self._assumed[value] for value in sources if value in self._assumed]:
             self._assumed.update({value: self.assumed(value).union(*found) for value in results})
 
-    def _derive(self, node: ir.Node) -> list[Lengths]:
-        nested = self._nested(node)
-        if nested is not None:
-            return [*nested, *[None] * len(node.outputs)][: len(node.outputs)]
-        return list(map(self._by_rule, node.outputs))
+    def _derive(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> list[Lengths]:
+        function = self.model.functions.get(node.op_identifier())
+        found = self._nested(node, bodies, function) if bodies or function is not None else None
+        if found is None:
+            found = list(map(self._by_rule, node.outputs))
+        elif len(found) != len(node.outputs):
+            found = [*found, *[None] * len(node.outputs)][: len(node.outputs)]
+        if self._infer_ranks and any(lengths is None for lengths in found):
+            self._infer_ranks()  # for the rules, which may make do with a rank that is not proved
+        return found
 
     def _by_rule(self, value: ir.Value) -> Lengths:
         site = self.site(value)
-        if kind(site.node) in SHAPE_RULES:
+        if rule := SHAPE_RULES.get(kind(site.node)):
             try:
                 operators.check_described(site.node, self.opset)
-                return SHAPE_RULES[kind(site.node)](site)
+                return rule(site)
             except Exception as error:
                 if isinstance(refusal := as_refusal(error), Interrupted):
                     self._faults[value] = f"the shape of '{value.name}': {refusal}"
@@ -242,35 +288,36 @@ class Shapes(Provenance):
                 return [None] * len(dims)
             if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
                 return None
-        return inferred_rank(value)
+        return self._inferred_rank(value)
 
-    def _nested(self, node: ir.Node) -> list[Lengths] | None:
+    def _nested(self, node: ir.Node, bodies: Sequence[ir.Graph], function: ir.Function | None) -> list[Lengths] | None:
         """Visits a node's bodies, or the function that it calls, and returns its outputs' shapes if they follow."""
-        bodies, function = subgraphs(node), self.model.functions.get(node.op_identifier())
-        if not bodies and function is None:
-            return None
         operands = list(map(self.get, node.inputs))
         if GUARD in node.meta:
             # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
-            (result,) = self._visit(bodies[0], [])
+            (result,) = self._visit_anew(bodies[0], [])
             tested: Assumptions = frozenset(each for each in node.meta[GUARD] if isinstance(each, Equal | NotZero))
             if tested and self._aliases is not None:
                 self._assumed[node.outputs[0]] = tested
-            return [result if not tested or self._aliases is not None else inferred_rank(node.outputs[0])]
+            return [result if not tested or self._aliases is not None else self._inferred_rank(node.outputs[0])]
         if kind(node) == "If" and len(bodies) == 2:
-            results = list(map(common, *(self._visit(body, []) for body in bodies)))
+            # A fallback has the shapes of the nodes that it was copied from.
+            visits = ((self._visit if body.name == FALLBACK else self._visit_anew)(body, []) for body in bodies)
+            results = list(map(common, *visits))
             if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
                 self._folded.update(node.outputs)
             return results
+        if self._infer_ranks:
+            self._infer_ranks()
         self._nesting += 1
         try:
             if kind(node) in ("Loop", "Scan") and len(bodies) == 1:
-                return loop_shapes(node, bodies[0], operands, self._visit, self._nesting <= _DEEPEST_NESTING)
+                return loop_shapes(node, bodies[0], operands, self._visit_anew, self._nesting <= _DEEPEST_NESTING)
             for body in bodies:
-                self._visit(body, list(map(inferred_rank, body.inputs)))
+                self._visit_anew(body, list(map(inferred_rank, body.inputs)))
             if function is None or self._nesting > _DEEPEST_NESTING:
                 return None
-            found = self._visit(function.graph, [*operands, *[None] * len(function.inputs)])
+            found = self._visit_anew(function.graph, [*operands, *[None] * len(function.inputs)])
             return [x if x is not None else inferred_rank(value) for x, value in zip(found, node.outputs, strict=False)]
         finally:
             self._nesting -= 1

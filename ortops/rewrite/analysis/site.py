@@ -16,7 +16,7 @@ from ortops.rewrite.analysis.positions import broadcast_position, static
 
 _LONGEST_LIST = 64
 
-Trace = Callable[[ir.Value, Position], Expr]
+Trace = Callable[[Element], Expr]
 
 
 @dataclasses.dataclass
@@ -40,10 +40,11 @@ class Knowledge(Protocol):
     def example(self, value: ir.Value) -> np.ndarray | None: ...
     def is_length(self, expression: Expr) -> bool: ...
     def is_fixed(self, value: ir.Value) -> bool: ...
+    def is_folded(self, value: ir.Value) -> bool: ...
     def assume_not_zero(self, length: Expr, value: ir.Value) -> bool: ...
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Site:
     """One output of one node. Inputs are named by their number."""
 
@@ -76,7 +77,7 @@ class Site:
 
     def element(self, operand: int, position: Sequence[Expr]) -> Expr:
         element = Element(required_input(self.node, operand), tuple(position))
-        formula = self.trace(element.value, element.position)
+        formula = self.trace(element)
         self.read.append((element, formula))
         return formula
 
@@ -86,17 +87,25 @@ class Site:
 
     def broadcast(self, operand: int, position: Position) -> Expr:
         """The operand's element that broadcasting brings to this position of the output."""
-        return self.element(operand, broadcast_position(position, self.dims, self.shape(operand)))
+        dims = self.shape(operand)
+        return self.element(operand, dims and broadcast_position(position, self.dims, dims))
 
     def values(self, operand: int, name: str = "") -> list[Expr] | None:
         """A short list that is an input, or in older opsets the attribute `name`. None if it is neither."""
-        if name in self.node.attributes:
+        if name in self.node.attributes.data:
             return [lift(number) for number in self.attribute(name)]
-        if input_at(self.node, operand) is None:
+        if (value := input_at(self.node, operand)) is None:
             return None
-        dims = self.shape(operand)
+        dims = self.shapes.of(value)
         if len(dims) > 1 or (dims and static(dims[0]) > _LONGEST_LIST):
             raise Unsupported(f"its input {operand} is not a short list")
+        # Far quicker than tracing each element.
+        if (
+            value.dtype == ir.DataType.INT64
+            and self.shapes.is_folded(value)
+            and (data := self.shapes.constant(value)) is not None
+        ):
+            return list(map(lift, data.ravel().tolist()))
         return [self.index(operand, [lift(i)]) for i in range(static(dims[0]))] if dims else [self.index(operand, [])]
 
     def constant(self, operand: int) -> np.ndarray | None:

@@ -17,6 +17,7 @@ from ortops.rewrite.analysis.positions import Cut, static, strides
 _ROUNDINGS = 1.5
 _LARGEST_DENOMINATOR_BITS = 16
 _LARGEST_ROUNDED = 0.999
+_OUTSIDE, _NOT_FINITE = "it is a constant that is read outside its bounds", "it is a constant that is not finite"
 
 
 def _epsilon(dtype: np.dtype) -> float:
@@ -28,42 +29,66 @@ def _epsilon(dtype: np.dtype) -> float:
 def _simplest(number: float, radius: float) -> Fraction:
     """Recovers a fraction such as 2/1279 from its rounded value, so that scalings cancel exactly."""
     exact = Fraction(number)
+    if not radius:
+        return exact
     candidates = (exact.limit_denominator(1 << bits) for bits in range(_LARGEST_DENOMINATOR_BITS + 1))
     return next((candidate for candidate in candidates if abs(candidate - exact) <= radius), exact)
 
 
+@functools.lru_cache(maxsize=1024)
+def _single(number: float, dtype: np.dtype) -> Expr:
+    if not math.isfinite(number):
+        raise Unsupported(_NOT_FINITE)
+    # A large number may be an origin, and one beside 1 a scale that resizes. Their last bits count.
+    return lift(_simplest(number, _epsilon(dtype) * abs(number) if abs(number) < _LARGEST_ROUNDED else 0))
+
+
 def read(table: np.ndarray, position: Position, axes: Sequence[Index]) -> np.ndarray:
     """Returns the elements at `position` for all values of `axes`, with length 1 where it does not vary."""
-    selection = []
-    for index, length in zip(position, table.shape, strict=True):
+    starts, steps_in_bytes, shape = [], [0] * len(axes), [1] * len(axes)
+    for index, length, step_in_bytes in zip(position, table.shape, table.strides, strict=True):
         steps, offset = strides(index)
         if math.prod(static(axis.length) for axis in steps) > table.size:
             raise Unsupported("it is a constant whose elements are read many times")
-        numbers = np.full([1] * len(axes), static(offset))
+        starts.append(low := (high := static(offset)))
         for axis, stride in steps.items():
-            shape = [-1 if other.name == axis.name else 1 for other in axes]
-            numbers = numbers + np.arange(static(axis.length)).reshape(shape) * static(stride)
-        if numbers.size == 0 or numbers.min() < 0 or numbers.max() >= length:
-            raise Unsupported("it is a constant that is read outside its bounds")
-        selection.append(numbers)
-    return np.asarray(table[tuple(selection)]) if selection else table.reshape([1] * len(axes))
+            number, count = [other.name for other in axes].index(axis.name), static(axis.length)
+            if shape[number] not in (1, count):
+                raise Unsupported(_OUTSIDE)
+            shape[number], reach = count, (count - 1) * static(stride)
+            steps_in_bytes[number] += static(stride) * step_in_bytes
+            low, high = low + min(reach, 0), high + max(reach, 0)
+        if 0 in shape or low < 0 or high >= length:
+            raise Unsupported(_OUTSIDE)
+    first = table[tuple(slice(start, None) for start in starts)]
+    return np.lib.stride_tricks.as_strided(first, shape, steps_in_bytes, writeable=False)
+
+
+def _without_repeats(values: np.ndarray) -> np.ndarray:
+    """Most grids vary along one axis only."""
+    for axis, length in enumerate(values.shape):
+        first, last = (values[(slice(None),) * axis + (slice(i, i + 1),)] for i in (0, length - 1))
+        if length > 1 and (not values.strides[axis] or ((first == last).all() and (values == first).all())):
+            values = first
+    return values
 
 
 def element(table: np.ndarray, position: Position) -> Expr:
     """Returns the element as an affine function of the indices, after comparing every entry with it."""
-    axes = sorted(indices_of(position), key=lambda axis: axis.key)
     if table.dtype.kind in "OSUc":
         raise Unsupported("it holds no real numbers")
-    values = read(table, position, axes)
-    if not axes and table.dtype.kind in "biu":
-        return lift(int(values))
-    epsilon, values = _epsilon(table.dtype), values.astype(np.float64)
+    if None not in (place := [index.number for index in position]):
+        if not all(0 <= index < length for index, length in zip(place, table.shape, strict=True)):  # type: ignore[operator]
+            raise Unsupported(_OUTSIDE)
+        number = table.item(*map(int, place))  # type: ignore[arg-type]
+        return lift(int(number)) if table.dtype.kind in "biu" else _single(float(number), table.dtype)
+    axes = sorted(indices_of(position), key=lambda axis: axis.key)
+    epsilon, values = _epsilon(table.dtype), _without_repeats(read(table, position, axes)).astype(np.float64)
     first, spread = float(values.flat[0]), float(values.max()) - float(values.min())
     if not math.isfinite(spread):
-        raise Unsupported("it is a constant that is not finite")
+        raise Unsupported(_NOT_FINITE)
     if spread == 0:
-        # A large number may be an origin, and one beside 1 a scale that resizes. Their last bits count.
-        return lift(_simplest(first, epsilon * abs(first) if abs(first) < _LARGEST_ROUNDED else 0))
+        return _single(first, table.dtype)
 
     radius = epsilon * spread / 2
     start = _simplest(first, radius)

@@ -22,23 +22,24 @@ _HEAVIEST_FORMULA = 10_000
 _LONGEST_NUMBER_BITS = 400
 
 _EXACT_ENOUGH = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT32, ir.DataType.INT64, ir.DataType.BOOL)
+_INTEGER_LIMITS: dict[ir.DataType | None, int] = {ir.DataType.INT32: 2**31, ir.DataType.INT64: 2**63}
 
 
 def is_movement(node: ir.Node) -> bool:
     """Tells whether the node only copies elements."""
-    if kind(node) in ("Cast", "CastLike") and node.inputs[0] is not None:
+    if (operator := kind(node)) in ("Cast", "CastLike") and node.inputs[0] is not None:
         return node.outputs[0].dtype is not None and node.outputs[0].dtype == node.inputs[0].dtype
-    return kind(node) in MOVEMENT_RULES
+    return operator in MOVEMENT_RULES
 
 
 def _check_size(formula: Expr, dtype: ir.DataType | None) -> None:
-    numbers = (part for each in formula.terms.values() for part in (each.numerator, each.denominator))
-    too_precise = any(number.bit_length() > _LONGEST_NUMBER_BITS for number in numbers)
-    if too_precise or len(formula.terms) > _MOST_TERMS or formula.weight > _HEAVIEST_FORMULA:
+    if (formula.atom is not None and formula.weight <= _HEAVIEST_FORMULA) or formula.number in (0, 1):
+        return
+    numbers = formula.terms.values()
+    too_precise = any((abs(x.numerator) | x.denominator).bit_length() > _LONGEST_NUMBER_BITS for x in numbers)
+    if too_precise or len(numbers) > _MOST_TERMS or formula.weight > _HEAVIEST_FORMULA:
         raise Interrupted("its formula is too long")
-    if dtype in (ir.DataType.INT32, ir.DataType.INT64) and any(
-        not dtype.min <= each <= dtype.max for each in formula.terms.values()
-    ):
+    if (limit := _INTEGER_LIMITS.get(dtype)) and any(not -limit <= each <= limit - 1 for each in numbers):
         raise Unsupported("it overflows")
 
 
@@ -65,21 +66,24 @@ class Tracer:
         self._known.clear()
 
     def element(self, value: ir.Value, position: Position) -> Expr:
-        element = Element(value, position)
-        if element not in self._known:
+        return self.follow(Element(value, position))
+
+    def follow(self, element: Element) -> Expr:
+        if (formula := self._known.get(element)) is None:
             effort = self.shapes.effort
             effort.steps = effort.steps + 1 if effort.depth else 0
             effort.depth += 1
             try:
-                self._known[element] = self._explain(element)
+                formula = self._explain(element)
             except Exception as error:
-                self._known[element] = element.expr
+                formula = element.expr
                 self._stops[element] = as_refusal(error).with_traceback(None)
                 if isinstance(error, Cut):
                     self._cuts.setdefault(element, error)
             finally:
                 effort.depth -= 1
-        return self._known[element]
+            self._known[element] = formula
+        return formula
 
     def why(self, element: Element) -> str:
         """Says where and why the analysis stopped at this unknown."""
@@ -104,7 +108,7 @@ class Tracer:
         if self.shapes.effort.depth > _DEEPEST or self.shapes.effort.steps > _MOST_STEPS:
             raise Interrupted("it is too far from the sampler")
         self.enter(node, element)
-        site = Site(self.shapes, self.element, node, value)
+        site = Site(self.shapes, self.follow, node, value)
         try:
             result = self.apply_rule(site, element)
         except Unsupported:
@@ -134,8 +138,8 @@ class Tracer:
 
     def apply_rule(self, site: Site, element: Element) -> Expr:
         """If this refuses a constant, its table is read instead."""
-        node = site.node
-        rule = MOVEMENT_RULES.get(kind(node)) or ARITHMETIC_RULES.get(kind(node))
+        node, operator = site.node, kind(site.node)
+        rule = MOVEMENT_RULES.get(operator) or ARITHMETIC_RULES.get(operator)
         if rule is None:
             raise Unsupported("it is neither affine arithmetic nor a rearrangement")
         if not is_movement(node) and (dtype := element_type(element.value)) not in _EXACT_ENOUGH:
@@ -143,14 +147,13 @@ class Tracer:
         operators.check_described(node, self.shapes.opset)
         result = rule(site, element.position)
         _check_size(result, element.value.dtype)
-        if kind(node) in ARITHMETIC_RULES and kind(node) != "Where" and not self.shapes.is_fixed(element.value):
+        if operator in ARITHMETIC_RULES and operator != "Where" and not self.shapes.is_fixed(element.value):
             self._check_nothing_drops(site, result)
         return result
 
     def _check_nothing_drops(self, site: Site, result: Expr) -> None:
         """Zero times an element is not 0, nor is the element less itself, if it is not finite."""
-        kept = set(result.walk())
-        for atom in (atom for _, operand in site.read for atom in operand.walk() if atom not in kept):
+        for atom in {atom for _, operand in site.read for atom in operand.walk()}.difference(result.walk()):
             is_float = isinstance(atom, Element) and (atom.value.dtype or ir.DataType.FLOAT).is_floating_point()
             if isinstance(atom, Element) and is_float and not self.shapes.is_fixed(atom.value):
                 raise Unsupported("a term cancels in it, which would pass on a NaN")

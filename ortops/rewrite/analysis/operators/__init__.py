@@ -42,6 +42,6 @@ def _attribute_names(op_type: str, opset: int) -> frozenset[str]:
 
 def check_described(node: ir.Node, opset: int) -> None:
     """Refuses a standard node with an attribute that its rules were not written for."""
-    if node.domain == "" and node.attributes:
-        for name in node.attributes.keys() - _attribute_names(node.op_type, opset):
+    if (given := node.attributes.data) and node.domain == "":
+        for name in given.keys() - _attribute_names(node.op_type, opset):
             raise Unsupported(f"its attribute {name} is not understood")

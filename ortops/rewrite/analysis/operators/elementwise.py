@@ -24,6 +24,8 @@ _SHAPE_KEEPING = """Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli BitwiseNot Ca
 
 
 def broadcast_dims(*shapes: Dims) -> Dims:
+    if len(shapes) == 2 and (shapes[0] == shapes[1] or not shapes[1]):
+        return shapes[0]
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=ONE)
     return tuple(functools.reduce(functions.broadcast, column) for column in columns)[::-1]
 

@@ -44,7 +44,7 @@ def _windows(site: Site, kernel: Sequence[Expr]) -> list[tuple[Expr, Expr, int, 
 def _slid(site: Site, length: Expr, extent: Expr, stride: int, before: int, after: int) -> Expr:
     if site.attribute("auto_pad", "NOTSET").startswith("SAME"):
         return quotient(length + (stride - 1), lift(stride))
-    return quotient(length + (before + after + stride) - extent, lift(stride))
+    return quotient(length - (extent - (before + after + stride)), lift(stride))
 
 
 @rule(SHAPE_RULES, "Conv", "ConvInteger", "DeformConv", "QLinearConv", "com.microsoft::FusedConv")

@@ -77,19 +77,19 @@ def _squeeze_dims(site: Site) -> list[Expr]:
 
 @rule(SHAPE_RULES, "Unsqueeze")
 def _unsqueeze_dims(site: Site) -> list[Expr]:
-    dims = list(site.shape(0))
-    for axis in sorted(site.axes(1, len(dims) + len(site.required_values(1, "axes"))) or ()):
+    dims, axes = list(site.shape(0)), site.required_values(1, "axes")
+    for axis in sorted([range(len(dims) + len(axes))[static(each)] for each in axes]):
         dims.insert(axis, ONE)
     return dims
 
 
 @rule(MOVEMENT_RULES, *RESHAPES)
 def _reshape(site: Site, position: Position) -> Expr:
-    source = site.shape(0)
-    if [length for length in source if length != 1] == [length for length in site.dims if length != 1]:
-        kept = (index for index, length in zip(position, site.dims, strict=True) if length != 1)
-        return site.element(0, [ZERO if length == 1 else next(kept) for length in source])
-    return site.element(0, unravel(ravel(position, site.dims), source))
+    source, dims = site.shape(0), site.dims
+    if [length for length in source if length.number != 1] == [length for length in dims if length.number != 1]:
+        kept = iter([index for index, length in zip(position, dims, strict=True) if length.number != 1])
+        return site.element(0, [ZERO if length.number == 1 else next(kept) for length in source])
+    return site.element(0, unravel(ravel(position, dims), source))
 
 
 def _permutation(site: Site) -> list[int]:

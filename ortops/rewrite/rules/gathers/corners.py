@@ -29,7 +29,7 @@ class Sampled(Atom):
     """An unknown that follows from a coordinate."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Corner(Sampled):
     """A coordinate, rounded down and kept within bounds. None is no bound."""
 
@@ -59,20 +59,20 @@ class Corner(Sampled):
         return self.reaches(low) * (ONE - self.reaches(high + 1))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Remainder(Sampled):
     """What rounding down takes from a coordinate."""
 
     floor: Corner
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Step(Sampled):
     corner: Corner
     threshold: Expr
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Limited(Sampled):
     """An index that is made of several corners, and then clamped on one side."""
 
@@ -81,7 +81,7 @@ class Limited(Sampled):
     is_low: bool
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Tap(Sampled):
     """An element that is gathered at corners. `indexed` are the axes whose positions the gather's indices give.
 
@@ -238,7 +238,7 @@ class SourceTracer(MovementTracer):
         super().enter(node, element)
 
     def source(self, element: Element) -> Element:
-        found = self.element(element.value, element.position).atom
+        found = self.follow(element).atom
         return found if isinstance(found, Element) else element
 
 
@@ -249,16 +249,22 @@ class CornerTracer(Tracer):
         super().__init__(shapes)
         self.sources = SourceTracer(shapes, replaced)
         self._coordinates, self._replaced = coordinates, replaced
+        self._floors: dict[Element, Expr] = {}
         self._last_cells: dict[Corner, Corner] = {}
 
     def enter(self, node: ir.Node, element: Element) -> None:
         if node in self._replaced:
             raise Unsupported("it is a sampler")
 
-    def element(self, value: ir.Value, position: Position) -> Expr:
+    def follow(self, element: Element) -> Expr:
+        value = element.value
         if value not in self._coordinates or value.dtype not in _TYPES[:2] or self.shapes.is_fixed(value):
-            return super().element(value, position)
-        coordinate = self.sources.source(Element(value, position))
+            return super().follow(element)
+        if element not in self._floors:
+            self._floors[element] = self._floor_and_remainder(self.sources.source(element))
+        return self._floors[element]
+
+    def _floor_and_remainder(self, coordinate: Element) -> Expr:
         bounds = bounds_of(self.shapes, self.sources.source, coordinate)
         floor = Corner(coordinate, _rounded_down(bounds.low), _rounded_down(bounds.high))
         if floor.high is not None and floor.high == bounds.high:
@@ -267,7 +273,7 @@ class CornerTracer(Tracer):
 
     def _within_last_cell(self, formula: Expr) -> Expr:
         """A coordinate that ends on the last pixel may be measured from the one before, with a remainder of 1."""
-        atoms = formula.factors()
+        atoms = formula.factors() if self._last_cells else ()
         for floor in (atom.floor for atom in atoms if isinstance(atom, Remainder)):
             if (cell := self._last_cells.get(floor)) and cell in atoms and floor in atoms:
                 formula = formula.substitute({Remainder(floor): cell.expr + Remainder(cell).expr - floor.expr})

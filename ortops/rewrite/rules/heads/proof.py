@@ -164,12 +164,12 @@ def _require(path: Path, axes: Axes, shapes: Shapes) -> _Head:
     except a sum's weights, which are the same for all outputs."""
     tracer, softmax = _PathTracer(shapes, path), path.softmax
     scores = [node.outputs[0] for node in (path.resize, *path.scalings)]
-    site = Site(shapes, tracer.element, path.end, path.end.outputs[0])
+    site = Site(shapes, tracer.follow, path.end, path.end.outputs[0])
     index, term = _term(site, axes.position)
     weight = ONE
     if softmax is not None:
         position, weight = _factored(term, softmax.outputs[0], site, tracer)
-        site = Site(shapes, tracer.element, softmax, softmax.outputs[0])
+        site = Site(shapes, tracer.follow, softmax, softmax.outputs[0])
         _check_normalizes_along(site, position, index)
         term = site.element(0, position)
         if path.is_sum and names_of([weight]) - {index.name}:
@@ -179,7 +179,7 @@ def _require(path: Path, axes: Axes, shapes: Shapes) -> _Head:
     factors = [_NEGATION] if kind(path.end) == "ArgMin" else []
     for node in reversed(path.scalings):
         position = _copied(term, scores.pop(), site, tracer)
-        site = Site(shapes, tracer.element, node, node.outputs[0])
+        site = Site(shapes, tracer.follow, node, node.outputs[0])
         term, factor = _scaling(site, position, scores[-1])
         factors.insert(0, factor)
     return _Head(axes, index, _copied(term, scores.pop(), site, tracer), factors, weight)

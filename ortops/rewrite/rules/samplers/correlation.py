@@ -119,7 +119,7 @@ class Correlation:
         """
         result, total = sampler.node.outputs[0], path[-1]
         tracer = SumTracer(self._shapes, {result: path})
-        site = Site(self._shapes, tracer.element, total, total.outputs[0])
+        site = Site(self._shapes, tracer.follow, total, total.outputs[0])
         channel, term = summand(site, axes.position)
         samples = [atom for atom in term.walk() if isinstance(atom, Element) and atom.value is result]
         if not samples and (cut := tracer.cut_in(operand for operand, _ in site.read)):

@@ -61,6 +61,9 @@ class _Reach(NamedTuple):
     cause: ir.Value | None = None  # the sum that brought it in
 
 
+_NO_REACH = _Reach()
+
+
 class CoordinateTracer(Tracer):
     """Traces coordinates as far as they can be multiplied out without a loss of precision."""
 
@@ -98,24 +101,24 @@ class CoordinateTracer(Tracer):
         self._reaches[element] = self._reach(site, result)
         return result
 
-    def _next_term(self, site: Site, value: ir.Value, position: Position) -> Expr:
+    def _next_term(self, site: Site, element: Element) -> Expr:
         """Gives a sum of fields up at its first two terms, since `_reach` would refuse it after all of them."""
         data = [formula for _, formula in site.read[:2] if self._size(formula).data_terms]
         if len(data) > 1 and any(map(self._holds_field, data)):
             raise Unsupported(_MAY_CANCEL)
-        return self.element(value, position)
+        return self.follow(element)
 
-    def element(self, value: ir.Value, position: Position) -> Expr:
-        formula = super().element(value, position)
-        if isinstance(formula.atom, Element) and formula.atom.value is value:
+    def follow(self, element: Element) -> Expr:
+        formula = super().follow(element)
+        if isinstance(formula.atom, Element) and formula.atom.value is element.value:
             self._reaches.pop(formula.atom, None)  # It was refused after all.
         return formula
 
     def _reach(self, site: Site, result: Expr) -> _Reach:
-        operator, size = kind(site.node), self._size(result)
-        inherited = [self._reaches.get(element, _Reach()) for element, _ in site.read]
+        inherited = [self._reaches.get(element, _NO_REACH) for element, _ in site.read]
         if is_movement(site.node):
-            return max(inherited, key=_distance, default=_Reach())
+            return max(inherited, key=_distance, default=_NO_REACH)
+        operator, size = kind(site.node), self._size(result)
         sizes = [self._size(formula) for _, formula in site.read]
         is_integer = site.output.dtype is not None and site.output.dtype.is_integer()
         if operator in _PRODUCTS[1:] and size.data_terms > 1 and self._holds_field(result):
