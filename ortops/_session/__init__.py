@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from ortops import _runtime
-from ortops._graph.facts import required_input
 from ortops._graph.files import LARGEST_PROTOBUF_BYTES
 from ortops._selfcheck import objection_to_kernels
 from ortops._session import options as session_options
@@ -123,8 +122,7 @@ class InferenceSession(_StockSession):
         with contextlib.ExitStack() as files:
             try:
                 loading = Loading(given, self._is_configured, disabled, files)
-                self.report, ours = loading.rewrite(None if objection else device_of(providers))
-                used = ((node.op_type, required_input(node, 0).dtype) for node in ours)
+                self.report, used = loading.rewrite(None if objection else device_of(providers))
                 if not objection and (objection := objection_to_kernels(used, providers, provider_options)):
                     self.report, _ = loading.rewrite(None)
                 self.report.note = objection and f"the model stays standard ONNX, because {objection}"
@@ -137,7 +135,7 @@ class InferenceSession(_StockSession):
                         continue
                     loading.complete_saved_model()
                     if form.options is not given.options:
-                        self._sess_options = session_options.copy_of(given.options)
+                        self._sess_options = loading.copied_options
                     self._ask_stock = loading.question_for_stock()
                     return True
                 if failure or self.report.has_changes:

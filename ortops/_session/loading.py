@@ -23,15 +23,15 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from ortops import _runtime, rewrite
 from ortops._cached import cached
 from ortops._graph import protos
-from ortops._graph.facts import is_ours, lacks_kernel
+from ortops._graph.facts import is_ours, required_input
 from ortops._graph.files import Weights
 from ortops._graph.nodes import nodes_of, root_graphs, values_of
 from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER, stored_tensor
 from ortops._inference.skeleton import graphs_in
 from ortops._schema.operators import DOMAIN, OPERATORS
 from ortops._schema.signature import Device
-from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry
-from ortops._session.outline import Outline
+from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
+from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
 from ortops.rewrite.report import Report
 
@@ -74,23 +74,22 @@ class Loading:
         self._rewritten: onnx.ModelProto | None = None
 
     @cached
+    def copied_options(self) -> Any:
+        """Further copies are made from this one, which is quicker, since it has no operator libraries."""
+        return copy_of(self._options)
+
+    @cached
     def _probe(self) -> Probe:
-        return Probe(self._options, self._path and self._path.parent, self._disabled)
+        return Probe(self.copied_options, self._path and self._path.parent, self._disabled)
 
     @cached
     def _external(self) -> list[onnx.TensorProto]:
-        graphs = [self._original.graph, *graphs_in(self._original.graph)]
-        tensors = [each for graph in graphs for each in graph.initializer if each.name not in self._outline.weights]
-        tensors += (part for each in graphs[0].sparse_initializer for part in (each.values, each.indices))
-        tensors += (each.t for node in protos.nodes_in(graphs[0]) for each in node.attribute if each.HasField("t"))
-        return list(filter(uses_external_data, tensors))
+        return [each for each in _tensors_in(self._original) if uses_external_data(each) and not span_of(each)]
 
     def _stored(self, value: ir.Value) -> onnx.TensorProto:
-        if value.name in self._outline.weights and value.graph is self._model.graph:
-            return self._outline.weight(value.name or "")
         tensor = stored_tensor(value)
         assert tensor is not None
-        proto = ir.serde.serialize_tensor(tensor)
+        proto = self._outline.filled(ir.serde.serialize_tensor(tensor))
         proto.name = value.name or ""
         return proto
 
@@ -102,22 +101,31 @@ class Loading:
             return None
         return tensor.numpy()
 
+    def _give_readers(self, graph: ir.Graph) -> Constants | None:
+        tensors = {value: tensor for value in values_of(graph) if (tensor := stored_tensor(value)) is not None}
+        outside = {value: tensor for value, tensor in tensors.items() if type(tensor) is ir.ExternalTensor}
+        for value in outside:
+            value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
+        if not self._is_configured:
+            return None
+        names = replaced_among((value.name or "" for value in tensors), self.copied_options)
+        doubtful = {
+            x: y for x, y in tensors.items() if x.name in names or (x in outside and outside[x].location != INLINE)
+        }
+        return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
+
     @_collector_paused()
-    def rewrite(self, device: Device | None) -> tuple[Report, list[ir.Node]]:
-        """Without a device, it restores. Returns the report, and the nodes of ours that the model has then."""
+    def rewrite(self, device: Device | None) -> tuple[Report, list[tuple[str, int | None]]]:
+        """Without a device, it restores. Returns the report, and the CUDA kernels in use with their types."""
         self._rewritten = None
-        if not rewrite.may_change(self._original):
-            return Report(), []
-        self._model = model = protos.from_proto(copy.deepcopy(self._original))
-        had_ours = list(filter(is_ours, nodes_of(*root_graphs(model))))
-        must_change = device is None or any(lacks_kernel(node, device) for node in had_ours)
-        if device is None and not had_ours:
-            return Report(), []
-        for value in values_of(model.graph):
-            if isinstance(stored_tensor(value), ir.ExternalTensor):
-                value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
-        constants = Constants(model.graph, self._probe, self._stored, self._external) if self._is_configured else None
-        is_fixed = self._is_configured and fix_free_dimensions(model.graph, self._probe, self._external)
+        graph, functions = self._original.graph, self._original.functions
+        had_ours = [x for x in protos.nodes_in(graph, *functions) if x.domain == DOMAIN and x.op_type in OPERATORS]
+        if not had_ours and (report := rewrite.report_if_left(self._original, device) if device else Report()):
+            return report, []
+        must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
+        model = protos.from_proto(copy.deepcopy(self._original))
+        constants = self._give_readers(model.graph)
+        is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
         is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
             rewrite.optimize_in_place(model, portable=is_saved, device=device)
@@ -128,24 +136,26 @@ class Loading:
             raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
             self._rewritten, self._has_fixed_outputs = protos.to_proto(model), result.has_fixed_outputs
-        return result.report, list(filter(is_ours, nodes_of(*root_graphs(model))))
+        ours = filter(is_ours, nodes_of(*root_graphs(model))) if device == "cuda" else ()
+        return result.report, [(node.op_type, required_input(node, 0).dtype) for node in ours]
 
     def forms(self) -> Iterator[Form]:
         """The best comes first. There are none if the original is to be loaded."""
         if self._rewritten is None:
             return
-        if self._path is None or entry(self._options, FOLDER):
+        writes_beside = entry(self._options, "ep.context_enable") or entry(self._options, _STATISTICS)
+        if self._path is None or entry(self._options, FOLDER) or not (self._external or writes_beside):
             yield Form(self._written(), self._options)
             return
         # A copy of the options can say where the model lies, but it lacks the caller's operator libraries.
         domains = {each.domain for each in self._rewritten.opset_import} - {x.domain for x in self._rewritten.functions}
         if _runtime.is_at_least(_FIRST_WITH_FOLDER) and domains <= _BUILT_IN_DOMAINS:
             yield Form(self._written(), self._options_at(self._path))
-        if not entry(self._options, "ep.context_enable") and not entry(self._options, _STATISTICS):
-            yield Form(self._written(self._mirror(self._path) if self._external else None), self._options)
+        if not writes_beside:
+            yield Form(self._written(self._mirror(self._path)), self._options)
 
     def _options_at(self, path: Path) -> Any:
-        options = _runtime.session_options(copy_of(self._options) if self._is_configured else None)
+        options = _runtime.session_options(copy_of(self.copied_options) if self._is_configured else None)
         options.add_session_config_entry(FOLDER, str(path.parent))
         if entry(options, "ep.context_enable") == "1" and not entry(options, "ep.context_file_path"):
             options.add_session_config_entry("ep.context_file_path", str(path.with_name(f"{path.stem}_ctx.onnx")))
@@ -170,13 +180,9 @@ class Loading:
 
     def _written(self, folder: Path | None = None) -> str | bytes:
         assert self._rewritten is not None
-        pieces = self._outline.pieces(copy.deepcopy(self._rewritten))
+        pieces = self._outline.pieces(self._rewritten)
         # Weights that lie outside are looked for beside a file.
-        if (
-            folder is None
-            and not self._external
-            and self._outline.size_of(self._outline.weights) > _MOST_BYTES_IN_MEMORY
-        ):
+        if folder is None and not self._external and self._outline.weight_bytes > _MOST_BYTES_IN_MEMORY:
             with contextlib.suppress(OSError):
                 folder = self._temporary_folder()
         if folder is None:
@@ -200,12 +206,40 @@ class Loading:
         return None if self._has_fixed_outputs else functools.partial(_outputs_in_stock, self._original, self._probe)
 
 
+def _tensors_in(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    graphs = [model.graph, *(body for part in (model.graph, *model.functions) for body in graphs_in(part))]
+    tensors = [each for graph in graphs for each in graph.initializer]
+    tensors += (part for each in model.graph.sparse_initializer for part in (each.values, each.indices))
+    return tensors + [
+        each.t
+        for node in protos.nodes_in(model.graph, *model.functions)
+        for each in node.attribute
+        if each.HasField("t")
+    ]
+
+
 def _outputs_in_stock(model: onnx.ModelProto, probe: Probe) -> list[Any] | None:
-    """What ONNX Runtime says of a model's outputs. It learns that without the weights."""
-    graph, inputs = model.graph, {each.name for each in model.graph.input}
-    for index in reversed(range(len(graph.initializer))):
-        if uses_external_data(tensor := graph.initializer[index]) and math.prod(tensor.dims) > MAX_CONSTANT_ELEMENTS:
-            graph.input.extend([declaration(tensor)] * (tensor.name not in inputs))
-            del graph.initializer[index]
+    """What ONNX Runtime says of a model's outputs. It learns that with inputs in the place of the weights."""
+
+    def is_weight(tensor: onnx.TensorProto) -> bool:
+        return uses_external_data(tensor) and math.prod(tensor.dims) > MAX_CONSTANT_ELEMENTS
+
+    def copy_of_input(name: str, tensor: onnx.TensorProto) -> onnx.NodeProto:
+        tensor.name = f"ortops weight {len(inputs)}"
+        inputs.append(declaration(tensor))
+        return onnx.helper.make_node("Identity", [tensor.name], [name])
+
+    inputs, given = model.graph.input, {each.name for each in model.graph.input}
+    for graph in reversed([model.graph, *graphs_in(model.graph)]):
+        for node in graph.node:
+            if node.op_type == "Constant" and node.attribute and is_weight(node.attribute[0].t):
+                node.CopyFrom(copy_of_input(node.output[0], node.attribute[0].t))
+        for index in reversed(range(len(graph.initializer))):
+            if is_weight(tensor := graph.initializer[index]):
+                if graph is not model.graph:
+                    graph.node.insert(0, copy_of_input(tensor.name, tensor))
+                elif tensor.name not in given:
+                    inputs.append(declaration(tensor))
+                del graph.initializer[index]
     session = probe.load(model)
     return session and session.get_outputs()

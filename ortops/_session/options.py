@@ -6,10 +6,11 @@ import contextlib
 import glob
 import os
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -37,20 +38,35 @@ def model_of(graph: onnx.GraphProto) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
 
 
+_EMPTY = model_of(onnx.parser.parse_graph("empty (float x) => (float x) {}")).SerializeToString()
+
+
 def declaration(tensor: onnx.TensorProto) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
 
 
 def copy_of(options: Any) -> Any:
     """It has all but the operator libraries and the providers. The session that it comes from is never started."""
-    empty = model_of(onnx.parser.parse_graph("empty (float x) => (float x) {}")).SerializeToString()
     with profiles:
         earlier = glob.glob(f"{glob.escape(options.profile_file_prefix)}*") if options.enable_profiling else []
-        session = _runtime.import_onnxruntime().capi._pybind_state.InferenceSession(options, empty, False, False)
+        session = _runtime.import_onnxruntime().capi._pybind_state.InferenceSession(options, _EMPTY, False, False)
         if options.enable_profiling and (profile := session.end_profiling()) not in earlier:
             with contextlib.suppress(OSError):
                 os.remove(profile)
     return session.session_options
+
+
+def replaced_among(names: Iterable[str], options: Any) -> set[str]:
+    """Those that the options have a tensor for. They take no second one, so this offers one to a copy."""
+    scratch, found = copy_of(options), set()
+    tensor = _runtime.import_onnxruntime().OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32))
+    for name in set(names):
+        try:
+            scratch.add_initializer(name, tensor)
+            scratch.add_external_initializers([name], [tensor])
+        except Exception:  # ONNX Runtime's errors share no other base
+            found.add(name)
+    return found
 
 
 class Probe:

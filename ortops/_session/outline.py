@@ -1,41 +1,43 @@
 """Reads a serialized model without its weights, and writes one with them, by moving their bytes.
 
-Protocol buffers can parse only all of a message, so this walks the few outer fields itself.
+Protocol buffers can parse only all of a message, so this walks the fields on the way to a weight itself.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import io
-from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+import itertools
+from collections.abc import Callable, Iterator
+from typing import IO
 
 import onnx
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from ortops._graph.files import parse
 
-_GRAPH, _INITIALIZER = onnx.ModelProto.GRAPH_FIELD_NUMBER, onnx.GraphProto.INITIALIZER_FIELD_NUMBER
-_DATA = {x.number for x in onnx.TensorProto.DESCRIPTOR.fields if x.name.endswith("_data") and x.name != "external_data"}
+INLINE = "<inline>"  # As a tensor's location, it says that the offset and the length are those of the whole tensor.
+_INSIDE: dict[type, dict[int, type]] = {
+    ModelProto: {ModelProto.GRAPH_FIELD_NUMBER: GraphProto},
+    GraphProto: {GraphProto.NODE_FIELD_NUMBER: NodeProto, GraphProto.INITIALIZER_FIELD_NUMBER: TensorProto},
+    NodeProto: {NodeProto.ATTRIBUTE_FIELD_NUMBER: AttributeProto},
+    AttributeProto: {AttributeProto.T_FIELD_NUMBER: TensorProto, AttributeProto.G_FIELD_NUMBER: GraphProto},
+}
+_DATA = {x.number for x in TensorProto.DESCRIPTOR.fields if x.name.endswith("_data") and x.name != "external_data"}
 _VARINT, _DELIMITED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
+_LONGEST_HEADER = 20
+_MOST_FIELDS = 64  # An attribute or a tensor with more is a long list, which is quicker to parse than to walk.
 _SMALLEST_WEIGHT_BYTES = 4096
 _CHUNK_BYTES = 1 << 20
 
-
-class _Field(NamedTuple):
-    number: int
-    start: int
-    content: int
-    end: int
+_Pieces = list[bytes | range]  # A range stands for those bytes of the original.
 
 
-def _varint(stream: IO[bytes]) -> int:
+def _varint(data: bytes, at: int) -> tuple[int, int]:
     value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := stream.read(1)):
-            break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
-            return value
+    for end, byte in enumerate(data[at:], at + 1):
+        value |= (byte & 127) << 7 * (end - at - 1)
+        if byte < 128:
+            return value, end
     raise ValueError("it is not an ONNX model, or is truncated")
 
 
@@ -44,64 +46,99 @@ def _header(number: int, length: int) -> bytes:
     return bytes([number << 3 | _DELIMITED, *(digit | 128 for digit in digits[:-1]), digits[-1]])
 
 
-def _fields(stream: IO[bytes], start: int, end: int) -> Iterator[_Field]:
-    while stream.seek(start) < end:
-        number, wire_type = divmod(_varint(stream), 8)
-        length = _varint(stream) if wire_type in (_VARINT, _DELIMITED) else _FIXED_BYTES.get(wire_type, end)
-        content = stream.tell()
-        field = _Field(number, start, content, content + (length if wire_type != _VARINT else 0))
-        if not number or field.end > end:
+def _read(stream: IO[bytes], span: range) -> bytes:
+    stream.seek(span.start)
+    return stream.read(len(span))
+
+
+def _fields(stream: IO[bytes], span: range) -> Iterator[tuple[int, int, int, int]]:
+    """The number of each, where it starts, where its content does, and where it ends."""
+    start, stop = span.start, span.stop
+    while start < stop:
+        stream.seek(start)
+        head = stream.read(_LONGEST_HEADER)
+        if len(head) > 2 and head[0] & 135 == _DELIMITED and head[1] & head[2] < 128:  # as nearly all are
+            tag, (length, size) = head[0], (head[1], 2) if head[1] < 128 else (head[1] - 128 + head[2] * 128, 3)
+        else:
+            tag, size = _varint(head, 0)
+            length, size = _varint(head, size) if tag & 7 in (_VARINT, _DELIMITED) else (0, size)
+            length = {_VARINT: 0, _DELIMITED: length, **_FIXED_BYTES}.get(tag & 7, stop)
+        if tag < 8 or (end := start + size + length) > stop:
             raise ValueError("it is not an ONNX model, or is truncated")
-        yield field
-        start = field.end
+        yield tag >> 3, start, start + size, end
+        start = end
 
 
-@dataclasses.dataclass
+def _edited(
+    stream: IO[bytes], span: range, message: type, wanted: Callable[[int, int], bool], edit: Callable[[range], _Pieces]
+) -> _Pieces:
+    """A message, with `edit` applied to the tensors in those of its parts that are `wanted`."""
+    if message is TensorProto:
+        return edit(span)
+    pieces: _Pieces = []
+    inside, done = _INSIDE[message], span.start
+    fields = itertools.islice(_fields(stream, span), _MOST_FIELDS if message is AttributeProto else None)
+    for number, start, content, end in fields:
+        if number in inside and wanted(content, end):
+            inner = _edited(stream, range(content, end), inside[number], wanted, edit)
+            pieces += [_read(stream, range(done, start)) + _header(number, sum(map(len, inner))), *inner]
+            done = end
+    return [*pieces, _read(stream, range(done, span.stop))]
+
+
 class Outline:
-    """In `model`, the `weights` are marked as external. Their data is still in the stream."""
+    """In `model`, each weight is external and lies at `INLINE`. Its data is still in the stream."""
 
-    stream: IO[bytes]
-    name: object  # for errors
-
-    def __post_init__(self) -> None:
-        size = self.stream.seek(0, io.SEEK_END)
+    def __init__(self, stream: IO[bytes], name: object) -> None:
+        """`name` is for errors."""
+        self._stream, self.weight_bytes = stream, 0
+        whole = range(stream.seek(0, io.SEEK_END))
         try:
-            graphs = (each for each in _fields(self.stream, 0, size) if each.number == _GRAPH)
-            graph = next(graphs, _Field(_GRAPH, 0, 0, 0))
-            fields = [each for each in _fields(self.stream, graph.content, graph.end) if each.number == _INITIALIZER]
+            pieces = _edited(stream, whole, ModelProto, lambda a, b: b - a >= _SMALLEST_WEIGHT_BYTES, self._marked)
         except ValueError:
-            parse(self._read(0, min(size, 64)), self.name)  # which may know what it is instead
+            parse(_read(stream, whole[:64]), name)  # which may know what it is instead
             raise
-        large = [each for each in fields if each.end - each.content >= _SMALLEST_WEIGHT_BYTES]
-        edges = [graph.content, *(edge for each in large for edge in (each.start, each.end)), graph.end]
-        rest = b"".join(map(self._read, edges[::2], edges[1::2]))
-        parts = self._read(0, graph.start), _header(_GRAPH, len(rest)), rest, self._read(graph.end, size)
-        self.model = parse(b"".join(parts), self.name)
-        self.weights: dict[str, _Field] = {}
-        for field in large:
-            parts_kept = [each for each in _fields(self.stream, field.content, field.end) if each.number not in _DATA]
-            tensor = self.model.graph.initializer.add()
-            tensor.MergeFromString(b"".join(self._read(each.start, each.end) for each in parts_kept))
-            if tensor.data_location != onnx.TensorProto.EXTERNAL:
-                tensor.data_location = onnx.TensorProto.EXTERNAL
-                tensor.external_data.add(key="location", value="inline")
-                self.weights[tensor.name] = field
+        self.model = parse(b"".join(pieces), name)  # type: ignore[arg-type]
 
-    def _read(self, start: int, end: int) -> bytes:
-        self.stream.seek(start)
-        return self.stream.read(end - start)
+    def _marked(self, span: range) -> _Pieces:
+        fields = list(itertools.islice(_fields(self._stream, span), _MOST_FIELDS))
+        kept = (_read(self._stream, range(start, end)) for number, start, _, end in fields if number not in _DATA)
+        tensor = TensorProto.FromString(b"".join(kept))
+        if len(fields) == _MOST_FIELDS or tensor.data_location == TensorProto.EXTERNAL:
+            return [_read(self._stream, span)]
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.ClearField("external_data")
+        for key, value in (("location", INLINE), ("offset", span.start), ("length", len(span))):
+            tensor.external_data.add(key=key, value=str(value))
+        self.weight_bytes += len(span)
+        return [tensor.SerializeToString()]
 
-    def weight(self, name: str) -> onnx.TensorProto:
-        return onnx.TensorProto.FromString(self._read(self.weights[name].content, self.weights[name].end))
-
-    def size_of(self, names: Iterable[str]) -> int:
-        return sum(self.weights[name].end - self.weights[name].start for name in names)
+    def filled(self, tensor: TensorProto) -> TensorProto:
+        span = span_of(tensor)
+        return TensorProto.FromString(_read(self._stream, span)) if span else tensor
 
     def pieces(self, model: onnx.ModelProto) -> Iterator[bytes]:
-        """Takes the marks out of a model that was made from the outline, and adds the weights in a second graph."""
-        tensors = model.graph.initializer
-        names = [tensors.pop(i).name for i in reversed(range(len(tensors))) if tensors[i].name in self.weights][::-1]
-        yield model.SerializeToString() + _header(_GRAPH, self.size_of(names))
-        for field in map(self.weights.__getitem__, names):
-            for start in range(field.start, field.end, _CHUNK_BYTES):
-                yield self._read(start, min(start + _CHUNK_BYTES, field.end))
+        """Serializes a model that was made from the outline, with its weights."""
+        content, mark = model.SerializeToString(), INLINE.encode()
+
+        def unmarked(span: range) -> _Pieces:
+            tensor = TensorProto.FromString(marked := content[span.start : span.stop])
+            original = span_of(tensor)
+            return [original, TensorProto(name=tensor.name).SerializeToString()] if original else [marked]
+
+        whole = range(len(content))
+        for piece in _edited(io.BytesIO(content), whole, ModelProto, lambda *x: content.find(mark, *x) > 0, unmarked):
+            if isinstance(piece, bytes):
+                yield piece
+            else:
+                yield from (
+                    _read(self._stream, piece[i : i + _CHUNK_BYTES]) for i in range(0, len(piece), _CHUNK_BYTES)
+                )
+
+
+def span_of(tensor: TensorProto) -> range | None:
+    """Where a weight that the outline has left out lies."""
+    place = {each.key: each.value for each in tensor.external_data}
+    if place.get("location") != INLINE:
+        return None
+    return range(int(place["offset"]), int(place["offset"]) + int(place["length"]))

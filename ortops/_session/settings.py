@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import helper
 
-from ortops._graph.nodes import values_of
-from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER, stored_tensor
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER
 from ortops._session.options import Probe, declaration, model_of
 
 
 class Constants:
-    """Options can replace any constant, so ONNX Runtime is asked for those that the rewriter reads.
+    """Asks ONNX Runtime for those of these constants that the rewriter reads, since the options may replace them.
 
     The small ones come all at once. One that cannot be had counts as unknown.
     """
 
     def __init__(
         self,
-        graph: ir.Graph,
+        tensors: Mapping[ir.Value, ir.TensorProtocol],
         probe: Probe,
         stored: Callable[[ir.Value], onnx.TensorProto],
         external: Sequence[onnx.TensorProto],
@@ -31,10 +30,11 @@ class Constants:
         self._probe, self._stored, self._external = probe, stored, external
         self._arrays: dict[ir.Value, np.ndarray | None] = {}
         self.reshaped: str | None = None  # one that the options give another shape or type, which the model denies
-        tensors = {value: tensor for value in values_of(graph) if (tensor := stored_tensor(value)) is not None}
         self._small = [value for value, tensor in tensors.items() if tensor.size <= MAX_CONSTANT_ELEMENTS]
         for value in tensors:
             value.meta[READER] = functools.partial(self._read, value)
+        for value in self._small:
+            self._read(value)
 
     def _read(self, value: ir.Value) -> np.ndarray | None:
         if value not in self._arrays:
@@ -63,11 +63,11 @@ _NUMPY_TYPES: dict[int, np.dtype] = {
 }
 
 
-def fix_free_dimensions(graph: ir.Graph, probe: Probe, external: Sequence[onnx.TensorProto]) -> bool:
+def fix_free_dimensions(graph: ir.Graph, probe: Callable[[], Probe], external: Sequence[onnx.TensorProto]) -> bool:
     """Gives the inputs the lengths that the options set for them. Tells whether there are any."""
     dynamic = [x for x in graph.inputs if isinstance(x.type, ir.TensorType) and x.shape and x.shape.is_dynamic()]
     declared = [ir.serde.serialize_value(value) for value in dynamic]
-    session = dynamic and probe.load(model_of(helper.make_graph([], "inputs", declared, declared)), external)
+    session = dynamic and probe().load(model_of(helper.make_graph([], "inputs", declared, declared)), external)
     is_fixed = False
     for value, argument in zip(dynamic, session.get_inputs() if session else (), strict=False):
         assert value.shape is not None

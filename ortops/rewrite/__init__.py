@@ -12,8 +12,8 @@ from ortops._graph import protos
 from ortops._schema.signature import Device
 from ortops.rewrite.pipeline import Rewritten as Rewritten
 from ortops.rewrite.pipeline import flatten as flatten
-from ortops.rewrite.pipeline import may_change as may_change
 from ortops.rewrite.pipeline import optimize_in_place as optimize_in_place
+from ortops.rewrite.pipeline import report_if_left as report_if_left
 from ortops.rewrite.pipeline import restore_in_place as restore_in_place
 from ortops.rewrite.report import Report
 

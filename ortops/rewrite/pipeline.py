@@ -15,6 +15,7 @@ from ortops._schema.operators import OPERATORS
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs, standard
 from ortops.rewrite.driver import Driver
+from ortops.rewrite.excerpt import excerpt
 from ortops.rewrite.report import Report
 from ortops.rewrite.rules import (
     affine_grid,
@@ -63,6 +64,7 @@ _FUSIONS = (
 _WORKAROUNDS = (ort_bugs.mend_backward_slices, ort_bugs.fence_misjudged_lengths, ort_bugs.fold_shapes_beside_ifs)
 
 _RESAMPLING = frozenset().union(*(rule.kinds for rule in (*_OTHER_SPELLINGS, *_REPLACEMENTS)))
+_TAKEN_UP = {name.rpartition("::")[2] for name in _RESAMPLING}.union(OPERATORS)
 
 
 @dataclasses.dataclass
@@ -79,15 +81,23 @@ def _matters(node: ir.Node) -> bool:
     return is_ours(node) or kind(node) in _RESAMPLING or ort_bugs.may_be_misjudged(node)
 
 
-def may_change(model: onnx.ModelProto) -> bool:
-    """A quick look, which spares most models without resampling from being read in full."""
-    nodes = [node for part in (model.graph, *model.functions) for node in protos.nodes_in(part)]
-    names = {name.rpartition("::")[2] for name in _RESAMPLING}.union(OPERATORS)
-    return (
-        any(node.op_type in names for node in nodes)
-        or gathers.may_be_in(nodes)
-        or resize_chains.may_pool_an_input(nodes)
-    )
+def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
+    """A quick look, which spares most models with nothing to rewrite from being read in full. Others get None."""
+    graph, nodes = proto.graph, protos.nodes_in(proto.graph, *proto.functions)
+    operators = [node.op_type for node in nodes]
+    present = set(operators)
+    if not present.isdisjoint(gathers.GATHERS) and gathers.may_be_in(nodes, graph):
+        return None
+    found = present & _TAKEN_UP
+    if "AveragePool" in present and resize_chains.may_pool_an_input(nodes):
+        found.add("AveragePool")
+    if not found:
+        return Report()
+    is_nested = not found.isdisjoint(operators[len(graph.node) :])
+    if device != "cpu" or is_nested or graph.sparse_initializer or (part := excerpt(proto, found)) is None:
+        return None
+    report = optimize_in_place(protos.from_proto(part)).report
+    return None if report.has_changes else report
 
 
 def flatten(model: ir.Model) -> None:

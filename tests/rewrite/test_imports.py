@@ -16,6 +16,7 @@ LAYERS = [
     "ort_bugs",
     "standard",
     "rules",
+    "excerpt",
     "guards",
     "normalize",
     "driver",

@@ -18,9 +18,8 @@ from ortops.rewrite.analysis.tracer import is_movement
 
 TO_LAST, TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
-_MOST_NODES = 64  # on either side of the Resize
-_CONVOLUTIONS = ("Conv", "com.microsoft::FusedConv")
-_POOLS = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
+MOST_NODES = 64  # on either side of the Resize
+LAYERS = ("AveragePool", "Conv", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "com.microsoft::FusedConv")
 _CONVERSIONS = (*SCALINGS, *CLAMPS, "Cast", "CastLike", "CenterCropPad")
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel")
 # These keep the layout, or become part of the convolution before them. Div and Erf spell Gelu.
@@ -28,6 +27,7 @@ _KEEPING = frozenset(
     """Add BatchNormalization Cast Clip Concat Div Dropout Erf Gelu HardSigmoid HardSwish Identity LeakyRelu Mul Relu
     Sigmoid Sum Tanh com.microsoft::Gelu com.microsoft::QuickGelu""".split()  # noqa: SIM905
 )
+LOOKED_THROUGH = _KEEPING.union(_CONVERSIONS, ("Pad", "Resize", "Slice", "Transpose", "Upsample"))
 
 
 def check_gains(resize: ir.Node, shapes: Shapes, folded: Container[ir.Node | None]) -> None:
@@ -56,7 +56,7 @@ def is_frame(value: ir.Value, shapes: Shapes) -> bool:
 
 
 def _origin(value: ir.Value, shapes: Shapes) -> ir.Value:
-    for _ in range(_MOST_NODES):
+    for _ in range(MOST_NODES):
         node = value.producer()
         if node is None or not (is_movement(node) or kind(node) in _CONVERSIONS):
             break
@@ -72,7 +72,7 @@ def _transposes_around(resize: ir.Node) -> list[ir.Node]:
 
     def find(step: Callable[[ir.Node], ir.Node | None]) -> ir.Node | None:
         node, count = step(resize), 0
-        while node is not None and kind(node) in (*_KEEPING, *_CONVERSIONS, "Pad", "Slice") and count < _MOST_NODES:
+        while node is not None and kind(node) in (*_KEEPING, *_CONVERSIONS, "Pad", "Slice") and count < MOST_NODES:
             node, count = step(node), count + 1
         return node if kind(node) == "Transpose" else None
 
@@ -125,7 +125,7 @@ def _is_blocked(image: ir.Value, shapes: Shapes) -> bool:
     found = [image]
     for value in found:
         node = value.producer()
-        if kind(node) in (*_CONVOLUTIONS, *_POOLS) or len(found) > _MOST_NODES:
+        if kind(node) in LAYERS or len(found) > MOST_NODES:
             continue
         if node is None or not _keeps_layout(node, shapes):
             return False
@@ -140,7 +140,7 @@ def _is_used_blocked(result: ir.Value, shapes: Shapes) -> bool:
     found = [result]
     for value in found:
         for reader in consumers(value):
-            if kind(reader) in (*_CONVOLUTIONS, *_POOLS) or len(found) > _MOST_NODES:
+            if kind(reader) in LAYERS or len(found) > MOST_NODES:
                 return True
             if not _keeps_layout(reader, shapes):
                 continue

@@ -19,13 +19,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import onnx
 import onnx_ir as ir
 
 from ortops._graph.facts import Unsupported, as_refusal, kind
 from ortops._graph.nodes import input_at, nodes_of, only_consumer, upstream
+from ortops._inference.skeleton import takes_bodies
 from ortops.rewrite.analysis.bounds import CLAMPS
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.operators.reshaping import RESHAPES
@@ -51,22 +52,33 @@ class _Candidates:
     sums: dict[ir.Node, frozenset[ir.Node]]  # each with the gathers that it adds up
 
 
-def may_be_in(nodes: Sequence[onnx.NodeProto]) -> bool:
-    """Tells whether some gather's indices may follow from a rounding, whatever order the nodes are in."""
+def may_be_in(nodes: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
+    """Tells whether some gather's indices may follow from a rounding of data, whatever order the nodes are in."""
     makers = {name: node for node in nodes for name in node.output}
-    pending = [node.input[1] for node in nodes if node.op_type in GATHERS and len(node.input) > 1]
-    passed = set()
-    while pending:
-        if (node := makers.pop(pending.pop(), None)) is not None and _is_step(node.op_type):
-            pending += node.input
-        passed.add(node and node.op_type)
-    return not passed.isdisjoint(("Floor", "Ceil")) or ("Cast" in passed and not passed.isdisjoint(CLAMPS))
+
+    def before(names: Iterable[str], passes: Callable[[str], bool]) -> set[str]:
+        pending, found = list(names), set()
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += makers[name].input if name in makers and passes(makers[name].op_type) else ()
+        return found
+
+    indices = before((name for node in nodes if node.op_type in GATHERS for name in node.input[1:2]), _is_step)
+    passed = {name: makers[name].op_type for name in indices if name in makers}
+    roundings = ("Floor", "Ceil", *["Cast"] * any(each in CLAMPS for each in passed.values()))
+    sources = before((x for x in passed if passed[x] in roundings), lambda operator: operator not in ("Shape", "Size"))
+    has_bodies = any(takes_bodies(makers[x].domain, makers[x].op_type) for x in sources if x in makers)
+    constants = {each.name for each in graph.initializer}.difference(each.name for each in graph.input)
+    return has_bodies or bool(sources.difference(makers, constants, [""]))
 
 
 def _candidates(model: ir.Model, open_gathers: Sequence[ir.Node]) -> _Candidates:
     nodes = nodes_of(model.graph)
     rounded, gathers = _roundings_and_gathers(nodes)
     gathers.intersection_update(open_gathers)
+    if not gathers:
+        return _Candidates(set(), {})
     found = _Candidates(upstream(rounded, stops=lambda node: not is_movement(node)), {})
     samples: dict[ir.Value | None, tuple[frozenset[ir.Node], int]] = {}  # the gathers, and the sums since
     for node in nodes:
