@@ -129,18 +129,18 @@ def guarded(divisor: Expr, threshold: Expr) -> Expr:
 def cancel_lengths(expression: Expr) -> Expr:
     """Cancels n × 1/n for a length n. It is not 0, or else nothing would be sampled."""
 
-    def cancelled(term: Term) -> Expr:
+    def cancelled(term: Term) -> Term:
         factors = list(term)
         for inverse in (each for each in term if is_call(each, "reciprocal")):
             atom = inverse.operands[0].atom
             if atom is not None and atom in factors and _is_integer_atom(atom) and not atom.indices:
                 factors.remove(atom)
                 factors.remove(inverse)
-        return Expr({tuple(factors): 1})
+        return tuple(factors)
 
-    if not any(is_call(atom, "reciprocal") for term in expression.terms for atom in term):
+    if not any(is_call(atom, "reciprocal") for atom in expression.factors()):
         return expression
-    return total(cancelled(term) * coefficient for term, coefficient in expression.terms.items())
+    return total(Expr({cancelled(term): coefficient}) for term, coefficient in expression.terms.items())
 
 
 def estimate(expression: Expr, of_element: Callable[[Element], float] | None = None, length: float = 256.0) -> float:

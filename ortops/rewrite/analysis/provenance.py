@@ -8,11 +8,11 @@ from ortops._graph.facts import kind
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.site import SHAPE_RULES
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
+RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def _is_random(node: ir.Node) -> bool:
-    return node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.inputs[2:]))
+    return node.op_type.startswith(RANDOM) or (node.op_type == "Dropout" and any(node.inputs[2:]))
 
 
 class Provenance:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from ortops._graph.facts import Unsupported
-from ortops.rewrite.analysis.algebra import Expr, Index, Position, indices_of, lift
+from ortops.rewrite.analysis.algebra import Expr, Index, Position, indices_of, lift, total
 from ortops.rewrite.analysis.positions import Cut, static, strides
 
 # How far a regular table may be from its line, in epsilons of its range. linspace and a rescaling round this much.
@@ -60,8 +60,8 @@ def read(table: np.ndarray, position: Position, axes: Sequence[Index]) -> np.nda
             low, high = low + min(reach, 0), high + max(reach, 0)
         if 0 in shape or low < 0 or high >= length:
             raise Unsupported(_OUTSIDE)
-    first = table[tuple(slice(start, None) for start in starts)]
-    return np.lib.stride_tricks.as_strided(first, shape, steps_in_bytes, writeable=False)
+    first = table[tuple(slice(start, None) for start in starts)].view(f"u{table.itemsize}")  # It refuses a float8.
+    return np.lib.stride_tricks.as_strided(first, shape, steps_in_bytes, writeable=False).view(table.dtype)
 
 
 def _without_repeats(values: np.ndarray) -> np.ndarray:
@@ -77,13 +77,14 @@ def element(table: np.ndarray, position: Position) -> Expr:
     """Returns the element as an affine function of the indices, after comparing every entry with it."""
     if table.dtype.kind in "OSUc":
         raise Unsupported("it holds no real numbers")
-    if None not in (place := [index.number for index in position]):
-        if not all(0 <= index < length for index, length in zip(place, table.shape, strict=True)):  # type: ignore[operator]
+    place = [int(index.number) for index in position if index.number is not None]
+    if len(place) == len(position):
+        if not all(0 <= index < length for index, length in zip(place, table.shape, strict=True)):
             raise Unsupported(_OUTSIDE)
-        number = table.item(*map(int, place))  # type: ignore[arg-type]
+        number = table[tuple(place)]
         return lift(int(number)) if table.dtype.kind in "biu" else _single(float(number), table.dtype)
     axes = sorted(indices_of(position), key=lambda axis: axis.key)
-    epsilon, values = _epsilon(table.dtype), _without_repeats(read(table, position, axes)).astype(np.float64)
+    epsilon, values = _epsilon(table.dtype), np.ascontiguousarray(_without_repeats(read(table, position, axes)))
     first, spread = float(values.flat[0]), float(values.max()) - float(values.min())
     if not math.isfinite(spread):
         raise Unsupported(_NOT_FINITE)
@@ -92,23 +93,26 @@ def element(table: np.ndarray, position: Position) -> Expr:
 
     radius = epsilon * spread / 2
     start = _simplest(first, radius)
-    line, error = lift(start), values - float(start)
-    for number, axis in enumerate(axes):
-        steps = values.shape[number] - 1
-        last = float(values[tuple(-1 if other is axis else 0 for other in axes)])
-        slope = _simplest((last - float(start)) / max(steps, 1), radius / max(steps, 1))
-        line += axis.expr * slope
-        error -= np.arange(steps + 1).reshape([-1 if other is axis else 1 for other in axes]) * float(slope)
-    if np.abs(error).max() > _ROUNDINGS * epsilon * spread:
-        raise _unevenness(values, axes, 4 * _ROUNDINGS * epsilon * spread)
-    return line
+    edges = [values[(0,) * axis + (slice(None),) + (0,) * (len(axes) - axis - 1)] for axis in range(len(axes))]
+    edges = [edge.astype(np.float64) for edge in edges]
+    steps = [max(edge.size - 1, 1) for edge in edges]
+    slopes = [_simplest((float(x[-1]) - float(start)) / n, radius / n) for x, n in zip(edges, steps, strict=True)]
+    ramps = [np.arange(edge.size) * float(slope) for edge, slope in zip(edges, slopes, strict=True)]
+    tolerance = _ROUNDINGS * epsilon * spread
+    # Most tables that are uneven are so along an edge.
+    if any(np.abs(edge - float(start) - ramp).max() > tolerance for edge, ramp in zip(edges, ramps, strict=True)):
+        raise _unevenness(edges, axes, 4 * tolerance)
+    error = np.subtract(values, float(start), dtype=np.float64)
+    error -= functools.reduce(np.add.outer, ramps)
+    if max(error.max(), -error.min()) > tolerance:
+        raise _unevenness(edges, axes, 4 * tolerance)
+    return total([lift(start), *(axis.expr * slope for axis, slope in zip(axes, slopes, strict=True))])
 
 
-def _unevenness(values: np.ndarray, axes: Sequence[Index], tolerance: float) -> Unsupported:
+def _unevenness(edges: Sequence[np.ndarray], axes: Sequence[Index], tolerance: float) -> Unsupported:
     """A regular grid that was flattened is evenly spaced within each of its rows."""
     reason = "it is a constant that is not evenly spaced"
-    for number, axis in enumerate(axes):
-        line = values[tuple(slice(None) if other == number else 0 for other in range(len(axes)))]
+    for axis, line in zip(axes, edges, strict=True):
         steps = np.diff(line)
         (jumps,) = np.nonzero(np.abs(steps - steps[:1]) > tolerance)
         if jumps.size and line.size % (row := int(jumps[0]) + 1) == 0 and not np.any((jumps + 1) % row):

@@ -317,7 +317,9 @@ def test_values_that_are_not_finite(step):
 )
 def test_other_pools_are_not_mentioned(before, settings, may_change):
     model = model_of(SCORES, f"{before}  y = AveragePool <kernel_shape = [2, 2], {settings}> (a)")
-    assert optimize_with_report(model)[1].entries == [] and (pipeline.report_if_left(model, "cpu") is None) == may_change
+    assert (
+        optimize_with_report(model)[1].entries == [] and (pipeline.report_if_left(model, "cpu") is None) == may_change
+    )
 
 
 def test_without_fusion_only_the_resize_is_replaced():

@@ -30,6 +30,7 @@ from ortops._inference.skeleton import takes_bodies
 from ortops.rewrite.analysis.bounds import CLAMPS
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.operators.reshaping import RESHAPES
+from ortops.rewrite.analysis.provenance import RANDOM
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import MOVEMENT_RULES
 from ortops.rewrite.analysis.tracer import is_movement
@@ -68,9 +69,10 @@ def may_be_in(nodes: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
     passed = {name: makers[name].op_type for name in indices if name in makers}
     roundings = ("Floor", "Ceil", *["Cast"] * any(each in CLAMPS for each in passed.values()))
     sources = before((x for x in passed if passed[x] in roundings), lambda operator: operator not in ("Shape", "Size"))
-    has_bodies = any(takes_bodies(makers[x].domain, makers[x].op_type) for x in sources if x in makers)
+    nodes = [makers[name] for name in sources if name in makers]
+    is_open = any(takes_bodies(node.domain, node.op_type) or node.op_type.startswith(RANDOM) for node in nodes)
     constants = {each.name for each in graph.initializer}.difference(each.name for each in graph.input)
-    return has_bodies or bool(sources.difference(makers, constants, [""]))
+    return is_open or bool(sources.difference(makers, constants, [""]))
 
 
 def _candidates(model: ir.Model, open_gathers: Sequence[ir.Node]) -> _Candidates:

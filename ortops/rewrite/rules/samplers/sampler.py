@@ -147,7 +147,7 @@ class Sampler:
 
     def varies(self, item: Atom | Expr) -> bool:
         """Tells whether an atom or a formula changes from one output pixel to the next."""
-        return any(all(index.name != axis.name for axis in self.outer) for index in item.indices)
+        return bool(item.indices) and not {x.name for x in item.indices} <= {axis.name for axis in self.outer}
 
     def is_dense(self, item: Atom | Expr) -> bool:
         """Tells whether it changes along every axis of the output."""

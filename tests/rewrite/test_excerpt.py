@@ -1,0 +1,65 @@
+"""A quick look at a model says what the whole analysis says, and reads only what lies around the resampling."""
+
+import random
+
+import numpy as np
+import onnx
+import pytest
+from rewrite_support import parse
+
+from ortops._graph import protos
+from ortops.rewrite import optimize_with_report, report_if_left
+
+TWICE = 'Resize<mode = "linear">({}, , twice)'
+STEPS = [
+    *["Conv({}, w)", "Relu({})", TWICE] * 3,
+    "Add({}, {other})",
+    "Softplus({})",
+    "MaxPool<kernel_shape = [1, 1]>({})",
+    "Transpose<perm = [0, 2, 3, 1]>({})",
+    "Transpose<perm = [0, 3, 1, 2]>({})",
+    'Resize<mode = "linear">({}, , uneven)',
+    'Resize<mode = "linear">({}, , , size)',
+    "Add({}, table)",
+]
+
+
+def network(steps, channels=8, inputs="n, {0}, h, w", layers=30):
+    """The steps, between two runs of other layers."""
+    steps = [*["Softsign({})"] * layers, *steps, *["Softsign({})"] * layers]
+    body = " ".join(f"a{i + 1} = " + step.format(f"a{i}", other=f"a{i - 1}") for i, step in enumerate(steps))
+    table = f"table = {TWICE.format('dot')}" * any("table" in step for step in steps)
+    model = parse(f"""g (float[{inputs.format(channels)}] a0) => (float[?, ?, ?, ?] y)
+        <float[4] twice = {{1, 1, 2, 2}}, float[4] uneven = {{1, 1, 1.5, 1}}, float[1, 1, 1, 1] dot = {{1}}> {{
+        size = Shape(a{layers})  {table}  {body}  y = Neg(a{len(steps)}) }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((channels, channels, 1, 1), "f"), "w"))
+    return model
+
+
+def test_it_agrees_with_the_whole_analysis():
+    choices, answered = random.Random(0), 0
+    for _ in range(300):
+        steps = ["Conv({}, w)", *choices.choices(STEPS, k=choices.randint(1, 5)), "Conv({}, w)"]
+        model = network(steps, choices.choice([4, 8, 8]), choices.choice(["n, {0}, h, w", "1, {0}, {0}, {0}"]), 8)
+        if (report := report_if_left(model, "cpu")) is not None:
+            assert report == optimize_with_report(model)[1], steps
+            answered += bool(report.entries)
+    assert answered > 40
+
+
+@pytest.mark.parametrize("steps", [["Conv({}, w)", "Relu({})", TWICE, "Conv({}, w)"], ["Add({}, table)"]])
+def test_the_other_layers_are_not_read(steps, monkeypatch):
+    convert, counts = protos.from_proto, []
+    monkeypatch.setattr(protos, "from_proto", lambda model: counts.append(len(model.graph.node)) or convert(model))
+    assert [each.outcome for each in report_if_left(network(steps), "cpu").entries] == ["left"]
+    assert counts == [len(steps)]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_left"),
+    [("Cast<to = 1>(size)", True), ("Neg(point)", False), ("RandomUniform<shape = [2]>()", False)],
+)
+def test_indices_that_follow_from_shapes_are_no_sampler(source, is_left):
+    model = parse(f"""g (float[n, 8] x, float[2] point) => (float[2, 8] y) {{
+        size = Shape(x)  at = {source}  corner = Floor(at)  index = Cast<to = 7>(corner)  y = Gather(x, index) }}""")
+    assert (report_if_left(model, "cpu") is not None) == is_left
