@@ -109,19 +109,20 @@ class Loading:
         if not self._is_configured:
             return None
         names = replaced_among((value.name or "" for value in tensors), self.copied_options)
-        doubtful = {
-            x: y for x, y in tensors.items() if x.name in names or (x in outside and outside[x].location != INLINE)
-        }
+        names.update(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
+        doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
     @_collector_paused()
     def rewrite(self, device: Device | None) -> tuple[Report, list[tuple[str, int | None]]]:
         """Without a device, it restores. Returns the report, and the CUDA kernels in use with their types."""
         self._rewritten = None
-        graph, functions = self._original.graph, self._original.functions
-        had_ours = [x for x in protos.nodes_in(graph, *functions) if x.domain == DOMAIN and x.op_type in OPERATORS]
-        if not had_ours and (report := rewrite.report_if_left(self._original, device) if device else Report()):
+        if device and (report := rewrite.report_if_left(self._original, device)):
             return report, []
+        nodes = protos.nodes_in(self._original.graph, *self._original.functions)
+        had_ours = [node for node in nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
+        if not device and not had_ours:
+            return Report(), []
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
         model = protos.from_proto(copy.deepcopy(self._original))
         constants = self._give_readers(model.graph)
