@@ -99,6 +99,24 @@ ORTOPS_TEST(HeadsInSeveralParts) {
   }
 }
 
+ORTOPS_TEST(CopyLargerThanTheCache) {
+  Recipe recipe = RecipeFor("Resize2D", {T::kFloat64}, 0);
+  recipe.batch = recipe.channels = 1;
+  recipe.in = recipe.out = {1301, 1213};
+  CheckEverywhere(Build(recipe));
+}
+
+ORTOPS_TEST(DoubledRowsLargerThanTheCache) {
+  Recipe recipe = RecipeFor("ResizeNearest", {T::kInt32}, 0);
+  recipe.attributes = {{"coordinate_transformation_mode", std::string("asymmetric")},
+                       {"nearest_mode", std::string("floor")},
+                       {"channels_last", int64_t{0}}};
+  recipe.batch = recipe.channels = 1;
+  recipe.in = {1, 1500, 531};
+  recipe.out = {1, 3000, 1062};
+  CheckEverywhere(Build(recipe));
+}
+
 // From 12 MiB on, the steps write past the cache where a row is whole lines.
 ORTOPS_TEST(NarrowOutputsLargerThanTheCache) {
   for (uint64_t seed = 0; seed < Scaled(2); ++seed) {

@@ -51,6 +51,7 @@ class Picker {
   void Run(Host& host) const {
     if (lines_ == 1 && call_.units == 1) {
       return ParallelRanges(host, call_.unit, kCopyTaskBytes, [&](int64_t begin, int64_t end) {
+        if (call_.unit >= kStreamingBytes) return kernels_.stream(call_.from + begin, end - begin, call_.to + begin);
         std::memcpy(call_.to + begin, call_.from + begin, end - begin);
       });
     }

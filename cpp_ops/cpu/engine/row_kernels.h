@@ -182,6 +182,7 @@ struct RowKernels {
                      float* pixels);
   void (*deinterleave)(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
   void (*pick)(const PickCall&);
+  void (*stream)(const std::byte* from, int64_t bytes, std::byte* to);  // copies past the cache
   void (*halve)(const HalveCall&);
   void (*finish_streaming)();
 

@@ -21,12 +21,12 @@ constexpr TypedKernels<Real> KernelsOf() {
 void FinishStreaming() { hwy::FlushStream(); }
 
 constexpr RowKernels kRowKernels{
-    kLanes,         kShuffles,   {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
-    LookUpSlots,    LookUpWords, LookUpCorners,
-    FetchCorners,   RunSteps,    MixIntoSteps,
-    MixAndRound,    Softmax,     Interleave,
-    Deinterleave,   PickLines,   HalveRows,
-    FinishStreaming};
+    kLanes,       kShuffles,      {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
+    LookUpSlots,  LookUpWords,    LookUpCorners,
+    FetchCorners, RunSteps,       MixIntoSteps,
+    MixAndRound,  Softmax,        Interleave,
+    Deinterleave, PickLines,      StreamBytes,
+    HalveRows,    FinishStreaming};
 
 }  // namespace
 

@@ -100,7 +100,7 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
       (Prefetch(to + at, 2 * kStreamLeadBytes), ...);
       (hn::StoreU(doubled(at), d, to + at), ...);
     };
-    if (bytes <= kPairedLineBytes) {
+    if (bytes * call.unit <= kPairedLineBytes) {
       for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at, first, first + call.twin);
       put(bytes - kBytes, first, first + call.twin);
       continue;
@@ -108,10 +108,16 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
     for (uint8_t* to = first; to <= first + call.twin; to += std::max<int64_t>(call.twin, 1)) {
       const int64_t aligned = -AddressOf(to) & (kBytes - 1);
       int64_t at = aligned - aligned % (2 * call.unit);
-      if (at > 0) put(0, to);
-      if (call.streams && aligned == 0 && bytes % kBytes == 0) {
+      // A line of the cache that is streamed must get no other store.
+      if (call.streams && at == aligned && (bytes >= kShortestStreamedRun || (at == 0 && bytes % kBytes == 0))) {
+        if (at > 0) StoreFirst(doubled(0), d, to, at);
         for (; at <= bytes - kBytes; at += kBytes) hn::Stream(doubled(at), d, to + at);
+        for (; at < bytes; at += 2 * sizeof(T)) {
+          for (size_t k = 0; k < 2; ++k) std::memcpy(to + at + k * sizeof(T), from + at / 2, sizeof(T));
+        }
+        continue;
       }
+      if (at > 0) put(0, to);
       for (; at <= bytes - kBytes; at += kBytes) put(at, to);
       if (at < bytes) put(bytes - kBytes, to);
     }
@@ -119,6 +125,18 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
 }
 
 }  // namespace
+
+void StreamBytes(const std::byte* from, int64_t bytes, std::byte* to) {
+  const Tag<uint8_t> d;
+  int64_t at = std::min<int64_t>(-AddressOf(to) & (kCacheLine - 1), bytes);
+  std::memcpy(to, from, at);
+  for (; at + kLanesOf<uint8_t> <= bytes; at += kLanesOf<uint8_t>) {
+    Prefetch(from + at, kStreamLeadBytes);
+    hn::Stream(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from + at)), d, reinterpret_cast<uint8_t*>(to + at));
+  }
+  hwy::FlushStream();
+  std::memcpy(to + at, from + at, bytes - at);
+}
 
 void PickLines(const PickCall& call) {
   if (call.doubles && call.unit == 4) return DoubleUnits<uint32_t>(call);

@@ -35,6 +35,7 @@ void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_
 void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
 void HalveRows(const HalveCall& call);
 void PickLines(const PickCall& call);
+void StreamBytes(const std::byte* from, int64_t bytes, std::byte* to);
 
 // SSE2 shuffles by a table through memory.
 inline constexpr bool kShuffles = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128;

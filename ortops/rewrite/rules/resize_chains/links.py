@@ -215,7 +215,7 @@ def _picks(site: Site) -> Link:
     is_same = all(old[each] == dims[each] for each in range(len(dims)) if each != axis)
     if not is_same or any(trail[source] != each for trail, each in zip(trails, wanted, strict=True)):
         raise Unsupported("it does not choose channels")
-    between = {value for trail in trails for value in itertools.takewhile(lambda x: x is not source, trail)}
+    between = [value for trail in trails for value in itertools.takewhile(lambda x: x is not source, trail)]
     is_kept = old == dims and picks == list(range(len(picks)))
     nodes = dict.fromkeys(filter(None, (value.producer() for value in between)))
     return Link((*nodes, site.node), source, range(len(dims)), *() if is_kept else ([_step("Gather", picks)], axis))
