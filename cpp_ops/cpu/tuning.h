@@ -30,9 +30,16 @@ inline constexpr int64_t kPatchColumns = 64, kPatchRows = 32;  // fill a plan, a
 inline constexpr int64_t kFewestPatchRows = 4;                 // fewer share too few lines of the input
 inline constexpr double kPatchSlope = 0.35;  // input rows per output step, past which runs lose their cache lines
 inline constexpr double kPatchRowGap = 8;    // pixels between output rows, past which they share no lines
+inline constexpr int64_t kProbedSteps = 7;   // from point to point, of which most tell whether they are scattered
+inline constexpr double kFarShare = 0.2;     // of the axes together, which nine in ten random steps pass
+
+// A block whose last point lies within so many pixels of where its first two lead starts a smooth run. There, a branch
+// on whether a block needs padding is predicted.
+inline constexpr float kStraightPixels = 4;
 
 // Strategies.
 inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs what it saves on a quarter of a point
+inline constexpr double kPackedPixelsPerRow = 2.5;   // of a scattered window, which misses the cache in each plane
 inline constexpr int64_t kFewestPackedBlocks = 4;    // of an image, to pay for starting its pack
 // A packed tap costs the same however few lanes hold a channel, so most must.
 constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : lanes / 2 + 1; }
@@ -67,7 +74,12 @@ inline constexpr int64_t kSteppedLeadRows = 4;                      // how far d
 inline constexpr double kSteppedSlope =
     0.75;  // steeper rows can fall into a few sets of the cache, and lose their lines
 
+// Shuffled bytes.
+inline constexpr int64_t kFewestShuffledColumns = 32;  // to pay for finding a strip's tables
+inline constexpr int64_t kShuffledLeadRows = 24;       // a cell prefetches one line, so each needs several chances
+
 // Squares.
+inline constexpr int64_t kStreamedImageBytes = 1 << 20;  // such an image stays in a core's cache once it is interleaved
 inline constexpr double kBandCrossedRows =
     64;  // by an output row, past which strips run down bands to keep their lines
 inline constexpr int64_t kBandStrips = 8;
@@ -91,20 +103,25 @@ constexpr bool PackPaidOff(int64_t points, int64_t pixels) { return 3 * points >
 inline constexpr int64_t kStreamLeadBytes = 16 * kCacheLine;  // covers the memory's latency in a straight loop
 inline constexpr int64_t kPackLeadPixels = 128;               // the same, where a vector of planes is read side by side
 inline constexpr int64_t kOutputLeadPoints = 192, kOutputLeadRows = 3;  // or written, in runs or patches
-inline constexpr int64_t kPatchLeadRows = 4;              // how far down its own plan a channels-last patch looks
-inline constexpr int64_t kSweepLeadBytes = 256 << 10;     // covers a warp's displacements; twice that in 3-D
-inline constexpr int64_t kInputPerSweepLead = 16;         // a sweep never covers its own lead, so that stays small
-inline constexpr int64_t kSweepLines = 4;                 // per block: more fill the queue of cache misses
-inline constexpr int64_t kSweptPixelsPerPoint = 2;        // with more, a sweep fetches lines that no point reads
-inline constexpr int64_t kSparsePixelsPerPoint = 8;       // with more, most points have cache lines of their own
+inline constexpr int64_t kCoordinateLead = 2;  // tiles past the last planned one, whose planner asked for the next
+inline constexpr int64_t kCachedCoordinateBytes = 1 << 20;  // for fewer, the planner's own prefetching is enough
+inline constexpr int64_t kCorrelationLead = 16;        // scattered points, whose lines fill the queue of cache misses
+inline constexpr int64_t kPatchLeadRows = 4;           // how far down its own plan a channels-last patch looks
+inline constexpr int64_t kSweepLeadBytes = 256 << 10;  // covers a warp's displacements; twice that in 3-D
+inline constexpr int64_t kInputPerSweepLead = 16;      // a sweep never covers its own lead, so that stays small
+inline constexpr int64_t kSweepLines = 4;              // per block: more delay the gathers of a smooth warp
+inline constexpr int64_t kSweptLinesPerPoint = 2;      // scattered points would ask for as many one by one
+inline constexpr int64_t kSweptPixelsPerPoint = 2;     // with more, a sweep fetches lines that no point reads
+inline constexpr int64_t kSparsePixelsPerPoint = 8;    // with more, most points have cache lines of their own
 inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the points keep the memory busy alone
 
 // Buffers that stay in the inner caches. Where a sum or a row is cut can change its last bits.
 inline constexpr int64_t kAttentionQueries = 64, kAttentionChannels = 64;  // summed at one time
 inline constexpr int64_t kAttentionPoints = 64;                            // planned at one time
-inline constexpr int64_t kCorrelationTaps = 1024;  // of one query, among which repeated pixels are found
-inline constexpr int64_t kRegionTaps = 256;        // along an axis of a region, kept for all its bins
-inline constexpr int64_t kRegionBins = 64;         // are turned into planes together
+inline constexpr int64_t kLanesPerAttentionChannel = 8;  // with that many idle, gathering each channel is faster
+inline constexpr int64_t kCorrelationTaps = 1024;        // of one query, among which repeated pixels are found
+inline constexpr int64_t kRegionTaps = 256;              // along an axis of a region, kept for all its bins
+inline constexpr int64_t kRegionBins = 64;               // are turned into planes together
 inline constexpr int64_t kReducedRows = 16, kReducedColumns = 128;  // a tile's running maxima and sums
 inline constexpr int64_t kGridPiece = 512;                          // points of an affine grid's row
 inline constexpr int64_t kRowElements = 4096;                       // a resize's longer rows are done in pieces

@@ -53,7 +53,7 @@ const std::map<cpu::Strategy, std::string>& Strategies() {
       {cpu::Strategy::kFixedPoint, "fixed point"}, {cpu::Strategy::kStencils, "stencils"},
       {cpu::Strategy::kSquares, "squares"},        {cpu::Strategy::kGathered, "gathered"},
       {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"},
-      {cpu::Strategy::kStepped, "stepped"}};
+      {cpu::Strategy::kStepped, "stepped"},        {cpu::Strategy::kShuffled, "shuffled"}};
   return kNames;
 }
 

@@ -121,6 +121,46 @@ ORTOPS_TEST(SmallImagesThatShareTiles) {
   }
 }
 
+// A lane is a channel, also where a row is shorter than a window.
+ORTOPS_TEST(FewPointsOfDeepImages) {
+  for (uint64_t seed = 0; seed < Scaled(36); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SamplerRecipe("GridSample", seed);
+    recipe.pattern = Pattern::kRandom;
+    recipe.channels = 37;
+    recipe.in = {choices.Between(1, 5), choices.Between(1, 5)};
+    recipe.out = {1, choices.Between(1, 3)};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Whole planes are prefetched for the sampler, and the pixels of later points for the correlation.
+ORTOPS_TEST(ScatteredPoints) {
+  for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
+    Recipe recipe = seed % 2 == 0 ? SamplerRecipe("GridSample", seed) : RecipeFor("LocalCorrelation", {kFloat}, seed);
+    recipe.pattern = Pattern::kRandom;
+    recipe.batch = 2;
+    recipe.channels = 7;
+    recipe.in = {151, 173};
+    recipe.out = {131, 8};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// A lane is a point, for all channels or for those that are left over.
+ORTOPS_TEST(AttentionWithFewChannels) {
+  for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
+    Recipe recipe = RecipeFor("DeformableAttention", {kFloat}, seed);
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.pattern = Pattern::kRandom;
+    recipe.non_finite_pixels = seed % 4 == 0;
+    recipe.channels = Shape{1, 2, cpu::kAttentionChannels + 1}[seed % 3];
+    recipe.in = seed % 2 == 0 ? Shape{7, 9} : Shape{3, 5, 1};
+    recipe.out = {23, 3};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // Their vectors reach past a pixel, so the last pixels of a tensor and the last points of a row take another path.
 ORTOPS_TEST(ChannelsLastPixelsThatShareVectors) {
   for (uint64_t seed = 0; seed < Scaled(54); ++seed) {

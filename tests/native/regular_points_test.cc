@@ -105,6 +105,36 @@ ORTOPS_TEST(SteppedBytesStopAtTheImagesEnd) {
   }
 }
 
+// Cells at any angle, up to those that no table holds, over every edge and in strips that end inside a vector.
+ORTOPS_TEST(ShuffledBytes) {
+  for (uint64_t seed = 0; seed < Scaled(120); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = Sampler("MatrixWarp", kByte, seed % 2 == 0 ? "nearest" : "linear", false, seed);
+    recipe.attributes["padding_mode"] = std::string("zeros");
+    recipe.attributes["units"] = std::string("pixels");
+    recipe.shared = Shared::kNeither;
+    recipe.channels = 1;
+    recipe.in = {choices.Pick<int64_t>({16, 17, 45}), choices.Pick<int64_t>({16, 23, 290})};
+    recipe.out = {choices.Between(1, 39), choices.Pick<int64_t>({5, 32, 75, 267})};
+    Case call = Build(recipe);
+    call.inputs[1] = Zeros(kFloat, {2, 2, 3});
+    for (int64_t n = 0; n < 2; ++n) {
+      const double angle = choices.OneIn(3) ? std::acos(0.0) * choices.Pick({0, 1, 2, 3}) : choices.Uniform(-4, 4);
+      const double step = choices.OneIn(2) ? choices.Pick({0.5, 1.0, 2.0}) : choices.Uniform(0, 2.1);
+      const double turn[2][2] = {{std::cos(angle), -std::sin(angle)}, {std::sin(angle), std::cos(angle)}};
+      for (int64_t k = 0; k < 2; ++k) {
+        double shift = std::round(2 * choices.Uniform(-3, static_cast<double>(recipe.in[1 - k]) + 3)) / 2;
+        for (int64_t j = 0; j < 2; ++j) {
+          call.inputs[1].Set(6 * n + 3 * k + j, step * turn[k][j]);
+          shift -= step * turn[k][j] * std::floor(static_cast<double>(recipe.out[1 - j]) / 2);
+        }
+        call.inputs[1].Set(6 * n + 3 * k + 2, choices.OneIn(30) ? choices.Pick({-4e4, 7e4}) : shift);
+      }
+    }
+    CheckThrough(Strategy::kShuffled, call);
+  }
+}
+
 Recipe Frame(const char* name, uint64_t seed) {
   Choices choices(seed + 1);
   const bool cubic = seed / 2 % 2 == 1;

@@ -17,6 +17,7 @@ constexpr Strategy kGathered = Strategy::kGathered;
 constexpr Strategy kPacked = Strategy::kPacked;
 constexpr Strategy kInterleaved = Strategy::kInterleaved;
 constexpr Strategy kStepped = Strategy::kStepped;
+constexpr Strategy kShuffled = Strategy::kShuffled;
 constexpr Strategy kSquares = Strategy::kSquares;
 constexpr Strategy kFixed = Strategy::kFixedPoint;
 constexpr std::array<int64_t, 3> kLanes = {4, 8, 16};
@@ -71,13 +72,18 @@ std::vector<Warp> SmallWarps() {
   const std::array packed = {kPacked, kPacked, kPacked};
   const std::array interleaved = {kGathered, kInterleaved, kInterleaved};
   const std::array squares = {kGathered, kInterleaved, kSquares};
+  const std::array shuffled = {kGathered, kShuffled, kShuffled};
   const std::array last = {kLast, kLast, kLast};
   const std::array fixed = {kLast, kFixed, kFixed};
   return {
       {"one channel", 1, plane, plane, {kGathered, kGathered, kSquares}},
       {"one wide channel", 1, wide, wide, {kGathered, kStepped, kSquares}},
       {"one wide channel, turned", 1, wide, wide, {kGathered, kGathered, kSquares}, kFloat, "linear", false, true},
-      {"a wide mask", 1, wide, wide, {kGathered, kStepped, kGathered}, kByte, "nearest"},
+      {"a wide mask", 1, wide, wide, shuffled, kByte, "nearest"},
+      {"a wide mask that shrinks", 1, {160, 160}, wide, {kGathered, kStepped, kStepped}, kByte, "nearest"},
+      {"wide labels", 1, wide, wide, {kGathered, kStepped, kStepped}, kFloat, "nearest"},
+      {"grey bytes, turned", 1, wide, wide, shuffled, kByte, "linear", false, true},
+      {"grey bytes narrower than a table", 1, {64, 15}, wide, {kGathered, kStepped, kSquares}, kByte},
       {"wide RGB", 3, wide, wide, squares},
       {"one channel that shrinks", 1, {100, 125}, plane, gathered},
       {"one narrow channel", 1, {50, 40}, {50, 40}, gathered},
@@ -92,6 +98,7 @@ std::vector<Warp> SmallWarps() {
       {"a shorter cubic one", 4, {511, 9}, plane, last, kByte, "cubic", true},
       {"cubic RGB", 3, plane, plane, interleaved, kFloat, "cubic"},
       {"a field of vectors", 3, volume, volume, interleaved},
+      {"a wide field of vectors", 3, {9, 12, 48}, {9, 12, 48}, interleaved},
       {"a cubic field of vectors", 3, volume, volume, gathered, kFloat, "cubic"},
       {"RGB with too few points for scratch", 3, {15, 17}, {15, 17}, gathered},
       {"RGB that shrinks", 3, plane, {20, 25}, gathered},
@@ -125,6 +132,29 @@ ORTOPS_TEST(ChoicesForLargeImages) {
   CheckChoice({"a turned cubic frame", 4, frame, frame, interleaved, kFloat, "cubic", false, true});
   CheckChoice({"the longest vector axis", 1, {1, 0x400000}, {1, 9}, {kGathered, kGathered, kGathered}, kByte});
   CheckChoice({"a longer one", 1, {1, 0x400001}, {1, 9}, {kScalar, kScalar, kScalar}, kByte});
+}
+
+ORTOPS_TEST(ChoicesByGridAndBatch) {
+  const auto chosen = [](Pattern pattern, int64_t batch, int64_t channels, const Shape& in, const Shape& out) {
+    Recipe recipe = RecipeFor("GridSample", {kFloat, kFloat});
+    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.shared = Shared::kNeither;
+    recipe.pattern = pattern;
+    recipe.batch = batch;
+    recipe.channels = channels;
+    recipe.in = in;
+    recipe.out = out;
+    Strategy strategy = kScalar;
+    Run(Build(recipe),
+        [&](const Job& job, Host& /*host*/) { strategy = cpu::ChooseStrategy(std::get<SampleJob>(job), 16); });
+    return strategy;
+  };
+  Check(chosen(Pattern::kRandom, 1, 16, {60, 75}, {25, 40}) == kPacked, "scattered points do not pay for a pack");
+  Check(chosen(Pattern::kShifted, 1, 16, {60, 75}, {25, 40}) == kGathered, "as few neighbours do");
+  Check(chosen(Pattern::kShifted, 2, 2, {64, 64}, {64, 64}) == kSquares, "a small batch is not sampled in squares");
+  Check(chosen(Pattern::kShifted, 129, 2, {64, 64}, {64, 64}) == kInterleaved, "a large one is not interleaved");
+  Check(chosen(Pattern::kShifted, 1, 1, {9, 12, 64}, {9, 12, 64}) == kGathered, "an upright volume is not gathered");
 }
 
 // The planar strategies give the same bits, so only their scratch space tells them apart.

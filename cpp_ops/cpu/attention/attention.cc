@@ -38,8 +38,16 @@ class HeadSum {
         sampler.source.elements = count * kRank;
         const Tile tile{0, 0, 1, count, count};
         plan_.Make(sampler, tile);
+        const T* pixels = static_cast<const T*>(job_.value) + start;
+        if constexpr (kTaps == 2 && std::is_same_v<T, float> && kLanes >= kLanesPerAttentionChannel) {
+          if (channels_ * kLanesPerAttentionChannel <= kLanes &&
+              sampler.in.pixels <= INT32_MAX / sampler.in.pixel_stride) {
+            AccumulateByChannel(sampler.in, pixels, count);
+            continue;
+          }
+        }
         if constexpr (kTaps > 1) plan_.FindCoverage(tile);
-        Accumulate(sampler.in, static_cast<const T*>(job_.value) + start, count);
+        Accumulate(sampler.in, pixels, count);
       }
       start += sampler.in.pixels * sampler.in.pixel_stride;
       first_point_ += points;
@@ -81,6 +89,25 @@ class HeadSum {
       const T* first = pixels + block.offset[point % kLanes] * level.pixel_stride;
       const AddWeighted<Real> epilogue{hn::Set(Tag<Real>(), weights_[point]), sum_of_[point]};
       BlendChannels(window, block, point % kLanes, masked, first, end, channels_, epilogue);
+    }
+  }
+
+  // For so few channels that a lane is better a point.
+  HWY_NOINLINE void AccumulateByChannel(const Layout& level, const T* pixels, int64_t count) {
+    const WindowSteps<kRank, kTaps> window(level, level.pixel_stride);
+    const Tag<int32_t> ints;
+    for (int64_t first = 0; first < count; first += kLanes) {
+      auto& block = plan_.blocks[first / kLanes];
+      const auto stride = hn::Set(ints, static_cast<int32_t>(level.pixel_stride));
+      hn::Store(hn::Mul(hn::Load(ints, block.offset), stride), ints, block.offset);
+      const int64_t points = std::min(kLanes, count - first);
+      for (int64_t c = 0; c < channels_; ++c) {
+        const auto values =
+            Blend<true>(AcrossPoints<T, kRank, kTaps, true>{window, pixels + c, block.offset, 0}, block);
+        HWY_ALIGN Real terms[kLanes];
+        hn::Store(hn::Mul(values, LoadWide(weights_ + first, points)), Tag<Real>(), terms);
+        for (int64_t i = 0; i < points; ++i) sum_of_[first + i][c] += terms[i];
+      }
     }
   }
 

@@ -87,6 +87,7 @@ class Correlator {
       for (int64_t point = 0; point < planned;) {
         const int64_t at = first + done + point;
         const int64_t length = std::min({planned - point, per_query - at % per_query, kCorrelationTaps / kWindow});
+        if (fetches_) Fetch(n, point + kCorrelationLead, std::min(point + length + kCorrelationLead, planned));
         Apply(n, at / per_query, point, length);
         WriteRow(results_, length, job_.output, job_.type, n * job_.out.pixels + at);
         point += length;
@@ -98,6 +99,18 @@ class Correlator {
   using PlanType = PlanFor<Real, kRank, kTaps>;
   using BlockType = typename PlanType::BlockType;
   static constexpr int kWindow = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
+
+  HWY_INLINE void Fetch(int64_t n, int64_t first, int64_t end) const {
+    const intptr_t image = AddressOf(job_.image) + n * job_.in.batch_stride * element_bytes_;
+    const int64_t pixel_bytes = job_.channels * element_bytes_;
+    for (int64_t i = first; i < end; ++i) {
+      for (int tap = 0; tap < kWindow; tap += kTaps) {
+        const intptr_t row = image + (plan_.blocks[i / kLanes].offset[i % kLanes] + steps_[tap]) * pixel_bytes;
+        Prefetch(row);
+        Prefetch(row + kCacheLine);
+      }
+    }
+  }
 
   HWY_NOINLINE void Apply(int64_t n, int64_t query, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
@@ -144,6 +157,9 @@ class Correlator {
   uint16_t places_[kCorrelationTaps];
   Real results_[kCorrelationTaps / kWindow];
   const CorrelationJob& job_;
+  int64_t element_bytes_ = static_cast<int64_t>(SizeOf(job_.type));
+  // A query takes too few loads of such short pixels to keep the memory busy.
+  bool fetches_ = job_.channels * element_bytes_ <= kCacheLine && InputBytes(job_) > kCachedBytes&& IsScattered(job_);
 };
 
 template <class Real, int kRank, int kTaps>

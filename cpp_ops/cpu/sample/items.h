@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpp_ops/cpu/sample/strategy.h"
-#include "cpp_ops/cpu/sample/tiling.h"
+#include "cpp_ops/cpu/sample/upcoming.h"
 
 namespace ortops::cpu {
 
@@ -13,6 +13,7 @@ struct Item {
   int64_t first_channel, end_channel;
   int64_t index;
   const void* plan = nullptr;  // the tile's, once it is made: the PlanFor the job's type, rank and filter
+  UpcomingCoordinates upcoming{};
 };
 
 class Items {
@@ -23,6 +24,12 @@ class Items {
   int64_t Count() const { return count_; }
   int64_t Grain() const;  // of a task
   Item At(int64_t index) const;
+
+  // What to fetch once the item `planned` has its plan.
+  UpcomingCoordinates Upcoming(const SampleJob& job, int64_t planned) const {
+    if (!UpcomingCoordinates::AreFetched(job.source) || planned + kCoordinateLead >= count_) return {};
+    return {job, At(planned + kCoordinateLead).tile};
+  }
 
  private:
   Tiling tiling_;

@@ -32,6 +32,7 @@ void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
       Item item = items.At(index);
       plans[index % 2].Make(job, item.tile);
       item.plan = &plans[index % 2];
+      item.upcoming = items.Upcoming(job, index + 1);
       return item;
     };
     for (Item item = planned(begin), next = item; begin < end; item = next) {
@@ -59,9 +60,8 @@ void RunWith(Strategy strategy, const SampleJob& job, Host& host) {
   if (strategy == Strategy::kStencils) return RunStencils(job, host);
 #if HWY_TARGET <= HWY_AVX2
   if (strategy == Strategy::kFixedPoint) return RunFixedPoint(job, host);
-#endif
-#if HWY_TARGET == HWY_AVX2
   if (strategy == Strategy::kStepped) return RunStepped(job, host);
+  if (strategy == Strategy::kShuffled) return RunShuffled(job, host);
 #endif
 #if HWY_TARGET == HWY_AVX3
   if (strategy == Strategy::kSquares) return RunSquares(job, host);

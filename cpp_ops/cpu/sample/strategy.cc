@@ -2,6 +2,7 @@
 
 #include "cpp_ops/core/filters.h"
 #include "cpp_ops/core/regions.h"
+#include "cpp_ops/cpu/sample/apply/cells.h"
 #include "cpp_ops/cpu/sample/apply/packs.h"
 #include "cpp_ops/cpu/sample/squares/strips.h"
 #include "cpp_ops/cpu/sample/stencils/stencil.h"
@@ -24,9 +25,16 @@ int64_t ImageBytes(const SampleJob& job) {
   return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type));
 }
 
+bool HasPointsForPack(const SampleJob& job) {
+  if (job.in.pixels <= kPackedPixelsPerPoint * PointsPerImage(job)) return true;
+  const int taps = TapCount(job.sampling.mode);
+  const auto rows = static_cast<double>(PointsPerImage(job)) * taps * (job.rank == 3 ? taps : 1);
+  return static_cast<double>(job.in.pixels) <= kPackedPixelsPerRow * rows && IsScattered(job);
+}
+
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
-  return job.channels >= FewestPackedChannels(width) && job.in.pixels <= kPackedPixelsPerPoint * PointsPerImage(job) &&
+  return job.channels >= FewestPackedChannels(width) && HasPointsForPack(job) &&
          PointsPerImage(job) >= kFewestPackedBlocks * lanes &&
          job.in.pixels * width * int64_t{sizeof(float)} <= PackBudget(job);
 }
@@ -56,11 +64,23 @@ bool CanSquare(const SampleJob& job, int64_t lanes) {
          (job.rank == 2 || job.source.kind != SourceKind::kWindow);
 }
 
-bool CanStep(const SampleJob& job, int64_t lanes) {
+// Interleaving reads a batch of small images in the order of memory. In a volume each slice has its table, which pays
+// only where gathering is slow to plan or loses its cache lines.
+bool SquaresPay(const SampleJob& job, bool can_interleave) {
+  const bool is_streamed = ImageBytes(job) <= kStreamedImageBytes && InputBytes(job) > kSharedCacheBytes;
+  if ((can_interleave && (job.rank == 3 || is_streamed)) || !SuitsSquares(job)) return false;
+  return job.rank == 2 || job.source.kind == SourceKind::kAffine || SuitsPatches(job);
+}
+
+bool IsAffineInZeros(const SampleJob& job, int64_t lanes) {
   const int64_t* size = job.in.size;
-  return lanes == 8 && job.source.kind == SourceKind::kAffine && TapCount(job.sampling.mode) <= 2 &&
+  return lanes > 4 && job.source.kind == SourceKind::kAffine && TapCount(job.sampling.mode) <= 2 &&
          job.sampling.padding == Padding::kZeros && std::min(size[0], size[1]) >= 2 &&
          !NeedsDoubleCoordinates(job.type, job.source.type, job.sampling.mode);
+}
+
+bool CanStep(const SampleJob& job, int64_t lanes) {
+  return IsAffineInZeros(job, lanes) && HasStepped(job.type == DataType::kFloat64, TapCount(job.sampling.mode), lanes);
 }
 
 // Several channels are better interleaved, unless their pack would leave the cache.
@@ -69,6 +89,25 @@ bool SteppingPays(const SampleJob& job) {
   if (job.channels == 1) return RowsPerStep(job) <= (job.rank == 2 ? kSteppedSlope : kPatchSlope);
   return job.channels <= 4 && job.rank == 2 && job.sampling.mode == Mode::kLinear &&
          ImageBytes(job) > kSharedCacheBytes && RowsPerStep(job) <= kPatchSlope;
+}
+
+// A table's corner is held in 16 bits.
+bool CanShuffle(const SampleJob& job, int64_t lanes) {
+  const auto [shorter, longer] = std::minmax(job.in.size[0], job.in.size[1]);
+  return IsAffineInZeros(job, lanes) && job.type == DataType::kUint8 && job.channels == 1 && job.rank == 2 &&
+         shorter >= kByteTableSide && longer <= INT16_MAX;
+}
+
+// Going by the first image's matrix.
+bool ShufflingPays(const SampleJob& job) {
+  if (job.out.size[0] < kFewestShuffledColumns || job.out.size[1] < kCellRows) return false;
+  double corners[3][2];
+  for (int i = 0; i < 3; ++i)
+    PixelCoordinates<2>(job.source, 0, 0, {i == 1 ? 1 : 0, i == 2 ? kCellRows - 1 : 0, 0}, corners[i]);
+  const auto side = [&](int k) {
+    return CellSide(corners[2][k] - corners[0][k], corners[1][k] - corners[0][k], TapCount(job.sampling.mode));
+  };
+  return std::max(side(0), side(1)) <= kByteTableSide;
 }
 
 bool CanUseFixedPoint(const SampleJob& job, int64_t lanes) {
@@ -105,6 +144,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kStencils) return CanUseStencils(job);
   if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
   if (strategy == Strategy::kStepped) return CanStep(job, lanes);
+  if (strategy == Strategy::kShuffled) return CanShuffle(job, lanes);
   if (strategy == Strategy::kPacked) return CanPack(job, lanes);
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
 }
@@ -114,10 +154,11 @@ Strategy ChooseStrategy(const SampleJob& job, int64_t lanes) {
   if (job.channels_last) return CanUseFixedPoint(job, lanes) ? Strategy::kFixedPoint : Strategy::kChannelsLast;
   if (CanPack(job, lanes) && PackingPays(job, lanes)) return Strategy::kPacked;
   if (CanUseStencils(job)) return Strategy::kStencils;
-  if (CanSquare(job, lanes) && SuitsSquares(job)) return Strategy::kSquares;
+  if (CanShuffle(job, lanes) && ShufflingPays(job)) return Strategy::kShuffled;
+  const bool interleaves = CanInterleave(job, lanes) && InterleavingPays(job, lanes);
+  if (CanSquare(job, lanes) && SquaresPay(job, interleaves)) return Strategy::kSquares;
   if (CanStep(job, lanes) && SteppingPays(job)) return Strategy::kStepped;
-  if (CanInterleave(job, lanes) && InterleavingPays(job, lanes)) return Strategy::kInterleaved;
-  return Strategy::kGathered;
+  return interleaves ? Strategy::kInterleaved : Strategy::kGathered;
 }
 
 bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t /*lanes*/) {

@@ -18,6 +18,7 @@ enum class Strategy : uint8_t {
   kPacked,
   kInterleaved,
   kStepped,
+  kShuffled,
   kSquares
 };
 
@@ -25,6 +26,9 @@ enum class Strategy : uint8_t {
 constexpr bool HasPacked(bool float64, int taps) { return taps > 1 && !float64; }
 constexpr bool HasInterleaved(bool float64, int taps, int rank, int64_t lanes) {
   return HasPacked(float64, taps) && (taps == 2 || rank == 2) && lanes > 4;
+}
+constexpr bool HasStepped(bool float64, int taps, int64_t lanes) {
+  return taps == 1 ? lanes > 4 : taps == 2 && !float64 && lanes == 8;
 }
 constexpr int64_t PackedWidth(int64_t channels, int taps, int64_t lanes) {
   return lanes == 16 && taps == 2 && channels <= lanes / 2 ? lanes / 2 : lanes;

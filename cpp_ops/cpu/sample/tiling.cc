@@ -31,7 +31,28 @@ double ProbeRows(const Sampler& sampler) {
   return row_distance < kPatchRowGap ? rows_crossed / (static_cast<double>(size[0]) / 2) : 0;
 }
 
+template <int kRank>
+bool ProbeSteps(const Sampler& sampler) {
+  const int64_t steps = std::min(kProbedSteps, sampler.out.pixels - 1);
+  double pixels[2][kRank];
+  int64_t far = 0;
+  for (int64_t point = 0; point <= steps; ++point) {
+    PixelCoordinates<kRank>(sampler.source, 0, point, {}, pixels[point % 2]);
+    double share = 0;
+    for (int k = 0; point > 0 && k < kRank; ++k) {
+      share += std::fabs(pixels[0][k] - pixels[1][k]) / static_cast<double>(sampler.in.size[k]);
+    }
+    far += share > kFarShare ? 1 : 0;
+  }
+  return 2 * far > steps;
+}
+
 }  // namespace
+
+bool IsScattered(const Sampler& sampler) {
+  return sampler.source.kind == SourceKind::kGrid &&
+         (sampler.rank == 2 ? ProbeSteps<2>(sampler) : ProbeSteps<3>(sampler));
+}
 
 double RowsPerStep(const Sampler& sampler) { return sampler.rank == 2 ? ProbeRows<2>(sampler) : ProbeRows<3>(sampler); }
 

@@ -36,6 +36,9 @@ struct PixelRange {
 // output rows do not stay close, because no order of the points helps then. The output must have four rows.
 double RowsPerStep(const Sampler& sampler);
 
+// Whether the first points lie all over the image, and not each near the one before.
+bool IsScattered(const Sampler& sampler);
+
 // Whether the sampler rotates its image.
 bool SuitsPatches(const Sampler& sampler);
 

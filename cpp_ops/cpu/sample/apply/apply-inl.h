@@ -28,8 +28,34 @@ PackKernel FindInterleavedKernel(const SampleJob& job);
 void RunChannelsLast(const SampleJob& job, Host& host);
 void RunFixedPoint(const SampleJob& job, Host& host);
 void RunStepped(const SampleJob& job, Host& host);
+void RunShuffled(const SampleJob& job, Host& host);
 void RunStencils(const SampleJob& job, Host& host);
 void RunSquares(const SampleJob& job, Host& host);
+
+// Stands in for a 2-D strategy that has no plans, on a tile of one row.
+template <int kTaps>
+HWY_NOINLINE void GatherRun(const SampleJob& job, const Tile& tile) {
+  Plan<float, 2, kTaps> plan;
+  plan.Make(job, tile);
+  const Item item{tile, 0, job.channels, 0, &plan};
+  FindGatheredKernel(job).apply(job, item, item);
+}
+
+// Tiles follow each other down the output, where a row has prefetched for them.
+template <class Body>
+void ForEachSteppedTile(const SampleJob& job, Host& host, const Body& body) {
+  const int64_t width = job.out.size[0];
+  const int64_t height = job.out.pixels / width;
+  const int64_t down = DivideUp(height, kSteppedRows);
+  const int64_t per_image = DivideUp(width, kSteppedColumns) * down;
+  const int64_t grain = kSampleTaskElements / (kSteppedRows * std::min(width, kSteppedColumns) * job.channels);
+  ParallelEach(host, job.batch * per_image, grain, [&](int64_t i) {
+    const int64_t x = i % per_image / down * kSteppedColumns;
+    const int64_t y = i % down * kSteppedRows;
+    body(Tile{i / per_image, y * width + x, std::min(kSteppedRows, height - y), std::min(kSteppedColumns, width - x),
+              width});
+  });
+}
 
 // Calls visit(an element, rank, taps per axis). Nearest only copies, so its elements are unsigned integers.
 template <class Visitor>

@@ -8,6 +8,7 @@
 #endif
 
 #include "cpp_ops/cpu/sample/plan/plan-inl.h"
+#include "cpp_ops/cpu/sample/upcoming.h"
 #include "cpp_ops/cpu/simd/gather-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -184,16 +185,25 @@ class NaNWatch {
   V seen_;
 };
 
+// Is called for each block, with the number of its first point within the tile's image, less that of the tile's.
+template <int kRank>
+HWY_INLINE void FetchCoordinates(const UpcomingCoordinates& upcoming, int64_t point) {
+  if (upcoming.point_bytes == 0 || (point & (UpcomingCoordinates::kPoints - kLanes)) != 0) return;
+  for (int k = 0; k < kRank; ++k) PrefetchFar(upcoming.first + point * upcoming.point_bytes + k * upcoming.part_bytes);
+}
+
 // Walks a tile whose channels are blended together from a pack, up to kMost of them. Each row reads `pitch` elements
 // further on. blend(pixels, block, values) gives a vector of points for each channel, and fetch(channel, epilogue,
 // points left in the row) prefetches between the calls of the epilogue. Returns whether any value was NaN.
-template <class T, size_t kMost, class BlockType, class Packed, class Epilogue, class BlendBlock, class Fetch>
-HWY_INLINE bool BlendTile(const Tile tile, const BlockType* block, const Packed* pixels, int64_t pitch,
-                          int64_t channels, const Epilogue first, const BlendBlock& blend, const Fetch& fetch) {
+template <class T, size_t kMost, int kRank, int kTaps, class Packed, class Epilogue, class BlendBlock, class Fetch>
+HWY_INLINE bool BlendTile(const Tile tile, const UpcomingCoordinates upcoming, const Block<float, kRank, kTaps>* block,
+                          const Packed* pixels, int64_t pitch, int64_t channels, const Epilogue first,
+                          const BlendBlock& blend, const Fetch& fetch) {
   NaNWatch<T> watch;
   for (int64_t row = 0; row < tile.rows; ++row, pixels += pitch) {
     Epilogue at_block = first.After(row * first.pitch);
     for (int64_t points = tile.columns; points > 0; points -= kLanes, ++block, at_block = at_block.After(kLanes)) {
+      FetchCoordinates<kRank>(upcoming, row * tile.pitch + tile.columns - points);
       Vec<float> values[kMost];
       blend(pixels, *block, values);
       const auto finish = [&](int64_t count) ORTOPS_INLINE_LAMBDA {

@@ -161,7 +161,8 @@ class Blender<kChannels, 4> {
 };
 
 template <int kChannels, int kTaps>
-HWY_NOINLINE void Apply(const SampleJob& job, const Tile tile, const Block<float, 2, kTaps>* block) {
+HWY_NOINLINE void Apply(const SampleJob& job, const Tile tile, const UpcomingCoordinates upcoming,
+                        const Block<float, 2, kTaps>* block) {
   const Blender<kChannels, kTaps> blend;
   HWY_ALIGN int32_t words[kLanes];
   for (int i = 0; i < kLanes; ++i) words[i] = (i / kChannels * 4 + i % kChannels) % kLanes;
@@ -176,6 +177,7 @@ HWY_NOINLINE void Apply(const SampleJob& job, const Tile tile, const Block<float
         Prefetch(image, int64_t{block->offset[lane]} * kChannels + (kTaps + 1) * pitch);
       }
       Prefetch(to, kStreamLeadBytes);
+      FetchCoordinates<2>(upcoming, row * tile.pitch + tile.columns - left);
       Bytes pixels = blend(image, pitch, *block);
       if constexpr (kChannels < 4) {
         pixels = hn::BitCast(Tag<uint8_t>(), hn::TableLookupLanes(hn::BitCast(Tag<int32_t>(), pixels), close_gaps));
@@ -197,7 +199,7 @@ void Sample(const SampleJob& job, Host& host) {
     for (int64_t index = begin; index < end; ++index) {
       const Tile tile = items.At(index).tile;
       plan.Make(job, tile);
-      Apply<kChannels>(job, tile, plan.blocks);
+      Apply<kChannels>(job, tile, items.Upcoming(job, index), plan.blocks);
     }
   });
 }

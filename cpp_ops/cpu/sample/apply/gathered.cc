@@ -24,15 +24,13 @@ HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* cha
   };
   Prefetch(output, hints.to_output);
   if constexpr (kDensity == Density::kSparse) {
-    for (int64_t i = 0; i < 2 * kLanes; ++i) fetch(i % 2, i / 2);
+    for (int64_t lane = 0; lane < kLanes; ++lane) fetch(0, lane), fetch(1, lane);
   } else {
     fetch(1, kLanes / 4);
     fetch(0, kLanes * 3 / 4);
     PrefetchFar(hints.sweep);
-    if (HWY_UNLIKELY(hints.sweep_step > kCacheLine)) {
-      for (int64_t line = 1; line < kSweepLines; ++line)
-        PrefetchFar(hints.sweep + line * hints.sweep_step / kSweepLines);
-    }
+    for (int64_t byte = kCacheLine; HWY_UNLIKELY(byte < hints.sweep_step); byte += kCacheLine)
+      PrefetchFar(hints.sweep + byte);
     hints.sweep += hints.sweep_step;
   }
 }
@@ -47,6 +45,12 @@ template <class T, int kRank, int kTaps>
 struct AcrossPlanes : AcrossPoints<T, kRank, kTaps> {
   int64_t point;  // in its block
 
+  HWY_INLINE void Row(int64_t at, Vec<RealFor<T>> (&row)[kTaps]) const {
+    if (HWY_LIKELY(!this->window.narrow)) return AcrossPoints<T, kRank, kTaps>::Row(at, row);
+    HWY_UNROLL(1)
+    for (int k = 0; k < kTaps; ++k) GatherRuns<1>(this->channel + at + this->window.Step(0, k), this->offsets, row + k);
+  }
+
   HWY_INLINE Vec<RealFor<T>> Pick(const RealFor<T>* lanes) const { return hn::Set(Tag<RealFor<T>>(), lanes[point]); }
 };
 
@@ -57,14 +61,14 @@ class Pass {
   static void ApplyAll(const SampleJob& job, const Item& item, const Item& next) {
     Pass pass(job, item);
     const int64_t channels = item.end_channel - item.first_channel;
-    if (SuitsPlanes(item.tile.columns, channels, kLanes) && !pass.window_.narrow &&
-        job.in.channel_stride <= INT32_MAX / kLanes) {
+    if (SuitsPlanes(item.tile.columns, channels, kLanes) && job.in.channel_stride <= INT32_MAX / kLanes) {
       return pass.ApplyByPoint(channels, job.in.channel_stride);
     }
     const bool overruns = pass.window_.narrow && pass.Overruns(job, item);
     const Lookahead ahead(job, kLanes, item, next);
     const Density density = ahead.PointDensity();
     for (int64_t c = item.first_channel; c < item.end_channel; ++c, pass.NextChannel(job)) {
+      pass.upcoming_ = c == item.first_channel ? item.upcoming : UpcomingCoordinates();
       // A cubic's loop is long enough to hide needless prefetches, and too long to have three times.
       if (HWY_UNLIKELY(overruns)) {
         pass.ApplyMasked(false);
@@ -110,6 +114,8 @@ class Pass {
     // Copies that no store can alias.
     const WindowSteps<kRank, kTaps> window = window_;
     Hints hints = first_hints;
+    const UpcomingCoordinates upcoming = upcoming_;
+    const T* first_output = output_.to;
     const int64_t rest = tile_.columns % kLanes;
     const int64_t row_blocks = DivideUp(tile_.columns, kLanes);
     // A patch is walked down its columns of blocks, where each block reads nearly the lines of the one before.
@@ -124,6 +130,7 @@ class Pass {
       const BlockType* blocks = plan_.blocks + run * (down ? 1 : row_blocks);
       const auto output = output_.After(run * (down ? kLanes : output_.pitch));
       const auto apply = [&](const BlockType& block, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
+        FetchCoordinates<kRank>(upcoming, epilogue.to - first_output);
         if constexpr (kDensity != Density::kNone) FetchForBlock<kDensity>(hints, block, channel, epilogue.to);
         if constexpr (kTaps == 1) {
           if (points == kLanes) {
@@ -203,6 +210,7 @@ class Pass {
   const T* channel_;
   int64_t channel_pitch_;  // from a row of the tile to the next
   StorePlanes<T> output_;
+  UpcomingCoordinates upcoming_;
 };
 
 }  // namespace

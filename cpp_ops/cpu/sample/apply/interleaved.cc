@@ -109,7 +109,7 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& next, Pack& pa
     if (!kTurns || (points & kLanes) == 0) Prefetch(epilogue.Upcoming());
     if (c + 1 == kChannels) upcoming += kLanes * kSize;
   };
-  const bool nan = BlendTile<T, kChannels>(tile, plan.blocks, pack.Pixels<T>(), pitch, kChannels,
+  const bool nan = BlendTile<T, kChannels>(tile, item.upcoming, plan.blocks, pack.Pixels<T>(), pitch, kChannels,
                                            StorePlanes<T>::For(job, item), blend, fetch);
   return nan ? Outcome::kHasNaN : Outcome::kDone;
 }

@@ -37,8 +37,14 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
   corners_[0] = dense ? span * width : 0;
   corners_[1] = dense && job.rank == 2 ? last + width : last;
 
+  // Scattered points meet each of several planes anew, and read most of its lines.
   const int64_t blocks = tile.Blocks(lanes);
-  if (!tile.stacked && job.in.pixels * element_size_ <= kSweepLines * kCacheLine * blocks) {
+  const int64_t lines = DivideUp(job.in.pixels * element_size_, kCacheLine);
+  const auto reads_most = [&] {
+    return density_ == Density::kDense && item.end_channel - item.first_channel > 1 &&
+           lines <= kSweptLinesPerPoint * lanes * blocks && IsScattered(job);
+  };
+  if (!tile.stacked && (lines <= kSweepLines * blocks || reads_most())) {
     sweep_step_ = DivideUp(job.in.pixels * element_size_, blocks);
   } else if (tile.rows == 1 && job.in.pixels <= kSweptPixelsPerPoint * job.out.pixels) {
     // A warp passes through its input about as it does through its output.

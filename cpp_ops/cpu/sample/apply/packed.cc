@@ -31,7 +31,7 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack
                          ORTOPS_INLINE_LAMBDA { BlendBlock(window, pixels, block, values); };
   const auto fetch = [](int64_t /*c*/, const auto& epilogue, int64_t /*points*/)
                          ORTOPS_INLINE_LAMBDA { PrefetchFar(epilogue.Upcoming()); };
-  const bool nan = BlendTile<T, kWidth>(item.tile, plan.blocks, pack.Pixels<float>(), 0, channels,
+  const bool nan = BlendTile<T, kWidth>(item.tile, item.upcoming, plan.blocks, pack.Pixels<float>(), 0, channels,
                                         StorePlanes<T>::For(job, item), blend, fetch);
   return nan ? Outcome::kHasNaN : Outcome::kDone;
 }

@@ -12,7 +12,7 @@
 #include "cpp_ops/cpu/sample/plan/planner-inl.h"
 #include "cpp_ops/cpu/sample/plan/source-inl.h"
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET <= HWY_AVX2
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
@@ -167,33 +167,15 @@ class Stepper {
   float lengths_[kRank];
 };
 
-// Tiles follow each other down the output, where a row has prefetched for them.
-template <class T, int kRank, class Filter>
-void Sample(const SampleJob& job, Host& host) {
-  const Stepper<T, kRank, Filter> stepper(job);
-  const int64_t width = job.out.size[0];
-  const int64_t height = job.out.pixels / width;
-  const int64_t down = DivideUp(height, kSteppedRows);
-  const int64_t per_image = DivideUp(width, kSteppedColumns) * down;
-  const int64_t grain = kSampleTaskElements / (kSteppedRows * std::min(width, kSteppedColumns) * job.channels);
-  ParallelRanges(host, job.batch * per_image, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t x = i % per_image / down * kSteppedColumns;
-      const int64_t y = i % down * kSteppedRows;
-      stepper.Run({i / per_image, y * width + x, std::min(kSteppedRows, height - y),
-                   std::min(kSteppedColumns, width - x), width});
-    }
-  });
-}
-
 }  // namespace
 
 void RunStepped(const SampleJob& job, Host& host) {
   VisitSampler(job, [&](auto zero, auto rank, auto taps) {
     using T = decltype(zero);
     using Filter = std::conditional_t<decltype(taps)::value == 1, NearestFilter, LinearFilter>;
-    if constexpr (decltype(taps)::value <= 2 && !std::is_same_v<T, double>) {
-      Sample<T, decltype(rank)::value, Filter>(job, host);
+    if constexpr (HasStepped(std::is_same_v<T, double>, decltype(taps)::value, kLanes)) {
+      const Stepper<T, decltype(rank)::value, Filter> stepper(job);
+      ForEachSteppedTile(job, host, [&](const Tile& tile) { stepper.Run(tile); });
     }
   });
 }

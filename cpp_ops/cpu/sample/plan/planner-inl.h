@@ -71,17 +71,41 @@ class Planner {
   static constexpr Ints kInts{};
   static constexpr bool kLinear = std::is_same_v<Filter, LinearFilter>;
 
+  template <class Points>
+  static HWY_INLINE bool StartsStraight(const Points& points) {
+    V pixel[kRank];
+    points.Load(0, 0, pixel);
+    HWY_ALIGN Coord x[kLanesOf<Coord>];
+    hn::Store(hn::Add(pixel[0], pixel[1]), kTag, x);
+    constexpr int64_t kLast = kLanesOf<Coord> - 1;
+    return std::fabs(x[0] + kLast * (x[1] - x[0]) - x[kLast]) < kStraightPixels;
+  }
+
+  HWY_INLINE bool AreWithin(const V (&pixel)[kRank]) const {
+    auto within = axes_[0].Within(pixel[0]);
+    for (int k = 1; k < kRank; ++k) within = hn::And(within, axes_[k].Within(pixel[k]));
+    return hn::AllTrue(kTag, within);
+  }
+
   template <Padding kPadding, bool kSlopes, class Points>
   HWY_NOINLINE void PlanPadded(const Points& source, int64_t rows, int64_t count, BlockType* HWY_RESTRICT block,
                                Slopes* HWY_RESTRICT slopes) const {
     const Planner self = *this;  // copies that no store can alias
     const Points points = source;
-
+    constexpr bool kCanSkipPadding =
+        kLinear && !kSlopes && kPadding != Padding::kReflection && std::is_same_v<Coord, float>;
+    const bool is_smooth = kCanSkipPadding && count > 1 && StartsStraight(points);
     for (int64_t row = 0; row < (kSlopes ? 1 : rows); ++row) {
       for (int64_t b = 0; b < count; ++b, ++block) {
         for (int64_t lane = 0; lane < kLanes; lane += kLanesOf<Coord>) {
           V pixel[kRank];
           points.Load(row, b * kLanes + lane, pixel);
+          if constexpr (kCanSkipPadding) {
+            if (is_smooth && self.AreWithin(pixel)) {
+              self.PlanWithin(pixel, *block);
+              continue;
+            }
+          }
           if constexpr (kTaps == 1) {
             self.template PlanNearest<kPadding>(pixel, lane, *block);
           } else {

@@ -20,8 +20,9 @@ class Pass {
   using Group = SquareGroup<kRank>;
   using PlanType = StripPlan<kRank>;
 
-  // Prefetches the output of `next`.
-  static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next) {
+  // Prefetches the output of `next`, and the `upcoming` coordinates if there are any.
+  static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next,
+                                 const UpcomingCoordinates* upcoming) {
     const Tile strip = plan.strip;
     const Pass pass(job, ChannelOf<T>(job, strip.n, c));
     T* to = static_cast<T*>(job.output) + job.out.At(strip.n, c, strip.first);
@@ -29,6 +30,9 @@ class Pass {
     const int64_t lead = plan.lead;
     const Group* group = plan.groups;
     for (int64_t left = strip.columns; left > 0; left -= kLanes, to += kLanes, ++group) {
+      for (int64_t row = 0; upcoming != nullptr && row < 4; ++row) {
+        FetchCoordinates<kRank>(*upcoming, row * strip.pitch + strip.columns - left);
+      }
       V values[4];
       HWY_UNROLL(4)
       for (int64_t i = 0; i < 4; ++i) {
@@ -164,11 +168,17 @@ HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
     Strips::Walk walk(strips, begin);
     StripPlanner<kRank> planner(job, walk.Strip());
     StripPlan<kRank> plan;
-    for (Tile strip = walk.Strip(), next = strip; begin < end; ++begin, strip = next) {
+    Tile strip = walk.Strip();
+    walk.Advance();
+    for (Tile next = walk.Strip(); begin < end; ++begin) {
       walk.Advance();
-      next = walk.Strip();
+      const Tile later = walk.Strip();
       planner.Make(strip, next, plan);
-      for (int64_t c = 0; c < job.channels; ++c) apply(job, c, plan, next);
+      const UpcomingCoordinates upcoming(job, later);
+      for (int64_t c = 0; c < job.channels; ++c) {
+        apply(job, c, plan, next, c == 0 && upcoming.point_bytes != 0 ? &upcoming : nullptr);
+      }
+      strip = std::exchange(next, later);
     }
   });
 }

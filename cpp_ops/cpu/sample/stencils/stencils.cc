@@ -35,7 +35,7 @@ class StencilSampler {
       Tile ahead{begin / per_image, begin % per_image * stencil_.points, 1, stencil_.points, stencil_.points};
       for (int64_t index = begin; index < end + kStencilLead; ++index) {
         Box& box = boxes[index % kStencilLead];
-        if (index - kStencilLead >= begin && !Sample(box)) Gather(box.run);
+        if (index - kStencilLead >= begin && !Sample(box)) GatherRun<2>(job_, box.run);
         if (index >= end) continue;
         box = Locate(ahead);
         Fetch(box);
@@ -169,13 +169,6 @@ class StencilSampler {
       hn::Store(hn::MulAdd(lower, lower_weight, hn::Mul(upper, upper_weight)), kTag, to);
       upper = lower;
     }
-  }
-
-  HWY_NOINLINE void Gather(const Tile& run) const {
-    Plan<float, 2, 2> plan;
-    plan.Make(job_, run);
-    const Item item{run, 0, job_.channels, 0, &plan};
-    FindGatheredKernel(job_).apply(job_, item, item);
   }
 
   const SampleJob& job_;
