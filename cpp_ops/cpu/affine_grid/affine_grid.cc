@@ -75,11 +75,14 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
   Vec<Real> by_z[kPeriod];
   Vec<Real> constant[kPeriod];
   for (int v = 0; v < kPeriod; ++v) {
-    const auto pattern = [&](int column) HWY_ATTR {
-      HWY_ALIGN Real lanes[kLanesOf<Real>];
-      for (int64_t i = 0; i < kLanesOf<Real>; ++i)
-        lanes[i] = static_cast<Real>(theta[(v * kLanesOf<Real> + i) % kRank][column]);
-      return hn::Load(d, lanes);
+    // Selects, because loading a vector that was just stored lane by lane is slow beside a tiny grid.
+    static constexpr Real kComponents[] = {0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2};
+    const auto pattern = [&](int column) ORTOPS_INLINE_LAMBDA {
+      const auto of = [&](int k) ORTOPS_INLINE_LAMBDA { return hn::Set(d, static_cast<Real>(theta[k][column])); };
+      if constexpr (kRank == 2) return hn::OddEven(of(1), of(0));
+      const auto component = hn::LoadU(d, kComponents + v * kLanesOf<Real> % kRank);
+      return hn::IfThenElse(hn::Eq(component, hn::Zero(d)), of(0),
+                            hn::IfThenElse(hn::Eq(component, hn::Set(d, 1)), of(1), of(kRank - 1)));
     };
     by_y[v] = pattern(1);
     by_z[v] = pattern(2);
