@@ -12,8 +12,8 @@ struct Item {
   Tile tile;
   int64_t first_channel, end_channel;
   int64_t index;
-  const void* plan = nullptr;  // the tile's, once it is made: the PlanFor the job's type, rank and filter
-  UpcomingCoordinates upcoming{};
+  const void* plan = nullptr;      // the tile's, once it is made: the PlanFor the job's type, rank and filter
+  UpcomingCoordinates upcoming{};  // NOLINT(*-redundant-member-init): or GCC wants it in every list
 };
 
 class Items {

@@ -84,7 +84,7 @@ class Shuffler {
       Vec<int32_t> corner[2];
       auto is_blank = hn::MaskFalse(kFloats);
       for (int k = 0; k < 2; ++k) {
-        const float first = rows.column[cell * kCellColumns] + (rows.slope[k] < 0 ? kCellColumns - 1 : 0);
+        const float first = rows.column[cell * kCellColumns] + (rows.slope[k] < 0 ? float{kCellColumns - 1} : 0);
         const auto column = hn::MulAdd(hn::Iota(kFloats, 0), hn::Set(kFloats, kCellColumns), hn::Set(kFloats, first));
         const auto tap = FirstTap(hn::MulAdd(column, hn::Set(kFloats, rows.slope[k]), hn::Set(kFloats, least[k])));
         const auto splat = [](int64_t value)
