@@ -2,7 +2,9 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/targets.cc"
 #include <hwy/foreach_target.h>
+#include <hwy/x86_cpuid.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
@@ -53,24 +55,54 @@ constexpr Target kTarget{kName, HWY_LANES(float), RunJob, RunJobWith};
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+// Highway leaves out in silence what a compiler cannot build, such as AVX-512 with MSVC.
+#if HWY_ARCH_X86_64 && !defined(HWY_COMPILE_ONLY_STATIC) && \
+    ((HWY_AVX3 | HWY_AVX2) & (HWY_STATIC_TARGET - 1) & ~(HWY_DISABLED_TARGETS) & ~(HWY_TARGETS))
+#error "This compiler would lose fast kernels. Use clang-cl, or leave them out with ORTOPS_HIGHWAY_TARGETS."
+#elif defined(_WIN32) && HWY_COMPILER_GCC_ACTUAL
+#error "GCC does not align vectors on Windows' stack. Use clang-cl."
+#endif
+
 namespace ortops::cpu {
 namespace {
+
+#if HWY_ARCH_X86
+// Not __builtin_cpu_supports: MSVC and clang-cl lack it, and with Zig's runtime it denies everything.
+bool HasBits(uint32_t leaf, int word, std::initializer_list<int> bits) {
+  if (hwy::x86::MaxLevel() < leaf) return false;
+  uint32_t words[4];
+  hwy::x86::Cpuid(leaf, 0, words);
+  return std::all_of(bits.begin(), bits.end(), [&](int bit) { return hwy::x86::IsBitSet(words[word], bit); });
+}
+
+// Whether the system saves these registers when it switches threads.
+bool SavesRegisters(uint32_t mask) {
+  if (!HasBits(1, 2, {27})) return false;  // OSXSAVE
+#if HWY_COMPILER_MSVC
+  const uint64_t saved = _xgetbv(0);
+#else
+  uint32_t saved = 0;
+  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+#endif
+  return (saved & mask) == mask;
+}
+
+// All that Highway lets the compiler use: FMA, AVX and F16C; BMI, AVX2 and BMI2.
+bool HasAvx2() { return HasBits(1, 2, {12, 28, 29}) && HasBits(7, 1, {3, 5, 8}) && SavesRegisters(0x06); }
+
+// F, DQ, CD, BW and VL.
+bool HasAvx512() { return HasAvx2() && HasBits(7, 1, {16, 17, 28, 30, 31}) && SavesRegisters(0xE0); }
+#endif
 
 std::vector<Target> FindTargets() {
   std::vector<Target> targets;
   const Target* baseline = &HWY_STATIC_DISPATCH(kTarget);
-#if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
-  // All that Highway lets the compiler use. Every CPU with AVX2 and FMA has F16C, which not every compiler can ask for.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw");
+#if HWY_ARCH_X86
   const auto add = [&](const Target* target) {  // null where it is not compiled
     if (target != nullptr && target != baseline) targets.push_back(*target);
   };
-  if (avx512) add(HWY_CHOOSE_AVX3(kTarget));
-  if (avx2) add(HWY_CHOOSE_AVX2(kTarget));
+  if (HasAvx512()) add(HWY_CHOOSE_AVX3(kTarget));
+  if (HasAvx2()) add(HWY_CHOOSE_AVX2(kTarget));
 #endif
   targets.push_back(*baseline);
   return targets;

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__ as FEATURES
 from op_runner import run_python
 
 import ortops
@@ -30,6 +31,12 @@ def test_build_info():
     assert INFO["cuda"] is bool(INFO["cuda_architectures"])
 
 
+def test_the_library_finds_each_instruction_set_that_numpy_does():
+    needs = {"avx512": ["AVX512_SKX"], "avx2": ["AVX2", "FMA3"], "sse2": ["SSE2"], "neon": ["ASIMD"]}
+    assert INFO["cpu_targets"] == [name for name, features in needs.items() if all(map(FEATURES.get, features))]
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("target", [each for each in INFO["cpu_targets"] if each != INFO["cpu_target"]])
 def test_kernels_on_another_instruction_set(target, tmp_path):
     files = [str(Path(__file__).with_name(each)) for each in VECTOR_TESTS]
