@@ -23,10 +23,12 @@ ortops_header_library(highway ORTOPS_HIGHWAY_INCLUDE_DIR hwy/highway.h)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp_ops/core/*.cc)
 add_library(ortops_core STATIC ${core_sources})
 target_include_directories(ortops_core PUBLIC "${PROJECT_SOURCE_DIR}")
+# Which operations are fused decides nearest ties, so the code says it and the compiler does not.
 if(MSVC)
-  target_compile_options(ortops_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:/bigobj /fp:precise>)
+  target_compile_options(ortops_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:/bigobj /utf-8>
+                         $<$<COMPILE_LANG_AND_ID:CXX,Clang>:/clang:-ffp-contract=off>)
+  target_compile_definitions(ortops_core PUBLIC NOMINMAX _USE_MATH_DEFINES _CRT_SECURE_NO_WARNINGS)
 else()
-  # Which operations are fused decides nearest ties, so the code says it and the compiler does not.
   target_compile_options(ortops_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wno-psabi>)
 endif()
 
@@ -46,8 +48,10 @@ file(GLOB ort_sources CONFIGURE_DEPENDS cpp_ops/ort/*.cc)
 add_library(ortops SHARED ${ort_sources})
 target_link_libraries(ortops PRIVATE ortops_cpu ortops_onnxruntime)
 target_compile_definitions(ortops PRIVATE ORTOPS_BUILDING ORTOPS_VERSION="${PROJECT_VERSION}")
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # nodelete: ONNX Runtime unloads the library with its last options, while the shared domain lives on.
+if(WIN32)
+  set_target_properties(ortops PROPERTIES PREFIX "")
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # For nodelete, see cpp_ops/ort/stay_loaded.h.
   target_link_options(ortops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp_ops/ort/exports.map"
                       "LINKER:-z,nodelete")
 endif()

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "cpp_ops/ort/stay_loaded.h"
+
 namespace ortops::ort {
 namespace {
 
@@ -15,6 +17,7 @@ std::atomic<const char*> runtime_version{""};
 
 bool CaptureApi(const OrtApiBase* api_base) {
   if (api_base != nullptr && captured_api == nullptr) {
+    StayLoaded();
     if (api_base->GetVersionString != nullptr) runtime_version = api_base->GetVersionString();
     captured_api = api_base->GetApi(kApiVersion);
   }

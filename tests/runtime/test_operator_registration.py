@@ -158,6 +158,17 @@ def test_register_custom_ops_without_the_package(example, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "result.npy"), expected)
 
 
+def test_the_library_outlives_its_last_options(tmp_path):
+    """Its domain does, and would leak again with each load."""
+    code = f"""
+        import ctypes, os, onnxruntime
+        path = {ortops.get_library_path()!r}
+        onnxruntime.SessionOptions().register_custom_ops_library(path)
+        assert ctypes.windll.kernel32.GetModuleHandleW(path) if os.name == "nt" else ctypes.CDLL(path, os.RTLD_NOLOAD)
+    """
+    run_python(code, tmp_path)
+
+
 def test_extensions_may_be_in_use_before_the_import(example, tmp_path):
     onnx.save(example[0], tmp_path / "model.onnx")
     code = f"""
