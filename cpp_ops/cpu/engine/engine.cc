@@ -10,18 +10,24 @@ namespace {
 // A cubic overshoots. Where an axis shrinks, the sums are not made in ONNX Runtime's order, and could overflow where
 // its do not. So they stay at a fraction of their size until the end.
 std::optional<Stage> WithHeadroom(const Stage& stage) {
-  const auto is_cubic = [](const StageAxis& x) {
-    return x.filter == AxisFilter::kCubic || x.filter == AxisFilter::kAntialiasedCubic;
+#ifdef __aarch64__
+  constexpr bool kStockFuses = true;  // its multiply-adds, so its sums overflow in other places than ours
+#else
+  constexpr bool kStockFuses = false;
+#endif
+  const auto may_overflow = [](const StageAxis& x) {
+    return x.filter == AxisFilter::kCubic || x.filter == AxisFilter::kAntialiasedCubic ||
+           (kStockFuses && x.filter == AxisFilter::kAntialiasedLinear);
   };
-  const auto shrinks = [&](const StageAxis& x) { return is_cubic(x) && x.resized <= x.in; };
+  const auto differs = [&](const StageAxis& x) { return may_overflow(x) && (kStockFuses || x.resized <= x.in); };
   if (stage.arithmetic != Arithmetic::kAnyOrder || HasFiniteInput(stage) || !FitsFloat32(stage.in_type) ||
-      std::none_of(stage.axes.begin(), stage.axes.end(), shrinks)) {
+      std::none_of(stage.axes.begin(), stage.axes.end(), differs)) {
     return std::nullopt;
   }
   Stage scaled = stage;
   float factor = 1;
   for (StageAxis& axis : scaled.axes) {
-    if (is_cubic(axis)) axis.gain = 0.5F, factor *= 2;
+    if (may_overflow(axis)) axis.gain = 0.5F, factor *= 2;
   }
   scaled.after.insert(scaled.after.begin(), {Op::kMul, DataType::kFloat32, {factor}});
   if (scaled.softmax) ++*scaled.softmax;
