@@ -7,13 +7,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
-_TERMINATING = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_TERMINATING = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 _SHELL_STATUS_BASE = 128
+_WAKE_SECONDS = 0.1
 
 
 @contextlib.contextmanager
@@ -28,7 +29,7 @@ def _handled(signals: Iterable[signal.Signals], handler: Callable[[int, object],
 
 
 def before_termination(clean_up: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
-    """Within it, SIGTERM and SIGHUP call `clean_up` and then end the process as they would have."""
+    """Within it, SIGTERM and its kin call `clean_up` and then end the process as they would have."""
 
     def end(number: int, frame: object) -> None:
         clean_up()
@@ -41,7 +42,7 @@ def before_termination(clean_up: Callable[[], None]) -> contextlib.AbstractConte
 
 @contextlib.contextmanager
 def postponed() -> Iterator[None]:
-    """Makes SIGTERM, SIGHUP and Ctrl-C wait until the block has ended."""
+    """Makes SIGTERM, its kin and Ctrl-C wait until the block has ended."""
     pending: list[int] = []
     try:
         with _handled([*_TERMINATING, signal.SIGINT], lambda number, frame: pending.append(number)):
@@ -55,6 +56,9 @@ def interruptibly(work: Callable[[], _Result]) -> _Result:
     """Calls `work` in another thread. Python handles no signal while its main thread is inside ONNX Runtime."""
     pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(work).result()
+        future = pool.submit(work)
+        while not future.done():
+            wait([future], _WAKE_SECONDS)  # on Windows, no signal ends a wait
+        return future.result()
     finally:
         pool.shutdown(wait=False)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import os
 import shutil
+import traceback
 import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import TracebackType
 
 import numpy as np
 import onnx
@@ -35,6 +38,12 @@ def _has_our_mark(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - len(_OUR_MARK), 0))
         return file.read() == _OUR_MARK
+
+
+def _close_mapped_files() -> None:
+    """Windows neither moves nor removes one. A graph that was dropped keeps its weights mapped, through its cycles."""
+    if os.name == "nt":
+        gc.collect()
 
 
 class Staging:
@@ -75,17 +84,20 @@ class Staging:
             stack.enter_context(signals.before_termination(self._remove))
             stack.callback(self._remove)
             try:
-                self.folder.mkdir(0o700)
+                # On Windows, a file from a private folder would stay private after it is moved.
+                self.folder.mkdir(0o777 if os.name == "nt" else 0o700)
             except OSError as error:
                 raise CommandError(f"cannot write {self._shown}: {error.strerror}") from None
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        traceback.clear_frames(trace)  # they may hold graphs, and so the files that are to go
         self._cleanup.close()
 
     def _remove(self) -> None:
         with signals.postponed():
+            _close_mapped_files()
             shutil.rmtree(self.folder, ignore_errors=True)
             with contextlib.suppress(OSError):
                 self._staged.unlink()
@@ -125,11 +137,13 @@ class Staging:
 
     def publish(self) -> None:
         weights = self._staged_weights
+        _close_mapped_files()
         try:
-            # If the model cannot be replaced, it must get its own weights back.
+            # Windows replaces no file that is open or read-only, so any of these moves may fail.
             with signals.postponed(), contextlib.ExitStack() as undo:
                 if self._output.exists():
                     shutil.copymode(self._output, self._staged)
+                    undo.callback(self._staged.chmod, 0o600)  # nor does it remove one
                 if weights:
                     target, earlier = self._output.with_name(weights.name), weights.with_suffix(".earlier")
                     if target.exists():

@@ -1,9 +1,11 @@
 """What the `ortops` command reads, writes and leaves alone."""
 
+import _thread
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -14,8 +16,11 @@ import pytest
 from command_support import MODELS, SAMPLER, cli_fixture  # noqa: F401
 from rewrite_support import assert_equal_outputs, ours, parse, random_feeds, run_ours, run_stock
 
+from ortops._cli.signals import interruptibly
+
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0123' * 16}\nsize 4000\n"
 WRITERS = [["optimize", "--check", "--inputs", "in.npz"], ["restore"], ["run", "--inputs", "in.npz"]]
+symlinks = pytest.mark.posix  # Windows asks for a privilege, and Wine makes none
 
 
 def contents(folder="."):
@@ -71,6 +76,7 @@ def test_missing_and_truncated_weights(cli):
     assert "in.onnx.data, which is missing" in cli("optimize", "in.onnx", "-o", "out.onnx", status=2)
 
 
+@pytest.mark.heavy
 def test_weights_over_two_gigabytes(cli):
     length = 2**29 + 16
     model = parse(
@@ -92,7 +98,7 @@ def test_weights_over_two_gigabytes(cli):
         Path("out.onnx.data").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize("link", [None, pytest.param(os.symlink, marks=symlinks), os.link])
 @pytest.mark.parametrize("command", WRITERS, ids=lambda words: words[0])
 def test_no_output_replaces_an_input(cli, command, link):
     save_with_external_weights(Path("in.onnx"))
@@ -106,6 +112,7 @@ def test_no_output_replaces_an_input(cli, command, link):
         assert contents() == before
 
 
+@symlinks
 def test_the_weights_beside_the_output_replace_no_input(cli):
     feeds, expected = save_with_external_weights(Path("in.onnx"))
     os.rename("in.npz", "out.onnx.data")
@@ -143,6 +150,7 @@ def test_only_our_own_copy_for_the_replaced_output_is_replaced(cli):
     assert "its weights, out.onnx.2.data" in cli("optimize", "in.onnx", "-o", "out.onnx")
 
 
+@symlinks
 @pytest.mark.parametrize("command", WRITERS, ids=lambda words: words[0])
 def test_ort_format_is_neither_written_nor_read(cli, command):
     np.savez("in.npz", **random_feeds(parse(SAMPLER)))
@@ -180,7 +188,10 @@ def lay_out(model_link, weights_link):
     return feeds, expected
 
 
-@pytest.mark.parametrize("links", [(os.symlink, os.symlink), (os.link, os.link), (os.symlink, os.rename)])
+@pytest.mark.parametrize(
+    "links",
+    [(os.link, os.link), *(pytest.param((os.symlink, each), marks=symlinks) for each in (os.symlink, os.rename))],
+)
 def test_linked_weights_are_read_where_onnx_runtime_reads_them(cli, links):
     feeds, expected = lay_out(*links)
     assert_equal_outputs(run_stock("snapshot/m.onnx", feeds), expected)
@@ -193,6 +204,7 @@ def test_linked_weights_are_read_where_onnx_runtime_reads_them(cli, links):
     assert len(os.listdir("snapshot")) == 2 + (links[1] is os.symlink)
 
 
+@symlinks
 def test_weights_outside_the_folder_are_refused_as_onnx_runtime_does(cli):
     feeds, _ = lay_out(os.rename, os.symlink)
     assert "cp -L" in cli("optimize", "snapshot/m.onnx", "-o", "out.onnx", status=2)
@@ -206,6 +218,7 @@ def test_weights_outside_the_folder_are_refused_as_onnx_runtime_does(cli):
         assert reason in cli("restore", "snapshot/m.onnx", "-o", "out.onnx", status=2)
 
 
+@symlinks
 def test_an_output_that_is_a_link(cli):
     os.mkdir("elsewhere")
     os.symlink("elsewhere/target.onnx", "out.onnx")
@@ -307,8 +320,38 @@ def test_a_refused_model_gets_its_earlier_weights_back(cli, monkeypatch):
     assert contents() == before
 
 
+@pytest.mark.windows
+@pytest.mark.parametrize("name", ["out.onnx", "out.onnx.data"])
+def test_an_output_that_is_open_stays_as_it_was(cli, name):
+    save_with_external_weights(Path("in.onnx"))
+    cli("optimize", "in.onnx", "-o", "out.onnx")
+    os.remove("in.onnx.data")
+    save_with_external_weights(Path("in.onnx"), scale=7)
+    before = contents()
+    with open(name, "rb"):
+        assert "cannot write out.onnx" in cli("optimize", "in.onnx", "-o", "out.onnx", status=2)
+    assert contents() == before
+
+
 def test_a_name_that_the_code_page_lacks_is_escaped(cli):
     command = [sys.executable, "-m", "ortops", "optimize", "in.onnx", "-o", "模型 é.onnx"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
     assert r"wrote \u6a21\u578b é.onnx" in printed
     assert ours(onnx.load("模型 é.onnx")) == ["GridSample"]
+
+
+@pytest.mark.usefixtures("default_signals")
+def test_an_interrupt_that_wakes_no_thread_is_noticed():
+    """That is how Ctrl-C arrives on Windows."""
+    released, finished = threading.Event(), threading.Event()
+
+    def work():
+        time.sleep(0.2)  # for the main thread to start waiting
+        _thread.interrupt_main()
+        released.wait(120)
+        finished.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        interruptibly(work)
+    assert not finished.is_set()
+    released.set()
