@@ -64,4 +64,5 @@ def run_python(code, cwd, env=None, timeout=300):
     command = [sys.executable, "-c", textwrap.dedent(code)]
     process = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout)
     assert process.returncode == 0, process.stdout + process.stderr
+    process.stderr = process.stderr.replace("Failed to create DXGI factory.\n", "")  # ONNX Runtime's, under Wine
     return process

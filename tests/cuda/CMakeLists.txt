@@ -50,7 +50,7 @@ list(FILTER body_sources EXCLUDE REGEX "/runtime\\.cu$")
 set_source_files_properties(${body_sources} PROPERTIES LANGUAGE CXX)
 add_library(cuda_emulated STATIC emulator.cc ${body_sources})
 target_compile_options(cuda_emulated PRIVATE -O1)  # hundreds of kernels, each run briefly
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   target_compile_options(cuda_emulated PRIVATE ${sanitizers})
   target_link_options(cuda_emulated INTERFACE ${sanitizers})

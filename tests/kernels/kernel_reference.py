@@ -4,17 +4,21 @@ import itertools
 
 import ml_dtypes
 import numpy as np
-import torch
-import torch.nn.functional as F
-
-torch.set_num_threads(1)
 
 TORCH_MODES = {"linear": "bilinear", "nearest": "nearest", "cubic": "bicubic"}
 _CUBIC_A = -0.75
 
 
+def _torch():
+    """Imports it late, so that the tests which do not ask PyTorch run where it is missing."""
+    import torch
+
+    torch.set_num_threads(1)
+    return torch
+
+
 def as_torch(array, requires_grad=False):
-    return torch.from_numpy(np.array(array, np.float64)).requires_grad_(requires_grad)
+    return _torch().from_numpy(np.array(array, np.float64)).requires_grad_(requires_grad)
 
 
 def to_pixels(coordinates, spatial, units, align_corners):
@@ -102,22 +106,22 @@ def grid_sample(image, grid, mode="linear", padding_mode="zeros", align_corners=
     # PyTorch has no 3-D cubic, and on a single pixel its own rounding exceeds the contract's bound.
     if mode == "cubic" and (image.ndim == 5 or image.shape[2:] == (1, 1)):
         return sample_by_taps(image, grid, mode, padding_mode, align_corners)
-    settings = (TORCH_MODES[mode], padding_mode, bool(align_corners))
+    torch, settings = _torch(), (TORCH_MODES[mode], padding_mode, bool(align_corners))
     if mode != "nearest":
-        return F.grid_sample(as_torch(image), as_torch(grid), *settings).numpy()
+        return torch.nn.functional.grid_sample(as_torch(image), as_torch(grid), *settings).numpy()
     # Ask PyTorch, at the grid's precision, which pixel it takes. 0 is the padding.
     points = as_torch(grid) if grid.dtype == np.float64 else as_torch(grid).float()
     batch, channels, *spatial = image.shape
     numbers = torch.arange(1, np.prod(spatial) + 1, dtype=points.dtype).reshape(spatial).expand(batch, 1, *spatial)
-    taken = F.grid_sample(numbers, points, *settings).long().numpy().reshape(batch, 1, -1)
+    taken = torch.nn.functional.grid_sample(numbers, points, *settings).long().numpy().reshape(batch, 1, -1)
     padded = np.concatenate([np.zeros((batch, channels, 1), image.dtype), image.reshape(batch, channels, -1)], 2)
     return np.take_along_axis(padded, taken, 2).reshape(batch, channels, *grid.shape[1:-1])
 
 
 def grid_sample_grad(gradient, image, grid, mode="linear", padding_mode="zeros", align_corners=0):
     inputs = as_torch(image, True), as_torch(grid, True)
-    output = F.grid_sample(*inputs, TORCH_MODES[mode], padding_mode, bool(align_corners))
-    return [each.numpy() for each in torch.autograd.grad(output, inputs, as_torch(gradient))]
+    output = _torch().nn.functional.grid_sample(*inputs, TORCH_MODES[mode], padding_mode, bool(align_corners))
+    return [each.numpy() for each in _torch().autograd.grad(output, inputs, as_torch(gradient))]
 
 
 def tolerance(dtype, longest_axis, magnitude):

@@ -1,6 +1,7 @@
 import kernel_reference as reference
 import numpy as np
 import onnx
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernel_inputs import (
@@ -110,6 +111,7 @@ def test_uint8_saturates_where_cubic_overshoots(provider):
     reference.assert_interpolates(run_op("GridSample", image, grid, provider=provider, mode="cubic"), expected, image)
 
 
+@pytest.mark.heavy  # Hypothesis would shrink the lack of PyTorch
 @settings(max_examples=120, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_arbitrary_shapes_and_settings(provider, data):

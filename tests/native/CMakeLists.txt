@@ -13,6 +13,9 @@ target_link_libraries(ortops_check PUBLIC ortops_harness ortops_cpu)
 # Each *_test.cc is a program. It runs the tests named on its command line, or all.
 add_custom_target(native_tests)
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cc)
+if(WIN32)
+  list(FILTER test_sources EXCLUDE REGEX "/memory_test")  # Windows starts no thread on a stack of ours
+endif()
 foreach(source IN LISTS test_sources)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})

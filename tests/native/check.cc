@@ -1,6 +1,8 @@
 #include "tests/native/check.h"
 
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <csignal>
@@ -19,14 +21,26 @@ constexpr int kFailuresShown = 12;  // for each test
 
 int failures = 0;
 char context[1024];
-struct sigaction previous_handlers[NSIG];
 
 std::map<std::string, void (*)()>& Tests() {
   static std::map<std::string, void (*)()> tests;
   return tests;
 }
 
-// A guard page says nothing about the case that touched it. Returning lets the signal take its course.
+// A guard page says nothing about the case that touched it.
+#ifdef _WIN32
+void NameCrash(int /*signal*/) {
+  std::fprintf(stderr, "CRASHED in %s", context);
+  std::_Exit(EXIT_FAILURE);
+}
+
+void NameCrashes() {
+  for (const int signal : {SIGSEGV, SIGILL, SIGFPE, SIGABRT}) std::signal(signal, NameCrash);
+}
+#else
+struct sigaction previous_handlers[NSIG];
+
+// Returning lets the signal take its course.
 void NameCrash(int signal) {
   sigaction(signal, &previous_handlers[signal], nullptr);
   const char label[] = "CRASHED in ";
@@ -34,6 +48,14 @@ void NameCrash(int signal) {
     _exit(EXIT_FAILURE);
   }
 }
+
+void NameCrashes() {
+  struct sigaction action{};
+  action.sa_handler = NameCrash;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    sigaction(signal, &action, &previous_handlers[signal]);
+}
+#endif
 
 bool Passes(const std::string& name, void (*test)()) {
   failures = 0;
@@ -137,11 +159,8 @@ Recipe RecipeFor(const std::string& name, std::initializer_list<DataType> types,
 // Runs the tests that are named, or all.
 int main(int count, char** arguments) {
   using namespace ortops::testing;
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  struct sigaction action{};
-  action.sa_handler = NameCrash;
-  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
-    sigaction(signal, &action, &previous_handlers[signal]);
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  NameCrashes();
   for (const auto& target : ortops::cpu::SupportedTargets()) std::printf("target: %s\n", target.name);
 
   int ran = 0;

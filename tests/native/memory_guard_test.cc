@@ -1,8 +1,10 @@
 // The limits of a made-up Linux, whose /proc and /sys are a temporary folder.
 #include "cpp_ops/core/memory_guard.h"
 
+#ifdef __linux__
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include <cstring>
 #include <filesystem>

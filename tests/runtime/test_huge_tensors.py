@@ -7,6 +7,8 @@ import pytest
 import ortops
 from ortops import builders
 
+pytestmark = pytest.mark.heavy
+
 POINTS = 37  # whole vectors and a tail
 
 

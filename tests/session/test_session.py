@@ -129,6 +129,7 @@ def test_a_model_from_a_pipe(tmp_path):
     assert_computes(ortops.InferenceSession(pipe))
 
 
+@pytest.mark.posix  # Windows asks for a privilege to link, and Wine makes no links
 def test_weights_behind_links_as_in_a_download_cache(tmp_path):
     blob = saved(warp(), tmp_path / "blobs")
     (blob.parent / "model.data").rename(blob.parent / "hash")
