@@ -1,7 +1,13 @@
 # `make demo` and `make test` work on a fresh clone: they need Python 3.10 or newer and a C++ compiler.
+ifeq ($(OS),Windows_NT)  # in Git's bash
+PYTHON ?= python
+BIN := $(CURDIR)/.venv/Scripts
+export PATH := $(BIN);$(PATH)
+else
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+endif
 export ORT_DISABLE_TELEMETRY := 1
 
 # One architecture builds fastest, and its PTX runs on any newer GPU.
@@ -12,18 +18,21 @@ RUNTIME ?= cpu
 # `make check` runs clang-tidy on the files that differ from this commit.
 SINCE ?= HEAD
 
-PIP := $(BIN)/pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet
 # Without isolation the build folder stays valid, so that only what changed is compiled again. The install is
 # editable, so a change in Python needs none.
 INSTALL = ORTOPS_CUDA=$(1) ORTOPS_CUDA_ARCHITECTURES=$(ORTOPS_CUDA_ARCHITECTURES) $(PIP) --no-build-isolation \
 	--editable ".[$(RUNTIME)]" -C build-dir=build/native -C cmake.define.ORTOPS_TESTS=$(2)
 
-CTEST := $(BIN)/ctest --parallel 2 --output-on-failure --no-tests=error
+CTEST := $(BIN)/ctest --build-config Release --parallel 2 --output-on-failure --no-tests=error
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-skips $(if $(filter gpu,$(RUNTIME)),,-m "not cuda")
 HEADERS_DIR := $(CURDIR)/build/native/headers
+WHEELS := $(addprefix wheel-,linux-x86_64 linux-aarch64 windows-x86_64 macos-arm64)
+EMULATED := $(addprefix test-,linux-aarch64 windows-x86_64)
 
 .DELETE_ON_ERROR:
 .PHONY: demo build headers test test-kernels test-cuda-provider check lint benchmark clean
+.PHONY: wheels sdist $(WHEELS) test-wheels $(EMULATED) lint-workflow
 
 demo: .venv/build.stamp
 	@echo "Building ortops. The first time takes a few minutes."
@@ -56,6 +65,28 @@ check: build .venv/test.stamp .venv/lint.stamp
 
 lint: build .venv/lint.stamp
 	.ci/lint
+
+lint-workflow: build/actionlint
+	build/actionlint/bin/actionlint
+
+build/actionlint:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge actionlint=1.7.12
+
+# These and their tests need Linux x86-64 and micromamba.
+wheels: sdist $(WHEELS)
+
+sdist: .venv/wheels.stamp
+	rm -rf dist
+	$(BIN)/python -m build --sdist --no-isolation
+
+$(WHEELS): wheel-%: .venv/wheels.stamp
+	.ci/wheel $*
+
+test-wheels: wheels .venv/test.stamp
+	.ci/install
+
+$(EMULATED): test-%: wheel-%
+	.ci/emulated $*
 
 benchmark: build .venv/test.stamp
 	$(PIP) --no-deps ncnn

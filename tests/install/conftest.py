@@ -1,4 +1,4 @@
-"""The packages that .ci/wheel built. Run these tests through .ci/install."""
+"""The packages that `make wheels` built. Run these tests through `make test-wheels`."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ def checkout():
 
 @pytest.fixture(scope="session")
 def wheel(checkout):
-    (path,) = checkout.glob("wheelhouse/*.whl")
+    (path,) = checkout.glob("wheelhouse/*linux*_x86_64.whl")
     return path
 
 

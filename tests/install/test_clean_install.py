@@ -52,6 +52,7 @@ def test_the_wheel_needs_no_compiler_and_asks_for_a_runtime(environment, wheel, 
 
     environment.install("--only-binary", ":all:", f"{wheel}[cpu]")
     environment.assert_runs_the_main_job(checkout)
+    assert "cuda: True" in environment.run("ortops", "info").stdout.splitlines()
 
 
 @pytest.mark.parametrize(("python", "has_extensions"), [("3.10", True), ("3.14", False)])

@@ -1,4 +1,4 @@
-"""The repaired wheel passes the operator tests on the oldest and the newest ONNX Runtime."""
+"""The Linux wheel passes the operator tests on the oldest and the newest ONNX Runtime."""
 
 import importlib.metadata
 import os

@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from servers import free_port, running
 
-import ortops
-
 
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory):
@@ -24,8 +22,11 @@ def examples(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def host_folder(examples):
-    """Builds the C++ host against the ONNX Runtime that CMAKE_PREFIX_PATH leads to."""
+    """Prepares the C++ host's model, and builds it against the ONNX Runtime that CMAKE_PREFIX_PATH leads to."""
     folder = examples / "cpp_host"
+    standard = folder / "standard.onnx"
+    subprocess.run([sys.executable, examples / "make_model.py", standard, "--standard"], check=True)
+    subprocess.run(["ortops", "optimize", standard, "-o", folder / "model.onnx"], check=True)
     subprocess.run(["cmake", "-S", folder, "-B", folder / "build"], check=True)
     subprocess.run(["cmake", "--build", folder / "build"], check=True)
     return folder
@@ -38,8 +39,16 @@ def start(examples):
 
 
 @pytest.fixture(scope="session")
-def cpp_host(start, host_folder):
-    return start(host_folder.name, ortops.get_library_path())
+def bare_library(examples):
+    """The library from the archive for hosts without Python."""
+    (archive,) = Path(__file__).parents[2].glob("wheelhouse/*-linux-x86_64.tgz")
+    subprocess.run(["tar", "xf", archive], cwd=examples, check=True)
+    return examples / archive.stem / "lib" / "libortops.so"
+
+
+@pytest.fixture(scope="session")
+def cpp_host(start, host_folder, bare_library):
+    return start(host_folder.name, bare_library)
 
 
 @pytest.fixture(scope="session")
