@@ -48,8 +48,7 @@ inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays
 inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
 inline constexpr int64_t kFewestPackedGradients = 3;  // channels: a packed tap costs what one and a half scalar ones do
 inline constexpr double kPackedPixelsPerSample = 8;   // what RoiAlign packs in the time that gathering a sample takes
-inline constexpr double kPicksPerStretch = 10;     // points that a head can pick in the time that starting a row takes
-inline constexpr double kWidestStretchedStep = 8;  // past it, copying a row takes longer than picking from it
+inline constexpr double kWidestStretchedStep = 8;     // past it, copying a row takes longer than picking from it
 // Fixed point changes results. From such an axis on, its error takes a third of the tolerance, which grows with the
 // axis.
 constexpr int64_t ShortestFixedPointAxis(int taps) { return taps == 2 ? 256 : 512; }
