@@ -259,3 +259,19 @@ IMAGE = np.zeros((4, 5), np.float32)
 def test_bad_arguments_are_named(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "area"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", ">f4", "float32"])
+def test_a_repeated_resize_follows_its_arguments(rng, mode, dtype):
+    def fresh(image, size):  # a size in an array is never looked up
+        return ortops.resize(image, np.array(size), mode=mode, channels_last=True)
+
+    for _ in range(2):
+        image = rng.integers(0, 100, (6, 8, 3)).astype(dtype)
+        for view, size in itertools.product((image, image[::-1], np.asfortranarray(image)), ((4, 5), [5, 4])):
+            np.testing.assert_array_equal(
+                ortops.resize(view, size, mode=mode, channels_last=True), fresh(view, size), strict=True
+            )
+    with pytest.raises(TypeError, match="must hold 64-bit integers"):
+        ortops.resize(image, (4.0, 5), mode=mode, channels_last=True)

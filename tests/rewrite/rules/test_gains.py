@@ -17,20 +17,28 @@ LABELS = """g (float[1, {h}, {w}, 5] x) => (int64[1, 16, 16] y) <int64[4] size =
     scores = Resize<mode = "linear">(x, , , size)  y = ArgMax<axis = 3, keepdims = 0>(scores) }}"""
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True])
-@pytest.mark.parametrize(("side", "pays"), [(6, True), (40, False)])
-@pytest.mark.parametrize(
-    ("text", "fused"), [(CORRELATION, "LocalCorrelation"), (LABELS, "ResizeArgMax")], ids=["sum", "labels"]
-)
-def test_a_large_image_is_not_rearranged_for_a_small_result(text, fused, side, pays, is_dynamic, tmp_path):
-    model = parse(text.format(h="h", w="w", p="p") if is_dynamic else text.format(h=side, w=side, p=4))
-    feeds = {"x": noise(1, side, side, 5)}
-    if text is CORRELATION:
-        feeds = {"x": noise(1, 8, side, side), "at": noise(1, 4, 9, 2), "q": noise(1, 8, 4, 1)}
+def operators_run(model, feeds, tmp_path):
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
     session = ortops.InferenceSession(model, options)
     assert_equal_outputs(session.run(None, feeds), run_stock(model, feeds))
-    ran = {event["args"].get("op_name") for event in json.loads(Path(session.end_profiling()).read_text())}
-    assert (fused in ran, "Transpose" in ran) == (pays, pays)
+    return {event["args"].get("op_name") for event in json.loads(Path(session.end_profiling()).read_text())}
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize(("side", "pays"), [(6, True), (40, False)])
+def test_a_large_image_is_not_rearranged_for_a_small_result(side, pays, is_dynamic, tmp_path):
+    model = parse(CORRELATION.format(h="h", w="w", p="p") if is_dynamic else CORRELATION.format(h=side, w=side, p=4))
+    feeds = {"x": noise(1, 8, side, side), "at": noise(1, 4, 9, 2), "q": noise(1, 8, 4, 1)}
+    ran = operators_run(model, feeds, tmp_path)
+    assert ("LocalCorrelation" in ran, "Transpose" in ran) == (pays, pays)
     assert is_guarded(ortops.optimize(model)) or not is_dynamic
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("side", [6, 40])
+def test_a_head_reads_channels_last_scores_where_they_lie(side, is_dynamic, tmp_path):
+    model = parse(LABELS.format(h="h", w="w") if is_dynamic else LABELS.format(h=side, w=side))
+    feeds = {"x": noise(1, side, side, 5)}
+    assert operators_run(model, feeds, tmp_path) & {"ResizeArgMax", "Transpose", "If"} == {"ResizeArgMax"}
+    assert_equal_outputs(run_stock(ortops.restore(ortops.optimize(model)), feeds), run_stock(model, feeds))
