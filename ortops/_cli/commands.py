@@ -17,7 +17,7 @@ from ortops._cli.errors import CommandError
 from ortops._cli.profile import measure, text
 from ortops._cli.progress import Step
 from ortops._cli.session import Runner
-from ortops._cli.staging import Staging
+from ortops._cli.staging import Staging, close_mapped_files
 from ortops._graph.facts import is_ours
 from ortops._graph.files import load_model
 from ortops._graph.nodes import nodes_of, root_graphs
@@ -77,7 +77,9 @@ def profile(arguments: Namespace) -> int:
         tempfile.TemporaryDirectory(prefix="ortops-", ignore_cleanup_errors=True) as scratch,
         signals.before_termination(lambda: shutil.rmtree(scratch, ignore_errors=True)),
         contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout),
+        contextlib.ExitStack() as stack,
     ):
+        stack.callback(close_mapped_files)
         facts = measure(arguments, runner, Path(scratch))
     print(json.dumps(facts, indent=2) if arguments.json else "\n".join(text.lines(facts)))
     return 0

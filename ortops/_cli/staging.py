@@ -40,7 +40,7 @@ def _has_our_mark(path: Path) -> bool:
         return file.read() == _OUR_MARK
 
 
-def _close_mapped_files() -> None:
+def close_mapped_files() -> None:
     """Windows neither moves nor removes one. A graph that was dropped keeps its weights mapped, through its cycles."""
     if os.name == "nt":
         gc.collect()
@@ -97,7 +97,7 @@ class Staging:
 
     def _remove(self) -> None:
         with signals.postponed():
-            _close_mapped_files()
+            close_mapped_files()
             shutil.rmtree(self.folder, ignore_errors=True)
             with contextlib.suppress(OSError):
                 self._staged.unlink()
@@ -137,7 +137,7 @@ class Staging:
 
     def publish(self) -> None:
         weights = self._staged_weights
-        _close_mapped_files()
+        close_mapped_files()
         try:
             # Windows replaces no file that is open or read-only, so any of these moves may fail.
             with signals.postponed(), contextlib.ExitStack() as undo:
