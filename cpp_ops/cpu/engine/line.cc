@@ -116,9 +116,9 @@ void Line<Real>::ListSlots(Piece<Real>& piece, int64_t first_input) {
   SlottedTaps& table = piece.slotted = slots_;
   table.vectors = DivideUp(piece.pixels * pixel_lanes, lanes);
   const int64_t entries = table.vectors * table.taps * lanes;
-  int32_t* slots = workspace_.Take<int32_t>(entries / table.shared_taps * 4 / table.slot_bytes);
-  uint32_t* patterns = workspace_.Take<uint32_t>(entries);
-  float* weights = workspace_.Take<float>(entries);
+  auto* slots = workspace_.Take<int32_t>(entries / table.shared_taps * 4 / table.slot_bytes);
+  auto* patterns = workspace_.Take<uint32_t>(entries);
+  auto* weights = workspace_.Take<float>(entries);
   table.slots = slots, table.patterns = patterns, table.weights = weights;
   // A pattern names the tap's bytes, and 0x80 for the others. A signed tap goes to the top of its lane.
   const int64_t shift = RangeOf(stage_.in_type).first < 0 ? 32 - 8 * size : 0;
