@@ -56,8 +56,9 @@ Case WithManyLevels(Case call) {
 void SetVariant(Recipe& recipe, bool packed, bool second_half) {
   const bool only_images = recipe.Is("Resize2D") || recipe.Is("RoiAlign");
   const bool only_volumes = recipe.IsResize() && !recipe.Reduces() && !only_images;
-  if (recipe.attributes.count("channels_last") > 0) recipe.attributes["channels_last"] = int64_t{packed};
-  if (recipe.Reduces()) recipe.attributes["axis"] = int64_t{packed && second_half ? 2 : 1};
+  const bool over_depth = recipe.Reduces() && packed && second_half;
+  if (recipe.attributes.count("channels_last") > 0) recipe.attributes["channels_last"] = int64_t{packed && !over_depth};
+  if (recipe.Reduces()) recipe.attributes["axis"] = int64_t{over_depth ? 2 : 1};
   recipe.wanted = {true, true};
   recipe.batch = 2;
   recipe.channels = packed ? 32 : 3;

@@ -91,6 +91,12 @@ void Plan<Real>::ChooseTurns() {
   reads_directly = skips_input || (turns_input && std::none_of(outer.begin(), outer.end(), mixes_early));
 }
 
+// Rows that wait to be turned take half of the room on the stack.
+template <class Real>
+int64_t Plan<Real>::RingElements() const {
+  return kRingBytes / int64_t{sizeof(Real)} / (line.Pass() == XPass::kTurned && !reads_directly ? 2 : 1);
+}
+
 template <class Real>
 void Plan<Real>::CutLine() {
   const XPass pass = line.Pass();
@@ -102,7 +108,7 @@ void Plan<Real>::CutLine() {
       rows *= axis.taps.most + (rows > 1 ? 0 : pass == XPass::kTurned ? lanes : kFewestLoadedRows);
   }
   if (pass == XPass::kTurned) rows = std::max(rows, lanes);
-  const int64_t room = kRingBytes / int64_t{sizeof(Real)} / rows / joined;
+  const int64_t room = RingElements() / rows / joined;
   const int64_t chunk = kChunkElements / joined;
   const bool is_unbuffered = x_last && !has_ring && !corners && delivery.OnlyCopies() && geometry.depth.kept >= lanes;
   const int64_t elements =
@@ -122,8 +128,7 @@ void Plan<Real>::CutLine() {
 template <class Real>
 void Plan<Real>::FitRing() {
   const int64_t joined = delivery.JoinsPlanes() ? planes.length : 1;
-  const int64_t room =
-      has_ring ? std::min(kRingBytes / int64_t{sizeof(Real)} / ring_row / joined, 2 * kListedRows) : INT64_MAX;
+  const int64_t room = has_ring ? std::min(RingElements() / ring_row / joined, 2 * kListedRows) : INT64_MAX;
   const XPass pass = line.Pass();
   int64_t written = 1;
   for (;; ++walked) {

@@ -45,6 +45,7 @@ struct Plan {
 
  private:
   void ChooseTurns();
+  int64_t RingElements() const;
   void CutLine();
   void FitRing();
   void ListInnerAxes(Workspace& workspace);
