@@ -27,6 +27,8 @@ def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
     (installed,) = importlib.metadata.distributions(name="onnxruntime", path=[str(site)])
     assert version == installed.version
     assert all(file.startswith(str(site)) for file in files)
+    if version == importlib.metadata.version("onnxruntime"):
+        pytest.skip("`make test` runs these tests on this version")
 
     folders = [checkout / "tests" / name for name in ("kernels", "builders", "inference", "numpy_functions", "runtime")]
     folders += (checkout / "tests" / "rewrite" / "test_ort_bugs.py",)

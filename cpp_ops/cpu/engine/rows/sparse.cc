@@ -61,7 +61,7 @@ HWY_INLINE void ForEachColumn(const TappedCall& call, int64_t vectors, const Col
   }
 }
 
-int ShiftOf(DataType type) { return type == DataType::kInt8 ? 24 : type == DataType::kInt16 ? 16 : 0; }
+[[maybe_unused]] int ShiftOf(DataType type) { return type == DataType::kInt8 ? 24 : type == DataType::kInt16 ? 16 : 0; }
 
 template <int kSlotBytes, int kShared, int kTaps, Lane kLane>
 HWY_NOINLINE void ShuffleSlots(const TappedCall& given, const SlottedTaps& table) {
