@@ -117,7 +117,9 @@ class Picker {
   void ListBlocks() {
     const int64_t unit = call_.unit;
     const int64_t* offsets = call_.offsets;
-    const bool is_wide = unit >= 4 && offsets[call_.units - 1] - offsets[0] < kNarrowBlockStep * unit * call_.units;
+    const bool has_far_pixels =
+        run_ > unit && offsets[call_.units - 1] - offsets[0] >= kNarrowBlockStep * unit * call_.units;
+    const bool is_wide = unit >= 4 && !has_far_pixels;
     const int64_t width = call_.block_bytes = is_wide ? 4 * kernels_.lanes : 16;
     // Blocks of fewer units cost more than copying those.
     const int64_t most = call_.units / (is_wide ? 3 : 2);
