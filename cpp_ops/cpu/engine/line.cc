@@ -7,9 +7,9 @@ namespace {
 
 // An output with fewer taps repeats its last and shares out that weight, because one of 0 would turn Inf into NaN.
 template <class Real>
-Real SharedWeight(const AxisTaps<Real>& taps, int64_t output, int64_t k) {
-  const bool is_repeated = taps.counts != nullptr && k + 1 == taps.counts[output];
-  return is_repeated ? taps.Weight(output, k) / static_cast<Real>(taps.most - k) : taps.Weight(output, k);
+Real SharedWeight(const AxisTaps<Real>& taps, int64_t output, int64_t k, int64_t listed) {
+  const bool is_repeated = k + 1 == taps.Count(output) && k + 1 < listed;
+  return is_repeated ? taps.Weight(output, k) / static_cast<Real>(listed - k) : taps.Weight(output, k);
 }
 
 }  // namespace
@@ -148,10 +148,7 @@ void Line<Real>::ListSlots(Piece<Real>& piece, int64_t first_input) {
           const int64_t own = std::min(i, final);
           for (int64_t k = 0; k < table.shared_taps; ++k) {
             const uint32_t pattern = units * static_cast<uint32_t>(origin + place(own, tap + k));
-            // As in SharedWeight, the last tap stands for those that are missing.
-            const int64_t count = x.Count(own);
-            Real weight = x.Weight(own, std::min(tap + k, count - 1));
-            if (tap + k + 1 >= count && count < table.taps) weight /= static_cast<Real>(table.taps - count + 1);
+            const Real weight = SharedWeight(x, own, std::min(tap + k, x.Count(own) - 1), table.taps);
             for (int64_t c = 0; c < pixel_lanes; ++c) {
               patterns[k * lanes + lane + c] = pattern + channels[c];
               weights[k * lanes + lane + c] = static_cast<float>(weight);
@@ -214,11 +211,11 @@ void Line<Real>::ListElements(Piece<Real>& piece, int64_t first_input) {
     for (int64_t c = 0; c < depth.length; ++c) {
       const int64_t inner = std::min(tap % depth.most, depth.Count(c) - 1);
       const int64_t offset = depth.Tap(c, inner) * geometry_.depth.in_stride - first_input * x_stride;
-      const Real weight = SharedWeight(depth, c, inner);
+      const Real weight = SharedWeight(depth, c, inner, depth.most);
       for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
         const int64_t own = std::min(k, x.Count(i) - 1);
         indices[at] = static_cast<int32_t>(x.Tap(i, own) * x_stride + offset);
-        if (weights != nullptr) weights[at] = weight * SharedWeight(x, i, own);
+        if (weights != nullptr) weights[at] = weight * SharedWeight(x, i, own, x.most);
       }
     }
     std::fill(indices + length, indices + stride, indices[length - 1]);
