@@ -41,10 +41,11 @@ Delivery::Delivery(const Stage& stage, const Geometry& geometry, void* output, c
                   kernels.lanes, workspace);
   program_.streams = Streams(stage);
   // A tame cubic keeps the sums far inside the range of int32.
-  only_rounds_ = program_.count == 0 && program_.conversion == Conversion::kSaturate && HasFiniteInput(stage) &&
-                 SizeOf(stage.in_type) <= 2 && stage.out_type != DataType::kInt8 &&
-                 stage.arithmetic == Arithmetic::kAnyOrder && std::fabs(stage.cubic.a) <= 2 &&
-                 !stage.cubic.exclude_outside;
+  if (program_.count == 0 && program_.conversion == Conversion::kSaturate && HasFiniteInput(stage) &&
+      SizeOf(stage.in_type) <= 2 && stage.out_type != DataType::kInt8 && stage.arithmetic == Arithmetic::kAnyOrder &&
+      std::fabs(stage.cubic.a) <= 2 && !stage.cubic.exclude_outside && !stage.softmax) {
+    program_.shortcut = Shortcut::kRound;
+  }
   picks_ = workspace.Take<int64_t>(stage.softmax || joins_planes_ ? channels_out_ : 0);
   for (int64_t c = 0; (stage.softmax || joins_planes_) && c < channels_out_; ++c) {
     picks_[c] = stage.softmax_picks.empty() ? c : stage.softmax_picks[c];
@@ -59,15 +60,13 @@ bool Delivery::OnlyCopies() const {
 // Short rows share their blocks of vectors in a buffer.
 bool Delivery::TakesTaps(int64_t length, int64_t taps) const {
   const int64_t block = kStepVectors * kernels_.lanes;
-  const bool fills_blocks = length % block == 0 || length >= kFewestRowBlocks * block;
+  const bool fills_blocks =
+      length % block == 0 || length >= (program_.shortcut == Shortcut::kNone ? kFewestRowBlocks : 1) * block;
   return is_run_ && !joins_planes_ && !stage_.softmax && fills_blocks && taps <= kMostFusedTaps;
 }
 
 void Delivery::DeliverMixed(const MixCall<float>& rows, int64_t offset, int64_t plane) const {
   void* to = output_ + offset * static_cast<int64_t>(SizeOf(stage_.out_type));
-  const RowTaps<float>& inner = *rows.inner;
-  const bool has_few_taps = inner.counts == nullptr && (inner.mixes ? inner.most == 2 || inner.most == 4 : true);
-  if (only_rounds_ && has_few_taps && !rows.outer->mixes) return kernels_.mix_round(stage_.out_type, rows, to);
   kernels_.mix_steps(program_, geometry_.channels == Channels::kDepth ? kInterleaved : plane, rows, to);
 }
 

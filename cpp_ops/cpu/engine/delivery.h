@@ -49,7 +49,7 @@ class Delivery {
   std::byte* output_;
   const RowKernels& kernels_;
   int64_t channels_out_;  // of the axis that a Softmax or a change of layout takes whole
-  bool is_run_, interleaves_, joins_planes_, only_rounds_;
+  bool is_run_, interleaves_, joins_planes_;
   Program ahead_of_softmax_, program_;
   int64_t* picks_;
 };

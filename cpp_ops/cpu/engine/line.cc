@@ -25,7 +25,6 @@ Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels&
       depth_span_((depth_.Span(0, depth_.length).second - 1) * geometry.depth.in_stride + 1) {
   if (HasFiniteInput(stage)) EvenOut(x_);
   word_vectors_ = CountWordVectors();
-  slots_ = FitSlots();
   pass_ = Choose();
 }
 
@@ -35,129 +34,133 @@ double Line<Real>::InputsPerPixel() const {
   return std::fabs(x_.Step()) * static_cast<double>(geometry_.x.in_stride);
 }
 
-// How many vectors of the input hold the taps of any vector of outputs, or 0 if that pass does not serve.
+template <class Real>
+bool Line<Real>::WantsPlanes() const {
+  return depth_.length > 1 && geometry_.x.out_stride == 1 && geometry_.channels != Channels::kPlanes && !stage_.softmax;
+}
+
+template <class Real>
+bool Line<Real>::ShrinksInAnyOrder() const {
+  return kernels_.shuffles && stage_.arithmetic == Arithmetic::kAnyOrder && stage_.before.empty() && x_.most >= 2 &&
+         x_.most <= kMostLookedUpTaps && x_.counts == nullptr && x_.spacing == 1 && x_.length >= kernels_.lanes &&
+         depth_.weights == nullptr && depth_.length <= 4 && std::fabs(x_.Step()) >= kShrinkingStep;
+}
+
+// As RowKernels::words takes it, or 0 if that pass does not serve.
 template <class Real>
 int64_t Line<Real>::CountWordVectors() const {
   const int64_t lanes = kernels_.lanes;
   const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
-  if (lanes != kWordLanes || size > 2 || !HasFiniteInput(stage_) || stage_.arithmetic != Arithmetic::kAnyOrder)
-    return 0;
-  if (x_.most < 2 || x_.most > kMostLookedUpTaps || depth_.weights != nullptr || depth_.length > 4) return 0;
-  if (x_.length < lanes || x_.spacing != 1 || std::fabs(x_.Step()) < kWordStep) return 0;
-  const int64_t later = DivideUp(lanes - 1, depth_.length);
-  int64_t gap = 0;
-  for (int64_t i = later; i < x_.length; ++i) gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - later]));
+  if (size > 2 || geometry_.x.in_stride > 2 || !HasFiniteInput(stage_) || !ShrinksInAnyOrder()) return 0;
   const auto bytes_of = [&](int64_t pixels) { return ((pixels - 1) * geometry_.x.in_stride + depth_span_) * size; };
-  for (const int64_t vectors : {2, 4}) {
-    if (bytes_of(gap + x_.most) <= vectors * 4 * lanes)
-      return bytes_of(geometry_.x.in) >= vectors * 4 * lanes ? vectors : 0;
-  }
-  return 0;
+  const auto fits = [&](int64_t elements, int64_t bytes) {
+    const int64_t later = DivideUp(elements - (elements % depth_.length == 0 ? depth_.length : 1), depth_.length);
+    int64_t gap = 0;
+    for (int64_t i = later; i < x_.length; ++i) gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - later]));
+    return bytes_of(gap + x_.most) <= bytes && bytes <= bytes_of(geometry_.x.in);
+  };
+  return lanes == kWordLanes && fits(lanes, 8 * lanes) ? 2 : fits(4, 16) ? 1 : 0;
 }
 
 // The loads may start before the piece, but stay inside the row.
 template <class Real>
 void Line<Real>::ListWords(Piece<Real>& piece) {
-  const int64_t lanes = kernels_.lanes;
   ElementTaps<Real>& table = piece.elements;
-  const int64_t loaded = word_vectors_ * 4 * lanes / static_cast<int64_t>(SizeOf(stage_.in_type));
-  const int64_t last = std::max(piece.span - loaded, -piece.in_offset);
-  table.bases = workspace_.Take<int32_t>(table.stride / lanes);
-  for (int64_t i = 0; i < table.stride; i += lanes) {
-    table.bases[i / lanes] =
-        static_cast<int32_t>(std::min<int64_t>(*std::min_element(table.indices + i, table.indices + i + lanes), last));
-  }
-}
-
-// Finds the fewest loads for a vector, among the slots that hold the taps of all their lanes.
-template <class Real>
-SlottedTaps Line<Real>::FitSlots() const {
   const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
-  const bool is_float = stage_.in_type == DataType::kFloat32;
-  const int64_t stride = geometry_.x.in_stride;
-  const int64_t row_bytes = geometry_.x.in * stride * size;
-  SlottedTaps best{};
-  if (!kernels_.shuffles || stage_.arithmetic != Arithmetic::kAnyOrder || !stage_.before.empty()) return best;
-  if (!is_float && (IsFloating(stage_.in_type) || size > 2)) return best;
-  if (x_.most < 2 || x_.most > kMostLookedUpTaps || x_.spacing != 1 || x_.length < kernels_.lanes) return best;
-  if (depth_.weights != nullptr || depth_.length > 4 || row_bytes < 32 || row_bytes > INT32_MAX) return best;
-  const double step = std::fabs(x_.Step());
-  if (step < (!is_float ? kSlottedStep : depth_.length > 2 ? kWordStep : SlottedFloatStep(kernels_.lanes))) return best;
-  const int64_t lanes = depth_.length == 3 ? 4 : depth_.length;  // of a pixel
-  const int64_t taps = x_.most == 2 ? 2 : 4;
-  if (is_float && lanes == 1) {
-    const bool is_inside = std::min(x_.first[0], x_.first[x_.length - 1]) >= 0 &&
-                           std::max(x_.first[0], x_.first[x_.length - 1]) + taps - 1 <= x_.last;
-    return is_inside && x_.most == taps && x_.counts == nullptr && stride == 1 ? SlottedTaps{taps, 4, taps} : best;
+  const int64_t lanes = word_vectors_ > 1 ? kernels_.lanes : 4;  // that share a load
+  const int64_t last = std::max(piece.span - word_vectors_ * 4 * lanes / size, -piece.in_offset);
+  table.bases = workspace_.Take<int32_t>(table.stride);
+  for (int64_t i = 0; i < table.stride; i += lanes) {
+    const int64_t base = std::min<int64_t>(*std::min_element(table.indices + i, table.indices + i + lanes), last);
+    std::fill_n(table.bases + i, lanes, static_cast<int32_t>(base * size));
   }
-  // A load for each lane pays only where it skips a vector of the row.
-  const int64_t narrowest = std::max<int64_t>(4 * lanes, step < static_cast<double>(kernels_.lanes) ? 8 : 4);
-  for (int64_t bytes = 16; bytes >= narrowest; bytes /= 2) {
-    const int64_t later = bytes / 4 / lanes - 1;
-    int64_t gap = 0;
-    for (int64_t i = later; later > 0 && i < x_.length; ++i)
-      gap = std::max(gap, std::abs(x_.first[i] - x_.first[i - later]));
-    for (int64_t shared = is_float ? 2 : taps; shared >= (is_float ? 1 : 2); shared /= 2) {
-      const bool fits = ((gap + shared - 1) * stride + depth_span_) * size <= bytes;
-      if (fits && bytes * shared > best.slot_bytes * best.shared_taps) best = {taps, bytes, shared, depth_.length == 3};
-    }
-  }
-  return best;
 }
 
 template <class Real>
-void Line<Real>::ListSlots(Piece<Real>& piece, int64_t first_input) {
+bool Line<Real>::FitsRuns() const {
+  const DataType type = stage_.in_type;
+  const int64_t stride = geometry_.x.in_stride;
+  const bool is_small = !IsFloating(type) && SizeOf(type) <= 2;
+  if (!is_small && (x_.most == 3 || (type != DataType::kFloat32 && type != DataType::kFloat64))) return false;
+  const double step = std::fabs(x_.Step());
+  return ShrinksInAnyOrder() && stride <= 4 && depth_span_ <= stride && geometry_.x.in >= 16 &&
+         geometry_.x.in * stride <= INT32_MAX && step >= (stride > 2 ? kShrinkingStep : GatheredStep(kernels_.lanes));
+}
+
+template <class Real>
+void Line<Real>::ListRuns(Piece<Real>& piece, int64_t first_input, const int64_t* channels) {
   const AxisTaps<Real> x = x_;
   const auto size = static_cast<int64_t>(SizeOf(stage_.in_type));
-  const int64_t lanes = kernels_.lanes;
-  const int64_t pixel_lanes = slots_.has_gaps ? 4 : depth_.length;
-  const int64_t slot_pixels = slots_.slot_bytes / 4 / pixel_lanes;
-  const int64_t stride = geometry_.x.in_stride * size;
-  SlottedTaps& table = piece.slotted = slots_;
-  table.vectors = DivideUp(piece.pixels * pixel_lanes, lanes);
-  const int64_t entries = table.vectors * table.taps * lanes;
-  auto* slots = workspace_.Take<int32_t>(entries / table.shared_taps * 4 / table.slot_bytes);
-  auto* patterns = workspace_.Take<uint32_t>(entries);
-  auto* weights = workspace_.Take<float>(entries);
-  table.slots = slots, table.patterns = patterns, table.weights = weights;
-  // A pattern names the tap's bytes, and 0x80 for the others. A signed tap goes to the top of its lane.
-  const int64_t shift = RangeOf(stage_.in_type).first < 0 ? 32 - 8 * size : 0;
-  const uint32_t mask = ~0U >> static_cast<uint32_t>(32 - 8 * size) << static_cast<uint32_t>(shift);
-  const uint32_t units = 0x01010101U & mask;
-  uint32_t channels[4];
-  for (int64_t c = 0; c < 4; ++c) {
-    const int64_t place = depth_.Low(std::min(c, depth_.length - 1)) * geometry_.depth.in_stride * size;
-    channels[c] = (0x80808080U & ~mask) + (0x03020100U << static_cast<uint32_t>(shift) & mask) +
-                  units * static_cast<uint32_t>(place);
-  }
-  // A slot may start before the piece, but stays inside the row.
-  const int64_t last = std::max(piece.span * size - table.slot_bytes, -piece.in_offset * size);
-  const int64_t final = piece.first + piece.pixels - 1;
-  const auto place = [&](int64_t i, int64_t k) {
-    return (x.Tap(i, std::min(k, x.Count(i) - 1)) - first_input) * stride;
-  };
-  for (int64_t first = piece.first; first <= final; first += lanes / pixel_lanes) {
-    for (int64_t tap = 0; tap < table.taps;
-         tap += table.shared_taps, patterns += table.shared_taps * lanes, weights += table.shared_taps * lanes) {
-      for (int64_t lane = 0, i = first; lane < lanes; ++slots) {
-        const int64_t slot =
-            std::min({place(std::min(i, final), tap), place(std::min(i + slot_pixels - 1, final), tap), last});
-        *slots = static_cast<int32_t>(slot);
-        const int64_t origin = lane % 4 * 4 - slot;
-        for (const int64_t end = i + slot_pixels; i < end; ++i, lane += pixel_lanes) {
-          const int64_t own = std::min(i, final);
-          for (int64_t k = 0; k < table.shared_taps; ++k) {
-            const uint32_t pattern = units * static_cast<uint32_t>(origin + place(own, tap + k));
-            const Real weight = SharedWeight(x, own, std::min(tap + k, x.Count(own) - 1), table.taps);
-            for (int64_t c = 0; c < pixel_lanes; ++c) {
-              patterns[k * lanes + lane + c] = pattern + channels[c];
-              weights[k * lanes + lane + c] = static_cast<float>(weight);
-            }
-          }
-        }
-      }
+  const int64_t lanes = kernels_.lanes * 4 / int64_t{sizeof(Real)};
+  const int64_t stride = geometry_.x.in_stride;
+  const int64_t taps = x.most == 2 ? 2 : 4;
+  const int64_t padded = DivideUp(piece.pixels, lanes) * lanes;
+  auto* starts = workspace_.Take<int32_t>(padded);
+  auto* weights = workspace_.Take<Real>(padded * taps);
+  const int64_t last = (x.last * stride + depth_span_ - RunBytes(taps * stride * size) / size) / stride;
+  const auto is_edge = [&](int64_t i) { return x.first[piece.first + i] < 0 || x.first[piece.first + i] > last; };
+  int64_t edge_count = 0;
+  for (int64_t first = 0; first < padded; first += lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      const int64_t i = piece.first + std::min(first + lane, piece.pixels - 1);
+      starts[first + lane] = static_cast<int32_t>((std::clamp<int64_t>(x.first[i], 0, last) - first_input) * stride);
+      for (int64_t k = 0; k < taps; ++k)
+        weights[first * taps + k * lanes + lane] = k < x.most ? x.weights[i * x.most + k] : 0;
     }
   }
+  for (int64_t i = 0; i < piece.pixels; ++i) edge_count += is_edge(i) ? 1 : 0;
+  auto* edges = workspace_.Take<int64_t>(edge_count);
+  for (int64_t i = 0, listed = 0; listed < edge_count; ++i) {
+    if (is_edge(i)) edges[listed++] = i;
+  }
+  // Pixels with cache lines of their own keep the memory busy alone.
+  const double apart = InputsPerPixel() * static_cast<double>(size);
+  const bool prefetches = stage_.in_elements * size > kCachedBytes && apart <= 2 * kCacheLine;
+  const auto prefetched = static_cast<int64_t>(prefetches ? apart * static_cast<double>(lanes) : 0);
+  piece.runs = {x,        piece.first,  piece.pixels, first_input, stride,  taps,  depth_.length,
+                channels, PlanePitch(), prefetched,   starts,      weights, edges, edge_count};
+}
+
+// The window moves on when the next pixel's taps leave it, and keeps what it has of them.
+template <class Real>
+void Line<Real>::ListTurns(Piece<Real>& piece, int64_t first_input, const int64_t* channels) {
+  const int64_t stride = geometry_.x.in_stride;
+  const int64_t block = 4 * kernels_.lanes;  // the most columns that are turned together
+  const int64_t columns =
+      std::min(std::max(kTurnedColumns, 3 * ((x_.most - 1) * stride + depth_span_) + block), piece.span);
+  const int64_t group = TurnedGroup(std::is_integral_v<Real>, kernels_.lanes);
+  auto* runs = workspace_.Take<TurnedRun>(piece.pixels);
+  TurnedRun* next = runs;
+  int64_t begin = 0;  // of the columns in the window
+  int64_t end = 0;
+  for (int64_t x = piece.first; x < piece.first + piece.pixels; ++x) {
+    const int64_t low = (x_.first[x] - first_input) * stride;
+    const int64_t high = low + (x_.Count(x) - 1) * stride + depth_span_;
+    if (low < begin || high > end) {
+      const int64_t start = low < begin ? std::max<int64_t>(high - columns, 0) : low;
+      const int64_t kept = low < begin ? 0 : std::max<int64_t>(end - low, 0);
+      const int64_t room = columns - kept;
+      const int64_t left = piece.span - start - kept;
+      const int64_t added = left <= room ? left : low < begin ? room : room - room % block;
+      *next++ = {x, x, start, start - begin, kept, added};
+      begin = start, end = start + kept + added;
+    } else if ((x - piece.first) % group == 0) {
+      *next++ = {x, x, begin, 0, 0, 0};
+    }
+    ++next[-1].end;
+  }
+  piece.turned = {x_,
+                  piece.first,
+                  piece.pixels,
+                  first_input,
+                  piece.span,
+                  stride,
+                  depth_.length,
+                  channels,
+                  MakesPlanes() ? PlanePitch() : 0,
+                  columns,
+                  runs,
+                  next};
 }
 
 template <class Real>
@@ -165,12 +168,12 @@ XPass Line<Real>::Choose() const {
   const StageAxis& depth = geometry_.depth;
   const bool whole_pixels = IsPlain(depth) && depth.in_stride == 1;
   if (whole_pixels && IsPlain(geometry_.x) && geometry_.x.in_stride == depth.kept) return XPass::kNone;
-  if (word_vectors_ > 0 && (word_vectors_ == 2 || slots_.slot_bytes < 16)) return XPass::kWords;
-  if (slots_.taps > 0) return XPass::kSlotted;
+  if (word_vectors_ > 0) return XPass::kWords;
+  if (FitsRuns()) return XPass::kRuns;
   const bool is_uneven = x_.counts != nullptr && stage_.arithmetic != Arithmetic::kAnyOrder;
   const bool many_taps = Taps() > kMostLookedUpTaps || is_uneven || (std::is_integral_v<Real> && Mixes());
   // With a row in each lane, no lane is idle.
-  const int64_t narrowest = many_taps ? kernels_.lanes : NarrowestPixel(kernels_.lanes);
+  const int64_t narrowest = many_taps ? kernels_.lanes : NarrowestPixel(kernels_.lanes * 4 / int64_t{sizeof(Real)});
   if (whole_pixels && depth.kept >= narrowest) return XPass::kPixels;
   if (many_taps) return std::is_same_v<Real, double> ? XPass::kFetch : XPass::kTurned;
   const auto tapped =
@@ -237,9 +240,9 @@ void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
       std::clamp<int64_t>(static_cast<int64_t>(fitting), 1, std::max(elements / depth_.length, fewest_pixels));
   int64_t pixels = DivideUp(x_.length, DivideUp(x_.length, most));
   if (pixels > 2 * lanes) pixels = DivideUp(pixels, lanes) * lanes;
-  auto* channels = workspace_.Take<int64_t>(pass_ == XPass::kTurned ? depth_.length : 0);
-  for (int64_t c = 0; pass_ == XPass::kTurned && c < depth_.length; ++c)
-    channels[c] = depth_.Low(c) * geometry_.depth.in_stride;
+  const int64_t listed = pass_ == XPass::kTurned || pass_ == XPass::kRuns ? depth_.length : 0;
+  auto* channels = workspace_.Take<int64_t>(listed);
+  for (int64_t c = 0; c < listed; ++c) channels[c] = depth_.Low(c) * geometry_.depth.in_stride;
 
   pieces_.reserve(DivideUp(x_.length, pixels));
   for (int64_t first = 0; first < x_.length; first += pixels) {
@@ -257,14 +260,12 @@ void Line<Real>::Cut(int64_t elements, int64_t fewest_pixels, int64_t span) {
     } else if (pass_ == XPass::kPixels) {
       ListPixels(piece, low);
     } else if (pass_ == XPass::kTurned) {
-      const int64_t columns =
-          std::min(std::max(kTurnedColumns, 4 * ((x_.most - 1) * stride + depth_span_)), piece.span);
-      piece.turned = {x_,     first,         piece.pixels, low,      piece.span,
-                      stride, depth_.length, depth_span_,  channels, stage_.in_type == DataType::kInt8,
-                      columns};
+      ListTurns(piece, low, channels);
+    } else if (pass_ == XPass::kRuns) {
+      ListRuns(piece, low, channels);
     } else if (pass_ != XPass::kNone) {
       Require(piece.span <= INT32_MAX, "the taps of one pixel lie 2^31 elements or more apart");
-      pass_ == XPass::kSlotted ? ListSlots(piece, low) : ListElements(piece, low);
+      ListElements(piece, low);
       if (pass_ == XPass::kWords) ListWords(piece);
     }
   }

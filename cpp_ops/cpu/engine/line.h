@@ -7,16 +7,16 @@
 namespace ortops::cpu {
 
 enum class XPass : uint8_t {
-  kNone,     // the row is a run of the input
-  kPixels,   // a pixel fills vectors, and is mixed like a row
-  kLookUp,   // a vector of elements is shuffled from the few vectors that hold its taps
-  kWords,    // the same for small integers that shrink, straight from the input
-  kSlotted,  // or from a load for each pixel or two
-  kFetch,    // the taps are too far apart for that, and are read one by one
-  kTurned,   // there are many taps, so each row gets a lane
+  kNone,    // the row is a run of the input
+  kPixels,  // a pixel fills vectors, and is mixed like a row
+  kLookUp,  // a vector of elements is shuffled from the few vectors that hold its taps
+  kWords,   // the same for small integers that shrink, straight from the input
+  kRuns,    // each lane loads the taps of a whole pixel
+  kFetch,   // the taps are too far apart for that, and are read one by one
+  kTurned,  // there are many taps, so each row gets a lane
 };
 
-constexpr bool MixesRows(XPass pass) { return pass == XPass::kWords || pass == XPass::kSlotted; }
+constexpr bool MixesRows(XPass pass) { return pass == XPass::kWords || pass == XPass::kRuns; }
 
 template <class Real>
 struct Piece {
@@ -24,7 +24,7 @@ struct Piece {
   int64_t in_offset, span;  // the elements of a row that it reads
   RowTaps<Real> pixel_taps;
   ElementTaps<Real> elements;
-  SlottedTaps slotted;
+  PixelRuns<Real> runs;
   TurnedTaps<Real> turned;
 };
 
@@ -44,14 +44,24 @@ class Line {
   int64_t MostPixels() const { return pieces_[0].pixels; }
   int64_t WordVectors() const { return word_vectors_; }
   int64_t MostSpan() const { return most_span_; }
+  // Whether it makes a plane of each channel, as the output has them.
+  bool MakesPlanes() const { return (pass_ == XPass::kRuns || pass_ == XPass::kTurned) && WantsPlanes(); }
+  int64_t PlaneCount() const { return pass_ == XPass::kRuns ? geometry_.x.in_stride : depth_.length; }
+  int64_t PlaneOf(int64_t c) const { return pass_ == XPass::kRuns ? depth_.Low(c) * geometry_.depth.in_stride : c; }
+  int64_t PlanePitch() const { return DivideUp(MostPixels(), kPlanePixels) * kPlanePixels; }
 
  private:
+  static constexpr int64_t kPlanePixels = 16;  // fill the vectors and groups of any instruction set
+
   XPass Choose() const;
   double InputsPerPixel() const;
   int64_t CountWordVectors() const;
+  bool WantsPlanes() const;
+  bool ShrinksInAnyOrder() const;
+  bool FitsRuns() const;
   void ListWords(Piece<Real>& piece);
-  SlottedTaps FitSlots() const;
-  void ListSlots(Piece<Real>& piece, int64_t first_input);
+  void ListRuns(Piece<Real>& piece, int64_t first_input, const int64_t* channels);
+  void ListTurns(Piece<Real>& piece, int64_t first_input, const int64_t* channels);
   void ListPixels(Piece<Real>& piece, int64_t first_input);
   void ListElements(Piece<Real>& piece, int64_t first_input);
 
@@ -62,7 +72,6 @@ class Line {
   AxisTaps<Real> x_, depth_;
   int64_t depth_span_;
   int64_t word_vectors_ = 0;
-  SlottedTaps slots_{};  // without their tables
   XPass pass_;
   std::vector<Piece<Real>> pieces_;
   int64_t most_span_ = 0;

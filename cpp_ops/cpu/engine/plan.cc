@@ -27,7 +27,8 @@ Plan<Real>::Plan(const Stage& stage, const Geometry& geometry, const void* input
       input(static_cast<const std::byte*>(input)),
       output(static_cast<std::byte*>(output)),
       line(stage, geometry, kernels, workspace),
-      delivery(stage, geometry, output, kernels, workspace),
+      planar{geometry.depth, {}, geometry.x, {AxisFilter::kCopy, 1, 1, 0, 1, 1, 1}, Channels::kPlanes, 0, 0},
+      delivery(stage, line.MakesPlanes() ? planar : geometry, output, kernels, workspace),
       planes(MakeTaps<Real>(stage, geometry.planes, workspace)) {
   outer.reserve(geometry.outer.size());
   for (const StageAxis& axis : geometry.outer) {
@@ -94,7 +95,8 @@ void Plan<Real>::ChooseTurns() {
 // Rows that wait to be turned take half of the room on the stack.
 template <class Real>
 int64_t Plan<Real>::RingElements() const {
-  return kRingBytes / int64_t{sizeof(Real)} / (line.Pass() == XPass::kTurned && !reads_directly ? 2 : 1);
+  return kRingBytes / (HasByteRing() ? 2 : int64_t{sizeof(Real)}) /
+         (line.Pass() == XPass::kTurned && !reads_directly ? 2 : 1);
 }
 
 template <class Real>
@@ -122,7 +124,9 @@ void Plan<Real>::CutLine() {
   line.Cut(std::max(elements, lanes), changes_layout ? vectors * lanes : 1, span);
 
   const int64_t length = x_last ? line.MostSpan() : line.MostPixels() * geometry.depth.kept;
-  ring_row = DivideUp(length, lanes) * lanes + (pass == XPass::kPixels || pass == XPass::kSlotted ? lanes : 0);
+  ring_row = DivideUp(length, lanes) * lanes + (pass == XPass::kPixels ? lanes : 0);
+  if (pass == XPass::kRuns || pass == XPass::kTurned)
+    ring_row = line.PlanePitch() * (line.MakesPlanes() ? line.PlaneCount() : geometry.depth.kept);
 }
 
 template <class Real>

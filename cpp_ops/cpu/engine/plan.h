@@ -18,6 +18,7 @@ struct Plan {
   const std::byte* input;
   std::byte* output;
   Line<Real> line;
+  Geometry planar;  // how the delivery sees a line that makes planes
   Delivery delivery;
   Program before;
   AxisTaps<Real> planes;
@@ -39,6 +40,7 @@ struct Plan {
   int64_t items = 1, grain = 1;
 
   const OuterAxis<Real>& Walked() const { return outer[walked]; }
+  bool HasByteRing() const { return std::is_integral_v<Real> && line.Pass() == XPass::kTurned; }
   // Of the lists for the axes from `first` up to `end`.
   int64_t MostLoadTaps(size_t first, size_t end) const;
   int64_t MostWriteTaps(size_t first, size_t end) const;

@@ -1,6 +1,22 @@
 #include "cpp_ops/cpu/engine/program.h"
 
 namespace ortops::cpu {
+namespace {
+
+void FindShortcut(Program& program) {
+  const BoundStep* step = program.count == 1 && program.steps->pattern == nullptr ? program.steps : nullptr;
+  if (SizeOf(program.type) > 1 || (program.count > 0 && step == nullptr)) return;
+  if (step != nullptr && Compares(step->op) && step->op != Op::kEqual) {
+    program.shortcut = step->op == Op::kGreater || step->op == Op::kLess ? Shortcut::kAbove : Shortcut::kFrom;
+    program.gain = step->op == Op::kLess || step->op == Op::kLessOrEqual ? -1 : 1;
+    program.threshold = *step->constants * program.gain;
+  } else if (program.conversion == Conversion::kCast && (step == nullptr || step->op == Op::kMul)) {
+    program.shortcut = Shortcut::kTruncate;
+    if (step != nullptr) program.gain = *step->constants;
+  }
+}
+
+}  // namespace
 
 Program Bind(const Step* first, const Step* end, DataType type, Interleaving pixel, int64_t lanes,
              Workspace& workspace) {
@@ -29,7 +45,9 @@ Program Bind(const Step* first, const Step* end, DataType type, Interleaving pix
     steps[count - 1].truth = SameBits<float>(int32_t{1});
     conversion = Conversion::kNone;
   }
-  return {steps, count, pixel.period, type, conversion, RangeOf(type)};
+  Program program{steps, count, pixel.period, type, conversion, RangeOf(type)};
+  FindShortcut(program);
+  return program;
 }
 
 }  // namespace ortops::cpu

@@ -56,28 +56,39 @@ struct ElementTaps {
   int64_t length, stride, taps;
   int32_t* indices;
   Real* weights;     // null where it copies
-  int32_t* bases;    // for each vector and tap, the least index
+  int32_t* bases;    // for each vector and tap, the least index. For words, the byte that each lane's load starts at
   uint8_t* reaches;  // for each vector, the way to fetch its taps
 };
 
-// Each four lanes shuffle their taps out of 16 bytes, which are loaded from one, two or four slots in the row.
-// A float fills a slot of four bytes, and the taps that share its load are then the floats that follow it.
-struct SlottedTaps {
-  int64_t taps = 0;
-  int64_t slot_bytes = 0, shared_taps = 0;  // so many taps come from one load
-  bool has_gaps = false;                    // after each three elements, so that a pixel has four lanes
-  int64_t vectors = 0;
-  const int32_t* slots = nullptr;      // in bytes; for each vector and load
-  const uint32_t* patterns = nullptr;  // for each vector and tap
-  const float* weights = nullptr;
+// For each pixel of a piece, the run of a row that holds its taps.
+template <class Real>
+struct PixelRuns {
+  AxisTaps<Real> x;
+  int64_t first_output, pixels, first_input;
+  int64_t stride, taps;  // of the input's pixels, up to 4; 2 or 4
+  int64_t depth;
+  const int64_t* channels;  // the offset of each of the `depth` elements in its pixel
+  int64_t pitch;            // of the planes that it makes
+  int64_t prefetched;       // bytes for each vector
+  const int32_t* starts;
+  const Real* weights;   // for each vector and tap
+  const int64_t* edges;  // the pixels whose run would leave the row. They are made one by one
+  int64_t edge_count;
 };
 
+// What is loaded for a run: whole blocks of 16 bytes, and 4, 8 or 16 for the rest.
+constexpr int64_t RunBytes(int64_t bytes) {
+  const int64_t rest = (bytes - 1) % 16 + 1;
+  return bytes - rest + (rest <= 4 ? 4 : rest <= 8 ? 8 : 16);
+}
+
 // The pass along x, with the taps of each row in the same sum. It goes to a buffer, whose rows it spills into.
+template <class Real>
 struct TappedCall {
   const void* from;
   DataType type;
-  const RowTaps<float>* rows;
-  float* to;
+  const RowTaps<Real>* rows;
+  Real* to;
 };
 
 // Resizes rows along x, and stores whole vectors at their targets. Without offsets the rows lie in a buffer, `pitch`
@@ -92,16 +103,28 @@ struct AlongCall {
   const int64_t* targets;
 };
 
-// A piece of a row, for the pass that gives each row a lane.
+// Some pixels of one group, and what the window must take in before they are made.
+struct TurnedRun {
+  int64_t first, end;     // of the pixels
+  int64_t begin;          // the column that the window then starts with
+  int64_t dropped, kept;  // columns at its start, and those after them that move there
+  int64_t added;
+};
+
+// Pixels are turned back in groups.
+constexpr int64_t TurnedGroup(bool is_fixed_point, int64_t lanes) { return is_fixed_point ? 16 : lanes; }
+
+// A piece of a row, for the pass that gives each row a lane. In fixed point, it makes rows of bytes.
 template <class Real>
 struct TurnedTaps {
   AxisTaps<Real> x;
   int64_t first_output, outputs, first_input;
   int64_t span, pixel_stride;  // in elements
-  int64_t depth, depth_span;
+  int64_t depth;
   const int64_t* channels;  // the offset of each of the `depth` elements in its pixel
-  bool is_signed;
-  int64_t columns;  // that the window holds, each a vector
+  int64_t pitch;            // of the planes that it makes, or 0 for pixels
+  int64_t columns;          // that the window holds, each a vector
+  const TurnedRun *runs, *runs_end;
 };
 
 inline constexpr int64_t kStepVectors = 8;  // pass through the steps together
@@ -117,6 +140,10 @@ struct BoundStep {
 // How the values become integers: by the rules of Cast, of Saturate, or not at all since they are the bits already.
 enum class Conversion : uint8_t { kCast, kSaturate, kNone };
 
+// Programs with a loop of their own, for a value times `gain`: it is compared with `threshold`, or cast to a byte, or
+// known to lie far inside the range of int32 and rounded.
+enum class Shortcut : uint8_t { kNone, kAbove, kFrom, kTruncate, kRound };
+
 struct Program {
   const BoundStep* steps = nullptr;
   int64_t count = 0, period = 1;  // of the patterns
@@ -124,6 +151,8 @@ struct Program {
   Conversion conversion = Conversion::kCast;
   std::pair<float, float> range;
   bool streams = false;
+  Shortcut shortcut = Shortcut::kNone;
+  float gain = 1, threshold = 0;
 };
 inline constexpr int64_t kInterleaved = -1;  // in place of a channel
 inline constexpr int64_t kMostFusedTaps = 16;
@@ -160,23 +189,22 @@ struct TypedKernels {
   void (*look_up)(const AlongCall<Real>&, const ElementTaps<Real>&);
   void (*fetch)(const AlongCall<Real>&, const ElementTaps<Real>&);
   void (*turn)(const AlongCall<Real>&, const TurnedTaps<Real>&, Real* window);
+  // Makes a plane of each channel of the input, or with room for those in `spare`, pixels.
+  void (*gather)(const TappedCall<Real>&, const PixelRuns<Real>&, Real* spare);
 };
 
 struct RowKernels {
   int64_t lanes;
   bool shuffles;  // whether a shuffle by a table is one instruction
   std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
-  void (*slotted)(const TappedCall&, const SlottedTaps&);
-  // The taps of each vector lie within so many vectors from its one base.
-  void (*words)(const TappedCall&, const ElementTaps<float>&, int64_t vectors);
-  void (*look_up_corners)(const TappedCall&, const ElementTaps<float>&);
-  void (*fetch_corners)(const TappedCall&, const ElementTaps<float>&);
+  // The taps of each vector lie within 2 vectors from its base, or for 1 those of each four lanes within 16 bytes.
+  void (*words)(const TappedCall<float>&, const ElementTaps<float>&, int64_t vectors);
+  void (*look_up_corners)(const TappedCall<float>&, const ElementTaps<float>&);
+  void (*fetch_corners)(const TappedCall<float>&, const ElementTaps<float>&);
   // These read and write whole vectors in their buffers.
   void (*steps)(const Program&, int64_t channel, const float* from, int64_t count, void* to);
   // Mixes rows of floats on their way into the steps. They go to their targets in `to`, and not to the call's.
   void (*mix_steps)(const Program&, int64_t channel, const MixCall<float>&, void* to);
-  // The same for one list of 1, 2 or 4 taps, where the only step rounds sums of small integers in any order.
-  void (*mix_round)(DataType, const MixCall<float>&, void* to);
   void (*softmax)(float* planes, int64_t channels, int64_t pitch, int64_t count);
   void (*interleave)(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                      float* pixels);

@@ -14,6 +14,7 @@ inline constexpr int64_t kUnbufferedElements = 16384;  // the same, where no buf
 inline constexpr int64_t kRingBytes = 128 << 10;       // rows that wait for the pass along y
 inline constexpr int64_t kChunkElements = 4096;        // go from one pass to the next in the first-level cache
 inline constexpr int64_t kTurnedColumns = 384;         // the same, where each is a vector
+inline constexpr int64_t kLookedUpElements = 8192;     // the same, and enough rows to share the work on their tables
 inline constexpr int64_t kTurnedSpan = 1024;           // of the rows that wait to be turned, a vector's lanes of them
 inline constexpr int64_t kFewestRowBlocks = 2;         // of the steps, to pay for a last one that overlaps
 inline constexpr int64_t kListedRows = 256;            // share the calls of a step
@@ -31,12 +32,11 @@ inline constexpr int64_t kCopiedRunBytes = 64;         // pay for a call of memc
 inline constexpr int64_t kPairedLineBytes = 1024;      // over the unit: longer ones are written singly, and aligned
 inline constexpr int64_t kShortestStreamedRun = 4096;  // bytes, unless it fills its vectors: its ends stall the stream
 inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;  // shorter lines are joined
-inline constexpr int64_t kSlottedRows = 8;     // keep their lines in the first-level cache
-inline constexpr double kSlottedStep = 2;      // small integers that shrink by this are not converted whole
-inline constexpr double kWordStep = 1.25;      // the same, where one shuffle reaches all taps, and for pixels of floats
-inline constexpr double kSharedRowStep = 0.8;  // of the taps: closer outputs share rows that those two passes made
-inline constexpr int64_t kCornerRows = 8;      // share the work on the tables of a vector
-inline constexpr int64_t kNarrowBlockStep = 4;     // picks so far apart would leave a whole vector almost unused
+inline constexpr int64_t kWordRows = 16;        // keep their lines in the first-level cache
+inline constexpr double kShrinkingStep = 1.25;  // from which taps come straight from the input, and not from whole rows
+inline constexpr double kSharedRowStep = 0.8;   // of the taps: closer outputs share rows that those two passes made
+inline constexpr int64_t kCornerRows = 8;       // share the work on the tables of a vector
+inline constexpr int64_t kNarrowBlockStep = 4;  // picks so far apart would leave a whole vector almost unused
 inline constexpr int64_t kStoredElements = 65536;  // of a head's part: they stay in the cache, and pay for its tables
 inline constexpr int64_t kTurnedHeadGrowth = 3;    // pays for a copy of channels-last scores with the channels first
 inline constexpr int64_t kNarrowestStretchedRow = 16;   // of a head: narrower rows share their vectors
@@ -44,9 +44,9 @@ inline constexpr int64_t kTurnedPixelElements = 32768;  // wide pixels go to pla
 inline constexpr int64_t kWordLanes = 16;               // only AVX-512 shuffles words from two vectors at once
 inline constexpr int64_t kLeadBytes = 1024;             // rows ahead that are prefetched cover so many
 // Narrower pixels and rows would leave most of a vector empty, so several share one.
-constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 16 ? 4 : 6; }
-// Single floats are fetched one by one once a few permutes no longer reach their taps.
-constexpr double SlottedFloatStep(int64_t lanes) { return lanes < 16 ? 2.5 : 5; }
+constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 8 ? 4 : lanes < 16 ? 5 : 6; }
+// Pixels of one or two channels are gathered once a few permutes no longer reach their taps.
+constexpr double GatheredStep(int64_t lanes) { return lanes < 16 ? 2.5 : 5; }
 // Past so many elements for each tap, reading whole rows costs more than fetching the taps one by one.
 constexpr int64_t SparsestRow(int64_t lanes) { return lanes / 2; }
 

@@ -84,28 +84,35 @@ class Walker {
       : plan_(plan),
         kernels_(plan.kernels.template Of<Real>()),
         lanes_(plan.kernels.lanes),
-        depth_(plan.geometry.depth.kept),
+        parts_(plan.line.MakesPlanes() ? plan.geometry.depth.kept : 1),
+        depth_(plan.geometry.depth.kept / parts_),
+        ring_type_(plan.HasByteRing() ? plan.stage.in_type : kTypeOf<Real>),
         in_size_(static_cast<int64_t>(SizeOf(plan.stage.in_type))),
         writes_(plan, false, plan.x_last, workspace) {
     const XPass pass = plan.line.Pass();
     const int64_t joined = plan.delivery.JoinsPlanes() ? plan.planes.length : 1;
     if (plan.has_ring) {
       loads_ = StepRows<Real>(plan, true, pass == XPass::kPixels || MixesRows(pass), workspace);
-      ring_elements_ = plan.ring_rows * plan.ring_row * joined + 4 * lanes_;
-      ring_ = workspace.Take<Real>(ring_elements_);
-      plane_stride_ = joined > 1 ? plan.ring_rows * plan.ring_row : 0;
+      const int64_t bytes =
+          (plan.ring_rows * plan.ring_row * joined + 4 * lanes_) * static_cast<int64_t>(SizeOf(ring_type_));
+      ring_ = workspace.Take<std::byte>(bytes);
+      ring_end_ = ring_ + bytes;
+      plane_stride_ = parts_ > 1 ? plan.line.PlanePitch() : joined > 1 ? plan.ring_rows * plan.ring_row : 0;
     }
     if ((pass == XPass::kLookUp || pass == XPass::kTurned) && !plan.reads_directly && !plan.x_last) {
       const int64_t span = read_pitch_ = DivideUp(plan.line.MostSpan(), lanes_) * lanes_;
       read_rows_ =
-          std::min(pass == XPass::kTurned ? lanes_ : std::max<int64_t>(kChunkElements / span, 1), plan.ring_rows);
+          std::min(pass == XPass::kTurned ? lanes_ : std::max<int64_t>(kLookedUpElements / span, 1), plan.ring_rows);
       read_ = workspace.Take<Real>(read_rows_ * span + 5 * lanes_);
     }
     if (pass == XPass::kTurned) {
       int64_t columns = 0;
       for (const Piece<Real>& piece : plan.line.Pieces()) columns = std::max(columns, piece.turned.columns);
-      window_ = workspace.Take<Real>((columns + (4 + depth_) * lanes_) * lanes_);
+      const int64_t made = TurnedGroup(std::is_integral_v<Real>, lanes_) * plan.geometry.depth.kept;
+      window_ = workspace.Take<Real>((columns + 4 * lanes_ + made) * lanes_);
     }
+    if (pass == XPass::kRuns && parts_ == 1 && plan.line.PlaneCount() * depth_ > 1)
+      window_ = workspace.Take<Real>(plan.line.PlaneCount() * plan.line.PlanePitch());
     if (plan.stage.in_elements * in_size_ > kCachedBytes) lead_ = DivideUp(kLeadBytes, plan.line.MostSpan() * in_size_);
     copies_ = plan.delivery.OnlyCopies() && !plan.corners;
     streams_ = Streams(plan.stage);
@@ -189,52 +196,64 @@ class Walker {
     }
   }
 
+  Chunk ChunkOf(Rows<Real> part, int64_t at) const {
+    return {reinterpret_cast<float*>(values_),
+            part.inner->rows,
+            piece_->pixels,
+            part.inner->targets,
+            at + part.outer->targets[0],
+            spare_};
+  }
+
   void Step(Rows<Real> loads, Rows<Real> writes) const {
+    const Geometry& geometry = plan_.geometry;
     const bool joins = plan_.delivery.JoinsPlanes();
-    const int64_t length = piece_->pixels * depth_;
-    const int64_t offset = plan_.geometry.out_offset + piece_->first * plan_.geometry.x.out_stride;
-    const bool copies = copies_ && (plan_.x_last ? depth_ : length) >= lanes_;
-    const auto chunk_of = [&](Rows<Real> part, int64_t at) {
-      return Chunk{reinterpret_cast<float*>(values_),
-                   part.inner->rows,
-                   piece_->pixels,
-                   part.inner->targets,
-                   at + part.outer->targets[0],
-                   spare_};
-    };
+    const int64_t offset = geometry.out_offset + piece_->first * geometry.x.out_stride;
     for (int64_t plane = first_plane_; plane < end_plane_; ++plane) {
       if (loads.inner != nullptr) Load(loads, plane);
-      const int64_t at = offset + plane * plan_.geometry.planes.out_stride;
-      if (copies) Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
-      if (copies || joins) continue;
-      if constexpr (std::is_same_v<Real, float>) {
-        if (plan_.has_ring && !plan_.x_last &&
-            plan_.delivery.TakesTaps(length, writes.outer->most * writes.inner->most)) {
-          plan_.delivery.DeliverMixed(FromRing(writes, plane, nullptr, 0), at, plane);
-          continue;
-        }
-        // Long rows that only change their layout need no copy first.
-        if (plan_.has_ring && !plan_.x_last && !writes.outer->mixes && !writes.inner->mixes && !plan_.stage.softmax &&
-            depth_ <= 4 && piece_->pixels >= kStepVectors * lanes_) {
-          ForEachPart(writes, 1, [&](Rows<Real> part) {
-            Chunk chunk = chunk_of(part, at);
-            chunk.values = ring_ + part.outer->offsets[0] + part.inner->offsets[0];
-            plan_.delivery.Deliver(chunk, plane);
-          });
-          continue;
-        }
+      for (int64_t part = 0; part < parts_ && !joins; ++part) {
+        Deliver(writes, parts_ > 1 ? part : plane,
+                offset + plane * geometry.planes.out_stride + part * geometry.depth.out_stride);
       }
-      ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
-        Write(part, plane, values_, length);
-        plan_.delivery.Deliver(chunk_of(part, at), plane);
-      });
     }
     if (!joins) return;
+    const int64_t length = piece_->pixels * depth_;
     ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
       const int64_t pitch = plan_.delivery.PitchOf(part.inner->rows * length);
       for (int64_t plane = 0; plane < end_plane_; ++plane) Write(part, plane, values_ + plane * pitch, length);
-      plan_.delivery.DeliverPlanes(chunk_of(part, offset));
+      plan_.delivery.DeliverPlanes(ChunkOf(part, offset));
     });
+  }
+
+  // Takes the rows of one plane to the output's element `at`.
+  void Deliver(Rows<Real> writes, int64_t plane, int64_t at) const {
+    const int64_t length = piece_->pixels * depth_;
+    if (copies_ && (plan_.x_last ? depth_ : length) >= lanes_)
+      return Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
+    if constexpr (std::is_same_v<Real, float>) {
+      const bool from_ring = plan_.has_ring && !plan_.x_last;
+      if (from_ring && plan_.delivery.TakesTaps(length, writes.outer->most * writes.inner->most))
+        return plan_.delivery.DeliverMixed(FromRing(writes, plane, nullptr, 0), at, plane);
+      // Long rows that only change their layout need no copy first.
+      if (from_ring && !writes.outer->mixes && !writes.inner->mixes && !plan_.stage.softmax && depth_ <= 4 &&
+          piece_->pixels >= kStepVectors * lanes_) {
+        return ForEachPart(writes, 1, [&](Rows<Real> part) {
+          Chunk chunk = ChunkOf(part, at);
+          chunk.values = RingAt(StartOf(plane) + part.outer->offsets[0] + part.inner->offsets[0]);
+          plan_.delivery.Deliver(chunk, plane);
+        });
+      }
+    }
+    ForEachPart(writes, chunk_rows_, [&](Rows<Real> part) {
+      Write(part, plane, values_, length);
+      plan_.delivery.Deliver(ChunkOf(part, at), plane);
+    });
+  }
+
+  int64_t StartOf(int64_t plane) const { return (parts_ > 1 ? plan_.line.PlaneOf(plane) : plane) * plane_stride_; }
+
+  Real* RingAt(int64_t element) const {
+    return reinterpret_cast<Real*>(ring_ + element * (plan_.HasByteRing() ? 1 : int64_t{sizeof(Real)}));
   }
 
   // Where the piece's rows start in the input.
@@ -264,9 +283,9 @@ class Walker {
 
   MixCall<Real> FromRing(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
     MixCall<Real> call = FromInput(rows, plane, to, pitch);
-    call.from = ring_ + plane * plane_stride_;
-    call.end = ring_ + ring_elements_;
-    call.type = kTypeOf<Real>;
+    call.from = RingAt(StartOf(plane));
+    call.end = ring_end_;
+    call.type = ring_type_;
     call.length = piece_->pixels * depth_;
     call.lead = 0;
     return call;
@@ -305,23 +324,23 @@ class Walker {
   }
 
   void Load(Rows<Real> all, int64_t plane) const {
-    Real* ring = ring_ + plane * plane_stride_;
+    const int64_t origin = parts_ > 1 ? 0 : plane * plane_stride_;
     const bool has_steps = plan_.before.count > 0;
     ForEachPart(all, read_ != nullptr ? read_rows_ : all.inner->rows, [&](Rows<Real> rows) {
       const RowTaps<Real>& inner = *rows.inner;
-      Real* slab = ring + rows.outer->targets[0];
+      Real* slab = RingAt(origin + rows.outer->targets[0]);
       if (plan_.reads_directly) {
         const std::byte* from = InputOf(plane) + rows.outer->offsets[0] * in_size_;
+        const TappedCall<Real> call{from, plan_.stage.in_type, &inner, slab};
+        if (plan_.line.Pass() == XPass::kRuns) return kernels_.gather(call, piece_->runs, window_);
         if constexpr (std::is_same_v<Real, float>) {
-          const TappedCall call{from, plan_.stage.in_type, &inner, slab};
-          if (plan_.line.Pass() == XPass::kSlotted) return plan_.kernels.slotted(call, piece_->slotted);
           if (plan_.line.Pass() == XPass::kWords)
             return plan_.kernels.words(call, piece_->elements, plan_.line.WordVectors());
         }
         return Along({from, plan_.stage.in_type, inner.offsets, 0, inner.rows, slab, inner.targets});
       }
       if (read_ == nullptr) {
-        MixCall<Real> call = FromInput(rows, plane, ring, 0);
+        MixCall<Real> call = FromInput(rows, plane, RingAt(origin), 0);
         if (plan_.line.Pass() == XPass::kPixels && !plan_.x_last) ResizePixels(call, in_size_);
         kernels_.mix(call);
         for (int64_t row = 0; has_steps && row < inner.rows; ++row)
@@ -351,8 +370,8 @@ class Walker {
     const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
     if constexpr (std::is_same_v<Real, float>) {
       if (plan_.corners) {
-        const TappedCall corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size, call.type,
-                                 rows.inner, to};
+        const TappedCall<float> corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size,
+                                        call.type, rows.inner, to};
         return (plan_.has_ring ? plan_.kernels.look_up_corners : plan_.kernels.fetch_corners)(corners,
                                                                                               piece_->elements);
       }
@@ -365,11 +384,14 @@ class Walker {
 
   const Plan<Real>& plan_;
   const TypedKernels<Real>& kernels_;
-  int64_t lanes_, depth_, in_size_;
+  int64_t lanes_, parts_, depth_;  // a row of the ring has so many planes, or so many elements in a pixel
+  DataType ring_type_;
+  int64_t in_size_;
   StepRows<Real> loads_, writes_;
-  Real *ring_ = nullptr, *read_ = nullptr, *window_ = nullptr, *values_ = nullptr;
+  std::byte *ring_ = nullptr, *ring_end_ = nullptr;
+  Real *read_ = nullptr, *window_ = nullptr, *values_ = nullptr;
   float* spare_ = nullptr;
-  int64_t ring_elements_ = 0, plane_stride_ = 0, read_pitch_ = 0, read_rows_ = 0, chunk_rows_ = 0, lead_ = 0;
+  int64_t plane_stride_ = 0, read_pitch_ = 0, read_rows_ = 0, chunk_rows_ = 0, lead_ = 0;
   bool copies_ = false, streams_ = false;
   const Piece<Real>* piece_ = nullptr;
   int64_t first_plane_ = 0, end_plane_ = 0;

@@ -13,7 +13,8 @@ namespace {
 
 template <class Real>
 constexpr TypedKernels<Real> KernelsOf() {
-  TypedKernels<Real> kernels{MixRows<Real>, Classify<Real>, LookUp<Real>, Fetch<Real>, nullptr};
+  TypedKernels<Real> kernels{MixRows<Real>, Classify<Real>, LookUp<Real>, Fetch<Real>, nullptr, nullptr};
+  if constexpr (std::is_floating_point_v<Real>) kernels.gather = GatherPixels<Real>;
   if constexpr (sizeof(Real) == 4) kernels.turn = TurnRows<Real>;
   return kernels;
 }
@@ -21,12 +22,11 @@ constexpr TypedKernels<Real> KernelsOf() {
 void FinishStreaming() { hwy::FlushStream(); }
 
 constexpr RowKernels kRowKernels{
-    kLanes,       kShuffles,      {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
-    LookUpSlots,  LookUpWords,    LookUpCorners,
-    FetchCorners, RunSteps,       MixIntoSteps,
-    MixAndRound,  Softmax,        Interleave,
-    Deinterleave, PickLines,      StreamBytes,
-    HalveRows,    FinishStreaming};
+    kLanes,      kShuffles,     {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
+    LookUpWords, LookUpCorners, FetchCorners,
+    RunSteps,    MixIntoSteps,  Softmax,
+    Interleave,  Deinterleave,  PickLines,
+    StreamBytes, HalveRows,     FinishStreaming};
 
 }  // namespace
 

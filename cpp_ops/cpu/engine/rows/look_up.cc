@@ -82,7 +82,7 @@ HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& call, const ElementTaps<Real
 
 // kRowTaps is 0 for any number, with the weights of a third axis. The last vector goes first, since it spills.
 template <int kTaps, int kRowTaps>
-HWY_NOINLINE void SumCorners(const TappedCall& call, const ElementTaps<float>& table) {
+HWY_NOINLINE void SumCorners(const TappedCall<float>& call, const ElementTaps<float>& table) {
   const Tag<float> d;
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
@@ -147,7 +147,7 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
 }
 
 template <int kTaps, class T>
-HWY_NOINLINE void FetchCornersOf(const TappedCall& call, const ElementTaps<float>& table) {
+HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTaps<float>& table) {
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
   const int64_t count = kTaps > 0 ? kTaps : taps.taps;
@@ -172,12 +172,12 @@ HWY_NOINLINE void FetchCornersOf(const TappedCall& call, const ElementTaps<float
 
 }  // namespace
 
-void LookUpCorners(const TappedCall& call, const ElementTaps<float>& taps) {
+void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   if (taps.taps == 4) return SumCorners<4, 0>(call, taps);
   call.rows->most == 2 ? SumCorners<2, 2>(call, taps) : SumCorners<2, 0>(call, taps);
 }
 
-void FetchCorners(const TappedCall& call, const ElementTaps<float>& taps) {
+void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     call.rows->most == 2 && taps.taps == 2 ? FetchCornersOf<2, T>(call, taps) : FetchCornersOf<0, T>(call, taps);

@@ -16,6 +16,7 @@ template <int kUnit>
 HWY_INLINE void CopyUnits(const PickCall& call, const std::byte* from, std::byte* to, int64_t first) {
   const int64_t unit = kUnit > 0 ? kUnit : call.unit;
   const Tag<uint8_t> d;
+  HWY_UNROLL(4)
   for (int64_t i = first; i < call.units; ++i) {
     const std::byte* source = from + call.offsets[i];
     if (kUnit > 0 || unit > 8 * kCopiedRunBytes) {
@@ -67,6 +68,7 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
     if constexpr (kUnit > 0 && kShuffles) {
       if (call.blocks > 0 && call.end - from >= call.reach) {
         const int64_t blocks = line < call.spilling_lines ? call.blocks : inside;
+        HWY_UNROLL(4)
         for (int64_t i = 0; i < blocks; ++i) {
           if (kWidth > 16) Prefetch(to + call.block_targets[i], kStreamLeadBytes);
           Shuffle<kWidth>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);

@@ -12,6 +12,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
+// A weighted sum of rows. Without taps, it is the first as it is.
+struct Source {
+  int64_t taps;
+  const float* const* rows;
+  const float* weights;
+};
+
 template <class Real>
 void MixRows(const MixCall<Real>& call);
 template <class Real>
@@ -22,13 +29,15 @@ template <class Real>
 void Fetch(const AlongCall<Real>& call, const ElementTaps<Real>& taps);
 template <class Real>
 void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* window);
-void LookUpSlots(const TappedCall& call, const SlottedTaps& taps);
-void LookUpWords(const TappedCall& call, const ElementTaps<float>& taps, int64_t vectors);
-void LookUpCorners(const TappedCall& call, const ElementTaps<float>& taps);
-void FetchCorners(const TappedCall& call, const ElementTaps<float>& taps);
+template <class Real>
+void GatherPixels(const TappedCall<Real>& call, const PixelRuns<Real>& runs, Real* spare);
+void LookUpWords(const TappedCall<float>& call, const ElementTaps<float>& taps, int64_t vectors);
+void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps);
+void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps);
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to);
 void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>& call, void* to);
-void MixAndRound(DataType type, const MixCall<float>& call, void* to);
+// Returns whether the row is one that the program's shortcut takes.
+bool TakeShortcut(const Program& program, const Source& source, int64_t count, void* to);
 void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count);
 void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                 float* pixels);
@@ -79,6 +88,16 @@ HWY_INLINE void VisitSource(DataType type, const Visitor& visit) {
   visit(Real{});
 }
 
+// Interleaves plane(0), plane(1) and so on, for up to four channels.
+template <class Plane, class Real>
+HWY_INLINE void StoreFewChannels(const Plane& plane, int64_t channels, Real* to) {
+  const Tag<Real> d;
+  if (channels == 1) hn::StoreU(plane(0), d, to);
+  if (channels == 2) hn::StoreInterleaved2(plane(0), plane(1), d, to);
+  if (channels == 3) hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, to);
+  if (channels == 4) hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, to);
+}
+
 HWY_INLINE Vec<int32_t> RoundInRange(Vec<float> value) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   return RoundOrLowest(value);
@@ -87,30 +106,34 @@ HWY_INLINE Vec<int32_t> RoundInRange(Vec<float> value) {
 #endif
 }
 
-// Saturates four vectors that hold the bits of int32.
+// Saturates four vectors that hold the bits of int32. Each 16 bytes get four lanes of each.
 template <class T>
-HWY_INLINE Vec<T> PackBytes(const Vec<float>* values) {
+HWY_INLINE Vec<T> PackFours(const Vec<float>* values) {
   const Tag<int32_t> ints;
   const auto pair = [&](int k) ORTOPS_INLINE_LAMBDA {
     return hn::ReorderDemote2To(Tag<int16_t>(), hn::BitCast(ints, values[k]), hn::BitCast(ints, values[k + 1]));
   };
-  const auto packed = hn::ReorderDemote2To(Tag<T>(), pair(0), pair(2));
+  return hn::ReorderDemote2To(Tag<T>(), pair(0), pair(2));
+}
+
+// The same, in order.
+template <class T>
+HWY_INLINE Vec<T> PackBytes(const Vec<float>* values) {
+  const Tag<int32_t> ints;
+  const auto packed = PackFours<T>(values);
   if constexpr (kLanes == 4) return packed;
-  // AVX packs within each group of four lanes, so one shuffle puts them in order.
   const auto lane = hn::Iota(ints, 0);
   const auto places =
       hn::Add(hn::ShiftLeft<2>(hn::And(lane, hn::Set(ints, kLanes / 4 - 1))), hn::ShiftRight<kLanes / 8>(lane));
   return hn::BitCast(Tag<T>(), hn::TableLookupLanes(hn::BitCast(ints, packed), hn::IndicesFromVec(ints, places)));
 }
 
-HWY_INLINE Vec<int32_t> AsSigned(Vec<int32_t> byte) { return hn::ShiftRight<24>(hn::ShiftLeft<24>(byte)); }
-
 // What ONNX Runtime makes of a sum in fixed point. It clips to 0...255 even where the type is signed.
 HWY_INLINE Vec<int32_t> RoundToByte(Vec<int32_t> sum, bool is_signed) {
   const Tag<int32_t> d;
   const auto whole = hn::ShiftRight<kFixedPointBits>(hn::Add(sum, hn::Set(d, 1 << (kFixedPointBits - 1))));
   const auto clipped = hn::Min(hn::Max(whole, hn::Zero(d)), hn::Set(d, 255));
-  return is_signed ? AsSigned(clipped) : clipped;
+  return is_signed ? hn::ShiftRight<24>(hn::ShiftLeft<24>(clipped)) : clipped;
 }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

@@ -193,13 +193,6 @@ HWY_INLINE void Store(const Program& program, V (&values)[kVectors], void* outpu
       [](const V* one) ORTOPS_INLINE_LAMBDA { return *one; });
 }
 
-// A weighted sum of rows. Without taps, it is the first as it is.
-struct Source {
-  int64_t taps;
-  const float* const* rows;
-  const float* weights;
-};
-
 // Returns where it stopped. A single vector takes all that is left.
 template <int kVectors>
 HWY_NOINLINE int64_t RunBlocks(const Program& given, int64_t channel, const Source& from, int64_t at, int64_t count,
@@ -254,10 +247,15 @@ HWY_INLINE void RunRow(const Program& program, int64_t channel, const Source& fr
   }
 }
 
+HWY_INLINE void RunRow(const Program& program, int64_t channel, const Source& from, int64_t count, void* to) {
+  if (program.shortcut == Shortcut::kNone || !TakeShortcut(program, from, count, to))
+    RunRow(program, channel, from, 0, count, to);
+}
+
 }  // namespace
 
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to) {
-  RunRow(program, channel, {0, &from, nullptr}, 0, count, to);
+  RunRow(program, channel, {0, &from, nullptr}, count, to);
 }
 
 void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>& call, void* to) {
@@ -275,7 +273,7 @@ void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>&
           weights[taps] = inner.weights[k] * outer.weights[m];
         }
       }
-      RunRow(program, channel, {outer.mixes || inner.mixes ? taps : 0, rows, weights}, 0, call.length,
+      RunRow(program, channel, {outer.mixes || inner.mixes ? taps : 0, rows, weights}, call.length,
              static_cast<std::byte*>(to) + (outer.targets[o] + inner.targets[row]) * size);
     }
   }

@@ -11,6 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
+template <class Real>
+constexpr int64_t kGroup = TurnedGroup(std::is_integral_v<Real>, kLanes);
+
 // Makes a vector of each of `count` columns from `first` on, and of some more. The rows end at `span`.
 template <class T, class Real>
 HWY_NOINLINE void TurnColumns(const std::byte* const* bytes, int64_t first, int64_t count, int64_t span,
@@ -54,22 +57,45 @@ HWY_NOINLINE void TurnColumns(const std::byte* const* bytes, int64_t first, int6
   }
 }
 
-template <class Real>
-HWY_NOINLINE void TurnBack(const Real* columns, Real* const* rows, int64_t at, bool is_signed) {
-  const Tag<Real> d;
+// Turns a group of columns back into rows.
+HWY_NOINLINE void TurnBack(const float* columns, std::byte* const* rows, int64_t at) {
+  const Tag<float> d;
   Vec<float> turned[kLanes];
-  const auto column = [&](int64_t i) ORTOPS_INLINE_LAMBDA {
-    Vec<Real> sum = hn::Load(d, columns + i * kLanes);
-    if constexpr (std::is_integral_v<Real>) sum = RoundToByte(sum, false);
-    return hn::BitCast(Tag<float>(), sum);
-  };
-  TransposeRows(column, turned);
+  TransposeRows([&](int64_t i) ORTOPS_INLINE_LAMBDA { return hn::Load(d, columns + i * kLanes); }, turned);
   HWY_UNROLL(16)
-  for (int64_t row = 0; row < kLanes; ++row) hn::Store(hn::BitCast(d, turned[row]), d, rows[row] + at);
-  if constexpr (std::is_integral_v<Real>) {
-    for (int64_t row = 0; is_signed && row < kLanes; ++row)
-      hn::Store(AsSigned(hn::Load(d, rows[row] + at)), d, rows[row] + at);
+  for (int64_t row = 0; row < kLanes; ++row) hn::Store(turned[row], d, reinterpret_cast<float*>(rows[row]) + at);
+}
+
+// Block i goes to rows[4 * i].
+template <class D>
+HWY_INLINE void StoreBlocks(hn::Vec<D> blocks, D d, std::byte* const* rows, int64_t at) {
+  if constexpr (hn::MaxLanes(D()) == 16) {
+    hn::StoreU(blocks, d, reinterpret_cast<uint8_t*>(rows[0] + at));
+  } else {
+    const hn::Half<D> half;
+    StoreBlocks(hn::LowerHalf(half, blocks), half, rows, at);
+    StoreBlocks(hn::UpperHalf(half, blocks), half, rows + hn::MaxLanes(half) / 4, at);
   }
+}
+
+// Sums in fixed point become bytes first, so that only a quarter of the vectors are turned.
+HWY_NOINLINE void TurnBack(const int32_t* columns, std::byte* const* rows, int64_t at) {
+  const Tag<uint8_t> d;
+  HWY_ALIGN static constexpr uint8_t kByRows[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  Vec<float> words[4];
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < 4; ++i) {
+    Vec<float> wholes[4];
+    for (int64_t k = 0; k < 4; ++k) {
+      const auto sum = hn::Load(Tag<int32_t>(), columns + (4 * i + k) * kLanes);
+      wholes[k] = hn::BitCast(Tag<float>(), hn::ShiftRight<kFixedPointBits>(sum));
+    }
+    words[i] = hn::BitCast(Tag<float>(), hn::TableLookupBytes(PackFours<uint8_t>(wholes), hn::LoadDup128(d, kByRows)));
+  }
+  Vec<float> turned[4];
+  Transpose(words, turned);
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < 4; ++i) StoreBlocks(hn::BitCast(d, turned[i]), d, rows + i, at);
 }
 
 // The rows that are turned next. Memory is fastest in order, so they are prefetched one after another.
@@ -89,10 +115,12 @@ struct Upcoming {
 template <int kChannels, class Real>
 HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_t end, const int64_t* channels,
                              const Real* window, int64_t origin, Upcoming& shared, Real* HWY_RESTRICT to) {
+  constexpr Real kStart = std::is_integral_v<Real> ? 1 << (kFixedPointBits - 1) : -0.0F;
   Upcoming upcoming = shared;
   const Tag<Real> d;
   const int64_t stride = taps.pixel_stride * kLanes;
-  const int64_t pitch = taps.depth * kLanes;
+  const int64_t pitch = taps.pitch > 0 ? kLanes : taps.depth * kLanes;
+  const int64_t channel_pitch = taps.pitch > 0 ? kGroup<Real> * kLanes : kLanes;
   const AxisTaps<Real> table = taps.x;
   int64_t places[kChannels];
   for (int j = 0; j < kChannels; ++j) places[j] = (channels[j] - channels[0]) * kLanes;
@@ -107,7 +135,7 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
       Vec<Real> sums[kPixels][kChannels];
       for (int i = 0; i < kPixels; ++i) {
         columns[i] = window + (origin + table.first[x + i] * stride);
-        for (int j = 0; j < kChannels; ++j) sums[i][j] = hn::Neg(hn::Zero(d));
+        for (int j = 0; j < kChannels; ++j) sums[i][j] = hn::Set(d, kStart);
       }
       const Real* weights = table.weights + x * table.most;
       for (const Real* last = weights + table.Count(x); weights != last; ++weights) {
@@ -119,7 +147,7 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
         }
       }
       for (int i = 0; i < kPixels; ++i) {
-        for (int j = 0; j < kChannels; ++j) hn::Store(sums[i][j], d, to + i * pitch + j * kLanes);
+        for (int j = 0; j < kChannels; ++j) hn::Store(sums[i][j], d, to + i * pitch + j * channel_pitch);
       }
     }
   };
@@ -128,45 +156,40 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
   shared = upcoming;
 }
 
-// Resizes a vector's lanes of rows. The pixels go in groups of as many, which are turned back together.
+// Resizes a vector's lanes of rows.
 template <class Real>
 void TurnGroup(const std::byte* const* sources, DataType type, const TurnedTaps<Real>& taps, Real* window,
-               Real* const* targets, bool prefetches) {
-  const auto size = static_cast<int64_t>(SizeOf(type));
-  const int64_t stride = taps.pixel_stride;
-  const auto low_of = [&](int64_t x) { return (taps.x.first[x] - taps.first_input) * stride; };
-  const auto end_of = [&](int64_t x) { return low_of(x) + (taps.x.Count(x) - 1) * stride + taps.depth_span; };
+               std::byte* const* targets, bool prefetches) {
+  const Tag<Real> d;
   Real* made = window + (taps.columns + 4 * kLanes) * kLanes;
-  const int64_t last = taps.first_output + taps.outputs;
   const int64_t together = taps.depth % 3 == 0 ? 3 : taps.depth % 2 == 0 ? 2 : 1;
   const auto mix = together == 3 ? MixColumns<3, Real> : together == 2 ? MixColumns<2, Real> : MixColumns<1, Real>;
-  const int64_t bytes = taps.span * size + kCacheLine;
+  const auto turn = type == DataType::kUint8  ? TurnColumns<uint8_t, Real>
+                    : type == DataType::kInt8 ? TurnColumns<int8_t, Real>
+                                              : TurnColumns<Real, Real>;
+  const int64_t bytes = taps.span * static_cast<int64_t>(SizeOf(type)) + kCacheLine;
   const int64_t pitch = sources[1] - sources[0];
   const intptr_t next = AddressOf(sources[0]) + kLanes * pitch;
   const int64_t lines = DivideUp(DivideUp(bytes, kCacheLine) * kLanes, taps.outputs * taps.depth / together);
   Upcoming upcoming{next, next + bytes, bytes, pitch, prefetches && bytes * kLanes <= kCachedBytes ? lines : 0};
-  int64_t begin = 0;  // the columns in the window
-  int64_t end = 0;
-  for (int64_t group = taps.first_output; group < last; group += kLanes) {
-    const int64_t group_end = std::min(group + kLanes, last);
-    for (int64_t x = group, stop = 0; x < group_end; x = stop) {
-      if (low_of(x) < begin || end_of(x) > end) {
-        begin = low_of(x) < begin ? std::max<int64_t>(end_of(x) - taps.columns, 0) : low_of(x);
-        end = std::min(begin + taps.columns, taps.span);
-        const auto turn = type == DataType::kUint8  ? TurnColumns<uint8_t, Real>
-                          : type == DataType::kInt8 ? TurnColumns<int8_t, Real>
-                                                    : TurnColumns<Real, Real>;
-        turn(sources, begin, end - begin, taps.span, window);
-      }
-      for (stop = x + 1; stop < group_end && low_of(stop) >= begin && end_of(stop) <= end;) ++stop;
-      for (int64_t c = 0; c < taps.depth; c += together) {
-        mix(taps, x, stop, taps.channels + c, window, -(taps.first_input * stride + begin) * kLanes, upcoming,
-            made + ((x - group) * taps.depth + c) * kLanes);
-      }
+  const int64_t pixel_columns = taps.pitch > 0 ? 1 : taps.depth;
+  const int64_t channel_columns = taps.pitch > 0 ? kGroup<Real> : 1;
+  for (const TurnedRun* run = taps.runs; run != taps.runs_end; ++run) {
+    for (int64_t i = 0; run->dropped > 0 && i < run->kept * kLanes; i += kLanes)
+      hn::Store(hn::Load(d, window + run->dropped * kLanes + i), d, window + i);
+    if (run->added > 0) turn(sources, run->begin + run->kept, run->added, taps.span, window + run->kept * kLanes);
+    const int64_t place = (run->first - taps.first_output) % kGroup<Real>;
+    for (int64_t c = 0; c < taps.depth; c += together) {
+      mix(taps, run->first, run->end, taps.channels + c, window,
+          -(taps.first_input * taps.pixel_stride + run->begin) * kLanes, upcoming,
+          made + (place * pixel_columns + c * channel_columns) * kLanes);
     }
-    for (int64_t i = 0; i < (group_end - group) * taps.depth; i += kLanes) {
-      TurnBack(made + i * kLanes, targets, (group - taps.first_output) * taps.depth + i, taps.is_signed);
-    }
+    const int64_t pixels = place + run->end - run->first;
+    if (pixels < kGroup<Real> && run + 1 != taps.runs_end) continue;
+    const int64_t at = (run->end - pixels - taps.first_output) * pixel_columns;
+    const int64_t groups = taps.pitch > 0 ? taps.depth : DivideUp(pixels * taps.depth, kGroup<Real>);
+    for (int64_t i = 0; i < groups; ++i)
+      TurnBack(made + i * kGroup<Real> * kLanes, targets, at + i * (taps.pitch > 0 ? taps.pitch : kGroup<Real>));
   }
 }
 
@@ -178,12 +201,12 @@ void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* w
   for (int64_t first = 0; first < call.rows; first += kLanes) {
     // Lanes past the last row repeat it.
     const std::byte* sources[kLanes];
-    Real* targets[kLanes];
+    std::byte* targets[kLanes];
     for (int64_t lane = 0; lane < kLanes; ++lane) {
       const int64_t row = std::min(first + lane, call.rows - 1);
       sources[lane] = static_cast<const std::byte*>(call.from) +
                       (call.offsets != nullptr ? call.offsets[row] : row * call.pitch) * size;
-      targets[lane] = call.to + call.targets[row];
+      targets[lane] = reinterpret_cast<std::byte*>(call.to) + call.targets[row] * (std::is_integral_v<Real> ? 1 : 4);
     }
     TurnGroup(sources, call.type, taps, window, targets, call.offsets != nullptr);
   }
@@ -198,9 +221,7 @@ void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_
   for (int64_t i = 0; i < count; i += kLanes) {
     const auto plane = [&](int64_t c) ORTOPS_INLINE_LAMBDA { return hn::LoadU(d, planes + picks[c] * pitch + i); };
     float* to = pixels + i * channels;
-    if (channels == 2) hn::StoreInterleaved2(plane(0), plane(1), d, to);
-    if (channels == 3) hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, to);
-    if (channels == 4) hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, to);
+    StoreFewChannels(plane, channels, to);
     // The last vector of a pixel overlaps the one before, or else spills into the next pixel.
     for (int64_t next = 0; channels > 4 && next < channels; next += kLanes) {
       const int64_t c = std::max<int64_t>(std::min(next, channels - kLanes), 0);
