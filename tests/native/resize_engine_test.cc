@@ -102,7 +102,7 @@ ORTOPS_TEST(HeadsInSeveralParts) {
 ORTOPS_TEST(CopyLargerThanTheCache) {
   Recipe recipe = RecipeFor("Resize2D", {T::kFloat64}, 0);
   recipe.batch = recipe.channels = 1;
-  recipe.in = recipe.out = {1301, 1213};
+  recipe.in = recipe.out = {2101, 2013};
   CheckEverywhere(Build(recipe));
 }
 
@@ -112,8 +112,8 @@ ORTOPS_TEST(DoubledRowsLargerThanTheCache) {
                        {"nearest_mode", std::string("floor")},
                        {"channels_last", int64_t{0}}};
   recipe.batch = recipe.channels = 1;
-  recipe.in = {1, 1500, 531};
-  recipe.out = {1, 3000, 1062};
+  recipe.in = {1, 4000, 531};
+  recipe.out = {1, 8000, 1062};
   CheckEverywhere(Build(recipe));
 }
 

@@ -7,9 +7,9 @@ namespace {
 
 // An output with fewer taps repeats its last and shares out that weight, because one of 0 would turn Inf into NaN.
 template <class Real>
-Real SharedWeight(const AxisTaps<Real>& taps, int64_t output, int64_t k, int64_t listed) {
-  const bool is_repeated = k + 1 == taps.Count(output) && k + 1 < listed;
-  return is_repeated ? taps.Weight(output, k) / static_cast<Real>(listed - k) : taps.Weight(output, k);
+Real SharedWeight(const AxisTaps<Real>& taps, int64_t output, int64_t k) {
+  const bool is_repeated = taps.counts != nullptr && k + 1 == taps.counts[output];
+  return is_repeated ? taps.Weight(output, k) / static_cast<Real>(taps.most - k) : taps.Weight(output, k);
 }
 
 }  // namespace
@@ -175,11 +175,11 @@ XPass Line<Real>::Choose() const {
   // With a row in each lane, no lane is idle.
   const int64_t narrowest = many_taps ? kernels_.lanes : NarrowestPixel(kernels_.lanes * 4 / int64_t{sizeof(Real)});
   if (whole_pixels && depth.kept >= narrowest) return XPass::kPixels;
-  if (many_taps) return std::is_same_v<Real, double> ? XPass::kFetch : XPass::kTurned;
+  if (many_taps && !std::is_same_v<Real, double>) return XPass::kTurned;
   const auto tapped =
       static_cast<double>(depth.kept * Taps() * SparsestRow(kernels_.lanes * 4 / int64_t{sizeof(Real)}));
   const bool is_dense = InputsPerPixel() <= tapped && x_.length * depth.kept * Taps() > kMostFetchedTaps;
-  if (is_dense || !stage_.before.empty()) return XPass::kLookUp;
+  if (!many_taps && (is_dense || !stage_.before.empty())) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
 }
 
@@ -214,12 +214,17 @@ void Line<Real>::ListElements(Piece<Real>& piece, int64_t first_input) {
     for (int64_t c = 0; c < depth.length; ++c) {
       const int64_t inner = std::min(tap % depth.most, depth.Count(c) - 1);
       const int64_t offset = depth.Tap(c, inner) * geometry_.depth.in_stride - first_input * x_stride;
-      const Real weight = SharedWeight(depth, c, inner, depth.most);
-      for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
-        const int64_t own = std::min(k, x.Count(i) - 1);
-        indices[at] = static_cast<int32_t>(x.Tap(i, own) * x_stride + offset);
-        if (weights != nullptr) weights[at] = weight * SharedWeight(x, i, own, x.most);
-      }
+      const Real weight = SharedWeight(depth, c, inner);
+      const auto list = [&](const AxisTaps<Real>& taps) {
+        for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
+          const int64_t own = taps.counts != nullptr ? std::min(k, taps.counts[i] - 1) : k;
+          indices[at] = static_cast<int32_t>(taps.Tap(i, own) * x_stride + offset);
+          if (weights != nullptr) weights[at] = weight * SharedWeight(taps, i, own);
+        }
+      };
+      // The usual table gets a copy of the loop without its tests.
+      const bool is_usual = x.counts == nullptr && x.first != nullptr && x.weights != nullptr && weights != nullptr;
+      is_usual ? list({x.length, x.most, x.last, x.spacing, x.first, nullptr, x.weights}) : list(x);
     }
     std::fill(indices + length, indices + stride, indices[length - 1]);
     if (weights != nullptr) std::fill(weights + length, weights + stride, 0);

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "cpp_ops/cpu/engine/delivery.h"
+#include "cpp_ops/cpu/engine/row_kernels.h"
 #include "cpp_ops/cpu/parallel.h"
 
 namespace ortops::cpu {
@@ -38,8 +38,8 @@ class Picker {
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     ListUnits();
     call_.doubles = Doubles();
-    call_.streams = call_.doubles && Streams(stage);
-    if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestTableUses) ListBlocks();
+    call_.streams = call_.doubles && stage.out_elements * size >= kStreamedCopyBytes;
+    if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestBlockUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
     for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
       bytes *= axis->taps.length;
@@ -51,7 +51,7 @@ class Picker {
   void Run(Host& host) const {
     if (lines_ == 1 && call_.units == 1) {
       return ParallelRanges(host, call_.unit, kCopyTaskBytes, [&](int64_t begin, int64_t end) {
-        if (call_.unit >= kStreamingBytes) return kernels_.stream(call_.from + begin, end - begin, call_.to + begin);
+        if (call_.unit >= kStreamedCopyBytes) return kernels_.stream(call_.from + begin, end - begin, call_.to + begin);
         std::memcpy(call_.to + begin, call_.from + begin, end - begin);
       });
     }
@@ -76,7 +76,8 @@ class Picker {
       const int64_t length = axis.taps.length;
       call_.units = units, call_.offsets = offsets;
       if (!is_first && Doubles()) break;
-      const bool pays = lines_ / length >= kFewestTableUses && length * units * call_.unit <= kLongestPickedLine;
+      // Listing a unit takes as long as starting a line.
+      const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) && length * units * call_.unit <= kLongestPickedLine;
       if (is_first ? !pays && (units > 1 || axis.taps.first == nullptr)
                    : !pays || units * call_.unit >= kPickedLineBytes)
         break;
@@ -122,7 +123,7 @@ class Picker {
     const bool is_wide = unit >= 4 && !has_far_pixels;
     const int64_t width = call_.block_bytes = is_wide ? 4 * kernels_.lanes : 16;
     // Blocks of fewer units cost more than copying those.
-    const int64_t most = call_.units / (is_wide ? 3 : 2);
+    const int64_t most = call_.units / (is_wide ? std::max<int64_t>(width / unit * 2 / 5, 3) : 2);
     auto* sources = workspace_.Take<int64_t>(most);
     auto* targets = workspace_.Take<int64_t>(most + 1);
     int64_t blocks = 0;

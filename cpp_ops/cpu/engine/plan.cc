@@ -116,8 +116,10 @@ void Plan<Real>::CutLine() {
   const int64_t elements =
       is_unbuffered ? kUnbufferedElements : std::min({kLineElements, chunk, has_ring && !x_last ? room : INT64_MAX});
   const bool is_buffered = !reads_directly && !x_last && (pass == XPass::kLookUp || pass == XPass::kTurned);
+  // A piece that leaves its vectors half empty loses more than a longer one does.
+  const int64_t turned_span = geometry.x.kept * geometry.depth.kept < 4 * lanes ? 2 * kTurnedSpan : kTurnedSpan;
   int64_t span = int64_t{1} << 29U;
-  if (is_buffered) span = pass == XPass::kTurned ? kTurnedSpan : kChunkElements;
+  if (is_buffered) span = pass == XPass::kTurned ? turned_span : kChunkElements;
   if (x_last && has_ring) span = std::max<int64_t>(room, 1);
   const bool changes_layout = delivery.Deinterleaves() || stage.softmax;
   const int64_t vectors = std::clamp<int64_t>(kTurnedPixelElements / geometry.depth.kept / lanes, 1, kStepVectors);

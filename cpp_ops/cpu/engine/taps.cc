@@ -17,13 +17,31 @@ Real Keys(Real a, Real distance) {
 template <class Real>
 void KeepInRange(Real* weights, int64_t count) {
   using Limits = std::numeric_limits<Real>;
-  if (*std::min_element(weights, weights + count) < 0) return;  // such a filter overshoots anyway
   for (int bit = 1 - Limits::digits; bit < 0; ++bit) {
     Real sum = 0;
     for (int64_t k = 0; k < count; ++k) sum += weights[k] * Limits::max();
-    if (!std::isinf(sum)) return;
-    for (int64_t k = 0; k < count; ++k) weights[k] *= 1 - std::ldexp(Real{1}, bit);
+    // A filter with negative weights overshoots anyway.
+    if (!std::isinf(sum) || *std::min_element(weights, weights + count) < 0) return;
+    const Real share = 1 - 1 / static_cast<Real>(int64_t{1} << static_cast<uint32_t>(-bit));
+    for (int64_t k = 0; k < count; ++k) weights[k] *= share;
   }
+}
+
+// std::floor is a call before SSE4.
+int64_t Floor(float value) {
+  const auto whole = static_cast<int64_t>(value);
+  return whole - (static_cast<float>(whole) > value ? 1 : 0);
+}
+
+template <class Real>
+int64_t Linear(double source, int64_t last, bool in_10_bits, Real* weights) {
+  const auto inside = Clamp<double>(source, 0, static_cast<double>(last));
+  const auto first = static_cast<int64_t>(inside);
+  auto high = static_cast<Real>(inside - static_cast<double>(first));
+  if (in_10_bits) high = static_cast<Real>(static_cast<int>(high * 1024)) / 1024;
+  weights[1] = first < last ? high : 0.5;
+  weights[0] = 1 - weights[1];
+  return first;
 }
 
 template <class Real>
@@ -39,14 +57,14 @@ class TapsMaker {
         Copy();
         break;
       case AxisFilter::kNearest:
-        Fill(1, [&](int64_t i, Real*) { return NearestTo(Coordinate(i), axis_.in, axis_.rounding); });
+        FillAt(1, [in = axis_.in, rounding = axis_.rounding](float at, Real*) { return NearestTo(at, in, rounding); });
         break;
       case AxisFilter::kLinear:
       case AxisFilter::kLinearIn10Bits:
-        Fill(2, [&](int64_t i, Real* weights) { return Linear(i, weights); });
+        FillLinear();
         break;
       case AxisFilter::kCubic:
-        Fill(4, [&](int64_t i, Real* weights) { return Cubic(i, weights); });
+        FillAt(4, [&](float at, Real* weights) { return Cubic(at, weights); });
         break;
       case AxisFilter::kAntialiasedLinear:
       case AxisFilter::kAntialiasedCubic:
@@ -76,11 +94,21 @@ class TapsMaker {
 
   // weigh(index on the resized axis, its weights) returns its first tap.
   template <class Weigh>
-  void Fill(int64_t most, const Weigh& weigh) {
+  void Fill(int64_t most, const Weigh weigh) {
     int64_t* first = taps_.first = workspace_.Take<int64_t>(axis_.kept);
     Real* weights = taps_.weights = most > 1 ? workspace_.Take<Real>(axis_.kept * most) : nullptr;
     taps_.most = most;
-    for (int64_t i = 0; i < axis_.kept; ++i) first[i] = weigh(axis_.start + i, most > 1 ? weights + i * most : nullptr);
+    for (int64_t i = 0, start = axis_.start, kept = axis_.kept; i < kept; ++i)
+      first[i] = weigh(start + i, most > 1 ? weights + i * most : nullptr);
+  }
+
+  // The same, for weigh(coordinate, its weights). The copies let the compiler take the mode's work out of the loop.
+  template <class Weigh>
+  void FillAt(int64_t most, const Weigh& weigh) {
+    Fill(most, [axis = axis_, transformation = stage_.transformation, weigh](int64_t i, Real* weights) {
+      return weigh(CoordinateOf(axis, transformation, i), weights);
+    });
+    taps_.is_ordered = true;
   }
 
   // The same, where weigh returns a Window of up to `room` taps inside the axis.
@@ -116,19 +144,17 @@ class TapsMaker {
     taps_.last = INT64_MAX;
   }
 
-  int64_t Linear(int64_t i, Real* weights) const {
-    const double source = axis_.line != nullptr ? SourceOf<double>(*axis_.line, i) : Coordinate(i);
-    const auto inside = Clamp<double>(source, 0, static_cast<double>(axis_.in - 1));
-    const auto first = static_cast<int64_t>(inside);
-    auto high = static_cast<Real>(inside - static_cast<double>(first));
-    if (axis_.filter == AxisFilter::kLinearIn10Bits) high = static_cast<Real>(static_cast<int>(high * 1024)) / 1024;
-    weights[1] = first < axis_.in - 1 ? high : 0.5;
-    weights[0] = 1 - weights[1];
-    return first;
+  void FillLinear() {
+    const int64_t last = axis_.in - 1;
+    if (const LinearAxis* line = axis_.line; line != nullptr)
+      return Fill(2, [=](int64_t i, Real* weights) { return Linear(SourceOf<double>(*line, i), last, false, weights); });
+    FillAt(2, [last, in_10_bits = axis_.filter == AxisFilter::kLinearIn10Bits](float at, Real* weights) {
+      return Linear(at, last, in_10_bits, weights);
+    });
   }
 
-  int64_t Cubic(int64_t i, Real* weights) const {
-    const auto source = Clamp<float>(Coordinate(i), -1, static_cast<float>(axis_.in));
+  int64_t Cubic(float at, Real* weights) const {
+    const auto source = Clamp<float>(at, -1, static_cast<float>(axis_.in));
     const auto whole = source < 0 ? -1 : static_cast<int64_t>(source);
     const Real t = static_cast<Real>(source) - static_cast<Real>(whole);
     const Real a = stage_.cubic.a;
@@ -155,8 +181,8 @@ class TapsMaker {
     const auto room = static_cast<int64_t>(2 * support + 3 + (static_cast<float>(axis_.in) + support) * 0x1p-21F);
     FillWindows(room, [&](int64_t i, Real* weights) {
       const float center = Clamp<float>(Coordinate(i), -1, static_cast<float>(axis_.in)) + 0.5F;
-      const auto low = static_cast<int64_t>(std::floor(center - support + 0.5F));
-      const auto end = static_cast<int64_t>(std::floor(center + support + 0.5F));
+      const int64_t low = Floor(center - support + 0.5F);
+      const int64_t end = Floor(center + support + 0.5F);
       const int64_t first = std::clamp<int64_t>(low, 0, axis_.in - 1);
       const int64_t count = std::min(end, axis_.in) - first;
       if (count < 1) return weights[0] = 1, Window{first, 1};
@@ -221,7 +247,7 @@ AxisTaps<Real> MakeTaps(const Stage& stage, const StageAxis& axis, Workspace& wo
     return TapsMaker<Real>(stage, axis, workspace).Make();
   } else {
     const AxisTaps<float> real = MakeTaps<float>(stage, axis, workspace);
-    AxisTaps<Real> fixed{real.length, real.most, real.last, real.spacing, real.first, real.counts};
+    AxisTaps<Real> fixed{real.length, real.most, real.last, real.spacing, real.first, real.counts, nullptr, real.is_ordered};
     if (real.weights == nullptr) return fixed;
     fixed.weights = workspace.Take<Real>(real.length * real.most);
     for (int64_t i = 0; i < real.length; ++i) {

@@ -20,6 +20,7 @@ struct AxisTaps {
   int64_t* first = nullptr;   // null where each output copies the input in its place
   int64_t* counts = nullptr;  // null where all have `most`
   Real* weights = nullptr;    // `most` for each output; null where it copies
+  bool is_ordered = false;  // whether the taps only rise or only fall
 
   int64_t Count(int64_t output) const { return counts != nullptr ? counts[output] : most; }
   int64_t Tap(int64_t output, int64_t k) const {
@@ -32,6 +33,7 @@ struct AxisTaps {
   // The inputs that some outputs tap.
   std::pair<int64_t, int64_t> Span(int64_t begin, int64_t end) const {
     if (first == nullptr) return {begin, end};
+    if (is_ordered) return {std::min(Low(begin), Low(end - 1)), std::max(End(begin), End(end - 1))};
     std::pair<int64_t, int64_t> span{Low(begin), End(begin)};
     for (int64_t i = begin + 1; i < end; ++i) span = {std::min(span.first, Low(i)), std::max(span.second, End(i))};
     return span;

@@ -146,22 +146,24 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
   }
 }
 
-template <int kTaps, class T>
+// kRowTaps is 2, 4 with the weights of a third axis, or 0 for any numbers of taps.
+template <int kRowTaps, class T>
 HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTaps<float>& table) {
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
-  const int64_t count = kTaps > 0 ? kTaps : taps.taps;
-  const int64_t row_taps = kTaps > 0 ? kTaps : rows.most;
+  const int64_t count = kRowTaps > 0 ? 2 : taps.taps;
+  const int64_t row_taps = kRowTaps > 0 ? kRowTaps : rows.most;
   const auto* from = static_cast<const T*>(call.from);
   float* HWY_RESTRICT to = call.to;
   for (int64_t first = 0; first < rows.rows * row_taps; first += row_taps) {
     HWY_UNROLL(1)
     for (int64_t i = 0; i < taps.length; ++i) {
       float sum = -0.0F;
-      for (int64_t at = first; at < first + row_taps; ++at) {
+      for (int64_t m = 0; m < row_taps; ++m) {
+        const int64_t at = first + m;
         for (int64_t k = 0; k < count; ++k) {
           const float weight =
-              taps.weights[k * taps.stride + i] * rows.weights[at] * (kTaps > 0 ? 1 : rows.outer_weights[at]);
+              taps.weights[k * taps.stride + i] * rows.weights[at] * (kRowTaps == 2 ? 1 : rows.outer_weights[at]);
           sum += weight * ScalarAs<float>(from[rows.offsets[at] + taps.indices[k * taps.stride + i]]);
         }
       }
@@ -180,7 +182,8 @@ void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps
 void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
-    call.rows->most == 2 && taps.taps == 2 ? FetchCornersOf<2, T>(call, taps) : FetchCornersOf<0, T>(call, taps);
+    const int64_t most = taps.taps == 2 ? call.rows->most : 0;
+    (most == 2 ? FetchCornersOf<2, T> : most == 4 ? FetchCornersOf<4, T> : FetchCornersOf<0, T>)(call, taps);
   });
 }
 
