@@ -77,7 +77,8 @@ class Picker {
       call_.units = units, call_.offsets = offsets;
       if (!is_first && Doubles()) break;
       // Listing a unit takes as long as starting a line.
-      const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) && length * units * call_.unit <= kLongestPickedLine;
+      const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) &&
+                        length * units * call_.unit <= kLongestPickedLine;
       if (is_first ? !pays && (units > 1 || axis.taps.first == nullptr)
                    : !pays || units * call_.unit >= kPickedLineBytes)
         break;

@@ -17,13 +17,13 @@ Real Keys(Real a, Real distance) {
 template <class Real>
 void KeepInRange(Real* weights, int64_t count) {
   using Limits = std::numeric_limits<Real>;
-  for (int bit = 1 - Limits::digits; bit < 0; ++bit) {
+  Real excess = Limits::epsilon();
+  for (int bit = 1; bit < Limits::digits; ++bit, excess *= 2) {
     Real sum = 0;
     for (int64_t k = 0; k < count; ++k) sum += weights[k] * Limits::max();
     // A filter with negative weights overshoots anyway.
     if (!std::isinf(sum) || *std::min_element(weights, weights + count) < 0) return;
-    const Real share = 1 - 1 / static_cast<Real>(int64_t{1} << static_cast<uint32_t>(-bit));
-    for (int64_t k = 0; k < count; ++k) weights[k] *= share;
+    for (int64_t k = 0; k < count; ++k) weights[k] *= 1 - excess;
   }
 }
 
@@ -147,7 +147,8 @@ class TapsMaker {
   void FillLinear() {
     const int64_t last = axis_.in - 1;
     if (const LinearAxis* line = axis_.line; line != nullptr)
-      return Fill(2, [=](int64_t i, Real* weights) { return Linear(SourceOf<double>(*line, i), last, false, weights); });
+      return Fill(2,
+                  [=](int64_t i, Real* weights) { return Linear(SourceOf<double>(*line, i), last, false, weights); });
     FillAt(2, [last, in_10_bits = axis_.filter == AxisFilter::kLinearIn10Bits](float at, Real* weights) {
       return Linear(at, last, in_10_bits, weights);
     });
@@ -247,7 +248,8 @@ AxisTaps<Real> MakeTaps(const Stage& stage, const StageAxis& axis, Workspace& wo
     return TapsMaker<Real>(stage, axis, workspace).Make();
   } else {
     const AxisTaps<float> real = MakeTaps<float>(stage, axis, workspace);
-    AxisTaps<Real> fixed{real.length, real.most, real.last, real.spacing, real.first, real.counts, nullptr, real.is_ordered};
+    AxisTaps<Real> fixed{real.length, real.most,   real.last, real.spacing,
+                         real.first,  real.counts, nullptr,   real.is_ordered};
     if (real.weights == nullptr) return fixed;
     fixed.weights = workspace.Take<Real>(real.length * real.most);
     for (int64_t i = 0; i < real.length; ++i) {

@@ -20,7 +20,7 @@ struct AxisTaps {
   int64_t* first = nullptr;   // null where each output copies the input in its place
   int64_t* counts = nullptr;  // null where all have `most`
   Real* weights = nullptr;    // `most` for each output; null where it copies
-  bool is_ordered = false;  // whether the taps only rise or only fall
+  bool is_ordered = false;    // whether the taps only rise or only fall
 
   int64_t Count(int64_t output) const { return counts != nullptr ? counts[output] : most; }
   int64_t Tap(int64_t output, int64_t k) const {

@@ -31,23 +31,26 @@ HWY_INLINE void LookAhead(const RowTaps<Real>& rows, int64_t row, int64_t lead, 
 }
 
 // Any numbers of taps, for one outer row and some inner ones. It never reads past the end.
-template <class T, class Real>
-HWY_NOINLINE void MixAny(const MixCall<Real>& call, int64_t outer_row, int64_t first_row, int64_t end_row) {
+template <bool kOneVector, class T, class Real>
+HWY_NOINLINE void MixAny(const MixCall<Real>& given, int64_t outer_row, int64_t first_row, int64_t end_row) {
   constexpr int64_t kStep = kLanesOf<Real>;
   const Tag<Real> d;
+  const MixCall<Real> call = given;
   const RowTaps<Real> outer = call.outer->Part(outer_row, 1);
+  const RowTaps<Real> inner = *call.inner;
   const int64_t length = call.length;
   const int64_t outer_taps = outer.Count(0);
-  const bool mixes = outer.mixes || call.inner->mixes;
+  const bool mixes = outer.mixes || inner.mixes;
   const auto* from = static_cast<const T*>(call.from);
+  const int64_t furthest = static_cast<const T*>(call.end) - from - outer.offsets[outer_taps - 1] - kStep;
+  Real* first_to = call.to + TargetOf(*call.outer, call.outer_pitch, outer_row);
   int64_t ahead = 0;
   for (int64_t row = first_row; row < end_row; ++row) {
-    const int64_t* offsets = call.inner->offsets + row * call.inner->most;
-    const Real* weights = call.inner->weights + row * call.inner->most;
-    const int64_t taps = call.inner->Count(row);
-    Real* to =
-        call.to + TargetOf(*call.outer, call.outer_pitch, outer_row) + TargetOf(*call.inner, call.inner_pitch, row);
-    LookAhead(*call.inner, row, call.lead, ahead);
+    const int64_t* offsets = inner.offsets + row * inner.most;
+    const Real* weights = inner.weights + row * inner.most;
+    const int64_t taps = inner.Count(row);
+    Real* to = first_to + TargetOf(inner, call.inner_pitch, row);
+    LookAhead(inner, row, call.lead, ahead);
     // Several vectors share each weight, and hide the latency of their sums.
     const auto sum = [&](auto vectors, int64_t i, const auto& load) ORTOPS_INLINE_LAMBDA {
       constexpr int kVectors = decltype(vectors)::value;
@@ -68,14 +71,17 @@ HWY_NOINLINE void MixAny(const MixCall<Real>& call, int64_t outer_row, int64_t f
     };
     const auto whole = [](const T* tap) ORTOPS_INLINE_LAMBDA { return LoadAs<Real>(tap); };
     const std::integral_constant<int, 1> one;
-    if (length < kStep &&
-        static_cast<const T*>(call.end) - (from + outer.offsets[outer_taps - 1] + offsets[taps - 1]) < kStep) {
-      sum(one, 0, [&](const T* tap) ORTOPS_INLINE_LAMBDA { return LoadAs<Real>(tap, length); });
-      continue;
+    if constexpr (kOneVector) {
+      if (HWY_LIKELY(offsets[taps - 1] <= furthest)) {
+        sum(one, 0, whole);
+      } else {
+        sum(one, 0, [&](const T* tap) ORTOPS_INLINE_LAMBDA { return LoadAs<Real>(tap, length); });
+      }
+    } else {
+      int64_t i = 0;
+      for (; i + 4 * kStep <= length; i += 4 * kStep) sum(std::integral_constant<int, 4>(), i, whole);
+      for (; i < length; i += kStep) sum(one, std::min(i, length - kStep), whole);
     }
-    int64_t i = 0;
-    for (; i + 4 * kStep <= length; i += 4 * kStep) sum(std::integral_constant<int, 4>(), i, whole);
-    for (; i < length; i += kStep) sum(one, std::max<int64_t>(std::min(i, length - kStep), 0), whole);
   }
 }
 
@@ -128,7 +134,7 @@ HWY_NOINLINE void MixFew(const MixCall<Real>& call) {
     for (int64_t row = 0; row < inner.rows; ++row) {
       const int64_t* offsets = inner.offsets + row * kInner;
       if (kRuns == Runs::kOneVector && HWY_UNLIKELY(offsets[kInner - 1] > furthest)) {
-        MixAny<T>(call, outer_row, row, row + 1);
+        MixAny<true, T>(call, outer_row, row, row + 1);
         continue;
       }
       if (kRuns == Runs::kPrefetched) LookAhead(inner, row, lead, ahead);
@@ -179,7 +185,8 @@ void Mix(const MixCall<Real>& call) {
       if (outer == 2 && inner == 1) return MixRuns<2, 1, T>(call);
     }
   }
-  for (int64_t row = 0; row < call.outer->rows; ++row) MixAny<T>(call, row, 0, call.inner->rows);
+  const auto mix = call.length <= kLanesOf<Real> ? MixAny<true, T, Real> : MixAny<false, T, Real>;
+  for (int64_t row = 0; row < call.outer->rows; ++row) mix(call, row, 0, call.inner->rows);
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
       std::memcpy(to, call.to + call.targets[line - 1], bytes);
       continue;
     }
+    [[maybe_unused]] const int64_t ahead = call.sources[std::min(line + 1, call.lines - 1)] - call.sources[line];
     int64_t done = 0;
     if constexpr (kUnit > 0 && kShuffles) {
       if (call.blocks > 0 && call.end - from >= call.reach) {
@@ -71,6 +72,7 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
         HWY_UNROLL(4)
         for (int64_t i = 0; i < blocks; ++i) {
           if (kWidth > 16) Prefetch(to + call.block_targets[i], kStreamLeadBytes);
+          if (kWidth > 16) Prefetch(from + call.block_sources[i], ahead);
           Shuffle<kWidth>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);
         }
         done = call.block_targets[blocks] / kUnit;
@@ -95,7 +97,8 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
     const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line] + call.offsets[0]);
     auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
     const auto doubled = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
-      const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at / 2)));
+      const auto units = hn::PromoteTo(
+          wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + static_cast<size_t>(at) / 2)));
       return hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
     };
     const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA {
