@@ -91,7 +91,7 @@ struct TappedCall {
   Real* to;
 };
 
-// Resizes rows along x, and stores whole vectors at their targets. Without offsets the rows lie in a buffer, `pitch`
+// Resizes rows along x, and stores whole vectors at their targets. Without offsets the rows lie `pitch`
 // apart and with four vectors to spare.
 template <class Real>
 struct AlongCall {
@@ -101,6 +101,7 @@ struct AlongCall {
   int64_t pitch, rows;
   Real* to;
   const int64_t* targets;
+  int64_t lead = 0;  // how many elements on the next call's rows lie
 };
 
 // Some pixels of one group, and what the window must take in before they are made.

@@ -1,6 +1,8 @@
 // The thresholds of the resize engine, with their reasons.
 #pragma once
 
+#include <algorithm>
+
 #include "cpp_ops/cpu/tuning.h"
 
 namespace ortops::cpu {
@@ -14,7 +16,6 @@ inline constexpr int64_t kUnbufferedElements = 16384;    // the same, where no b
 inline constexpr int64_t kRingBytes = 128 << 10;         // rows that wait for the pass along y
 inline constexpr int64_t kChunkElements = 4096;          // go from one pass to the next in the first-level cache
 inline constexpr int64_t kTurnedColumns = 384;           // the same, where each is a vector
-inline constexpr int64_t kLookedUpElements = 8192;       // the same, and enough rows to share the work on their tables
 inline constexpr int64_t kTurnedSpan = 1024;             // of the rows that wait to be turned, a vector's lanes of them
 inline constexpr int64_t kFewestRowBlocks = 2;           // of the steps, to pay for a last one that overlaps
 inline constexpr int64_t kListedRows = 256;              // share the calls of a step
@@ -45,6 +46,10 @@ inline constexpr int64_t kNarrowestStretchedRow = 16;   // of a head: narrower r
 inline constexpr int64_t kTurnedPixelElements = 32768;  // wide pixels go to planes in runs, as far as the cache allows
 inline constexpr int64_t kWordLanes = 16;               // only AVX-512 shuffles words from two vectors at once
 inline constexpr int64_t kLeadBytes = 1024;             // rows ahead that are prefetched cover so many
+// The rows of a chunk share the work on their tables. Where it holds few, that pays for leaving the first-level cache.
+constexpr int64_t LookedUpRows(int64_t span) {
+  return std::max(kChunkElements / span, std::clamp<int64_t>(2 * kChunkElements / span, 1, 8));
+}
 // Narrower pixels and rows would leave most of a vector empty, so several share one.
 constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 8 ? 4 : lanes < 16 ? 5 : 6; }
 // Pixels of one or two channels are gathered once a few permutes no longer reach their taps.

@@ -101,8 +101,7 @@ class Walker {
     }
     if ((pass == XPass::kLookUp || pass == XPass::kTurned) && !plan.reads_directly && !plan.x_last) {
       const int64_t span = read_pitch_ = DivideUp(plan.line.MostSpan(), lanes_) * lanes_;
-      read_rows_ =
-          std::min(pass == XPass::kTurned ? lanes_ : std::max<int64_t>(kLookedUpElements / span, 1), plan.ring_rows);
+      read_rows_ = std::min(pass == XPass::kTurned ? lanes_ : LookedUpRows(span), plan.ring_rows);
       read_ = workspace.Take<Real>(read_rows_ * span + 5 * lanes_);
     }
     if (pass == XPass::kTurned) {
@@ -300,14 +299,15 @@ class Walker {
     call.lead = 0;
   }
 
-  // Whether the rows are one run of the input.
-  bool AreOneRun(Rows<Real> rows) const {
+  // How far the rows lie apart in the input, if they can be taken as they are and that is the same for all. Else 0.
+  int64_t PitchOf(Rows<Real> rows) const {
     const RowTaps<Real>& inner = *rows.inner;
-    if (inner.mixes || rows.outer->mixes || plan_.before.count > 0) return false;
-    for (int64_t row = 1; row < inner.rows; ++row) {
-      if (inner.offsets[row] - inner.offsets[row - 1] != piece_->span) return false;
+    if (inner.mixes || rows.outer->mixes || plan_.before.count > 0) return 0;
+    const int64_t pitch = inner.rows > 1 ? inner.offsets[1] - inner.offsets[0] : piece_->span;
+    for (int64_t row = 2; row < inner.rows; ++row) {
+      if (inner.offsets[row] - inner.offsets[row - 1] != pitch) return 0;
     }
-    return true;
+    return pitch;
   }
 
   void RunBefore(int64_t plane, Real* values, int64_t count) const {
@@ -347,7 +347,14 @@ class Walker {
           RunBefore(plane, slab + inner.targets[row], piece_->span);
         return;
       }
-      if (AreOneRun(rows)) {
+      const int64_t pitch = PitchOf(rows);
+      if (pitch > 0 && plan_.stage.in_type == kTypeOf<Real> && plan_.line.Pass() == XPass::kLookUp) {
+        const std::byte* from = InputOf(plane) + (rows.outer->offsets[0] + inner.offsets[0]) * in_size_;
+        const int64_t reach = (inner.rows - 1) * pitch + piece_->span + 5 * lanes_;
+        if (reach <= plan_.stage.in_elements - (from - plan_.input) / in_size_)
+          return Along({from, kTypeOf<Real>, nullptr, pitch, inner.rows, slab, inner.targets, inner.rows * pitch});
+      }
+      if (pitch == piece_->span) {
         RowTaps<Real> first = inner.Part(0, 1);
         first.following = 0;
         MixCall<Real> call = FromInput({rows.outer, &first}, plane, read_, read_pitch_);

@@ -56,7 +56,8 @@ HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const 
 
 // No taps stands for one that is copied.
 template <int kMixed, class Real>
-HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& call, const ElementTaps<Real>& table) {
+HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& given, const ElementTaps<Real>& table) {
+  const AlongCall<Real> call = given;
   constexpr int kTaps = std::max(kMixed, 1);
   const Tag<Real> d;
   const ElementTaps<Real> taps = table;
@@ -69,8 +70,10 @@ HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& call, const ElementTaps<Real
     WithReader<kTaps>(taps, i / kLanesOf<Real>, [&](const auto& read) ORTOPS_INLINE_LAMBDA {
       const auto* row = static_cast<const Real*>(call.from);
       Real* to = call.to + i;
+      const int64_t ahead = (call.lead + taps.indices[i]) * int64_t{sizeof(Real)};
       for (const int64_t* target = targets; target != end; ++target, row += pitch) {
         Vec<Real> values[kTaps];
+        Prefetch(row, ahead);
         read(row, values);
         Vec<Real> sum = kMixed > 0 ? hn::Mul(values[0], weights[0]) : values[0];
         for (int k = 1; k < kTaps; ++k) sum = hn::Add(sum, hn::Mul(values[k], weights[k]));
