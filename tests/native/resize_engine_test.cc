@@ -1,6 +1,8 @@
 // The operator Resize on the shapes of photos and masks, whose kernels the seeded cases seldom reach.
 #include <cmath>
+#include <numeric>
 
+#include "cpp_ops/core/chain/target.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {
@@ -15,6 +17,90 @@ Recipe PhotoRecipe(const char* name, DataType type, Choices& choices, uint64_t s
   recipe.channels = choices.Pick({1, 2, 3, 3, 4});
   recipe.seed = seed;
   return recipe;
+}
+
+// A Resize of noise, whose `sizes` are for the axes from 1 on. Floats have a few that are not finite.
+Case PlainResize(DataType type, DataType result, const Shape& shape, const Shape& sizes, const char* mode,
+                 Choices& choices) {
+  Case call;
+  call.op = &FindOperator("Resize");
+  for (const Overload& overload : call.op->overloads) {
+    if (overload.inputs[kImage] == type && overload.outputs[0] == result) call.overload = &overload;
+  }
+  Shape axes(sizes.size());
+  std::iota(axes.begin(), axes.end(), 1);
+  call.attributes = {{"mode", std::string(mode)},
+                     {"coordinate_transformation_mode", std::string("half_pixel")},
+                     {"cubic_coeff_a", -0.75F},
+                     {"steps", std::string("Resize")},
+                     {"axes", axes}};
+  call.inputs = {Zeros(type, shape), {}, {}, Int64Vector(sizes)};
+  if (result != type) call.inputs[kLike] = Zeros(result, {});
+  Array& image = call.inputs[kImage];
+  for (int64_t i = 0; i < image.Count(); ++i) {
+    if (!IsFloating(type)) image.SetBits(i, choices.Bits());
+    if (IsFloating(type)) image.Set(i, choices.OneIn(500) ? choices.Pick({NAN, INFINITY}) : choices.Uniform(-2, 2));
+  }
+  return call;
+}
+
+// The pass along x has a kernel for each of these.
+ORTOPS_TEST(EachTypeAndPixelThatShrinks) {
+  Choices choices(0);
+  for (const DataType type : {T::kUint8, T::kInt8, T::kUint16, T::kInt16, T::kFloat32, T::kFloat64}) {
+    for (const int64_t channels : {1, 2, 3, 4}) {
+      for (const char* mode : {"linear", "cubic", "area"}) {
+        for (const int64_t width : {50, 83, 230}) {
+          Case call = PlainResize(type, type == T::kFloat64 ? type : T::kFloat32, {2, 7, width, channels}, {3, 37},
+                                  mode, choices);
+          if (!IsFloating(type)) call.attributes["steps"] = std::string("Cast:float32 Resize");
+          if (choices.OneIn(2)) call.attributes["output_axes"] = Shape{0, 3, 1, 2};
+          if (call.Text("mode") != "area" && choices.OneIn(3))
+            call.attributes["coordinate_transformation_mode"] = std::string("align_corners");
+          CheckEverywhere(call);
+        }
+      }
+    }
+  }
+}
+
+ORTOPS_TEST(AntialiasedBytesInEachLayout) {
+  for (uint64_t seed = 0; seed < Scaled(60); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kUint8, T::kInt8});
+    const Shape shape{1, choices.Between(1, 40), choices.Between(20, 900), choices.Between(1, 7)};
+    Case call = PlainResize(type, type, shape, {choices.Between(1, 20), choices.Between(1, 150)},
+                            choices.Pick({"linear", "cubic"}), choices);
+    call.attributes["antialias"] = int64_t{1};
+    if (choices.OneIn(2)) call.attributes["output_axes"] = Shape{0, 3, 1, 2};
+    if (choices.OneIn(3)) {
+      call.attributes["coordinate_transformation_mode"] = std::string("tf_crop_and_resize");
+      Array& roi = call.inputs[kRoi] = Zeros(T::kFloat64, {4});
+      for (int64_t i = 0; i < 4; ++i) roi.Set(i, i < 2 ? 0.875 : 0.125);  // it mirrors
+    }
+    CheckEverywhere(call);
+  }
+}
+
+ORTOPS_TEST(MasksByEachComparison) {
+  Choices choices(0);
+  for (const char* comparison : {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}) {
+    for (const char* mode : {"nearest", "linear", "cubic"}) {
+      Case call = PlainResize(T::kFloat32, T::kBool, {2, 5, 60}, {11, choices.Pick({128, 205})}, mode, choices);
+      // Nearest keeps the values that equal the threshold.
+      for (int64_t i = 0; i < call.inputs[kImage].Count(); i += 7) call.inputs[kImage].Set(i, 0.25);
+      call.attributes["nearest_mode"] = std::string("floor");
+      call.attributes["steps"] = std::string("Resize ") + comparison;
+      call.attributes["constants"] = std::vector<float>{0.25F};
+      CheckEverywhere(call);
+    }
+  }
+}
+
+ORTOPS_TEST(TruncatedVolumesThatShrinkByMuch) {
+  Choices choices(0);
+  for (const int64_t depth : {1, 3})
+    CheckEverywhere(PlainResize(T::kUint8, T::kUint8, {1, 2, depth, 9, 400}, {2, 5, 4, 7}, "linear", choices));
 }
 
 ORTOPS_TEST(LongRowsByEachFactor) {
@@ -59,14 +145,8 @@ ORTOPS_TEST(HalvedAndShrunkenImages) {
     Case call = Build(recipe);
     call.attributes["mode"] = std::string(choices.OneIn(4) ? "cubic" : "linear");
     if (is_short) {
-      call.attributes = {{"mode", call.Text("mode")},
-                         {"coordinate_transformation_mode", std::string("half_pixel")},
-                         {"cubic_coeff_a", -0.75F},
-                         {"steps", std::string("Resize")},
-                         {"axes", Shape{1, 2}}};
-      call.inputs = {
-          Zeros(type, ImageShapeOf(recipe.batch, recipe.channels, recipe.in, true)), {}, {}, Int64Vector(recipe.out)};
-      for (int64_t i = 0; i < call.inputs[0].Count(); ++i) call.inputs[0].SetBits(i, choices.Bits());
+      call = PlainResize(type, type, ImageShapeOf(recipe.batch, recipe.channels, recipe.in, true), recipe.out,
+                         call.Text("mode").c_str(), choices);
     }
     CheckEverywhere(call);
   }

@@ -339,6 +339,8 @@ class StepByStep {
     if (step.op == Op::kMin) with_constants([](double a, double b) { return std::min(a, b); }, 0);
     if (step.op == Op::kMax) with_constants([](double a, double b) { return std::max(a, b); }, 0);
     if (step.op == Op::kGreater) with_constants(std::greater<>(), 0);
+    if (step.op == Op::kGreaterOrEqual) with_constants(std::greater_equal<>(), 0);
+    if (step.op == Op::kLess) with_constants(std::less<>(), 0);
     if (step.op == Op::kLessOrEqual) with_constants(std::less_equal<>(), 0);
     if (step.op == Op::kSigmoid) Map([](double x) { return 1 / (1 + std::exp(-x)); }, error);
     if (step.op == Op::kRound) Map([](double x) { return std::nearbyint(x); });
