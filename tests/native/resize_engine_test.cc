@@ -50,7 +50,7 @@ ORTOPS_TEST(EachTypeAndPixelThatShrinks) {
   for (const DataType type : {T::kUint8, T::kInt8, T::kUint16, T::kInt16, T::kFloat32, T::kFloat64}) {
     for (const int64_t channels : {1, 2, 3, 4}) {
       for (const char* mode : {"linear", "cubic", "area"}) {
-        for (const int64_t width : {50, 83, 230}) {
+        for (const int64_t width : {50, 83, 230, 400}) {
           Case call = PlainResize(type, type == T::kFloat64 ? type : T::kFloat32, {2, 7, width, channels}, {3, 37},
                                   mode, choices);
           if (!IsFloating(type)) call.attributes["steps"] = std::string("Cast:float32 Resize");
