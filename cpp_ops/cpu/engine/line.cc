@@ -39,6 +39,7 @@ bool Line<Real>::WantsPlanes() const {
   return depth_.length > 1 && geometry_.x.out_stride == 1 && geometry_.channels != Channels::kPlanes && !stage_.softmax;
 }
 
+// What the two passes need that take their taps straight from the input.
 template <class Real>
 bool Line<Real>::ShrinksInAnyOrder() const {
   return kernels_.shuffles && stage_.arithmetic == Arithmetic::kAnyOrder && stage_.before.empty() && x_.most >= 2 &&
@@ -76,6 +77,7 @@ void Line<Real>::ListWords(Piece<Real>& piece) {
   }
 }
 
+// A fourth tap with a weight of 0 would turn Inf into NaN. A row of 16 pixels holds any run.
 template <class Real>
 bool Line<Real>::FitsRuns() const {
   const DataType type = stage_.in_type;
@@ -129,8 +131,8 @@ void Line<Real>::ListTurns(Piece<Real>& piece, int64_t first_input, const int64_
   const int64_t columns =
       std::min(std::max(kTurnedColumns, 3 * ((x_.most - 1) * stride + depth_span_) + block), piece.span);
   const int64_t group = TurnedGroup(std::is_integral_v<Real>, kernels_.lanes);
-  auto* runs = workspace_.Take<TurnedRun>(piece.pixels);
-  TurnedRun* next = runs;
+  std::vector<TurnedRun>& runs = piece.turned_runs;
+  runs.reserve(DivideUp(piece.pixels, group) + 2 * piece.span / columns);
   int64_t begin = 0;  // of the columns in the window
   int64_t end = 0;
   for (int64_t x = piece.first; x < piece.first + piece.pixels; ++x) {
@@ -142,25 +144,17 @@ void Line<Real>::ListTurns(Piece<Real>& piece, int64_t first_input, const int64_
       const int64_t room = columns - kept;
       const int64_t left = piece.span - start - kept;
       const int64_t added = left <= room ? left : low < begin ? room : room - room % block;
-      *next++ = {x, x, start, start - begin, kept, added};
+      runs.push_back({x, x, start, start - begin, kept, added});
       begin = start, end = start + kept + added;
     } else if ((x - piece.first) % group == 0) {
-      *next++ = {x, x, begin, 0, 0, 0};
+      runs.push_back({x, x, begin, 0, 0, 0});
     }
-    ++next[-1].end;
+    ++runs.back().end;
   }
-  piece.turned = {x_,
-                  piece.first,
-                  piece.pixels,
-                  first_input,
-                  piece.span,
-                  stride,
-                  depth_.length,
-                  channels,
-                  MakesPlanes() ? PlanePitch() : 0,
-                  columns,
-                  runs,
-                  next};
+  const int64_t pitch = MakesPlanes() ? PlanePitch() : 0;
+  piece.turned = {x_,         piece.first, piece.pixels,  first_input,
+                  piece.span, stride,      depth_.length, channels,
+                  pitch,      columns,     runs.data(),   runs.data() + runs.size()};
 }
 
 template <class Real>

@@ -26,6 +26,7 @@ struct Piece {
   ElementTaps<Real> elements;
   PixelRuns<Real> runs;
   TurnedTaps<Real> turned;
+  std::vector<TurnedRun> turned_runs;
 };
 
 template <class Real>

@@ -95,6 +95,7 @@ void Plan<Real>::ChooseTurns() {
 // Rows that wait to be turned take half of the room on the stack.
 template <class Real>
 int64_t Plan<Real>::RingElements() const {
+  // More than twice as many bytes as floats gain nothing.
   return kRingBytes / (HasByteRing() ? 2 : int64_t{sizeof(Real)}) /
          (line.Pass() == XPass::kTurned && !reads_directly ? 2 : 1);
 }
