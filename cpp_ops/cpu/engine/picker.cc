@@ -15,6 +15,15 @@ struct PickedAxis {
   int64_t in_stride, out_stride;  // in bytes
 };
 
+// Whether outputs 2i and 2i + 1 are input i. The coordinates are exact, so one pair tells.
+bool Doubles(const Stage& stage, const StageAxis& axis) {
+  const Transformation mode = stage.transformation;
+  const auto input_of = [&](int64_t output) { return NearestTo(CoordinateOf(axis, mode, output), 4, axis.rounding); };
+  return axis.filter == AxisFilter::kNearest && axis.scale == 2 && axis.resized == 2 * axis.in && axis.in < (1 << 20) &&
+         mode != Transformation::kAlignCorners && mode != Transformation::kCropAndResize && axis.start % 2 == 0 &&
+         axis.kept % 2 == 0 && input_of(2) == 1 && input_of(3) == 1;
+}
+
 class Picker {
  public:
   Picker(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels, Workspace& workspace)
@@ -27,6 +36,7 @@ class Picker {
       run_ *= last->kept;
       box.axes.pop_back();
     }
+    TakeDoubledAxes(stage, box);
     axes_.reserve(box.axes.size() + 1);
     for (const StageAxis& axis : box.axes) {
       const PickedAxis picked{MakeTaps<float>(stage, axis, workspace), axis.in_stride * size, axis.out_stride * size};
@@ -36,8 +46,7 @@ class Picker {
     call_.from = static_cast<const std::byte*>(input) + box.in_offset * size;
     call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
-    ListUnits();
-    call_.doubles = Doubles();
+    if (!call_.doubles) ListUnits();
     call_.streams = call_.doubles && stage.out_elements * size >= kStreamedCopyBytes;
     if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestBlockUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
@@ -45,7 +54,6 @@ class Picker {
       bytes *= axis->taps.length;
     is_dense_ = bytes == call_.unit * call_.units * lines_;
     if (axes_.empty()) axes_.push_back({});
-    if (call_.doubles) PairLines();
   }
 
   void Run(Host& host) const {
@@ -74,8 +82,6 @@ class Picker {
     for (bool is_first = true; !axes_.empty() && axes_.back().out_stride == units * call_.unit; is_first = false) {
       const PickedAxis& axis = axes_.back();
       const int64_t length = axis.taps.length;
-      call_.units = units, call_.offsets = offsets;
-      if (!is_first && Doubles()) break;
       // Listing a unit takes as long as starting a line.
       const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) &&
                         length * units * call_.unit <= kLongestPickedLine;
@@ -95,24 +101,20 @@ class Picker {
     call_.offsets = offsets;
   }
 
-  bool Doubles() const {
-    if (call_.unit > 4 || call_.units % 2 != 0 || call_.unit * call_.units < 16) return false;
-    for (int64_t i = 1; i < call_.units; ++i) {
-      if (call_.offsets[i] != call_.offsets[0] + i / 2 * call_.unit) return false;
-    }
-    return true;
-  }
-
-  void PairLines() {
-    PickedAxis& axis = axes_.back();
-    if (axis.taps.first == nullptr || axis.taps.length % 2 != 0) return;
-    for (int64_t i = 0; i < axis.taps.length; ++i) {
-      if (axis.taps.Low(i) != axis.taps.Low(0) + i / 2) return;
-    }
-    call_.from += axis.taps.Low(0) * axis.in_stride;
-    call_.twin = axis.out_stride;
-    axis = {{axis.taps.length / 2}, axis.in_stride, 2 * axis.out_stride};
-    lines_ /= 2;
+  // The commonest resize in networks needs no tables.
+  void TakeDoubledAxes(const Stage& stage, Box& box) {
+    if (box.axes.empty() || run_ > 4 || run_ == 3) return;
+    const auto size = static_cast<int64_t>(SizeOf(stage.in_type));
+    const StageAxis x = box.axes.back();
+    if (!Doubles(stage, x) || x.in_stride * size != run_ || x.out_stride * size != run_ || x.kept * run_ < 16) return;
+    call_.doubles = true, call_.unit = run_, call_.units = x.kept;
+    box.in_offset += x.start / 2 * x.in_stride;
+    box.axes.pop_back();
+    if (box.axes.empty() || !Doubles(stage, box.axes.back())) return;
+    StageAxis& y = box.axes.back();
+    call_.twin = y.out_stride * size;
+    y = {AxisFilter::kCopy, y.in, y.in, y.start / 2, y.kept / 2, y.in_stride, 2 * y.out_stride};
+    Simplify(stage, &StageAxis::out_stride, box);
   }
 
   // Each block takes as many units as lie within its width.

@@ -32,7 +32,7 @@ inline constexpr int64_t kResizeTaskElements = 8 * kTaskElements;  // a task sta
 inline constexpr int64_t kMostResizeTasks = 32;                    // so more would cost more than they balance
 inline constexpr int64_t kBandTaps = 12;  // a band loads its first taps again, so it has that many times as many rows
 inline constexpr int64_t kCopiedRunBytes = 64;         // pay for a call of memcpy
-inline constexpr int64_t kPairedLineBytes = 1024;      // over the unit: longer ones are written singly, and aligned
+inline constexpr int64_t kPairedLineBytes = 1024;      // longer doubled lines are written singly, and aligned
 inline constexpr int64_t kShortestStreamedRun = 4096;  // bytes, unless it fills its vectors: its ends stall the stream
 inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;  // shorter lines are joined
 inline constexpr int64_t kWordRows = 16;        // keep their lines in the first-level cache

@@ -94,18 +94,15 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   const hn::Repartition<hwy::MakeWide<T>, decltype(d)> wide;
   const hn::Rebind<T, decltype(wide)> narrow;
   for (int64_t line = 0; line < call.lines; ++line) {
-    const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line] + call.offsets[0]);
+    const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line]);
     auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
     const auto doubled = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
       const auto units = hn::PromoteTo(
           wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + static_cast<size_t>(at) / 2)));
       return hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
     };
-    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA {
-      (Prefetch(to + at, 2 * kStreamLeadBytes), ...);
-      (hn::StoreU(doubled(at), d, to + at), ...);
-    };
-    if (bytes * call.unit <= kPairedLineBytes) {
+    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA { (hn::StoreU(doubled(at), d, to + at), ...); };
+    if (bytes <= kPairedLineBytes) {
       for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at, first, first + call.twin);
       put(bytes - kBytes, first, first + call.twin);
       continue;
