@@ -128,8 +128,8 @@ inline constexpr int64_t kRowElements = 4096;                       // a resize'
 // DeformConv. Where its sums are cut can change their last bits.
 inline constexpr int64_t kPlannedTaps = 9;          // of a panel, at one time
 inline constexpr int64_t kMostSingleSamples = 4;    // cost less one by one than a vector does
-inline constexpr int64_t kPlanesAhead = 2;          // how far gathering prefetches
-inline constexpr int64_t kBlocksPerFetch = 4;       // under several taps, the others read nearly the same lines
+inline constexpr int64_t kSweepLeadRows = 6;        // below the kernel, cover its offsets
+inline constexpr int64_t kMostSweptPixels = 4;      // for a point: larger strides skip most of them
 inline constexpr int64_t kChunkBytes = 96 << 10;    // hold a panel's taps of one pack, under kernels of up to 8×8
 inline constexpr int64_t kProductBytes = 27 << 10;  // of taps, that stay in the first-level cache for all features
 inline constexpr int64_t kDeepestProduct = 1024;    // longer runs of weights gain nothing

@@ -75,6 +75,15 @@ class TapSampler {
       origins_[1][i] = static_cast<Real>(row * job.strides[0]);
       if (i + 1 < panel.points && ++column == width) column = 0, ++row;
     }
+    if (InputBytes(job) <= kCachedBytes) return;
+    // In double, where huge strides and dilations cannot overflow.
+    const auto pixels = static_cast<double>(job.in.pixels);
+    const double per_point = pixels / static_cast<double>(job.out.pixels);
+    const auto lead_rows = static_cast<double>(job.kernel[0] / 2 * job.dilations[0] + kSweepLeadRows);
+    const double lead = std::min(lead_rows * static_cast<double>(job.in.size[0]), pixels);
+    swept_.begin = static_cast<int64_t>(static_cast<double>(panel.first) * per_point + lead);
+    swept_.end = swept_.begin + static_cast<int64_t>(static_cast<double>(panel.points) *
+                                                     std::min<double>(per_point, kMostSweptPixels));
   }
 
   // Past 2^24, a float may round the last window's start up and out of the image. The axis then ends before that.
@@ -142,7 +151,7 @@ class TapSampler {
       // In an image of one column, loading a window's row runs into the next, and at last past the tensor.
       const bool overruns = window_.narrow && c + 1 == job_.channels && panel_.n + 1 == job_.batch;
       const T* channel = image + job_.in.At(0, c);
-      FetchAhead(channel, 1, kPlanesAhead);
+      FetchAhead(channel, 1);
       if (overruns || !Gather<false>(channel, to[c - first])) Gather<true>(channel, to[c - first]);
     }
   }
@@ -166,16 +175,11 @@ class TapSampler {
     }
   }
 
-  // The channels that follow are read in the same places, or nearly.
-  HWY_INLINE void FetchAhead(const T* pixels, int64_t width, int64_t planes) const {
-    if (is_cached_) return;
+  // Sweeps the pixels that later panels will read. They follow each other through a plane as the output's points do.
+  HWY_INLINE void FetchAhead(const T* pixels, int64_t width) const {
     const int64_t pixel_bytes = width * int64_t{sizeof(T)};
-    const intptr_t upper = AddressOf(pixels) + planes * job_.in.pixels * pixel_bytes;
-    const intptr_t lower = upper + window_.Step(1, 1) * pixel_bytes;
-    for (int64_t b = 0; b * kStep<count_; b += count_> panel_.pitch ? kBlocksPerFetch : 1) {
-      for (int64_t lane = 0; lane < kStep; ++lane) {
-        for (const intptr_t row : {upper, lower}) PrefetchFar(row + blocks_[b].offset[lane] * pixel_bytes);
-      }
+    for (int64_t byte = swept_.begin * pixel_bytes; byte < swept_.end * pixel_bytes; byte += kCacheLine) {
+      PrefetchFar(AddressOf(pixels) + byte);
     }
   }
 
@@ -194,7 +198,7 @@ class TapSampler {
 
   HWY_NOINLINE bool BlendPacked(const float* pixels, const Rows<float> to) const {
     const auto window = WindowSteps<2, 2>(job_.in, kPackWidth).WithColumnStep(kPackWidth);
-    FetchAhead(pixels, kPackWidth, 1);
+    FetchAhead(pixels, kPackWidth);
     NaNWatch<float> watch;
     for (int64_t i = 0, count = count_; i < count; i += kLanes) {
       Vec<float> values[kPackWidth];
@@ -219,7 +223,7 @@ class TapSampler {
   const Panel& panel_;
   WindowSteps<2, 2> window_;
   Rules axes_[2];
-  bool is_cached_ = InputBytes(job_) <= kCachedBytes;
+  PixelRange swept_{0, 0};
   int64_t count_ = 0;  // of the planned points
 };
 
