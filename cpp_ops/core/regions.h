@@ -44,7 +44,22 @@ class RegionAxis {
     return {low, low + 1, inside - static_cast<Real>(low)};
   }
 
+  // The first and the last pixel that a bin's samples can read. From bin to bin, each only rises or only falls.
+  ORTOPS_PORTABLE int64_t FirstPixel(int64_t bin) const { return PixelAt(Position(bin, bin_ < 0 ? LastSample() : 0)); }
+  ORTOPS_PORTABLE int64_t LastPixel(int64_t bin) const {
+    const int64_t low = PixelAt(Position(bin, bin_ < 0 ? 0 : LastSample()));
+    return low < length_ - 1 ? low + 1 : low;
+  }
+
  private:
+  ORTOPS_PORTABLE int32_t LastSample() const { return samples_ > 0 ? samples_ - 1 : 0; }
+
+  ORTOPS_PORTABLE int64_t PixelAt(Real position) const {
+    if (!(position > 0)) return 0;
+    const int64_t low = position <= static_cast<Real>(length_) ? static_cast<int64_t>(position) : length_;
+    return low < length_ ? low : length_ - 1;
+  }
+
   ORTOPS_PORTABLE Real Position(int64_t bin, int32_t sample) const {
     return start_ + static_cast<Real>(bin) * bin_ +
            (static_cast<Real>(sample) + Real{0.5}) * bin_ / static_cast<Real>(samples_);

@@ -16,6 +16,7 @@ inline constexpr int64_t kStackTableBytes = 2048;      // asking the host for sc
 // Tasks.
 inline constexpr int64_t kTaskElements = 32768;  // output elements that hide the cost of handing a task to a thread
 inline constexpr int64_t kSampleTaskElements = 2 * kTaskElements;  // a task's first item is not prefetched
+inline constexpr double kTaskSamples = 2048;                       // of RoiAlign, each for a vector of channels
 inline constexpr int64_t kCopyTaskBytes = 4 << 20;                 // memcpy is fastest on long runs
 inline constexpr int64_t kEnoughTiles = 32;      // with fewer, tasks split a tile's channels, and each plans it again
 inline constexpr int64_t kChannelsPerPlan = 32;  // the fewest that pay for that plan
@@ -39,7 +40,8 @@ inline constexpr float kStraightPixels = 4;
 
 // Strategies.
 inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs what it saves on a quarter of a point
-inline constexpr double kPackedPixelsPerRow = 2.5;   // of a scattered window, which misses the cache in each plane
+inline constexpr int64_t kPackedPixelsPerCopy = 2;   // or on half a nearest one
+inline constexpr double kPackedPixelsPerRow = 3.5;   // of a scattered window, which misses the cache in each plane
 inline constexpr int64_t kFewestPackedBlocks = 4;    // of an image, to pay for starting its pack
 // A packed tap costs the same however few lanes hold a channel, so most must.
 constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : lanes / 2 + 1; }
@@ -48,7 +50,9 @@ inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays
 inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
 inline constexpr int64_t kFewestPackedGradients = 3;  // channels: a packed tap costs what one and a half scalar ones do
 inline constexpr double kPackedPixelsPerSample = 8;   // what RoiAlign packs in the time that gathering a sample takes
-inline constexpr double kWidestStretchedStep = 8;     // past it, copying a row takes longer than picking from it
+inline constexpr int64_t kFewestPackedRegionChannels = 3;  // two are read as fast where they lie
+inline constexpr int64_t kMostUnlistedChannels = 64;       // a correlation multiplies so many while it lists a tap
+inline constexpr double kWidestStretchedStep = 8;          // past it, copying a row takes longer than picking from it
 // Fixed point changes results. From such an axis on, its error takes a third of the tolerance, which grows with the
 // axis.
 constexpr int64_t ShortestFixedPointAxis(int taps) { return taps == 2 ? 256 : 512; }
@@ -92,9 +96,15 @@ constexpr bool FillsSquares(int64_t points, int64_t lanes) { return 4 * points >
 
 // Packs.
 inline constexpr int64_t kPackAllowance = 768 << 10;  // for small inputs: what a thread's MiB leaves beside its stack
-inline constexpr int64_t kMostPacks = 64;             // threads past this many gather
-inline constexpr int64_t kPackRoomPerReach = 3;       // a pack that moves needs most of its room to lie ahead
-inline constexpr int64_t kPackRoomPerTrail = 8;       // and keeps a little behind, for warps that waver
+// ONNX Runtime's kernels take little but their output. These keep a run under 1.3 times that, plus 10 MB.
+inline constexpr int64_t kUnnoticedPackBytes = 8 << 20, kOutputPerPackByte = 4;
+inline constexpr int64_t kMovingPacks = 2;       // share the budget, for a second thread to have one
+inline constexpr int64_t kLeastReach = 4;        // rows or slices, that even a gentle warp reads from one tile
+inline constexpr int64_t kMostPacks = 64;        // threads past this many gather
+inline constexpr int64_t kPackRoomPerReach = 3;  // a pack that moves needs most of its room to lie ahead
+inline constexpr int64_t kPackRoomPerTrail = 8;  // and keeps a little behind, for warps that waver
+// With more room than it needs, it still moves once it has so many bytes and reaches, and so stays in the cache.
+inline constexpr int64_t kWarmPackBytes = 2 << 20, kWarmPackReaches = 8;
 // Whether a pack has served enough points to drop its pixels. It bounds what is packed twice.
 constexpr bool PackPaidOff(int64_t points, int64_t pixels) { return 3 * points >= 2 * pixels; }
 

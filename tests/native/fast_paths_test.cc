@@ -50,7 +50,7 @@ ORTOPS_TEST(InterleavedChannels) {
   const Shape images[] = {{37, 101}, {7, 9, 71}, {1201, 1}, {1, 1201}, {5, 2}, {1, 33, 70}, {9, 131, 1}};
   for (uint64_t seed = 0; seed < Scaled(84); ++seed) {
     Recipe recipe = RecipeFor("GridSample", {types[seed % 4], kFloat}, seed);
-    recipe.attributes["mode"] = std::string(Choices(seed).Pick({"linear", "linear", "cubic"}));
+    recipe.attributes["mode"] = std::string(Choices(seed).Pick({"linear", "linear", "cubic", "nearest"}));
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.pattern = patterns[seed % 5];
     recipe.non_finite_pixels = seed % 11 < 3;
@@ -143,6 +143,31 @@ ORTOPS_TEST(ScatteredPoints) {
     recipe.channels = 7;
     recipe.in = {151, 173};
     recipe.out = {131, 8};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// The planes do not fit the cache together, so the channels go in groups.
+ORTOPS_TEST(ScatteredPointsInLargePlanes) {
+  Recipe recipe = RecipeFor("GridSample", {kDouble, kFloat}, 0);
+  recipe.attributes["channels_last"] = int64_t{0};
+  recipe.pattern = Pattern::kRandom;
+  recipe.batch = 1;
+  recipe.channels = 5;
+  recipe.in = {UncachedElements(recipe) / 3 / 401, 401};
+  recipe.out = {151, 173};
+  CheckEverywhere(Build(recipe));
+}
+
+// Queries list their pixels, unless those are short or scattered.
+ORTOPS_TEST(CorrelationsWithAndWithoutLists) {
+  for (uint64_t seed = 0; seed < Scaled(48); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SeededRecipe(FindOperator("LocalCorrelation"), seed, 1);
+    recipe.pattern = choices.Pick({Pattern::kShifted, Pattern::kWindows, Pattern::kRandom, Pattern::kWild});
+    recipe.channels = cpu::kMostUnlistedChannels + choices.Pick({-43, 0, 1, 19});
+    recipe.in = recipe.in.size() == 2 ? Shape{19, 47} : Shape{5, 7, 31};
+    recipe.out = choices.Pick<Shape>({{61, 9}, {2, 530}, {40, 1}});
     CheckEverywhere(Build(recipe));
   }
 }

@@ -113,6 +113,28 @@ ORTOPS_TEST(LargeTensors) {
   }
 }
 
+// ONNX Runtime's own kernels take little beside their output.
+ORTOPS_TEST(PacksOfLargeImagesStayWithinTheirBudget) {
+  for (const std::string name : {"GridSample", "RoiAlign"}) {
+    for (const Pattern pattern : {Pattern::kSmooth, Pattern::kRandom}) {
+      Recipe recipe = RecipeFor(name, {DataType::kFloat32}, 0);
+      if (recipe.op->samples) recipe.attributes["mode"] = std::string("linear");
+      if (recipe.op->samples) recipe.attributes["channels_last"] = int64_t{0};
+      recipe.pattern = pattern;
+      recipe.batch = 1;
+      recipe.channels = 16;
+      recipe.in = {600, 600};
+      recipe.out = {300, 300};
+      const Case call = Build(recipe);
+      const size_t limit = 10'000'000 + sizeof(float) * recipe.channels * Product(recipe.out) * 3 / 10;
+      ForEachTarget(call, [&](const cpu::Target& target) {
+        const size_t scratch = Measure(call, target).scratch;
+        Check(scratch <= limit, "uses " + std::to_string(scratch) + " bytes of scratch");
+      });
+    }
+  }
+}
+
 // Neither the photo's floats nor its resized rows are ever held whole.
 ORTOPS_TEST(PreparingAPhotoTakesAFewRows) {
   Case call{RecipeFor("Resize",

@@ -6,7 +6,7 @@
 namespace ortops::testing {
 namespace {
 
-constexpr int64_t kPixels = 100'000;
+constexpr int64_t kPixels = 400'000;
 constexpr int64_t kRoom = 9'000;
 constexpr int64_t kTilePoints = 100;
 constexpr int64_t kTiles = kPixels / kTilePoints;
@@ -27,6 +27,7 @@ class Copy {
       Check(pixels + range.begin >= begin_ && pixels + range.end <= end_, "packs outside its room");
       for (int64_t i = range.begin; i < range.end; ++i) pack_.Pixels<int64_t>()[i] = channel * kPixels + i;
       packed_ += range.Size();
+      touched_ = std::max<int64_t>(touched_, pixels + range.end - begin_);
     };
     if (!pack_.Extend({{0, 0, 1, kTilePoints, 0}, 0, 1, item}, &channels_[channel], needed, fill)) return false;
     int64_t wrong = 0;
@@ -38,6 +39,7 @@ class Copy {
   }
 
   int64_t Packed() const { return packed_; }
+  int64_t Touched() const { return touched_; }
 
  private:
   static SampleJob Image() {
@@ -54,7 +56,7 @@ class Copy {
   const int64_t* begin_;
   const int64_t* end_;
   char channels_[2] = {};
-  int64_t packed_ = 0;
+  int64_t packed_ = 0, touched_ = 0;
 };
 
 ORTOPS_TEST(ASmallCopyFollowsAWarpInEitherDirection) {
@@ -67,11 +69,19 @@ ORTOPS_TEST(ASmallCopyFollowsAWarpInEitherDirection) {
   }
 }
 
+ORTOPS_TEST(ACopyWithRoomForAllStaysWarm) {
+  Copy copy(kPixels);
+  for (int64_t item = 0; item < kTiles; ++item) Check(copy.Ask(item, item * kTilePoints, 500), "an item was refused");
+  Check(copy.Touched() < kPixels * 3 / 4, "touched " + std::to_string(copy.Touched()));
+  Check(copy.Ask(kTiles, kPixels / 2, kPixels), "it no longer takes the whole image");
+}
+
 ORTOPS_TEST(JumpsPackInProportionToThePoints) {
   for (const int64_t room : {kRoom, kPixels}) {
     for (const int64_t threads : {1, 2}) {
       Copy copy(room);
-      for (int64_t tile = 0; tile < kTiles; ++tile) copy.Ask(tile * threads, tile % 2 == 0 ? 5'000 : 95'000, 1'000);
+      for (int64_t tile = 0; tile < kTiles; ++tile)
+        copy.Ask(tile * threads, tile % 2 == 0 ? 5'000 : kPixels - 5'000, 1'000);
       Check(copy.Packed() <= kTiles * kTilePoints * 3 / 2 + room, "packed " + std::to_string(copy.Packed()));
     }
   }

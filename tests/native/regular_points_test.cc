@@ -58,6 +58,20 @@ ORTOPS_TEST(Squares) {
   }
 }
 
+ORTOPS_TEST(SquaresThatSkipTheCache) {
+  Recipe recipe = Sampler("GridSample", kFloat, "linear", false, 0);
+  recipe.pattern = Pattern::kRotated;
+  recipe.non_finite_pixels = true;
+  recipe.channels = 8;
+  recipe.in = {371, 523};
+  recipe.out = {cpu::kStreamingBytes / 4 / (recipe.batch * recipe.channels * 528) + 1, 528};
+  const Case call = Build(recipe);
+  ForEachTarget(call, [&](const cpu::Target& target) {
+    if (target.lanes < kWidestVector) return;
+    Report(CompareBits(Run(call, Forced(target, Strategy::kGathered)), Run(call, Forced(target, Strategy::kSquares))));
+  });
+}
+
 Array WithoutPerspective(const Array& matrices) {
   const int64_t columns = matrices.shape[2];
   const int64_t kept = (columns - 1) * columns;
@@ -269,6 +283,32 @@ ORTOPS_TEST(PacksOfHalfAVector) {
     recipe.in = seed % 5 < 3 ? Shape{21, 35} : Shape{5, 7, 11};
     recipe.out = seed % 5 < 3 ? Shape{33, 71} : Shape{3, 9, 71};
     CheckThrough(Strategy::kPacked, Build(recipe), true);
+  }
+}
+
+// Narrow types leave no room for a whole pack in float, so it is halved or moves.
+ORTOPS_TEST(PacksWithinABudget) {
+  for (uint64_t seed = 0; seed < Scaled(8); ++seed) {
+    Recipe recipe = Sampler("GridSample", kByte, seed % 4 == 3 ? "cubic" : "linear", false, seed);
+    recipe.pattern = Pattern::kSmooth;
+    recipe.batch = 1;
+    recipe.channels = seed % 2 == 0 ? 13 : 19;
+    recipe.in = recipe.out = seed % 3 == 0 ? Shape{351, 41} : Shape{911, 41};
+    CheckThrough(Strategy::kPacked, Build(recipe), true);
+  }
+}
+
+// Bands end inside images and between them, and bins lie within them and across them.
+ORTOPS_TEST(RegionsInBands) {
+  for (uint64_t seed = 0; seed < Scaled(40); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = RecipeFor("RoiAlign", {seed % 3 == 0 ? DataType::kFloat16 : kFloat}, seed);
+    recipe.pattern = static_cast<Pattern>(seed % kPatternCount);
+    recipe.batch = choices.Between(2, 4);
+    recipe.channels = choices.Between(1, 5);
+    recipe.in = choices.Pick<Shape>({{211, 131}, {40, 701}});
+    recipe.out = {choices.Between(1, 23), choices.Between(1, 5)};
+    CheckThrough(Strategy::kPacked, Build(recipe));
   }
 }
 

@@ -1,5 +1,6 @@
 // RoiAlign. A lane is a channel, and a task keeps to one vector of channels, so that their planes stay in the cache
-// from region to region. With many regions, those planes are packed first, and a tap is one load.
+// from region to region. With many regions, those planes are packed first, a band of rows at a time, and a tap is one
+// load.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/roi_align/roi_align.cc"
 #include <hwy/foreach_target.h>
@@ -17,13 +18,17 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
+template <class Real>
+HWY_INLINE Real Edge(const RoiAlignJob& job, int64_t region, int index) {
+  return ReadFloating<Real>(job.rois, job.type, 4 * region + index);
+}
+
 // Remembers an axis's taps, if they are few.
 template <class Real>
 class KeptAxis : public RegionAxis<Real> {
  public:
   KeptAxis(const RoiAlignJob& job, int64_t region, int axis)
-      : RegionAxis<Real>(ReadFloating<Real>(job.rois, job.type, 4 * region + axis),
-                         ReadFloating<Real>(job.rois, job.type, 4 * region + axis + 2), job.in.size[axis],
+      : RegionAxis<Real>(Edge<Real>(job, region, axis), Edge<Real>(job, region, axis + 2), job.in.size[axis],
                          job.out.size[axis], job.sampling),
         kept_(this->Samples() <= kRegionTaps / job.out.size[axis]) {
     for (int64_t bin = 0; kept_ && bin < job.out.size[axis]; ++bin) {
@@ -70,15 +75,21 @@ HWY_INLINE Vec<Real> SumBin(const KeptAxis<Real>& rows, int64_t bin_y, const Kep
   return sum;
 }
 
+// Some rows of a region's bins, in some channels.
+struct Piece {
+  int64_t region, first_row, end_row, first_channel, channels;
+};
+
 template <class T, class Read>
-HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_channel, int64_t channels,
-                       const Read read) {
+HWY_NOINLINE void Pool(const RoiAlignJob& job, const Piece& piece, const Read read) {
   using Real = RealFor<T>;
   using V = Vec<Real>;
   const Tag<Real> d;
-  const KeptAxis<Real> columns(job, region, 0);
-  const KeptAxis<Real> rows(job, region, 1);
-  T* output = static_cast<T*>(job.output) + job.out.At(region, first_channel);
+  const KeptAxis<Real> columns(job, piece.region, 0);
+  const KeptAxis<Real> rows(job, piece.region, 1);
+  T* output =
+      static_cast<T*>(job.output) + job.out.At(piece.region, piece.first_channel, piece.first_row * job.out.size[0]);
+  const int64_t channels = piece.channels;
   const int64_t width = job.in.size[0];
   const int64_t bins = job.out.pixels;
   const V count = hn::Set(d, std::max<Real>(static_cast<Real>(rows.Samples()) * columns.Samples(), 1));
@@ -94,7 +105,7 @@ HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_cha
     }
     output += std::exchange(held, 0);
   };
-  for (int64_t bin_y = 0; bin_y < job.out.size[1]; ++bin_y) {
+  for (int64_t bin_y = piece.first_row; bin_y < piece.end_row; ++bin_y) {
     for (int64_t bin_x = 0; bin_x < job.out.size[0]; ++bin_x) {
       V sum = SumBin<true>(rows, bin_y, columns, bin_x, width, read);
       if (const auto finite = hn::IsFinite(sum); HWY_UNLIKELY(!hn::AllTrue(d, finite))) {
@@ -108,49 +119,111 @@ HWY_NOINLINE void Pool(const RoiAlignJob& job, int64_t region, int64_t first_cha
 }
 
 template <class T>
+HWY_INLINE void PoolGathered(const RoiAlignJob& job, const Piece& piece) {
+  constexpr int64_t kStep = kLanesOf<RealFor<T>>;
+  const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[piece.region], piece.first_channel);
+  // A gather's offsets are int32, and it costs the same however few lanes hold a channel.
+  if (job.in.pixels > INT32_MAX / kStep || piece.channels <= 2) {
+    for (int64_t c = 0; c < piece.channels; c += 2) {
+      const int64_t count = std::min<int64_t>(piece.channels - c, 2);
+      const T* even = image + c * job.in.pixels;
+      const T* odd = even + (count - 1) * job.in.pixels;
+      Pool<T>(job, {piece.region, piece.first_row, piece.end_row, piece.first_channel + c, count},
+              [even, odd](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+                const Tag<RealFor<T>> d;
+                for (auto& value : run)
+                  value = hn::OddEven(hn::Set(d, Widen(odd[pixel])), hn::Set(d, Widen(even[pixel]))), ++pixel;
+              });
+    }
+    return;
+  }
+  int32_t planes[kStep];
+  for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, piece.channels - 1) * job.in.pixels);
+  Pool<T>(job, piece, [&planes, image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+    GatherRuns<std::extent_v<std::remove_reference_t<decltype(run)>>>(image + pixel, planes, run);
+  });
+}
+
+// The regions that make a task.
+int64_t Grain(const RoiAlignJob& job) {
+  const auto regions = static_cast<double>(job.regions);
+  return static_cast<int64_t>(kTaskSamples * regions /
+                              std::max(CountSamples(job), regions * static_cast<double>(job.out.pixels)));
+}
+
+template <class T>
 void AlignGathered(const RoiAlignJob& job, Host& host) {
   constexpr int64_t kStep = kLanesOf<RealFor<T>>;
-  // A gather's offsets are int32, and it costs the same however few lanes hold a channel.
-  const int64_t group =
-      job.in.pixels <= INT32_MAX / kStep && job.channels > std::max<int64_t>(kStep / 8, 1) ? kStep : 1;
-  const int64_t items = DivideUp(job.channels, group) * job.regions;
-  ParallelEach(host, items, kTaskElements / group / job.out.pixels, [&](int64_t item) HWY_ATTR {
-    const int64_t region = item % job.regions;
-    const int64_t first = item / job.regions * group;
-    const int64_t channels = std::min(group, job.channels - first);
-    const T* image = static_cast<const T*>(job.image) + job.in.At(job.batch_indices[region], first);
-    if (channels == 1) {
-      return Pool<T>(job, region, first, 1, [image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
-        for (auto& value : run) value = hn::Set(Tag<RealFor<T>>(), Widen(image[pixel++]));
-      });
-    }
-    int32_t planes[kStep];
-    for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, channels - 1) * job.in.pixels);
-    Pool<T>(job, region, first, channels, [&planes, image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
-      GatherRuns<std::extent_v<std::remove_reference_t<decltype(run)>>>(image + pixel, planes, run);
-    });
+  ParallelEach(host, DivideUp(job.channels, kStep) * job.regions, Grain(job), [&](int64_t item) HWY_ATTR {
+    const int64_t first = item / job.regions * kStep;
+    PoolGathered<T>(job, {item % job.regions, 0, job.out.size[1], first, std::min(kStep, job.channels - first)});
   });
+}
+
+// Rows of the images, numbered through the whole batch.
+struct Band {
+  int64_t first_row, end_row, first_channel, channels;
+  float* pack;
+};
+
+template <class T>
+void FillBand(const RoiAlignJob& job, const Band& band, Host& host) {
+  const int64_t first = band.first_row * job.in.size[0];
+  const int64_t count = (band.end_row - band.first_row) * job.in.size[0];
+  ParallelRanges(host, count, kSampleTaskElements / kLanes, [&](int64_t begin, int64_t end) HWY_ATTR {
+    while (begin < end) {
+      const int64_t pixel = (first + begin) % job.in.pixels;
+      const int64_t length = std::min(end - begin, job.in.pixels - pixel);
+      const int64_t from = job.in.At((first + begin) / job.in.pixels, band.first_channel, pixel);
+      PlanesToPixels<kLanes>(static_cast<const T*>(job.image) + from, band.channels, job.in.pixels, length,
+                             band.pack + begin * kLanes);
+      begin += length;
+    }
+  });
+}
+
+// Takes the rows of bins that start in the band. Those that end beyond it are gathered.
+template <class T>
+void PoolInBand(const RoiAlignJob& job, const Band& band, int64_t region) {
+  const int64_t top = band.first_row - job.batch_indices[region] * job.in.size[1];
+  const int64_t bottom = top + band.end_row - band.first_row;
+  if (bottom <= 0 || top >= job.in.size[1]) return;
+  const RegionAxis<float> rows(Edge<float>(job, region, 1), Edge<float>(job, region, 3), job.in.size[1],
+                               job.out.size[1], job.sampling);
+  const int64_t count = job.out.size[1];
+  const int64_t ends[] = {rows.FirstPixel(0), rows.FirstPixel(count - 1)};
+  if (std::max(ends[0], ends[1]) < top || std::min(ends[0], ends[1]) >= bottom) return;
+  enum Place : uint8_t { kElsewhere, kWithin, kAcross };
+  const auto place_of = [&](int64_t bin) {
+    if (top <= 0 && bottom >= job.in.size[1]) return kWithin;
+    if (const int64_t first = rows.FirstPixel(bin); first < top || first >= bottom) return kElsewhere;
+    return rows.LastPixel(bin) < bottom ? kWithin : kAcross;
+  };
+  const auto read = [pack = band.pack, skipped = top * job.in.size[0]](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
+    for (Vec<float>& value : run) value = hn::LoadU(Tag<float>(), pack + (pixel++ - skipped) * kLanes);
+  };
+  for (Piece piece{region, 0, 0, band.first_channel, band.channels}; piece.end_row < count;) {
+    piece.first_row = piece.end_row++;
+    const Place place = place_of(piece.first_row);
+    while (piece.end_row < count && place_of(piece.end_row) == place) ++piece.end_row;
+    if (place == kWithin) Pool<T>(job, piece, read);
+    if (place == kAcross) PoolGathered<T>(job, piece);
+  }
 }
 
 template <class T>
 void AlignPacked(const RoiAlignJob& job, Host& host) {
-  auto* pack = ScratchArray<float>(host, job.batch * job.in.pixels * kLanes);
-  constexpr int64_t kPiece = kSampleTaskElements / kLanes;
-  const int64_t pieces = DivideUp(job.in.pixels, kPiece);
-  for (int64_t first = 0; first < job.channels; first += kLanes) {
-    const int64_t channels = std::min(kLanes, job.channels - first);
-    ParallelEach(host, job.batch * pieces, kPiece / job.in.pixels, [&](int64_t item) HWY_ATTR {
-      const int64_t n = item / pieces;
-      const int64_t pixel = item % pieces * kPiece;
-      PlanesToPixels<kLanes>(static_cast<const T*>(job.image) + job.in.At(n, first, pixel), channels, job.in.pixels,
-                             std::min(kPiece, job.in.pixels - pixel), pack + (n * job.in.pixels + pixel) * kLanes);
-    });
-    ParallelEach(host, job.regions, kTaskElements / kLanes / job.out.pixels, [&](int64_t region) HWY_ATTR {
-      const float* image = pack + job.batch_indices[region] * job.in.pixels * kLanes;
-      Pool<T>(job, region, first, channels, [image](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
-        for (Vec<float>& value : run) value = hn::LoadU(Tag<float>(), image + pixel++ * kLanes);
-      });
-    });
+  const int64_t rows = job.batch * job.in.size[1];
+  const int64_t bands = DivideUp(rows, RowsPerBand(job, kLanes));
+  const int64_t height = DivideUp(rows, bands);
+  auto* pack = ScratchArray<float>(host, height * job.in.size[0] * kLanes);
+  const int64_t grain = Grain(job) * bands;
+  for (int64_t c = 0; c < job.channels; c += kLanes) {
+    for (int64_t row = 0; row < rows; row += height) {
+      const Band band{row, std::min(row + height, rows), c, std::min(kLanes, job.channels - c), pack};
+      FillBand<T>(job, band, host);
+      ParallelEach(host, job.regions, grain, [&](int64_t region) HWY_ATTR { PoolInBand<T>(job, band, region); });
+    }
   }
 }
 

@@ -7,13 +7,21 @@ namespace ortops::cpu {
 Items::Items(const SampleJob& job, Strategy strategy, int64_t capacity, int64_t lanes)
     : tiling_(job, strategy == Strategy::kChannelsLast ? kOnePassPoints : capacity, capacity),
       channels_(job.channels),
-      group_(strategy == Strategy::kPacked ? std::min(lanes, channels_) : channels_),
+      group_(strategy == Strategy::kPacked
+                 ? std::min(SizeOfPack(job, lanes).pixel_bytes / int64_t{sizeof(float)}, channels_)
+                 : channels_),
       groups_first_(SharesImage(job)) {
   // Small images share a tile, and with it the cost of starting a plan and a pass.
   const int64_t image_points = DivideUp(job.out.pixels, lanes) * lanes;
   if (strategy != Strategy::kPacked) tiling_.Stack(std::min(kOnePassPoints, capacity), image_points);
   if (strategy == Strategy::kGathered && job.batch / tiling_.Stacked() * tiling_.PerImage() < kEnoughTiles) {
     group_ = std::min(channels_, std::max(kChannelsPerPlan, kTaskElements / tiling_.Points()));
+  }
+  if (strategy == Strategy::kGathered && tiling_.PerImage() > 1 &&
+      job.in.pixels <= kSparsePixelsPerPoint * job.out.pixels && IsScattered(job)) {
+    // Each tile reads all over its planes, so the next must still find them in the cache.
+    const auto plane_bytes = static_cast<int64_t>(job.in.pixels * SizeOf(job.type));
+    group_ = std::clamp<int64_t>(kSharedCacheBytes / plane_bytes, 1, group_);
   }
   groups_ = DivideUp(channels_, group_);
   stacks_ = DivideUp(job.batch, tiling_.Stacked());

@@ -12,10 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-PackSize SizeOfPack(const SampleJob& job, Strategy strategy, const Tile& tile) {
-  if (strategy == Strategy::kPacked) {
-    return {job.in.pixels, PackedWidth(job.channels, TapCount(job.sampling.mode), kLanes) * int64_t{sizeof(float)}};
-  }
+PackSize SizeOfInterleaved(const SampleJob& job, const Tile& tile) {
   const auto pixel_bytes = static_cast<int64_t>(job.channels * SizeOf(job.type));
   if (tile.rows == 1) return {std::min(job.in.pixels, kSharedCacheBytes / pixel_bytes), pixel_bytes};  // it can move
   return {job.in.pixels * (tile.stacked && !SharesImage(job) ? tile.rows : 1), pixel_bytes};
@@ -43,8 +40,9 @@ void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
     }
   };
   if (strategy == Strategy::kGathered) return ParallelRanges(host, items.Count(), items.Grain(), run);
-  from_pack = strategy == Strategy::kPacked ? FindPackedKernel(job) : FindInterleavedKernel(job);
-  PackPool packs(job, SizeOfPack(job, strategy, items.At(0).tile), host);
+  const bool is_packed = strategy == Strategy::kPacked;
+  from_pack = is_packed ? FindPackedKernel(job) : FindInterleavedKernel(job);
+  PackPool packs(job, is_packed ? SizeOfPack(job, kLanes) : SizeOfInterleaved(job, items.At(0).tile), host);
   ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) {
     Pack* pack = packs.Acquire();
     run(begin, end, pack);

@@ -3,7 +3,6 @@
 #include "cpp_ops/core/filters.h"
 #include "cpp_ops/core/regions.h"
 #include "cpp_ops/cpu/sample/apply/cells.h"
-#include "cpp_ops/cpu/sample/apply/packs.h"
 #include "cpp_ops/cpu/sample/squares/strips.h"
 #include "cpp_ops/cpu/sample/stencils/stencil.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
@@ -14,8 +13,7 @@ namespace {
 // A narrow image's windows reach pixels that are not packed.
 bool CanPack(const SampleJob& job, int64_t lanes) {
   const int taps = TapCount(job.sampling.mode);
-  return HasPacked(job.type == DataType::kFloat64, taps) && job.in.size[0] >= taps &&
-         job.in.pixels <= INT32_MAX / lanes;
+  return HasPacked(SizeOf(job.type), taps) && job.in.size[0] >= taps && job.in.pixels <= INT32_MAX / lanes;
 }
 
 // The points that read each image.
@@ -26,8 +24,8 @@ int64_t ImageBytes(const SampleJob& job) {
 }
 
 bool HasPointsForPack(const SampleJob& job) {
-  if (job.in.pixels <= kPackedPixelsPerPoint * PointsPerImage(job)) return true;
   const int taps = TapCount(job.sampling.mode);
+  if (job.in.pixels <= (taps == 1 ? kPackedPixelsPerCopy : kPackedPixelsPerPoint) * PointsPerImage(job)) return true;
   const auto rows = static_cast<double>(PointsPerImage(job)) * taps * (job.rank == 3 ? taps : 1);
   return static_cast<double>(job.in.pixels) <= kPackedPixelsPerRow * rows && IsScattered(job);
 }
@@ -35,24 +33,24 @@ bool HasPointsForPack(const SampleJob& job) {
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
   return job.channels >= FewestPackedChannels(width) && HasPointsForPack(job) &&
-         PointsPerImage(job) >= kFewestPackedBlocks * lanes &&
-         job.in.pixels * width * int64_t{sizeof(float)} <= PackBudget(job);
+         PointsPerImage(job) >= kFewestPackedBlocks * lanes && SizeOfPack(job, lanes).pixels > 0;
 }
 
 // A window that is wider than the image reads past the pack, which BlendColumns makes harmless for a single column.
 bool CanInterleave(const SampleJob& job, int64_t lanes) {
   const int taps = TapCount(job.sampling.mode);
-  return HasInterleaved(job.type == DataType::kFloat64, taps, job.rank, lanes) && job.channels >= 2 &&
-         job.channels <= 4 && (job.in.size[0] >= taps || job.in.size[0] == 1);
+  return HasInterleaved(SizeOf(job.type), taps, job.rank, lanes) && job.channels >= 2 && job.channels <= 4 &&
+         (job.in.size[0] >= taps || job.in.size[0] == 1);
 }
 
 bool InterleavingPays(const SampleJob& job, int64_t lanes) {
   const int64_t saving = job.channels * (PointsPerImage(job) + kGatherStartBlocks * lanes);
   if (job.batch * job.out.pixels < kFewestInterleavedPoints || kInterleavingCost * job.in.pixels > saving) return false;
+  if (job.sampling.mode == Mode::kNearest) return ImageBytes(job) <= kSharedCacheBytes;  // or memory bounds both
   // The pack must stay in the cache. It can follow runs of points through a larger image, but not patches. For those,
   // windows of four rows save enough to bear a larger pack.
   const int64_t most = job.rank == 2 && TapCount(job.sampling.mode) == 2 ? kSharedCacheBytes : kStreamingBytes;
-  return ImageBytes(job) <= most || !SuitsPatches(job);
+  return ImageBytes(job) <= std::min(most, PackBudget(job)) || !SuitsPatches(job);
 }
 
 // Squares hold a pixel's column, row and slice in 16 bits each.
@@ -122,6 +120,27 @@ bool CanUseStencils(const SampleJob& job) {
          job.type != DataType::kFloat64 && job.type != DataType::kUint8 && FindStencil(job).has_value();
 }
 
+}  // namespace
+
+PackSize SizeOfPack(const SampleJob& job, int64_t lanes) {
+  const int taps = TapCount(job.sampling.mode);
+  const int64_t budget = PackBudget(job);
+  const int64_t wide = PackedWidth(job.channels, taps, lanes) * int64_t{sizeof(float)};
+  const int64_t narrow = PackedWidth(1, taps, lanes) * int64_t{sizeof(float)};
+  for (const int64_t pixel_bytes : {wide, narrow}) {
+    if (job.in.pixels * pixel_bytes <= budget) return {job.in.pixels, pixel_bytes};
+  }
+  const int64_t room = budget / kMovingPacks / narrow;
+  const int64_t reach = kLeastReach * job.in.pixels / job.in.size[job.rank - 1];
+  return {kPackRoomPerReach * reach <= room && !IsScattered(job) && !SuitsPatches(job) ? room : 0, narrow};
+}
+
+int64_t RowsPerBand(const RoiAlignJob& job, int64_t lanes) {
+  const int64_t channel_bytes = job.channels * static_cast<int64_t>(SizeOf(job.type));
+  const int64_t budget = PackBudget(job.batch * job.in.pixels * channel_bytes, 0);
+  return std::min(budget, kSharedCacheBytes) / (job.in.size[0] * lanes * int64_t{sizeof(float)});
+}
+
 double CountSamples(const RoiAlignJob& job) {
   double count = 0;
   for (int64_t first = 0; first < 4 * job.regions; first += 4) {
@@ -135,8 +154,6 @@ double CountSamples(const RoiAlignJob& job) {
   return count;
 }
 
-}  // namespace
-
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kScalar) return true;
   if (!FitsVectorKernels(job) || job.channels_last != (strategy < Strategy::kStencils)) return false;
@@ -145,7 +162,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
   if (strategy == Strategy::kStepped) return CanStep(job, lanes);
   if (strategy == Strategy::kShuffled) return CanShuffle(job, lanes);
-  if (strategy == Strategy::kPacked) return CanPack(job, lanes);
+  if (strategy == Strategy::kPacked) return CanPack(job, lanes) && SizeOfPack(job, lanes).pixels > 0;
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
 }
 
@@ -165,7 +182,7 @@ bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t /*lanes*/) {
   if (strategy == Strategy::kScalar) return true;
   if (!FitsVectorKernels(job)) return false;
   if (strategy != Strategy::kPacked) return strategy == Strategy::kGathered;
-  return HasPacked(job.type == DataType::kFloat64, TapCount(job.sampling.mode)) && !job.channels_last &&
+  return job.type != DataType::kFloat64 && job.sampling.mode != Mode::kNearest && !job.channels_last &&
          job.image_grad != nullptr;
 }
 
@@ -176,14 +193,15 @@ Strategy ChooseStrategy(const SampleGradJob& job, int64_t lanes) {
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 
-bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t /*lanes*/) {
-  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && job.type != DataType::kFloat64);
+bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t lanes) {
+  const bool can_pack = job.type != DataType::kFloat64 && RowsPerBand(job, lanes) > 0;
+  return strategy == Strategy::kGathered || (strategy == Strategy::kPacked && can_pack);
 }
 
 Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes) {
-  // The pack takes no more room than the input does in float.
-  const bool pays = job.channels >= lanes &&
-                    static_cast<double>(job.batch * job.in.pixels) <= kPackedPixelsPerSample * CountSamples(job);
+  const bool pays =
+      job.channels >= kFewestPackedRegionChannels &&
+      static_cast<double>(job.batch * (job.in.pixels + lanes)) <= kPackedPixelsPerSample * CountSamples(job);
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

@@ -1,9 +1,11 @@
 // The ways to run a sampler, and the choice among them. The kernels only obey it, and tests can force each way.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "cpp_ops/core/jobs.h"
+#include "cpp_ops/cpu/tuning.h"
 
 namespace ortops::cpu {
 
@@ -23,9 +25,9 @@ enum class Strategy : uint8_t {
 };
 
 // Which kernels are compiled, for an instruction set with `lanes` floats in a vector.
-constexpr bool HasPacked(bool float64, int taps) { return taps > 1 && !float64; }
-constexpr bool HasInterleaved(bool float64, int taps, int rank, int64_t lanes) {
-  return HasPacked(float64, taps) && (taps == 2 || rank == 2) && lanes > 4;
+constexpr bool HasPacked(size_t element_bytes, int taps) { return taps == 1 ? element_bytes == 4 : element_bytes <= 4; }
+constexpr bool HasInterleaved(size_t element_bytes, int taps, int rank, int64_t lanes) {
+  return HasPacked(element_bytes, taps) && (taps <= 2 || rank == 2) && lanes > 4;
 }
 constexpr bool HasStepped(bool float64, int taps, int64_t lanes) {
   return taps == 1 ? lanes > 4 : taps == 2 && !float64 && lanes == 8;
@@ -33,6 +35,26 @@ constexpr bool HasStepped(bool float64, int taps, int64_t lanes) {
 constexpr int64_t PackedWidth(int64_t channels, int taps, int64_t lanes) {
   return lanes == 16 && taps == 2 && channels <= lanes / 2 ? lanes / 2 : lanes;
 }
+
+// The bytes that all of a job's packs may take.
+constexpr int64_t PackBudget(int64_t input_bytes, int64_t output_bytes) {
+  return std::clamp(input_bytes, kPackAllowance, kUnnoticedPackBytes + output_bytes / kOutputPerPackByte);
+}
+inline int64_t OutputBytes(const SampleJob& job) {
+  return job.batch * job.channels * job.out.pixels * static_cast<int64_t>(SizeOf(job.type));
+}
+inline int64_t PackBudget(const SampleJob& job) { return PackBudget(InputBytes(job), OutputBytes(job)); }
+
+struct PackSize {
+  int64_t pixels, pixel_bytes;
+};
+
+// Of one pack of kPacked. It has fewer pixels than the image if it moves, and none if the budget allows no useful one.
+PackSize SizeOfPack(const SampleJob& job, int64_t lanes);
+
+// The rows of RoiAlign's images that its pack holds at one time.
+int64_t RowsPerBand(const RoiAlignJob& job, int64_t lanes);
+double CountSamples(const RoiAlignJob& job);  // of one channel
 
 // Whether the strategy gives the right result, however slowly. All but the samplers are gathered or packed.
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes);

@@ -57,8 +57,9 @@ bool IsScattered(const Sampler& sampler) {
 double RowsPerStep(const Sampler& sampler) { return sampler.rank == 2 ? ProbeRows<2>(sampler) : ProbeRows<3>(sampler); }
 
 bool SuitsPatches(const Sampler& sampler) {
-  // With a single tap, streaming a grid and the output in whole rows gains more than patches do.
-  if (sampler.sampling.mode == Mode::kNearest && sampler.source.kind != SourceKind::kAffine) return false;
+  // With a single tap in a volume, streaming a grid and the output in whole rows gains more than patches do.
+  if (sampler.sampling.mode == Mode::kNearest && sampler.rank == 3 && sampler.source.kind != SourceKind::kAffine)
+    return false;
   if (sampler.out.size[1] < kFewestPatchRows) return false;
   const int64_t width = sampler.out.size[0];
   if (width < kPatchColumns || (width <= 2 * kPatchColumns && width % kWidestVector != 0)) return false;

@@ -128,7 +128,7 @@ class SampleGradient {
   }
 
   void FillSlab(int64_t n, Slab slab) const {
-    if constexpr (HasPacked(std::is_same_v<T, double>, kTaps)) {
+    if constexpr (kTaps > 1 && HasPacked(sizeof(T), kTaps)) {
       if (pack_width_ > 0) return pack_width_ == 4 ? FillThroughPack<4>(n, slab) : FillThroughPack<kLanes>(n, slab);
     }
     ForEachPart(n, slab, [&](int64_t first, int64_t count) { std::fill_n(sums_ + first, count, Real{0}); });

@@ -70,6 +70,10 @@ void VisitSampler(const SampleJob& job, const Visitor& visit) {
   });
 }
 
+// Nearest only moves bits, so packs take its words for floats.
+template <class T, int kTaps>
+using PackedAs = std::conditional_t<kTaps == 1, float, T>;
+
 template <class T>
 const T* ChannelOf(const SampleJob& job, int64_t n, int64_t c) {
   return static_cast<const T*>(job.image) + job.in.At(n, c);

@@ -89,6 +89,11 @@ class AcrossPixels {
   int64_t starts_[kLanes / 4];
 };
 
+// Only weights, with a lane for each point.
+struct PlainLanes {
+  static HWY_INLINE Vec<float> Pick(const float* lanes) { return hn::Load(Tag<float>(), lanes); }
+};
+
 // Calls body(kPoint) for each AcrossPixels of a block.
 template <class Body>
 HWY_INLINE void ForEachOfFour(const Body& body) {
@@ -122,7 +127,7 @@ inline constexpr float kCubicHeadroom = 4;
 template <bool kMasked, int kAxis, class View, class Real, int kRank, int kTaps, size_t kColumns>
 HWY_INLINE void BlendRows(const View& view, const Block<Real, kRank, kTaps>& block, int64_t at,
                           Vec<Real> (&sums)[kColumns]) {
-  if constexpr (kAxis == 0) {
+  if constexpr (kAxis == 0 || kTaps == 1) {
     view.Row(at, sums);
   } else {
     for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
@@ -154,6 +159,23 @@ HWY_INLINE Vec<Real> BlendColumns(const View& view, const Block<Real, kRank, kTa
   return kTaps == 4 ? hn::Mul(sum, hn::Set(Tag<Real>(), kCubicHeadroom)) : sum;
 }
 
+// Finishes several channels, with a lane for each point. `elements` are the sums down the windows, in the order of a
+// channels-last row.
+template <int kRank, int kTaps, size_t kChannels>
+HWY_INLINE void BlendElements(const Vec<float>* elements, const Block<float, kRank, kTaps>& block,
+                              Vec<float> (&values)[kChannels]) {
+  HWY_UNROLL(16)
+  for (size_t c = 0; c < kChannels; ++c) {
+    if constexpr (kTaps == 1) {
+      values[c] = hn::And(elements[c], hn::BitCast(Tag<float>(), hn::Load(Tag<int32_t>(), block.is_tap)));
+    } else {
+      Vec<float> columns[kTaps];
+      for (size_t k = 0; k < kTaps; ++k) columns[k] = elements[k * kChannels + c];
+      values[c] = BlendColumns<false>(PlainLanes(), block, columns);
+    }
+  }
+}
+
 // The interpolated value.
 template <bool kMasked, class View, class Real, int kRank, int kTaps>
 HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& block) {
@@ -172,9 +194,10 @@ class NaNWatch {
 
   HWY_INLINE NaNWatch() : seen_(hn::Zero(kTag)) {}
 
-  // Returns `value`. A true lane of a mask is itself a NaN, so it stays true.
+  // Returns `value`. A sum keeps a NaN, and waits far less than a chain of comparisons. Opposite infinities raise a
+  // false alarm, which only costs time.
   HWY_INLINE V operator()(V value) {
-    if constexpr (!std::is_integral_v<T>) seen_ = hn::VecFromMask(kTag, hn::IsEitherNaN(seen_, value));
+    if constexpr (!std::is_integral_v<T>) seen_ = hn::Add(seen_, value);
     return value;
   }
 
@@ -199,7 +222,7 @@ template <class T, size_t kMost, int kRank, int kTaps, class Packed, class Epilo
 HWY_INLINE bool BlendTile(const Tile tile, const UpcomingCoordinates upcoming, const Block<float, kRank, kTaps>* block,
                           const Packed* pixels, int64_t pitch, int64_t channels, const Epilogue first,
                           const BlendBlock& blend, const Fetch& fetch) {
-  NaNWatch<T> watch;
+  NaNWatch<std::conditional_t<kTaps == 1, uint32_t, T>> watch;
   for (int64_t row = 0; row < tile.rows; ++row, pixels += pitch) {
     Epilogue at_block = first.After(row * first.pitch);
     for (int64_t points = tile.columns; points > 0; points -= kLanes, ++block, at_block = at_block.After(kLanes)) {

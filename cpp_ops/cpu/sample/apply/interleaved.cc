@@ -72,12 +72,7 @@ HWY_INLINE void BlendInFours(const WindowSteps<kRank, kTaps>& fours, const T* im
   });
   Vec<float> elements[4 * kFours];
   for (size_t i = 0; i < kFours; ++i) Transpose({sums[0][i], sums[1][i], sums[2][i], sums[3][i]}, elements + 4 * i);
-  HWY_UNROLL(4)
-  for (size_t c = 0; c < kChannels; ++c) {
-    Vec<float> columns[kTaps];
-    for (size_t k = 0; k < kTaps; ++k) columns[k] = elements[k * kChannels + c];
-    values[c] = BlendColumns<false>(AcrossPoints<T, kRank, kTaps>{fours, image, block.offset, 0}, block, columns);
-  }
+  BlendElements(elements, block, values);
 }
 
 template <class T, int kRank, int kTaps, int kChannels>
@@ -89,8 +84,10 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& next, Pack& pa
   const auto fours = WindowSteps<kRank, kTaps>(job.in, kChannels).WithColumnStep(4);
   if (!FillPack<kChannels, T>(job, item, plan, fours.last / kChannels, pack)) return Outcome::kDeclined;
   const int64_t pitch = tile.stacked ? job.in.batch_stride : 0;
-  // A run of points reads what was just packed. A patch does not, so it asks for corners of the next one's windows.
-  const bool fetches_next = tile.IsPatch() && next.tile.Blocks(kLanes) >= tile.Blocks(kLanes);
+  // A run of points reads what was just packed. A patch of a large image does not, so it asks for corners of the next
+  // one's windows.
+  const bool fetches_next = tile.IsPatch() && job.in.pixels * kChannels * kSize > kWarmPackBytes &&
+                            next.tile.Blocks(kLanes) >= tile.Blocks(kLanes);
   const intptr_t to_next = AddressOf(next.plan) - AddressOf(item.plan);
   const auto blend = [&](const T* image, const BlockType& block, auto& values) ORTOPS_INLINE_LAMBDA {
     const auto* ahead = reinterpret_cast<const BlockType*>(AddressOf(&block) + to_next);  // NOLINT(*-no-int-to-ptr)
@@ -119,8 +116,8 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& next, Pack& pa
 PackKernel FindInterleavedKernel(const SampleJob& job) {
   PackKernel kernel = nullptr;
   VisitSampler(job, [&](auto zero, auto rank, auto taps) {
-    using T = decltype(zero);
-    if constexpr (HasInterleaved(std::is_same_v<T, double>, taps(), rank(), kLanes)) {
+    using T = PackedAs<decltype(zero), taps()>;
+    if constexpr (HasInterleaved(sizeof(zero), taps(), rank(), kLanes)) {
       const PackKernel kernels[] = {Apply<T, rank(), taps(), 2>, Apply<T, rank(), taps(), 3>,
                                     Apply<T, rank(), taps(), 4>};
       kernel = kernels[job.channels - 2];

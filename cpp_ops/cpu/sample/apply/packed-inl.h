@@ -19,21 +19,18 @@ HWY_INLINE void BlendBlock(const WindowSteps<kRank, kTaps>& window, const float*
   const auto view = [&](int64_t lane) ORTOPS_INLINE_LAMBDA {
     return AcrossChannels<float, kRank, kTaps>{window, pixels + block.offset[lane] * int64_t{kWidth}, lane, 0};
   };
-  if constexpr (kWidth == kLanes) {
+  if constexpr (kTaps * kWidth > kLanes) {
     TransposeRows<kTaps == 4>([&](int64_t lane) ORTOPS_INLINE_LAMBDA { return Blend<false>(view(lane), block); },
                               values);
   } else {
-    const auto both_columns = [&](int64_t lane) ORTOPS_INLINE_LAMBDA {
+    const auto all_columns = [&](int64_t lane) ORTOPS_INLINE_LAMBDA {
       Vec<float> sums[1];
       BlendRows<false, kRank - 1>(view(lane), block, 0, sums);
       return sums[0];
     };
-    Vec<float> columns[kLanes];
-    TransposeRows(both_columns, columns);
-    const AcrossPoints<float, kRank, kTaps> points{window, pixels, block.offset, 0};
-    HWY_UNROLL(8)
-    for (size_t c = 0; c < kWidth; ++c)
-      values[c] = BlendColumns<false>(points, block, {columns[c], columns[c + kWidth]});
+    Vec<float> elements[kLanes];
+    TransposeRows(all_columns, elements);
+    BlendElements(elements, block, values);
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 template <class T, int kRank, int kTaps, int64_t kWidth>
 Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack& pack) {
   const int64_t channels = item.end_channel - item.first_channel;
-  if (item.first_channel > 0 && channels < FewestPackedChannels(kLanes)) return Outcome::kDeclined;  // a thin rest
+  if (item.first_channel > 0 && channels < FewestPackedChannels(kWidth)) return Outcome::kDeclined;  // a thin rest
   const auto& plan = *static_cast<const Plan<float, kRank, kTaps>*>(item.plan);
   const auto window = WindowSteps<kRank, kTaps>(job.in, kWidth).WithColumnStep(kWidth);
   const T* first = ChannelOf<T>(job, item.tile.n, item.first_channel);
@@ -25,7 +25,8 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack
                            pack.Pixels<float>() + range.begin * kWidth);
   };
   if (!pack.HoldsAll(first)) {
-    pack.Extend(item, first, plan.Reach(item.tile, window.last / kWidth).InUnits(2 * kLanes, job.in.pixels), fill);
+    const PixelRange needed = plan.Reach(item.tile, window.last / kWidth).InUnits(2 * kLanes, job.in.pixels);
+    if (!pack.Extend(item, first, needed, fill)) return Outcome::kDeclined;
   }
   const auto blend = [&](const float* pixels, const auto& block, auto& values)
                          ORTOPS_INLINE_LAMBDA { BlendBlock(window, pixels, block, values); };
@@ -41,10 +42,10 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack
 PackKernel FindPackedKernel(const SampleJob& job) {
   PackKernel kernel = nullptr;
   VisitSampler(job, [&](auto zero, auto rank, auto taps) {
-    using T = decltype(zero);
-    if constexpr (HasPacked(std::is_same_v<T, double>, taps())) {
+    using T = PackedAs<decltype(zero), taps()>;
+    if constexpr (HasPacked(sizeof(zero), taps())) {
       constexpr int64_t kNarrowest = PackedWidth(1, taps(), kLanes);
-      const bool whole = PackedWidth(job.channels, taps(), kLanes) == kLanes;
+      const bool whole = SizeOfPack(job, kLanes).pixel_bytes == sizeof(Vec<float>);
       kernel = whole ? Apply<T, rank(), taps(), kLanes> : Apply<T, rank(), taps(), kNarrowest>;
     }
   });

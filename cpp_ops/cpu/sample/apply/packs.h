@@ -11,9 +11,6 @@
 
 namespace ortops::cpu {
 
-// The bytes that all of a job's packs may take.
-inline int64_t PackBudget(const SampleJob& job) { return std::max(InputBytes(job), kPackAllowance); }
-
 // Only the pixels that tiles have reached so far are filled in. Without room for all, it moves on with the tiles.
 class alignas(kCacheLine) Pack {
  public:
@@ -35,8 +32,14 @@ class alignas(kCacheLine) Pack {
     // A gap is left out only where other threads took the items in between. Otherwise they may come back to it.
     const bool skips = !follows && PaidOff() && (needed.begin > filled_.end || needed.end < filled_.begin);
     const bool moves = needed.begin < first_ || needed.end > first_ + room_;
-    if (channel != channel_ || skips || moves) {
-      if (room_ < image_pixels_ && !Move(needed)) return false;
+    // Even with room to spare, moving on keeps the pack in the cache.
+    const bool cools = needed.end > filled_.end && PaidOff() &&
+                       filled_.Size() > std::max(warm_pixels_, kWarmPackReaches * needed.Size());
+    if (channel != channel_ || skips || moves || cools) {
+      if (!Move(needed)) {
+        if (room_ < image_pixels_) return false;
+        first_ = 0;
+      }
       channel_ = channel;
       filled_ = {needed.begin, needed.begin};
       points_ = 0;
@@ -56,23 +59,18 @@ class alignas(kCacheLine) Pack {
     if (!PaidOff() || kPackRoomPerReach * needed.Size() > room_) return false;
     const int64_t behind = room_ / kPackRoomPerTrail;
     const bool backwards = needed.begin < first_;
-    first_ =
-        std::clamp<int64_t>(backwards ? needed.end + behind - room_ : needed.begin - behind, 0, image_pixels_ - room_);
+    first_ = std::max<int64_t>(backwards ? needed.end + behind - room_ : needed.begin - behind, 0);
     return true;
   }
 
   std::atomic<bool> in_use_{false};
   intptr_t address_ = 0;
   int64_t pixel_bytes_ = 0, image_pixels_ = 0;
-  int64_t first_ = 0, room_ = 0;  // in pixels
+  int64_t first_ = 0, room_ = 0, warm_pixels_ = 0;  // in pixels
   const void* channel_ = nullptr;
   PixelRange filled_{0, 0};
   int64_t last_item_ = 0;
   int64_t points_ = 0;  // since it was last empty
-};
-
-struct PackSize {
-  int64_t pixels, pixel_bytes;
 };
 
 class PackPool {
@@ -89,6 +87,8 @@ class PackPool {
       pack.pixel_bytes_ = size.pixel_bytes;
       pack.image_pixels_ = job.in.pixels;
       pack.room_ = size.pixels;
+      // An image that the batch shares is packed once.
+      pack.warm_pixels_ = job.batch > 1 && SharesImage(job) ? size.pixels : kWarmPackBytes / size.pixel_bytes;
     }
   }
 
