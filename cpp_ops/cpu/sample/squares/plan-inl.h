@@ -52,7 +52,8 @@ class StripPlanner {
     const Source& source = sampler_.source;
     if (GridInPlace<kRank>::Holds(source, strip)) return PlanGroups(GridInPlace<kRank>(source, strip, next), plan);
     if (std::exchange(n_, strip.n) != strip.n) run_.SelectImage(strip.n);
-    if (source.kind == SourceKind::kAffine) return PlanGroups(run_.template AffineRows<kSquareSide>(strip), plan);
+    if (source.kind == SourceKind::kAffine)
+      return PlanGroups(run_.template AffineRows<kSquareSide, kStripColumns>(strip), plan);
     run_.PrefetchAhead((next.n - strip.n) * source.batch_stride + (next.first - strip.first) * source.point_stride);
     for (int64_t row = 0; row < strip.rows; ++row) run_.Fill(strip.RowStart(row), strip.columns, row * kStripColumns);
     PlanGroups(typename Run::Filled{run_, kStripColumns}, plan);
@@ -61,6 +62,7 @@ class StripPlanner {
  private:
   using Rules = AxisRules<float, LinearFilter>;
   using Run = CoordinateRun<float, kRank, kSquareSide * kStripColumns>;
+  using Affine = typename Run::template Stepped<kSquareSide, kStripColumns>;
   using BlockType = Block<float, kRank, 2>;
   using Ints = Vec<int32_t>;
   using Pairs = Vec<int16_t>;
@@ -104,6 +106,36 @@ class StripPlanner {
   }
 
   template <class Points>
+  static HWY_INLINE void LoadSquares(const Points& points, int64_t last_row, int64_t point,
+                                     Vec<float> (&pixel)[kRank][4]) {
+    HWY_UNROLL(4)
+    for (int64_t row = 0; row < 4; ++row) {
+      Vec<float> in_row[kRank];
+      points.Load(row < last_row ? row : last_row, point, in_row);
+      for (int k = 0; k < kRank; ++k) pixel[k][row] = in_row[k];
+    }
+    HWY_UNROLL(3)
+    for (auto& component : pixel) TransposeFours(component);
+  }
+
+  // A matrix gives them in that order at once.
+  static HWY_INLINE void LoadSquares(const Affine& rows, int64_t last_row, int64_t point,
+                                     Vec<float> (&pixel)[kRank][4]) {
+    HWY_UNROLL(3)
+    for (int k = 0; k < kRank; ++k) {
+      const auto of_row = [&](int64_t row) ORTOPS_INLINE_LAMBDA {
+        return hn::Set(kFloats, rows.start[row < last_row ? row : last_row][k]);
+      };
+      const Vec<float> start = Alternate<32>(Alternate<16>(of_row(0), of_row(1)), Alternate<16>(of_row(2), of_row(3)));
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < 4; ++i) {
+        const Vec<float> columns = hn::LoadDup128(kFloats, rows.column + point + 4 * i);
+        pixel[k][i] = hn::MulAdd(columns, hn::Set(kFloats, rows.slope[k]), start);
+      }
+    }
+  }
+
+  template <class Points>
   HWY_NOINLINE void PlanGroups(const Points& source, StripPlan<kRank>& plan) const {
     const Points points = source;  // copies that no store can alias
     Rules axes[kRank];
@@ -115,20 +147,14 @@ class StripPlanner {
     Group* HWY_RESTRICT group = plan.groups;
     for (int64_t point = 0, end = plan.strip.columns; point < end; point += kLanes, ++group) {
       Vec<float> pixel[kRank][4];
-      HWY_UNROLL(4)
-      for (int64_t row = 0; row < 4; ++row) {
-        Vec<float> in_row[kRank];
-        points.Load(std::min(row, last_row), point, in_row);
-        for (int k = 0; k < kRank; ++k) pixel[k][row] = in_row[k];
-      }
+      LoadSquares(points, last_row, point, pixel);
       Ints start[kRank][4];
       HWY_UNROLL(3)
-      for (int k = 0; k < kRank; ++k) {
-        TransposeFours(pixel[k]);
-        PlanAxis(axes[k], padding, k, pixel[k], group->blocks, start[k]);
-      }
-      FindTables(in, start, *group);
+      for (int k = 0; k < kRank; ++k) PlanAxis(axes[k], padding, k, pixel[k], group->blocks, start[k]);
+      FindCorners(in, start, *group);
     }
+    // A loop of its own, because one long chain of results would keep the groups from overlapping.
+    for (Group* each = plan.groups; each < group; ++each) FindPlaces(in, *each);
   }
 
   // Keeps the weights, and gives the windows' first pixels.
@@ -142,11 +168,12 @@ class StripPlanner {
         for (int k = 0; k < 2; ++k) hn::Store(window.weight[k], kFloats, blocks[i].weight[axis][k]);
       }
     };
-    auto within = rules.Within(pixel[0]);
-    for (int i = 1; i < 4; ++i) within = hn::And(within, rules.Within(pixel[i]));
+    const Tag<uint32_t> bits;  // as Within orders them
+    auto farthest = hn::BitCast(bits, pixel[0]);
+    for (int i = 1; i < 4; ++i) farthest = hn::Max(farthest, hn::BitCast(bits, pixel[i]));
     if (padding == Padding::kReflection) {
       plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.Linear<Padding::kReflection>(x); });
-    } else if (hn::AllTrue(kFloats, within)) {
+    } else if (hn::AllTrue(kFloats, rules.Within(hn::BitCast(kFloats, farthest)))) {
       plan([](Vec<float> x) ORTOPS_INLINE_LAMBDA { return Rules::LinearWithin(x); });
     } else if (padding == Padding::kZeros) {
       plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.Linear<Padding::kZeros>(x); });
@@ -155,37 +182,62 @@ class StripPlanner {
     }
   }
 
-  static HWY_INLINE void FindTables(const Layout& in, const Ints (&start)[kRank][4], Group& group) {
+  // Leaves columns and rows as pairs, and slices as they are, for FindPlaces.
+  static HWY_INLINE void FindCorners(const Layout& in, const Ints (&start)[kRank][4], Group& group) {
     Pairs places[4];
-    for (int i = 0; i < 4; ++i) places[i] = Pair(start[0][i], start[1][i]);
+    for (int i = 0; i < 4; ++i) {
+      places[i] = Pair(start[0][i], start[1][i]);
+      hn::Store(hn::BitCast(kInts, places[i]), kInts, group.blocks[i].offset);
+    }
     const Pairs corners = hn::Min(Least(places), Pair(in.size[0] - kTableSide, in.size[1] - kTableSide));
-    Ints corner = hn::WidenMulPairwiseAdd(kInts, corners, Pair(1, in.size[0]));
-    Ints first_slices = hn::Zero(kInts);
+    hn::Store(hn::BitCast(kInts, corners), kInts, group.corner);
     if constexpr (kRank == 3) {
       Pairs ends[4];
-      for (int i = 0; i < 4; ++i) ends[i] = Pair(start[2][i], hn::Neg(start[2][i]));
-      const Pairs least = Least(ends);
-      first_slices = hn::WidenMulPairwiseAdd(kInts, least, Pair(1, 0));
-      corner = hn::MulAdd(first_slices, hn::Set(kInts, static_cast<int32_t>(in.size[0] * in.size[1])), corner);
-      hn::Store(hn::WidenMulPairwiseAdd(kInts, least, hn::Set(kPairs, -1)), kInts, group.last_slice);
+      for (int i = 0; i < 4; ++i) {
+        ends[i] = Pair(start[2][i], hn::Neg(start[2][i]));
+        hn::Store(start[2][i], kInts, group.slice[i]);
+      }
+      hn::Store(hn::BitCast(kInts, Least(ends)), kInts, group.last_slice);
+    }
+  }
+
+  static HWY_INLINE void FindPlaces(const Layout& in, Group& group) {
+    const auto pairs_at = [](const int32_t* lanes)
+                              ORTOPS_INLINE_LAMBDA { return hn::BitCast(kPairs, hn::Load(kInts, lanes)); };
+    const Ints slice_pixels = hn::Set(kInts, static_cast<int32_t>(in.size[0] * in.size[1]));
+    Ints corner = hn::WidenMulPairwiseAdd(kInts, pairs_at(group.corner), Pair(1, in.size[0]));
+    Pairs places[4];
+    for (int i = 0; i < 4; ++i) {
+      places[i] = hn::Sub(pairs_at(group.blocks[i].offset), hn::BitCast(kPairs, hn::Set(kInts, group.corner[4 * i])));
+    }
+    const auto fit = [](Pairs place) ORTOPS_INLINE_LAMBDA {
+      return hn::AllFalse(kPairs, hn::Gt(place, hn::Set(kPairs, kTableSide - 2)));
+    };
+    bool all_fit = fit(hn::Max(hn::Max(places[0], places[1]), hn::Max(places[2], places[3])));
+    Ints first_slices = hn::Zero(kInts);
+    if constexpr (kRank == 3) {
+      const Pairs ends = pairs_at(group.last_slice);
+      first_slices = hn::WidenMulPairwiseAdd(kInts, ends, Pair(1, 0));
+      corner = hn::MulAdd(first_slices, slice_pixels, corner);
+      const Ints last_slices = hn::WidenMulPairwiseAdd(kInts, ends, hn::Set(kPairs, -1));
+      hn::Store(last_slices, kInts, group.last_slice);
+      all_fit = all_fit && hn::AllFalse(kInts, hn::Gt(last_slices, hn::Set(kInts, kMostTableSlices - 2)));
     }
     hn::Store(corner, kInts, group.corner);
     ForEachOfFour([&](auto square) ORTOPS_INLINE_LAMBDA {
       constexpr int kSquare = decltype(square)::value;
-      const Pairs place = hn::Sub(places[kSquare], hn::BroadcastBlock<kSquare>(corners));
+      const Pairs place = places[kSquare];
       Ints offset = hn::WidenMulPairwiseAdd(kInts, hn::AndNot(Pair(0, 1), place), Pair(1, kTableSide / 2));
       group.starts_odd[kSquare] =
           hn::BitsFromMask(kInts, hn::TestBit(hn::BitCast(kInts, place), hn::Set(kInts, 1 << 16)));
-      bool fits = hn::AllFalse(kPairs, hn::Gt(place, hn::Set(kPairs, kTableSide - 2)));
-      if constexpr (kRank == 3) {
-        hn::Store(hn::Sub(start[2][kSquare], hn::BroadcastBlock<kSquare>(first_slices)), kInts, group.slice[kSquare]);
-        fits = fits && group.last_slice[4 * kSquare] + 2 <= kMostTableSlices;
-      }
+      const bool fits =
+          HWY_LIKELY(all_fit) || (fit(place) && (kRank == 2 || group.last_slice[4 * kSquare] + 2 <= kMostTableSlices));
       if (HWY_UNLIKELY(!fits)) {
-        offset = hn::WidenMulPairwiseAdd(kInts, places[kSquare], Pair(1, in.size[0]));
-        if constexpr (kRank == 3) {
-          offset = hn::MulAdd(start[2][kSquare], hn::Set(kInts, static_cast<int32_t>(in.size[0] * in.size[1])), offset);
-        }
+        offset = hn::WidenMulPairwiseAdd(kInts, pairs_at(group.blocks[kSquare].offset), Pair(1, in.size[0]));
+        if constexpr (kRank == 3) offset = hn::MulAdd(hn::Load(kInts, group.slice[kSquare]), slice_pixels, offset);
+      } else if constexpr (kRank == 3) {
+        hn::Store(hn::Sub(hn::Load(kInts, group.slice[kSquare]), hn::BroadcastBlock<kSquare>(first_slices)), kInts,
+                  group.slice[kSquare]);
       }
       group.has_table[kSquare] = fits;
       hn::Store(offset, kInts, group.blocks[kSquare].offset);

@@ -20,9 +20,9 @@ class Pass {
   using Group = SquareGroup<kRank>;
   using PlanType = StripPlan<kRank>;
 
-  // Prefetches the output of `next`, and the `upcoming` coordinates if there are any.
+  // Prefetches the output of `next` unless it `streams`, and the `upcoming` coordinates if there are any.
   static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next,
-                                 const UpcomingCoordinates* upcoming) {
+                                 const UpcomingCoordinates* upcoming, bool streams) {
     const Tile strip = plan.strip;
     const Pass pass(job, ChannelOf<T>(job, strip.n, c));
     T* to = static_cast<T*>(job.output) + job.out.At(strip.n, c, strip.first);
@@ -37,13 +37,26 @@ class Pass {
       HWY_UNROLL(4)
       for (int64_t i = 0; i < 4; ++i) {
         pass.FetchAhead(*group, i, lead);
-        PrefetchFar(AddressOf(to) + (to_next + i * strip.pitch) * kSize);
         values[i] = pass.Sample(*group, i);
+      }
+      if (const auto nan = hn::Or(hn::IsEitherNaN(values[0], values[1]), hn::IsEitherNaN(values[2], values[3]));
+          !std::is_integral_v<T> && HWY_UNLIKELY(!hn::AllFalse(kFloats, nan))) {
+        HWY_UNROLL(4)
+        for (int64_t i = 0; i < 4; ++i) values[i] = MaskNaN(job, pass.channel_, *group, i, values[i]);
       }
       TransposeFours(values);
       HWY_UNROLL(4)
       for (int64_t row = 0; row < 4; ++row) {
-        if (row < strip.rows) StoreNarrow(values[row], to + row * strip.pitch, left);
+        if (row >= strip.rows) break;
+        T* line = to + row * strip.pitch;
+        if constexpr (std::is_same_v<T, float>) {
+          if (streams) {
+            hn::Stream(values[row], kFloats, line);
+            continue;
+          }
+        }
+        PrefetchFar(AddressOf(line) + to_next * kSize);
+        StoreNarrow(values[row], line, left);
       }
     }
   }
@@ -114,24 +127,22 @@ class Pass {
     if constexpr (kRank == 3) {
       // Every point looks into every slice of the table, and keeps its own.
       V slices[2][2];
-      for (auto& slice : slices) std::copy_n(columns, 2, slice);
-      const Ints first = hn::Load(kInts, group.slice[square]);
-      for (int32_t z = 1; z < group.last_slice[4 * square] + 2; ++z) {
-        LookUp(corner + z * slice_, group, square, pixels);
+      std::copy_n(columns, 2, slices[0]);
+      LookUp(corner + slice_, group, square, pixels);
+      SumAlong<kMasked>(1, block, pixels, slices[1]);
+      for (int32_t z = 0; z < group.last_slice[4 * square]; ++z) {
+        LookUp(corner + (z + 2) * slice_, group, square, pixels);
         SumAlong<kMasked>(1, block, pixels, columns);
-        for (int tap = 0; tap < 2; ++tap) {
-          const auto own = hn::RebindMask(kFloats, hn::Eq(first, hn::Set(kInts, z - tap)));
-          for (int k = 0; k < 2; ++k) slices[tap][k] = hn::IfThenElse(own, columns[k], slices[tap][k]);
+        const auto is_deeper = hn::RebindMask(kFloats, hn::Gt(hn::Load(kInts, group.slice[square]), hn::Set(kInts, z)));
+        for (int k = 0; k < 2; ++k) {
+          slices[0][k] = hn::IfThenElse(is_deeper, slices[1][k], slices[0][k]);
+          slices[1][k] = hn::IfThenElse(is_deeper, columns[k], slices[1][k]);
         }
       }
       SumAlong<kMasked>(2, block, slices, columns);
     }
     return BlendColumns<kMasked>(PlainLanes(), block, columns);
   }
-
-  struct PlainLanes {
-    static HWY_INLINE V Pick(const float* lanes) { return hn::Load(kFloats, lanes); }
-  };
 
   template <bool kMasked>
   static HWY_NOINLINE V Gathered(const SampleJob& job, const T* channel, const BlockType& block) {
@@ -148,12 +159,8 @@ class Pass {
 
   HWY_INLINE V Sample(const Group& group, int64_t square) const {
     const BlockType& block = group.blocks[square];
-    const V value =
-        HWY_LIKELY(group.has_table[square]) ? FromTable<false>(group, square) : Gathered<false>(job_, channel_, block);
-    if constexpr (!std::is_integral_v<T>) {
-      if (HWY_UNLIKELY(!hn::AllFalse(kFloats, hn::IsNaN(value)))) return MaskNaN(job_, channel_, group, square, value);
-    }
-    return value;
+    return HWY_LIKELY(group.has_table[square]) ? FromTable<false>(group, square)
+                                               : Gathered<false>(job_, channel_, block);
   }
 
   const SampleJob& job_;
@@ -161,9 +168,16 @@ class Pass {
   int64_t width_, slice_;  // in pixels
 };
 
+// A large output skips the cache, if each row of a group is a whole line.
+bool Streams(const SampleJob& job) {
+  return job.type == DataType::kFloat32 && OutputBytes(job) >= kStreamingBytes && job.out.size[0] % kLanes == 0 &&
+         AddressOf(job.output) % kCacheLine == 0;
+}
+
 template <int kRank, class Apply>
 HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
   const Strips strips(job);
+  const bool streams = Streams(job);
   ParallelRanges(host, strips.Count(), strips.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
     Strips::Walk walk(strips, begin);
     StripPlanner<kRank> planner(job, walk.Strip());
@@ -176,10 +190,11 @@ HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
       planner.Make(strip, next, plan);
       const UpcomingCoordinates upcoming(job, later);
       for (int64_t c = 0; c < job.channels; ++c) {
-        apply(job, c, plan, next, c == 0 && upcoming.point_bytes != 0 ? &upcoming : nullptr);
+        apply(job, c, plan, next, c == 0 && upcoming.point_bytes != 0 ? &upcoming : nullptr, streams);
       }
       strip = std::exchange(next, later);
     }
+    if (streams) hwy::FlushStream();
   });
 }
 
