@@ -58,17 +58,20 @@ ORTOPS_TEST(Squares) {
   }
 }
 
-ORTOPS_TEST(SquaresThatSkipTheCache) {
+ORTOPS_TEST(OutputsThatSkipTheCache) {
   Recipe recipe = Sampler("GridSample", kFloat, "linear", false, 0);
   recipe.pattern = Pattern::kRotated;
   recipe.non_finite_pixels = true;
-  recipe.channels = 8;
-  recipe.in = {371, 523};
+  recipe.channels = 4;
+  recipe.in = {171, 523};
   recipe.out = {cpu::kStreamingBytes / 4 / (recipe.batch * recipe.channels * 528) + 1, 528};
   const Case call = Build(recipe);
   ForEachTarget(call, [&](const cpu::Target& target) {
     if (target.lanes < kWidestVector) return;
-    Report(CompareBits(Run(call, Forced(target, Strategy::kGathered)), Run(call, Forced(target, Strategy::kSquares))));
+    const Results gathered = Run(call, Forced(target, Strategy::kGathered));
+    for (const Strategy strategy : {Strategy::kSquares, Strategy::kPacked, Strategy::kInterleaved}) {
+      Report(CompareBits(gathered, Run(call, Forced(target, strategy))));
+    }
   });
 }
 

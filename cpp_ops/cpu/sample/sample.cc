@@ -46,6 +46,7 @@ void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
   ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) {
     Pack* pack = packs.Acquire();
     run(begin, end, pack);
+    hwy::FlushStream();
     if (pack != nullptr) PackPool::Release(*pack);
   });
 }

@@ -217,10 +217,10 @@ HWY_INLINE void FetchCoordinates(const UpcomingCoordinates& upcoming, int64_t po
 
 // Walks a tile whose channels are blended together from a pack, up to kMost of them. Each row reads `pitch` elements
 // further on. blend(pixels, block, values) gives a vector of points for each channel, and fetch(channel, epilogue,
-// points left in the row) prefetches between the calls of the epilogue. Returns whether any value was NaN.
+// points left in the row, streams) prefetches between the calls of the epilogue. Returns whether any value was NaN.
 template <class T, size_t kMost, int kRank, int kTaps, class Packed, class Epilogue, class BlendBlock, class Fetch>
 HWY_INLINE bool BlendTile(const Tile tile, const UpcomingCoordinates upcoming, const Block<float, kRank, kTaps>* block,
-                          const Packed* pixels, int64_t pitch, int64_t channels, const Epilogue first,
+                          const Packed* pixels, int64_t pitch, int64_t channels, const Epilogue first, bool streams,
                           const BlendBlock& blend, const Fetch& fetch) {
   NaNWatch<std::conditional_t<kTaps == 1, uint32_t, T>> watch;
   for (int64_t row = 0; row < tile.rows; ++row, pixels += pitch) {
@@ -229,16 +229,20 @@ HWY_INLINE bool BlendTile(const Tile tile, const UpcomingCoordinates upcoming, c
       FetchCoordinates<kRank>(upcoming, row * tile.pitch + tile.columns - points);
       Vec<float> values[kMost];
       blend(pixels, *block, values);
-      const auto finish = [&](int64_t count) ORTOPS_INLINE_LAMBDA {
+      const auto finish = [&](int64_t count, bool streamed) ORTOPS_INLINE_LAMBDA {
         Epilogue epilogue = at_block;
         HWY_UNROLL(16)
         for (int64_t c = 0; c < int64_t{kMost}; ++c, epilogue = epilogue.NextChannel()) {
-          fetch(c, epilogue, points);
-          epilogue(watch(values[c]), count);
+          fetch(c, epilogue, points, streamed);
+          streamed ? epilogue.Stream(watch(values[c])) : epilogue(watch(values[c]), count);
           if (c + 1 == channels) break;
         }
       };
-      HWY_LIKELY(points >= kLanes) ? finish(kLanes) : finish(points);
+      if (streams) {
+        finish(kLanes, true);
+      } else {
+        HWY_LIKELY(points >= kLanes) ? finish(kLanes, false) : finish(points, false);
+      }
     }
   }
   return watch.SawNaN();

@@ -40,6 +40,8 @@ struct AddWeighted {
 // of `points` from there on. These values are not masked: see NaNWatch.
 template <class T>
 struct StorePlanes {
+  static constexpr bool kCanStream = std::is_same_v<T, float> && sizeof(Vec<float>) == kCacheLine;
+
   static StorePlanes For(const SampleJob& job, const Item& item) {
     const Tile& tile = item.tile;
     const int64_t pitch = tile.stacked ? job.out.batch_stride : tile.pitch;
@@ -50,10 +52,20 @@ struct StorePlanes {
     return {first, pitch, job.out.channel_stride, lead * int64_t{sizeof(T)}};
   }
 
+  // Whether the tile skips the cache. Each vector must be a whole line, because a processor collects only a few partial
+  // ones at a time. The task then ends with FlushStream.
+  static HWY_INLINE bool Streams(const SampleJob& job, const Tile& tile) {
+    return kCanStream && OutputBytes(job) >= kStreamingBytes && AddressOf(job.output) % kCacheLine == 0 &&
+           (job.out.pixels | tile.first | tile.columns | tile.pitch) % kLanes == 0;
+  }
+
   HWY_INLINE StorePlanes After(int64_t points) const { return {to + points, pitch, plane, lead_bytes}; }
   HWY_INLINE StorePlanes NextChannel() const { return After(plane); }
   HWY_INLINE intptr_t Upcoming() const { return AddressOf(to) + lead_bytes; }  // to prefetch
   HWY_INLINE void operator()(Vec<RealFor<T>> value, int64_t points) const { StoreNarrow(value, to, points); }
+  HWY_INLINE void Stream([[maybe_unused]] Vec<RealFor<T>> value) const {
+    if constexpr (kCanStream) hn::Stream(value, Tag<T>(), to);
+  }
 
   T* to;
   int64_t pitch;  // points from a row of the tile to the next

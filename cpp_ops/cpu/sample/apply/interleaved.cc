@@ -99,15 +99,16 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& next, Pack& pa
   };
   intptr_t upcoming = AddressOf(NextToPack<T>(job, tile, pack));
   const int64_t plane_bytes = job.in.pixels * kSize;
-  const auto fetch = [&](int64_t c, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
+  const auto fetch = [&](int64_t c, const auto& epilogue, int64_t points, bool streams) ORTOPS_INLINE_LAMBDA {
     // Where a line lasts for two blocks or more, the input and the output take turns.
     constexpr bool kTurns = kLanes * kSize < kCacheLine;
     if (!kTurns || (points & kLanes) != 0) PrefetchFar(upcoming + c * plane_bytes);
-    if (!kTurns || (points & kLanes) == 0) Prefetch(epilogue.Upcoming());
+    if (!streams && (!kTurns || (points & kLanes) == 0)) Prefetch(epilogue.Upcoming());
     if (c + 1 == kChannels) upcoming += kLanes * kSize;
   };
-  const bool nan = BlendTile<T, kChannels>(tile, item.upcoming, plan.blocks, pack.Pixels<T>(), pitch, kChannels,
-                                           StorePlanes<T>::For(job, item), blend, fetch);
+  const bool nan =
+      BlendTile<T, kChannels>(tile, item.upcoming, plan.blocks, pack.Pixels<T>(), pitch, kChannels,
+                              StorePlanes<T>::For(job, item), StorePlanes<T>::Streams(job, tile), blend, fetch);
   return nan ? Outcome::kHasNaN : Outcome::kDone;
 }
 

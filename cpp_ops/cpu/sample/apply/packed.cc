@@ -30,10 +30,17 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack
   }
   const auto blend = [&](const float* pixels, const auto& block, auto& values)
                          ORTOPS_INLINE_LAMBDA { BlendBlock(window, pixels, block, values); };
-  const auto fetch = [](int64_t /*c*/, const auto& epilogue, int64_t /*points*/)
-                         ORTOPS_INLINE_LAMBDA { PrefetchFar(epilogue.Upcoming()); };
-  const bool nan = BlendTile<T, kWidth>(item.tile, item.upcoming, plan.blocks, pack.Pixels<float>(), 0, channels,
-                                        StorePlanes<T>::For(job, item), blend, fetch);
+  // An output that skips the cache leaves the memory free for the pixels that are packed next.
+  const int64_t plane_bytes = job.in.pixels * int64_t{sizeof(T)};
+  const int64_t next = pack.Filled().end < job.in.pixels ? pack.Filled().end : channels * job.in.pixels;
+  intptr_t upcoming = AddressOf(first + next);
+  const auto fetch = [&](int64_t c, const auto& epilogue, int64_t /*points*/, bool streams) ORTOPS_INLINE_LAMBDA {
+    PrefetchFar(streams ? upcoming + c * plane_bytes : epilogue.Upcoming());
+    if (streams && c + 1 == kWidth) upcoming += kLanes * int64_t{sizeof(T)};
+  };
+  const bool nan =
+      BlendTile<T, kWidth>(item.tile, item.upcoming, plan.blocks, pack.Pixels<float>(), 0, channels,
+                           StorePlanes<T>::For(job, item), StorePlanes<T>::Streams(job, item.tile), blend, fetch);
   return nan ? Outcome::kHasNaN : Outcome::kDone;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpp_ops/cpu/sample/apply/apply-inl.h"
 #include "cpp_ops/cpu/sample/apply/blend-inl.h"
+#include "cpp_ops/cpu/sample/apply/epilogue-inl.h"
 #include "cpp_ops/cpu/sample/squares/plan-inl.h"
 
 #if HWY_TARGET == HWY_AVX3
@@ -20,14 +21,15 @@ class Pass {
   using Group = SquareGroup<kRank>;
   using PlanType = StripPlan<kRank>;
 
-  // Prefetches the output of `next` unless it `streams`, and the `upcoming` coordinates if there are any.
+  // Prefetches the output of `next`, and the `upcoming` coordinates if there are any.
   static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next,
-                                 const UpcomingCoordinates* upcoming, bool streams) {
+                                 const UpcomingCoordinates* upcoming) {
     const Tile strip = plan.strip;
     const Pass pass(job, ChannelOf<T>(job, strip.n, c));
     T* to = static_cast<T*>(job.output) + job.out.At(strip.n, c, strip.first);
     const int64_t to_next = job.out.At(next.n - strip.n, 0, next.first - strip.first);
     const int64_t lead = plan.lead;
+    const bool streams = StorePlanes<T>::Streams(job, strip);
     const Group* group = plan.groups;
     for (int64_t left = strip.columns; left > 0; left -= kLanes, to += kLanes, ++group) {
       for (int64_t row = 0; upcoming != nullptr && row < 4; ++row) {
@@ -168,16 +170,9 @@ class Pass {
   int64_t width_, slice_;  // in pixels
 };
 
-// A large output skips the cache, if each row of a group is a whole line.
-bool Streams(const SampleJob& job) {
-  return job.type == DataType::kFloat32 && OutputBytes(job) >= kStreamingBytes && job.out.size[0] % kLanes == 0 &&
-         AddressOf(job.output) % kCacheLine == 0;
-}
-
 template <int kRank, class Apply>
 HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
   const Strips strips(job);
-  const bool streams = Streams(job);
   ParallelRanges(host, strips.Count(), strips.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
     Strips::Walk walk(strips, begin);
     StripPlanner<kRank> planner(job, walk.Strip());
@@ -190,11 +185,11 @@ HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
       planner.Make(strip, next, plan);
       const UpcomingCoordinates upcoming(job, later);
       for (int64_t c = 0; c < job.channels; ++c) {
-        apply(job, c, plan, next, c == 0 && upcoming.point_bytes != 0 ? &upcoming : nullptr, streams);
+        apply(job, c, plan, next, c == 0 && upcoming.point_bytes != 0 ? &upcoming : nullptr);
       }
       strip = std::exchange(next, later);
     }
-    if (streams) hwy::FlushStream();
+    hwy::FlushStream();
   });
 }
 
