@@ -75,15 +75,14 @@ class TapSampler {
       origins_[1][i] = static_cast<Real>(row * job.strides[0]);
       if (i + 1 < panel.points && ++column == width) column = 0, ++row;
     }
-    if (InputBytes(job) <= kCachedBytes) return;
-    // In double, where huge strides and dilations cannot overflow.
-    const auto pixels = static_cast<double>(job.in.pixels);
-    const double per_point = pixels / static_cast<double>(job.out.pixels);
-    const auto lead_rows = static_cast<double>(job.kernel[0] / 2 * job.dilations[0] + kSweepLeadRows);
-    const double lead = std::min(lead_rows * static_cast<double>(job.in.size[0]), pixels);
-    swept_.begin = static_cast<int64_t>(static_cast<double>(panel.first) * per_point + lead);
-    swept_.end = swept_.begin + static_cast<int64_t>(static_cast<double>(panel.points) *
-                                                     std::min<double>(per_point, kMostSweptPixels));
+    const double per_point = static_cast<double>(job.in.pixels) / static_cast<double>(job.out.pixels);
+    if (InputBytes(job) <= kCachedBytes || per_point > static_cast<double>(kMostSweptPixels * job.Taps())) return;
+    const int64_t lead_rows = job.kernel[0] / 2 * job.dilations[0] + kSweepLeadRows;
+    const auto lead = static_cast<double>(std::min(lead_rows, job.in.size[1]) * job.in.size[0]);
+    const auto pixel_at = [&](int64_t point) {
+      return static_cast<int64_t>(static_cast<double>(point) * per_point + lead);
+    };
+    swept_ = {pixel_at(panel.first), pixel_at(panel.first + panel.points)};
   }
 
   // Past 2^24, a float may round the last window's start up and out of the image. The axis then ends before that.

@@ -131,8 +131,10 @@ HWY_INLINE void PoolGathered(const RoiAlignJob& job, const Piece& piece) {
       Pool<T>(job, {piece.region, piece.first_row, piece.end_row, piece.first_channel + c, count},
               [even, odd](int64_t pixel, auto& run) ORTOPS_INLINE_LAMBDA {
                 const Tag<RealFor<T>> d;
-                for (auto& value : run)
-                  value = hn::OddEven(hn::Set(d, Widen(odd[pixel])), hn::Set(d, Widen(even[pixel]))), ++pixel;
+                for (auto& value : run) {
+                  value = hn::OddEven(hn::Set(d, Widen(odd[pixel])), hn::Set(d, Widen(even[pixel])));
+                  ++pixel;
+                }
               });
     }
     return;
