@@ -14,10 +14,12 @@ from ortops._graph.nodes import nested_graphs, nodes_in_use, nodes_of, root_grap
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
+from ortops.rewrite.analysis.assumptions import AllEqual
 from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.guards import Guard
+from ortops.rewrite.guards import Guard, lengths_hold
 from ortops.rewrite.report import Entry, Outcome, Report, node_label
 from ortops.rewrite.rule import Match, Refusal, Rule
+from ortops.rewrite.writing.emitter import Emitter
 
 _Item = TypeVar("_Item", ir.Value, ir.Node)
 
@@ -45,6 +47,7 @@ class Driver:
         self._notes: dict[ir.Node, list[_Note]] = {}  # under the node that does the work now
         self._numbers = itertools.count()
         self._guards: list[Guard] = []
+        self._tests: dict[AllEqual, ir.Value] = {}
         self._declared = normalize.set_declarations_aside(model)
         self._listed: dict[bool, list[tuple[str, ir.Node]]] = {}  # with their kinds, with and without fallbacks
         self._values, self._nodes = set(self._declared), {node for _, node in self._listing(in_fallbacks=True)}
@@ -117,12 +120,14 @@ class Driver:
     def close_guards(self) -> None:
         for guard in reversed(self._guards):  # An outer one reads what the ones in it test.
             if condition := guard.finiteness(self.shapes):
+                self._suspects += _producers([guard.node])
                 guard.node.prepend(condition.builder.nodes)
                 guard.node.replace_input_with(0, condition.value)
             guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback(self.shapes)))
             guard.node.meta.clear()
         if self._guards:
             self._guards.clear()
+            self._remove_dead()
             self._listed.clear()
             self.shapes.update()
 
@@ -158,7 +163,7 @@ class Driver:
             self._record(subject, match.outcome, match.detail, match.is_aspect)
         self._suspects += [*new, *_producers([node, *nodes_of(*subgraphs(node))])]
         if assumptions := match.assumes:
-            self._guards.append(Guard(node, new, assumptions, self.shapes))
+            self._guards.append(Guard(node, new, assumptions, self.shapes, self._shared_test))
             new = self._guards[-1].nodes
             self._suspects += new
         heir = node if call in (None, new[-1]) else call
@@ -172,6 +177,15 @@ class Driver:
         self._notes.setdefault(heir, []).extend(inherited)
         self.replaced.update(node.outputs)
         _replace(node, new)
+
+    def _shared_test(self, assumption: AllEqual) -> ir.Value:
+        """It reads only the model's inputs, and so can stand before all other nodes."""
+        if assumption not in self._tests or self._tests[assumption].graph is None:
+            condition = lengths_hold(Emitter(self.shapes), assumption.pairs)
+            assert condition is not None
+            self.model.graph[0].prepend(condition.builder.nodes)
+            self._tests[assumption] = condition.value
+        return self._tests[assumption]
 
     def _remove_dead(self) -> None:
         """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
@@ -16,28 +16,40 @@ from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, upstream
 from ortops.rewrite.analysis.algebra import ONE
-from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, Finite, NotZero, Pays
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
 
 
-def _lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor:
+def lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor | None:
+    """None if there is nothing to test."""
     pairs = sorted(((x.first, x.second) for x in assumptions if isinstance(x, Equal)), key=repr)
     bounds = [(ONE, x.length) for x in assumptions if isinstance(x, NotZero)]
     bounds += [(x.cost, x.gain) for x in assumptions if isinstance(x, Pays)]
-    faults = [operator.sub(*map(emitter.vector, zip(*sorted(bounds, key=repr), strict=True)))] if bounds else []
-    if pairs:
-        first, second = map(emitter.vector, zip(*pairs, strict=True))
-        faults.append((first - second).op("Abs"))
-    if not faults:
-        return emitter.builder.lift([True], ir.DataType.BOOL)
-    return functools.reduce(Tensor.concat, faults).op("ReduceMax") < 1
+    if len(pairs) == 1 and not bounds:
+        return emitter.vector(pairs[0][:1]).op("Equal", emitter.vector(pairs[0][1:]), dtype=ir.DataType.BOOL)
+    bounds = [*sorted(bounds, key=repr), *pairs, *((second, first) for first, second in pairs)]
+    if not bounds:
+        return None
+    excess = operator.sub(*map(emitter.vector, zip(*bounds, strict=True)))
+    return (excess.op("ReduceMax") if len(bounds) > 1 else excess) < 1
+
+
+def _both(first: Tensor | None, second: Tensor) -> Tensor:
+    return second if first is None else first.op("And", second)
 
 
 class Guard:
     """The second branch is written last, when it is known which of the old nodes nothing else needs."""
 
-    def __init__(self, node: ir.Node, new: Sequence[ir.Node], assumptions: Assumptions, shapes: Shapes) -> None:
+    def __init__(
+        self,
+        node: ir.Node,
+        new: Sequence[ir.Node],
+        assumptions: Assumptions,
+        shapes: Shapes,
+        shared: Callable[[AllEqual], ir.Value],
+    ) -> None:
         self.node, self._assumptions, result = node, assumptions, new[-1].outputs[0]
         self._old = ir.Node(node.domain, node.op_type, node.inputs, list(node.attributes.values()))
         self._fused = ir.Graph([], [result], nodes=new, name="ortops_fused")
@@ -46,26 +58,30 @@ class Guard:
         emitter, nothing = Emitter(shapes), Builder(shapes.opset)
         empty = ir.Graph([], [nothing.lift([], result.dtype or ir.DataType.FLOAT).value], nodes=nothing.nodes)
         branches = {"then_branch": self._fused, "else_branch": empty}
-        emitter.builder.add("", "If", [_lengths_hold(emitter, assumptions)], branches)
+        condition = lengths_hold(emitter, assumptions)
+        for each in (each for each in assumptions if isinstance(each, AllEqual)):
+            condition = _both(condition, emitter.existing(shared(each)))
+        self._tests_lengths = condition is not None
+        emitter.builder.add("", "If", [condition or emitter.builder.lift([True], ir.DataType.BOOL)], branches)
         self.nodes = emitter.builder.nodes
         self.nodes[-1].meta[GUARD] = assumptions
 
     def finiteness(self, shapes: Shapes) -> Tensor | None:
         """The whole condition, if a part of it had to wait until the operator's inputs were settled."""
-        if Finite() not in self._assumptions:
+        if not (finite := next((each for each in self._assumptions if isinstance(each, Finite)), None)):
             return None
         inside, builder = nodes_of(self._fused), Builder(shapes.opset)
-        starts = (value for node in filter(is_ours, inside) for value in node.inputs[1:])
+        starts = (value for node in filter(is_ours, inside) for value in node.inputs[1:][: finite.count])
         reached = upstream(starts, stops=lambda node: node not in inside or kind(node) == "Shape")
         read = (value for node in inside if kind(node) != "Shape" for value in node.inputs if value in reached)
-        condition = Tensor(builder, required_input(self.node, 0), ir.DataType.BOOL)
+        squares = []
         for value in dict.fromkeys(filter(None, read)):
             dtype, is_own = value.dtype or ir.DataType.FLOAT, value.producer() in inside
             if dtype.is_floating_point() and not is_own and not shapes.is_fixed(value):
                 wide = Tensor(builder, value, dtype).cast(dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT)
-                is_finite = wide.op("ReduceSumSquare", keepdims=0).cast(ir.DataType.FLOAT) < math.inf
-                condition = condition.op("And", is_finite)
-        return condition
+                squares.append(wide.op("ReduceSumSquare", keepdims=0).cast(ir.DataType.FLOAT))
+        lengths = Tensor(builder, required_input(self.node, 0), ir.DataType.BOOL) if self._tests_lengths else None
+        return _both(lengths, functools.reduce(operator.add, squares) < math.inf) if squares else None
 
     def fallback(self, shapes: Shapes) -> ir.Graph:
         """Copies of the old node, and of those before it that have left the graph."""

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_ir
 import pytest
 from differential import halves, misjudged, models, resizes, samplers
 from differential.comparison import FORMS, Finding, compare, compare_model
@@ -98,7 +97,7 @@ def origins_from_inputs_are_multiplied_out(patch):
 
 
 def guards_always_pass(patch):
-    patch.setattr(guards, "_lengths_hold", lambda emitter, _: emitter.builder.lift([True], onnx_ir.DataType.BOOL))
+    patch.setattr(guards, "lengths_hold", lambda emitter, assumptions: None)
 
 
 def constants_are_replaced(patch):

@@ -13,6 +13,7 @@ LAYERS = [
     "analysis",
     "writing",
     "rule",
+    "precedents",
     "ort_bugs",
     "standard",
     "rules",

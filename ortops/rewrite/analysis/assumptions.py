@@ -23,13 +23,22 @@ class Equal:
 
 
 @dataclasses.dataclass(frozen=True)
+class AllEqual:
+    """All that the analysis assumes of the model's inputs. One test serves every guard that would need a long list."""
+
+    pairs: frozenset[Equal]
+
+
+@dataclasses.dataclass(frozen=True)
 class NotZero:
     length: Expr
 
 
 @dataclasses.dataclass(frozen=True)
 class Finite:
-    """All that the new operator reads is finite, except perhaps its image."""
+    """The new operator's inputs after its image are finite."""
+
+    count: int | None = None  # if only so many of them need be
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Pays:
     gain: Expr
 
 
-Assumptions = frozenset[Equal | NotZero | Finite | Pays]
+Assumptions = frozenset[Equal | AllEqual | NotZero | Finite | Pays]
 
 
 def equal_axes(

@@ -85,6 +85,7 @@ def bounds_of(shapes: Knowledge, source: Callable[[Element], Element], element: 
     numbers = [_fixed(shapes, each) if each and shapes.is_fixed(each.value) else None for each in others]
     if data is None or any(each and number is None for each, number in zip(others, numbers, strict=True)):
         return Bounds()
+    shapes.explained.add(element.value)
     old = bounds_of(shapes, source, data, steps + 1)
     first, second, *_ = (*numbers, None, None)
     if operator == "Clip":

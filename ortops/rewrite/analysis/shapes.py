@@ -19,7 +19,7 @@ from ortops._inference.constants import Constants, stored_tensor
 from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
-from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, NotZero, equal_axes
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, NotZero, equal_axes
 from ortops.rewrite.analysis.control_flow import Lengths, common, inferred_rank, loop_shapes
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.provenance import Provenance
@@ -32,6 +32,7 @@ _SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
 _ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
 _DEEPEST_NESTING = 3
+_MOST_EQUALITIES = 16  # that are listed for one value. Along a chain with an input for each step, they would pile up.
 
 
 def _is_too_long(length: Expr) -> bool:
@@ -65,8 +66,10 @@ class Shapes(Provenance):
         super().__init__(model)
         self.device, self.opset = device, model.opset_imports.get("", 0)
         self.effort = Effort()
+        self.explained: set[ir.Value] = set()  # Some answer rests on how they are computed. See `precedents.py`.
         self.declared: Mapping[ir.Value, ir.Shape | None] = {}  # which proves nothing
         self._aliases, self._has_doubts = aliases, False
+        self._all_equal = AllEqual(frozenset(Equal(a.expr, b.expr) for a, b in (aliases or {}).items()))
         self._assumed: dict[ir.Value | None, Assumptions] = {}
         self._tracer = _LengthTracer(self)
         self._constants = Constants(self.numbers, tables=True)
@@ -262,7 +265,12 @@ class Shapes(Provenance):
 
     def _pass_assumptions(self, sources: Sequence[ir.Value | None], results: Sequence[ir.Value]) -> None:
         if found := [self._assumed[value] for value in sources if value in self._assumed]:
-            self._assumed.update({value: self.assumed(value).union(*found) for value in results})
+            self._assumed.update({value: self._shortened(self.assumed(value).union(*found)) for value in results})
+
+    def _shortened(self, assumptions: Assumptions) -> Assumptions:
+        pairs = assumptions & self._all_equal.pairs
+        is_long = len(pairs) > _MOST_EQUALITIES or self._all_equal in assumptions
+        return assumptions - pairs | {self._all_equal} if is_long else assumptions
 
     def _derive(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> list[Lengths]:
         function = self.model.functions.get(node.op_identifier())
@@ -296,7 +304,9 @@ class Shapes(Provenance):
         if GUARD in node.meta:
             # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
             (result,) = self._visit_anew(bodies[0], [])
-            tested: Assumptions = frozenset(each for each in node.meta[GUARD] if isinstance(each, Equal | NotZero))
+            tested: Assumptions = frozenset(
+                each for each in node.meta[GUARD] if isinstance(each, Equal | AllEqual | NotZero)
+            )
             if tested and self._aliases is not None:
                 self._assumed[node.outputs[0]] = tested
             return [result if not tested or self._aliases is not None else self._inferred_rank(node.outputs[0])]

@@ -121,6 +121,7 @@ class Tracer:
         for atom in result.walk():
             check_block(atom)
         self.keep(site, element, result)
+        self.shapes.explained.add(value)
         return result
 
     def _read(self, table: np.ndarray, element: Element) -> Expr:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import as_refusal, attribute, kind, required_input
 from ortops._graph.nodes import upstream
-from ortops.rewrite.analysis.algebra import Atom, Element, Length, lift
+from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Length, lift
 from ortops.rewrite.analysis.operators.sources import shape_values
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.rule import Match, Verdicts, for_all
@@ -32,9 +32,12 @@ def _resize_by_scales(atom: Atom) -> ir.Node | None:
 class LengthEmitter(Emitter):
     """Scales a length as the resize does, so that its result need not be computed only to be measured."""
 
-    def _new_integer_atom(self, atom: Atom) -> Tensor:
+    def _source(self, place: int, integer: Expr) -> object:
+        return object() if integer.atom and _resize_by_scales(integer.atom) else super()._source(place, integer)
+
+    def _integer_atom(self, atom: Atom) -> Tensor:
         if not isinstance(atom, Length) or (resize := _resize_by_scales(atom)) is None:
-            return super()._new_integer_atom(atom)
+            return super()._integer_atom(atom)
         length = self.vector([self.shapes.length(required_input(resize, 0), atom.axis)])
         scale = self.existing(required_input(resize, 1)).take([atom.axis - 2])
         return (length.cast(scale.dtype) * scale).cast(INT64)

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of
+from ortops.rewrite.analysis.functions import is_call, is_integer
 from ortops.rewrite.analysis.positions import check_block, lengths, position_of, static
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -92,12 +93,19 @@ def _broadcastable(
     return _one_by_one(emitter, entries, listed, axes, dtype)
 
 
+def _is_of_lengths(formula: Expr) -> bool:
+    return all(is_integer(atom.expr) or is_call(atom, "reciprocal") for atom in formula.walk())
+
+
 def _one_by_one(
     emitter: Emitter, entries: Entries, listed: Sequence[Index], axes: Sequence[Index], dtype: ir.DataType
 ) -> Tensor:
     if all(entry.number is not None for entry in entries.values()):
         return _broadcastable(emitter, entries, listed, axes, dtype)
     varying = names_of(entries.values())
+    if listed and not varying and dtype == ir.DataType.DOUBLE and all(map(_is_of_lengths, entries.values())):
+        dims = [axis.length if axis in listed else ONE for axis in axes]
+        return emitter.table([entries[place] for place in sorted(entries)], tuple(dims))
     dims = [axis.length if axis.name in varying else ONE for axis in axes]
     pieces = [emitter.expand(emitter.evaluate(entries[place], axes, dtype), dims) for place in sorted(entries)]
     for axis in reversed(listed):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -13,7 +15,19 @@ import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Builder, Tensor
 from ortops._graph.facts import Unsupported, element_type, required_input
-from ortops.rewrite.analysis.algebra import ONE, Atom, Call, Dims, Element, Expr, Index, Length, lift, product
+from ortops.rewrite.analysis.algebra import (
+    ONE,
+    Atom,
+    Call,
+    Dims,
+    Element,
+    Expr,
+    Index,
+    Length,
+    exact_quotient,
+    lift,
+    product,
+)
 from ortops.rewrite.analysis.assumptions import Assumptions, NotZero, Pays
 from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
 from ortops.rewrite.analysis.operators.reshaping import keeps_its_meaning
@@ -22,6 +36,8 @@ from ortops.rewrite.analysis.shapes import Shapes
 
 _LONGEST_STORED_RANGE = 1 << 14
 _MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
+_SHAPE_RANGE_OPSET = 15
+_OPERATORS = {"reciprocal": "Reciprocal", "max": "Max", "min": "Min"}  # Not Div: see DIV_MUL_FUSION in ort_bugs.py.
 
 
 def unstretched(expression: Expr, axes: Sequence[Index]) -> Expr:
@@ -49,7 +65,8 @@ class Emitter:
         self._stand_ins: dict[Atom, Atom] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
         self._unreshaped: dict[ir.Value, Tensor] = {}
-        self._atoms: dict[tuple[Atom, tuple[Index, ...] | None, ir.DataType], Tensor] = {}
+        self._atoms: dict[tuple[Atom, tuple[Index, ...], ir.DataType], Tensor] = {}
+        self._lists: dict[tuple[tuple[Expr, ...], ir.DataType], Tensor] = {}
 
     @property
     def cost(self) -> tuple[int, int]:
@@ -57,6 +74,9 @@ class Emitter:
 
     def require_gain(self, cost: Expr, gain: Expr, otherwise: str) -> None:
         """Refuses unless one count is at most the other. Where only the run tells, a guard will ask."""
+        for factor in (atom.expr for atom in cost.factors()):
+            if (rest := exact_quotient(gain, factor)) and (own := exact_quotient(cost, factor)):
+                cost, gain = own, rest
         if (margin := (gain - cost).number) is None:
             self.assumes |= {Pays(cost, gain)}
         elif margin < 0:
@@ -102,19 +122,75 @@ class Emitter:
         return self.sized(tensor, dims)
 
     def vector(self, integers: Sequence[Expr]) -> Tensor:
+        """Each node costs a tiny model a few percent, so neighbours that one tensor holds are read together."""
         if all(each.number is not None for each in integers):
             return self.builder.lift([int(each.number or 0) for each in integers])
-        first, *others = map(self._integer, integers)
-        return first.concat(*others) if others else first
+        if (key := (tuple(integers), INT64)) not in self._lists:
+            groups = itertools.groupby(enumerate(integers), lambda each: self._source(*each))
+            runs = [(source, [integer for _, integer in run]) for source, run in groups]
+            if len(runs) > 1:
+                self._lists[key] = Tensor.concat(*(self.vector(run) for _, run in runs))
+            else:
+                self._lists[key] = self._read(integers) if isinstance(runs[0][0], tuple) else self._integer(*integers)
+        return self._lists[key]
+
+    def _source(self, place: int, integer: Expr) -> object:
+        """A tuple that is equal for neighbours which one node reads. Numbers share None."""
+        atom = integer.atom and self._stand_ins.get(integer.atom, integer.atom)
+        if isinstance(atom, Length):
+            return atom.value, atom.axis - place if self.shapes.opset >= _SHAPE_RANGE_OPSET else None
+        if isinstance(atom, Element) and [index.number is None for index in atom.position] == [False]:
+            return (atom.value,)
+        return object() if integer.number is None else None
+
+    def _read(self, integers: Sequence[Expr]) -> Tensor:
+        atoms: list[Any] = [self._stand_ins.get(x.atom, x.atom) for x in integers if x.atom]
+        if isinstance(atoms[0], Element):
+            return self.existing(atoms[0].value).take([int(x.position[0].number) for x in atoms]).cast(INT64)
+        tensor, axes = Tensor(self.builder, atoms[0].value, INT64), [atom.axis for atom in atoms]
+        if self.shapes.opset < _SHAPE_RANGE_OPSET:
+            return tensor.shape().take(axes)
+        return tensor.op("Shape", start=axes[0], end=axes[-1] + 1)
+
+    def table(self, formulas: Sequence[Expr], dims: Dims) -> Tensor:
+        """Formulas of lengths, in double. They are mostly alike, so each node does one step of all."""
+        return self._pass(self._in_step(formulas).op("Reshape", self.vector(dims)), dims)
+
+    def _in_step(self, formulas: Sequence[Expr]) -> Tensor:
+        summands = []
+        ordered = (sorted(each.terms.items(), key=lambda item: -len(item[0])) for each in formulas)
+        for terms in list(itertools.zip_longest(*ordered, fillvalue=((), 0))) or [(((), 0),) * len(formulas)]:
+            columns: dict[tuple[str | None, int], list[Expr]] = collections.defaultdict(lambda: [ONE] * len(formulas))
+            for row, (term, _) in enumerate(terms):
+                steps = [_OPERATORS.get(atom.function) if isinstance(atom, Call) else None for atom in term]
+                for number, step in enumerate(steps):
+                    columns[step, steps[:number].count(step)][row] = term[number].expr
+            factors = [self._column(step, tuple(column)) for (step, _), column in columns.items()]
+            if any(coefficient != 1 for _, coefficient in terms) or not factors:
+                factors.insert(0, self.builder.lift([float(each) for _, each in terms], ir.DataType.DOUBLE))
+            summands.append(functools.reduce(operator.mul, factors))
+        return functools.reduce(operator.add, summands)
+
+    def _column(self, step: str | None, factors: tuple[Expr, ...]) -> Tensor:
+        """Each is an unknown, or 1, which every step makes of operands that are 1."""
+        if (key := (factors, ir.DataType.DOUBLE)) not in self._lists:
+            operands = itertools.zip_longest(*(x.atom.operands if x.atom else () for x in factors), fillvalue=ONE)
+            first, *others = map(self._in_step, operands) if step else [self.vector(factors).cast(ir.DataType.DOUBLE)]
+            self._lists[key] = first.op(step, *others) if step else first
+        return self._lists[key]
 
     def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         source = self._unreshaped.get(tensor.value, tensor)
         if self.dims(source) == tuple(dims):
             return source
-        shape = self.vector(dims)
-        result = source.reshape(shape) if self.shapes.opset >= 14 else source.op("Reshape", shape)
-        if self.shapes.opset < 14:  # There is no `allowzero` yet.
-            self.assumes |= {NotZero(x) for i, x in enumerate(dims) if not keeps_its_meaning(x, i, self.dims(source))}
+        old, dynamic = self.dims(source), [axis for axis, length in enumerate(dims) if length.number is None]
+        if dynamic and 0 not in dims and all(old[axis : axis + 1] == (dims[axis],) for axis in dynamic):
+            result = source.op("Reshape", [int(length.number or 0) for length in dims])  # A 0 keeps the length.
+        elif self.shapes.opset >= 14:
+            result = source.reshape(self.vector(dims))
+        else:  # There is no `allowzero` yet.
+            result = source.op("Reshape", self.vector(dims))
+            self.assumes |= {NotZero(x) for axis, x in enumerate(dims) if not keeps_its_meaning(x, axis, old)}
         self._unreshaped[result.value] = source
         return self.sized(result, dims)
 
@@ -203,20 +279,22 @@ class Emitter:
                 return self.constant(
                     np.arange(int(atom.length.number)).reshape([-1 if x != 1 else 1 for x in dims]), dtype
                 )
-            limit = self._integer(atom.length).op("Squeeze")
+            limit = self.vector([atom.length]).op("Squeeze")
             return self.reshape(self.sized(limit.arange(), [atom.length]), dims)
         if is_call(atom, "reciprocal"):
             # Not Div: see DIV_MUL_FUSION in ort_bugs.py.
             divisor = self.evaluate(atom.operands[0], axes, dtype)
             return self._pass(divisor.op("Reciprocal"), self.dims(divisor))
-        return self.reshape(self._integer_atom(atom), [ONE] * len(axes))
+        return self.reshape(self.sized(self.vector([atom.expr]), [ONE]), [ONE] * len(axes))
 
     def _integer(self, expression: Expr) -> Tensor:
         """A whole number, as int64 of shape [1]."""
+        if expression.atom is not None:
+            return self._integer_atom(expression.atom)
         denominator = math.lcm(*(coefficient.denominator for coefficient in expression.terms.values()))
         summands = []
         for term, coefficient in (expression * denominator).terms.items() or [((), 0)]:
-            factors = [self._integer_atom(atom) for atom in term]
+            factors = [self.vector([atom.expr]) for atom in term]
             if coefficient != 1 or not factors:
                 factors.append(self.builder.lift([int(coefficient)]))
             summands.append(functools.reduce(operator.mul, factors))
@@ -224,18 +302,11 @@ class Emitter:
         return result if denominator == 1 else result / denominator
 
     def _integer_atom(self, atom: Atom) -> Tensor:
-        if (atom, None, INT64) not in self._atoms:
-            self._atoms[atom, None, INT64] = self.sized(self._new_integer_atom(self._stand_ins.get(atom, atom)), [ONE])
-        return self._atoms[atom, None, INT64]
-
-    def _new_integer_atom(self, atom: Atom) -> Tensor:
-        if isinstance(atom, Length):
-            return Tensor(self.builder, atom.value, INT64).shape().take([atom.axis])
         if isinstance(atom, Element) and not atom.indices:
             return self.reshape(self.block(atom, ()), [ONE]).cast(INT64)
         if not isinstance(atom, Call) or atom.function not in INTEGER_FUNCTIONS or atom.indices:
             raise Unsupported("its coordinates are not affine")
-        a, b, *more = map(self._integer, atom.arguments)
+        a, b, *more = (self.vector([each]) for each in atom.arguments)
         if atom.function == "broadcast":
             return functools.reduce(lambda x, y: y.where(x.op("Equal", [1], dtype=ir.DataType.BOOL), x), [a, b, *more])
         return a / b if atom.function == "quotient" else a.where(a > b if atom.function == "max" else a < b, b)

@@ -34,6 +34,7 @@ from ortops.rewrite.analysis.provenance import RANDOM
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import MOVEMENT_RULES
 from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.precedents import Precedents
 from ortops.rewrite.rule import LOWEST_OPSET, Match, Refusal, Verdicts, for_all, with_assumptions
 from ortops.rewrite.rules.gathers import proof
 from ortops.rewrite.rules.gathers.corners import GATHERS, CornerTracer
@@ -165,13 +166,28 @@ def fuse(gathers: Sequence[ir.Node], proved: Shapes) -> Verdicts:
                 return match_at(root)
         return match_at(node)
 
+    precedents: Precedents[Match] = Precedents()
+    sums: dict[ir.Node, list[ir.Node]] = {}  # for each gather
+    for node, taps in candidates.sums.items():
+        for gather in taps:
+            sums.setdefault(gather, []).append(node)
+
+    def recalled(node: ir.Node) -> tuple[Match, ir.Node] | None:
+        """It looks ahead, since trying a part of a sampler's sum costs nearly as much as proving all of it."""
+        taps = candidates.sums[node]
+        wholes = (each for each in sums[next(iter(taps))] if taps <= candidates.sums[each])
+        return next(((found, each) for each in wholes if (found := precedents.recall(_with_tail(each)[0]))), None)
+
     used: set[ir.Node] = set()
     refusals: dict[frozenset[ir.Node], Refusal] = {}
     for node, taps in candidates.sums.items():
         if taps <= used or len(taps) not in _TAP_COUNTS or proved.is_fixed(node.outputs[0]):
             continue
         try:
-            found = match(node)
+            if known := recalled(node):
+                found, taps = known[0], candidates.sums[known[1]]
+            else:
+                precedents.note(_with_tail(node)[0], found := match(node))
         except Exception as error:
             refusals.setdefault(taps, Refusal(node, str(as_refusal(error)), "left"))
         else:

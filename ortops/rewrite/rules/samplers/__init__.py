@@ -101,10 +101,11 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes, *, postpones: bool = False) 
         if sampler.node not in found.fusions:
             fault = faults.get(sampler.node)
             try:
-                if postpones and warps.may_broadcast_field(sampler):
+                fusion = None if fault else warps.recall(sampler)
+                if not fusion and postpones and warps.may_broadcast_field(sampler):
                     found.postponed.append(sampler.node)
                     continue
-                found.fusions[sampler.node] = warps.fuse(sampler, fault)
+                found.fusions[sampler.node] = fusion or warps.fuse(sampler, fault)
             except Exception as error:
                 found.refusals[sampler.node] = "; ".join(filter(None, [str(as_refusal(error)), fault]))
     return found

@@ -101,7 +101,7 @@ class Correlation:
             result = self._call(emitter, found, points, units)
             replaced = deliver(emitter, result, found.sampler.axes, total, found.position)
             # The kernel sums the channels first, so a point without taps would swallow a feature's NaN.
-            emitter.assumes |= {Finite()}
+            emitter.assumes |= {Finite(count=1)}
             form, name = (Form.WINDOW, "window") if isinstance(points, Window) else (Form.POSITIONS, "points")
             return Fusion(replaced, emitter, f"LocalCorrelation ({name})", [found.sampler.node], form=form, is_sum=True)
 

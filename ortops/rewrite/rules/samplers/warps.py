@@ -16,6 +16,7 @@ from ortops._graph.nodes import only_consumer, readers
 from ortops.rewrite.analysis.algebra import Element, Expr, Index
 from ortops.rewrite.analysis.positions import position_of
 from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.precedents import Precedents
 from ortops.rewrite.report import node_label
 from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.field import field_warp
@@ -79,6 +80,10 @@ class Warps:
     def __init__(self, tracers: GridTracers) -> None:
         self._tracers = tracers
         self._other_use = functools.cache(_other_use)
+        self._precedents: Precedents[Fusion] = Precedents()
+
+    def recall(self, sampler: Sampler) -> Fusion | None:
+        return None if self._other_use(sampler.grid) else self._precedents.recall(_last_copy(sampler.node))
 
     def may_broadcast_field(self, sampler: Sampler) -> bool:
         """Tells whether only the run can tell that the field is as large as the grid, so that it would be copied."""
@@ -101,7 +106,9 @@ class Warps:
             interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
             is_computed = not all(isinstance(x.atom, Element) and x.atom.value is view.grid for x in coordinates)
             if is_computed and any(axis.length != 1 for axis in view.spatial) and (fusion := _match(view, coordinates)):
-                stop = fault or next(iter(interruptions), None)
-                return dataclasses.replace(fusion, detail=f"{fusion.detail}, up to {stop}") if stop else fusion
+                if stop := fault or next(iter(interruptions), None):
+                    return dataclasses.replace(fusion, detail=f"{fusion.detail}, up to {stop}")
+                self._precedents.note(_last_copy(sampler.node), fusion)
+                return fusion
             stops += interruptions or map(tracer.why, list(filter(view.varies, elements)) or elements)
         raise Unsupported(f"the analysis of its grid stopped at {stops[0]}" if stops else "its grid is one point")

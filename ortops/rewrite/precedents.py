@@ -1,0 +1,114 @@
+"""Networks repeat their blocks. A match that was proved for one block holds for each that has the same nodes.
+
+Two blocks are the same if all that a proof may have read is: the nodes that compute constants and shapes, those that
+only copy, and those that the analysis has looked through. Where these end, the tensors need only be alike.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from typing import Generic, TypeVar
+
+import onnx_ir as ir
+
+from ortops._graph.facts import is_ours, kind
+from ortops.rewrite.analysis.algebra import Expr
+from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import ARITHMETIC_RULES
+from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.rule import Match
+from ortops.rewrite.writing.emitter import Emitter
+
+_MOST_PRECEDENTS = 8  # A pyramid has a block of its own for each level.
+_MOST_VALUES = 1024
+
+_Match = TypeVar("_Match", bound=Match)
+_Twins = dict[ir.Value | None, ir.Value | None]
+
+
+class Precedents(Generic[_Match]):
+    """For a rule that finds all of its matches before the first is carried out."""
+
+    def __init__(self) -> None:
+        self._found: collections.deque[tuple[ir.Node, _Match]] = collections.deque(maxlen=_MOST_PRECEDENTS)
+
+    def note(self, last: ir.Node, match: _Match) -> None:
+        """`last` ends the block."""
+        self._found.appendleft((last, match))
+
+    def recall(self, last: ir.Node) -> _Match | None:
+        for earlier, match in self._found:
+            if (twins := _twins(earlier, last, match)) and (repeated := _repeated(match, twins)):
+                return repeated
+        return None
+
+
+def _facts(value: ir.Value, shapes: Shapes) -> tuple[object, ...]:
+    return shapes.get(value), value.dtype, shapes.is_fixed(value), shapes.is_folded(value)
+
+
+def _sketch(node: ir.Node, shapes: Shapes) -> list[object]:
+    """What mostly decides whether the analysis gets through a node. No proof rests on it."""
+    return [value and (*_facts(value, shapes), kind(value.producer())) for value in node.inputs]
+
+
+def _setting(attribute: ir.Attr) -> object:
+    data = attribute.value
+    if attribute.type == ir.AttributeType.TENSOR:
+        return data.dtype, data.shape, object() if type(data) is ir.ExternalTensor else data.tobytes()
+    return attribute.type, data
+
+
+def _operation(node: ir.Node) -> tuple[object, ...]:
+    settings = {name: _setting(each) for name, each in node.attributes.data.items()}
+    return node.op_identifier(), len(node.inputs), len(node.outputs), settings, is_ours(node) and node.meta.data
+
+
+def _hold_the_same(old: ir.Value, new: ir.Value, shapes: Shapes) -> bool:
+    a, b = shapes.constant(old), shapes.constant(new)
+    return a is not None and b is not None and a.tobytes() == b.tobytes()
+
+
+def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:
+    """For each value of the earlier block, the one that has its place in the other. None if the blocks differ."""
+    shapes, own = match.emitter.shapes, {match.node, *match.subjects}
+    pending, twins = [earlier.outputs[0]], _Twins({None: None, earlier.outputs[0]: last.outputs[0]})
+    lengths: set[Expr] = set()
+    for old in pending:
+        new, node = twins[old], old.producer()
+        if new is None or (facts := _facts(old, shapes)) != _facts(new, shapes) or facts[0] is None:
+            return None
+        lengths.update(shapes.of(old))
+        other, operator = new.producer(), kind(node)
+        if operator != kind(other) or len(pending) > _MOST_VALUES:
+            return None
+        if node is None or other is None or operator == "Constant":
+            if shapes.is_fixed(old) and old is not new and not _hold_the_same(old, new, shapes):
+                return None
+        elif old in shapes.explained or shapes.is_fixed(old) or node in own or is_movement(node):
+            if _operation(node) != _operation(other) or old.index() != new.index():
+                return None
+            for value, twin in zip(node.inputs, other.inputs, strict=True):
+                pending += [value] if value is not None and value not in twins else []
+                if twins.setdefault(value, twin) is not twin:
+                    return None
+        elif operator in ARITHMETIC_RULES and _sketch(node, shapes) != _sketch(other, shapes):
+            return None
+    # The blocks' lengths are the same formulas, and so the new nodes get them from the same tensors.
+    return twins if all(twins.setdefault(x, x) is x for length in lengths for x in length.values) else None
+
+
+def _repeated(match: _Match, twins: _Twins) -> _Match | None:
+    emitter = Emitter(match.emitter.shapes)
+    emitter.assumes, emitter.passes, emitter.copies = match.emitter.assumes, match.emitter.passes, match.emitter.copies
+    nodes, places = match.emitter.builder.nodes, [node.outputs[0] for node in (match.node, *match.subjects)]
+    lengths = (x for each in emitter.assumes for x in vars(each).values() if isinstance(x, Expr))
+    read = {*places, *(value for node in nodes for value in node.inputs)}.difference(x.outputs[0] for x in nodes)
+    if not read <= twins.keys() or any(twins.get(x) is not x for length in lengths for x in length.values):
+        return None
+    for node in nodes:
+        result = emitter.builder.add(node.domain, node.op_type, [twins[x] for x in node.inputs], node.attributes.data)
+        twins[node.outputs[0]], result.type = result, node.outputs[0].type
+    replaced, *subjects = (twins[value].producer() for value in places)  # type: ignore[union-attr]
+    return dataclasses.replace(match, node=replaced, emitter=emitter, subjects=subjects)  # type: ignore[arg-type]
