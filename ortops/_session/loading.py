@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import gc
 import io
@@ -33,6 +32,7 @@ from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
 from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
+from ortops._session.sharing import without_repeats
 from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
@@ -101,15 +101,14 @@ class Loading:
             return None
         return tensor.numpy()
 
-    def _give_readers(self, graph: ir.Graph) -> Constants | None:
+    def _give_readers(self, graph: ir.Graph, replaced: set[str]) -> Constants | None:
         tensors = {value: tensor for value in values_of(graph) if (tensor := stored_tensor(value)) is not None}
         outside = {value: tensor for value, tensor in tensors.items() if type(tensor) is ir.ExternalTensor}
         for value in outside:
             value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
         if not self._is_configured:
             return None
-        names = replaced_among((value.name or "" for value in tensors), self.copied_options)
-        names.update(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
+        names = replaced.union(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
         doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
@@ -124,8 +123,9 @@ class Loading:
         if not device and not had_ours:
             return Report(), []
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
-        model = protos.from_proto(copy.deepcopy(self._original))
-        constants = self._give_readers(model.graph)
+        replaced = replaced_among(_constants_in(self._original, nodes), self.copied_options) if self._is_configured else set()
+        model = protos.from_proto(without_repeats(self._original, replaced))
+        constants = self._give_readers(model.graph, replaced)
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
         is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
@@ -205,6 +205,11 @@ class Loading:
     def question_for_stock(self) -> Callable[[], list[Any] | None] | None:
         """For later, since it costs a load and not every caller asks."""
         return None if self._has_fixed_outputs else functools.partial(_outputs_in_stock, self._original, self._probe)
+
+
+def _constants_in(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> list[str]:
+    stored = [each.name for graph in (model.graph, *graphs_in(model.graph)) for each in graph.initializer]
+    return stored + [name for node in nodes if node.op_type == "Constant" for name in node.output]
 
 
 def _tensors_in(model: onnx.ModelProto) -> list[onnx.TensorProto]:

@@ -188,14 +188,17 @@ class Driver:
         return self._tests[assumption]
 
     def _remove_dead(self) -> None:
-        """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body."""
+        """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body.
+
+        Constants wait too, so that all fallbacks share them.
+        """
         pending, self._suspects = self._suspects, []
         while pending:
             node = pending.pop()
             if node is None or node.graph is None or not all(map(_is_unused, node.outputs)):
                 continue
             bodies = subgraphs(node)
-            if (bodies and self._guards) or ort_bugs.keeps_convolution_in_floats(node):
+            if (self._guards and (bodies or kind(node) == "Constant")) or ort_bugs.keeps_convolution_in_floats(node):
                 self._suspects.append(node)
             else:
                 pending += _producers([node, *nodes_of(*bodies)])

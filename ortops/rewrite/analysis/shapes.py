@@ -111,7 +111,9 @@ class Shapes(Provenance):
         """
         # Which axes meet shows only past the Reshapes.
         first = Shapes(self.model, self.device, {}) if self._has_doubts else None
-        aliases = equal_axes(nodes_of(self.model.graph), (first or self).get, self.name_of)
+        names = [name for x in self.model.graph.inputs for each in self.get(x) or () if (name := self.name_of(each.atom))]
+        nodes = nodes_of(self.model.graph) if len(set(names)) < len(names) else []
+        aliases = equal_axes(nodes, (first or self).get, self.name_of)
         return Shapes(self.model, self.device, aliases) if aliases else first
 
     def assumed(self, value: ir.Value) -> Assumptions:

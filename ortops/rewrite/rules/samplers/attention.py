@@ -144,6 +144,8 @@ class Attention:
         samplers, counts = [self._samplers[result] for result in levels], {len(points) for points in levels.values()}
         if len(levels) * max(counts) == 1:
             raise Unsupported("it sums nothing")
+        if roles.channels.length == 1:
+            raise Unsupported("it has one channel, for which the planar sampler and the model's own sum are faster")
         if len({each.settings for each in samplers}) > 1 or any(x.node.graph is not total.graph for x in samplers):
             raise Unsupported("its samplers differ, or are in another graph")
         if not element_type(samplers[0].image).is_floating_point():
