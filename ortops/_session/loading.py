@@ -94,6 +94,8 @@ class Loading:
         return proto
 
     def _read_from_disk(self, value: ir.Value) -> np.ndarray | None:
+        if (array := self._outline.elements(ir.serde.serialize_tensor(stored_tensor(value)))) is not None:  # type: ignore[arg-type]
+            return array
         tensor = ir.serde.deserialize_tensor(self._stored(value))
         if isinstance(tensor, ir.ExternalTensor):
             with contextlib.suppress(OSError, ValueError):

@@ -10,8 +10,9 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import IO
 
+import numpy as np
 import onnx
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortops._graph.files import parse
 
@@ -24,6 +25,7 @@ _INSIDE: dict[type, dict[int, type]] = {
 }
 _DATA = {x.number for x in TensorProto.DESCRIPTOR.fields if x.name.endswith("_data") and x.name != "external_data"}
 _VARINT, _DELIMITED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
+_PLAIN_TYPES = (np.float32, np.float64, np.int32, np.int64)
 _LONGEST_HEADER = 20
 _MOST_FIELDS = 64  # An attribute or a tensor with more is a long list, which is quicker to parse than to walk.
 _SMALLEST_WEIGHT_BYTES = 4096
@@ -116,6 +118,14 @@ class Outline:
     def filled(self, tensor: TensorProto) -> TensorProto:
         span = span_of(tensor)
         return TensorProto.FromString(_read(self._stream, span)) if span else tensor
+
+    def elements(self, tensor: TensorProto) -> np.ndarray | None:
+        """Those of a weight that is stored as NumPy would. Parsing it would copy them twice more."""
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type).newbyteorder("<")
+        for number, _, content, end in _fields(self._stream, span_of(tensor) or range(0)):
+            if number == TensorProto.RAW_DATA_FIELD_NUMBER and dtype.type in _PLAIN_TYPES:
+                return np.frombuffer(_read(self._stream, range(content, end)), dtype).reshape(tensor.dims)
+        return None
 
     def pieces(self, model: onnx.ModelProto) -> Iterator[bytes]:
         """Serializes a model that was made from the outline, with its weights."""

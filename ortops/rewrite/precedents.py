@@ -10,6 +10,7 @@ import collections
 import dataclasses
 from typing import Generic, TypeVar
 
+import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.facts import is_ours, kind
@@ -67,7 +68,9 @@ def _operation(node: ir.Node) -> tuple[object, ...]:
 
 def _hold_the_same(old: ir.Value, new: ir.Value, shapes: Shapes) -> bool:
     a, b = shapes.constant(old), shapes.constant(new)
-    return a is not None and b is not None and a.tobytes() == b.tobytes()
+    if a is None or b is None or a.dtype.kind not in "biuf":
+        return False
+    return np.array_equal(*(x.view(f"u{x.itemsize}") for x in (a, b)))
 
 
 def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from ortops._cached import cached
 from ortops._graph.facts import Interrupted, Unsupported, as_refusal, kind, required_input
-from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import is_removed, nodes_of, subgraphs, values_of
 from ortops._inference.constants import Constants, stored_tensor
 from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
@@ -305,7 +305,7 @@ class Shapes(Provenance):
         operands = list(map(self.get, node.inputs))
         if GUARD in node.meta:
             # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
-            (result,) = self._visit_anew(bodies[0], [])
+            (result,) = self._visit(bodies[0], [])
             tested: Assumptions = frozenset(
                 each for each in node.meta[GUARD] if isinstance(each, Equal | AllEqual | NotZero)
             )
@@ -313,9 +313,7 @@ class Shapes(Provenance):
                 self._assumed[node.outputs[0]] = tested
             return [result if not tested or self._aliases is not None else self._inferred_rank(node.outputs[0])]
         if kind(node) == "If" and len(bodies) == 2:
-            # A fallback has the shapes of the nodes that it was copied from.
-            visits = ((self._visit if body.name == FALLBACK else self._visit_anew)(body, []) for body in bodies)
-            results = list(map(common, *visits))
+            results = list(map(common, *(self._visit(body, []) for body in bodies)))
             if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
                 self._folded.update(node.outputs)
             return results

@@ -20,7 +20,7 @@ from ortops.rewrite.analysis.operators.reshaping import RESHAPES
 from ortops.rewrite.analysis.operators.slicing import pad_amounts
 from ortops.rewrite.analysis.positions import axes_for, position_of
 from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.analysis.tracer import MovementTracer
+from ortops.rewrite.analysis.tracer import MovementTracer, is_movement
 from ortops.rewrite.rule import Match, for_each
 from ortops.rewrite.writing.assembly import assemble
 from ortops.rewrite.writing.emitter import Emitter
@@ -45,6 +45,10 @@ class _RepeatTracer(MovementTracer):
         super().enter(node, element)
 
 
+def _is_copy(value: ir.Value) -> bool:
+    return (node := value.producer()) is not None and is_movement(node)
+
+
 def _prepared_operand(value: ir.Value, shapes: Shapes) -> ir.Value:
     """The only operand with the value's batch, if the same is done to each of its images."""
     node, dims = value.producer(), shapes.of(value)
@@ -61,7 +65,7 @@ def _prepared_operand(value: ir.Value, shapes: Shapes) -> ir.Value:
 def _unrepeated(emitter: Emitter, value: ir.Value, preparations: int = _MOST_PREPARATIONS) -> Tensor:
     """A tensor that gives the value when its batch is broadcast. Only the run may tell whether that batch is 1."""
     shapes = emitter.shapes
-    if value.producer() is None or not shapes.of(value) or shapes.of(value)[0] == 1:
+    if not (_is_copy(value) or kind(value.producer()) in _ELEMENTWISE) or shapes.of(value)[:1] in ((), (ONE,)):
         raise Unsupported("it is not repeated")
     batch, *axes = axes_for("copy", shapes.of(value))
     source = _RepeatTracer(shapes, batch).element(value, position_of([batch, *axes])).atom
@@ -105,7 +109,7 @@ def skip_repeats(node: ir.Node, first: Emitter) -> Match | None:
 def _original(value: ir.Value, shapes: Shapes) -> ir.Value:
     """The earliest tensor that the value is an unchanged copy of."""
     dims = shapes.get(value)
-    if not dims:
+    if not dims or not _is_copy(value):
         return value
     position = position_of(axes_for("copy", dims))
     trail = MovementTracer(shapes).trail(value, position)

@@ -110,7 +110,7 @@ class Attention:
 
     def _fuse_sum(self, node: ir.Node, paths: Mapping[ir.Value, list[ir.Node]]) -> Fusion | None:
         total, tracer = node.outputs[0], SumTracer(self._shapes, paths)
-        if tracer.adds_something_else():
+        if tracer.is_plainly_none():
             return None
         axes = axes_for("sum", self._shapes.of(total))
         levels = tracer.levels(total, position_of(axes))

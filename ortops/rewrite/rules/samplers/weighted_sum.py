@@ -33,11 +33,17 @@ class SumTracer(Tracer):
 
     def __init__(self, shapes: Shapes, paths: Mapping[ir.Value, list[ir.Node]]) -> None:
         super().__init__(shapes)
-        self._results = set(paths)
+        self._paths = paths
         self._between = {node for path in paths.values() for node in path}
 
-    def adds_something_else(self) -> bool:
-        """A quick way to tell most of the sums for which `levels` would fail."""
+    def _weighs(self, node: ir.Node) -> bool:
+        tensors = [value for value in node.inputs if any(length != 1 for length in self.shapes.get(value) or ())]
+        return kind(node) in ("Mul", "MatMul", "Einsum") and len(tensors) > 1
+
+    def is_plainly_none(self) -> bool:
+        """A quick way to tell most of the sums for which `levels` would fail: they weigh twice, or add something else."""
+        if any(sum(map(self._weighs, path)) > 1 for path in self._paths.values()):
+            return True
         terms = (value for node in self._between if kind(node) in ("Add", "Sum") for value in filter(None, node.inputs))
         return any(value.producer() not in self._between and not self.shapes.is_fixed(value) for value in terms)
 
@@ -50,8 +56,8 @@ class SumTracer(Tracer):
         levels: Levels = {}
         for term, coefficient in formula.terms.items():
             elements = [atom for atom in term if isinstance(atom, Element)]
-            elements.sort(key=lambda atom: atom.value not in self._results)
-            if coefficient != 1 or len(term) != 2 or [x.value in self._results for x in elements] != [True, False]:
+            elements.sort(key=lambda atom: atom.value not in self._paths)
+            if coefficient != 1 or len(term) != 2 or [x.value in self._paths for x in elements] != [True, False]:
                 raise Unsupported("it is not a weighted sum of samples")
             levels.setdefault(elements[0].value, []).append((elements[0], elements[1]))
         return levels
