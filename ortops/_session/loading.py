@@ -83,8 +83,26 @@ class Loading:
         return Probe(self.copied_options, self._path and self._path.parent, self._disabled)
 
     @cached
+    def _bodies(self) -> list[onnx.GraphProto]:
+        return [body for part in (self._original.graph, *self._original.functions) for body in graphs_in(part)]
+
+    @cached
+    def _nodes(self) -> list[onnx.NodeProto]:
+        return [node for part in (self._original.graph, *self._original.functions, *self._bodies) for node in part.node]
+
+    @cached
     def _external(self) -> list[onnx.TensorProto]:
-        return [each for each in _tensors_in(self._original) if uses_external_data(each) and not span_of(each)]
+        graph = self._original.graph
+        tensors = [each for part in (graph, *self._bodies) for each in part.initializer]
+        tensors += (part for each in graph.sparse_initializer for part in (each.values, each.indices))
+        tensors += (each.t for node in self._nodes for each in node.attribute[:] if each.HasField("t"))
+        return [each for each in tensors if uses_external_data(each) and not span_of(each)]
+
+    def _replaced(self) -> set[str]:
+        """The constants that the options have other contents for."""
+        names = [each.name for part in (self._original.graph, *self._bodies) for each in part.initializer]
+        names += (name for node in self._nodes if node.op_type == "Constant" for name in node.output[:])
+        return replaced_among(names, self.copied_options)
 
     def _stored(self, value: ir.Value) -> onnx.TensorProto:
         tensor = stored_tensor(value)
@@ -120,13 +138,12 @@ class Loading:
         self._rewritten = None
         if device and (report := rewrite.report_if_left(self._original, device)):
             return report, []
-        nodes = protos.nodes_in(self._original.graph, *self._original.functions)
-        had_ours = [node for node in nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
+        had_ours = [node for node in self._nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
         if not device and not had_ours:
             return Report(), []
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
-        replaced = replaced_among(_constants_in(self._original, nodes), self.copied_options) if self._is_configured else set()
-        model = protos.from_proto(without_repeats(self._original, replaced))
+        replaced = self._replaced() if self._is_configured else set()
+        model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))
         constants = self._give_readers(model.graph, replaced)
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
         is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
@@ -207,23 +224,6 @@ class Loading:
     def question_for_stock(self) -> Callable[[], list[Any] | None] | None:
         """For later, since it costs a load and not every caller asks."""
         return None if self._has_fixed_outputs else functools.partial(_outputs_in_stock, self._original, self._probe)
-
-
-def _constants_in(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> list[str]:
-    stored = [each.name for graph in (model.graph, *graphs_in(model.graph)) for each in graph.initializer]
-    return stored + [name for node in nodes if node.op_type == "Constant" for name in node.output]
-
-
-def _tensors_in(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    graphs = [model.graph, *(body for part in (model.graph, *model.functions) for body in graphs_in(part))]
-    tensors = [each for graph in graphs for each in graph.initializer]
-    tensors += (part for each in model.graph.sparse_initializer for part in (each.values, each.indices))
-    return tensors + [
-        each.t
-        for node in protos.nodes_in(model.graph, *model.functions)
-        for each in node.attribute
-        if each.HasField("t")
-    ]
 
 
 def _outputs_in_stock(model: onnx.ModelProto, probe: Probe) -> list[Any] | None:

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import onnx_ir as ir
 
+from ortops._graph.builder import INT64, Builder
 from ortops._graph.facts import is_ours, kind, lacks_kernel
-from ortops._graph.nodes import nested_graphs, nodes_in_use, nodes_of, root_graphs, subgraphs, values_in, values_of
+from ortops._graph.nodes import (
+    FALLBACK,
+    is_removed,
+    nested_graphs,
+    nodes_in_use,
+    nodes_of,
+    root_graphs,
+    subgraphs,
+    values_in,
+    values_of,
+)
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
@@ -118,18 +131,59 @@ class Driver:
         self.refresh()
 
     def close_guards(self) -> None:
+        taken: set[ir.Node | None] = set()
+        constants = Builder(self.shapes.opset)
         for guard in reversed(self._guards):  # An outer one reads what the ones in it test.
             if condition := guard.finiteness(self.shapes):
                 self._suspects += _producers([guard.node])
                 guard.node.prepend(condition.builder.nodes)
                 guard.node.replace_input_with(0, condition.value)
-            guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback(self.shapes)))
+            guard.node.attributes.add(ir.AttrGraph("else_branch", self._fallback(guard, taken, constants)))
             guard.node.meta.clear()
         if self._guards:
             self._guards.clear()
             self._remove_dead()
             self._listed.clear()
             self.shapes.update()
+
+    def _fallback(self, guard: Guard, taken: set[ir.Node | None], constants: Builder) -> ir.Graph:
+        """The old node, and those before it that have left the graph. Those that another has `taken` are copied."""
+        own: dict[ir.Value | None, ir.Value] = {}
+        nodes, pending = [], [guard.old]
+        while pending:
+            gone = (x for x in pending[-1].inputs if x and x not in own and (is_removed(x) or x.producer() in taken))
+            if (value := next(gone, None)) is None:
+                nodes.append(self._revived(old := pending.pop(), own, is_taken=old in taken))
+                own.update(zip(old.outputs, nodes[-1].outputs, strict=True))
+            elif (lengths := self._folded_list(value)) is not None:  # ONNX Runtime is slow to fold it in each branch.
+                own[value] = constants.lift(lengths).value
+                if own[value].graph is None:
+                    self.model.graph[0].prepend(constants.nodes[-1])
+            else:
+                pending.append(value.producer())  # type: ignore[arg-type]
+        taken.update(nodes)
+        nodes[-1].outputs[0].type = guard.node.outputs[0].type
+        return ir.Graph([], nodes[-1].outputs, nodes=nodes, name=FALLBACK)
+
+    def _folded_list(self, value: ir.Value) -> np.ndarray | None:
+        is_short = (dims := self.shapes.numbers(value)) and len(dims) == 1 and (dims[0] or 0) <= MAX_CONSTANT_ELEMENTS
+        return self.shapes.constant(value) if value.dtype == INT64 and is_short else None
+
+    def _revived(self, old: ir.Node, inputs: Mapping[ir.Value | None, ir.Value], is_taken: bool) -> ir.Node:
+        """It counts as new, so nothing is reported or declared of it."""
+        node = old
+        if is_taken:
+            node = ir.Node(old.domain, old.op_type, old.inputs, old.attributes.data, num_outputs=len(old.outputs))
+        for index, value in enumerate(node.inputs):
+            if inputs.get(value, value) is not value:
+                node.replace_input_with(index, inputs[value])
+        self._notes.pop(node, None)
+        self.replaced.difference_update(node.outputs)
+        for before, value in zip(old.outputs, node.outputs, strict=True):
+            value.type, value.name = before.type, "" if before.name == "" else value.name
+            self._declared.pop(value, None)
+        self.shapes.adopt(node, old)
+        return node
 
     def finish(self, functions: Sequence[ir.Function] = ()) -> None:
         """Leaves the model well-formed, with only the shapes that it is meant to declare."""

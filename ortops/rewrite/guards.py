@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
-from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, upstream
+from ortops._graph.nodes import nodes_of, upstream
 from ortops.rewrite.analysis.algebra import ONE
 from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays
 from ortops.rewrite.analysis.shapes import Shapes
@@ -51,7 +51,7 @@ class Guard:
         shared: Callable[[AllEqual], ir.Value],
     ) -> None:
         self.node, self._assumptions, result = node, assumptions, new[-1].outputs[0]
-        self._old = ir.Node(node.domain, node.op_type, node.inputs, list(node.attributes.values()))
+        self.old = ir.Node(node.domain, node.op_type, node.inputs, list(node.attributes.values()))
         self._fused = ir.Graph([], [result], nodes=new, name="ortops_fused")
         result.type = node.outputs[0].type
 
@@ -82,24 +82,3 @@ class Guard:
                 squares.append(wide.op("ReduceSumSquare", keepdims=0).cast(ir.DataType.FLOAT))
         lengths = Tensor(builder, required_input(self.node, 0), ir.DataType.BOOL) if self._tests_lengths else None
         return _both(lengths, functools.reduce(operator.add, squares) < math.inf) if squares else None
-
-    def fallback(self, shapes: Shapes) -> ir.Graph:
-        """Copies of the old node, and of those before it that have left the graph."""
-        copies: dict[ir.Value | None, ir.Value] = {}
-        nodes, pending = [], [self._old]
-        while pending:
-            node = pending[-1]
-            if missing := [x for x in filter(None, node.inputs) if is_removed(x) and x not in copies]:
-                pending.append(missing[0].producer())  # type: ignore[arg-type]
-                continue
-            inputs = [copies.get(value, value) for value in pending.pop().inputs]
-            nodes.append(
-                ir.Node(
-                    node.domain, node.op_type, inputs, list(node.attributes.values()), num_outputs=len(node.outputs)
-                )
-            )
-            shapes.adopt(nodes[-1], node)
-            for old, new in zip(node.outputs, nodes[-1].outputs, strict=True):
-                copies[old], new.type, new.name = new, old.type, "" if old.name == "" else None
-        nodes[-1].outputs[0].type = self.node.outputs[0].type
-        return ir.Graph([], nodes[-1].outputs, nodes=nodes, name=FALLBACK)

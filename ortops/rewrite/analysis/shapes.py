@@ -97,10 +97,13 @@ class Shapes(Provenance):
         self._visit(self.model.graph, ())
 
     def adopt(self, copy: ir.Node, original: ir.Node) -> None:
-        """The copy of a removed node has its shapes, unless those are made of lengths that are gone."""
+        """A removed node that is back, or its copy, has its shapes, unless those are made of lengths that are gone."""
         for new, old in zip(copy.outputs, original.outputs, strict=True):
             if (dims := self._dims.get(old)) is not None and self._lengths.issuperset(dims):
                 self._dims[new] = dims
+            else:
+                self._dims.pop(new, None)
+                self._settled.discard(copy)
         self._seen.add(copy)
 
     @cached
@@ -111,7 +114,9 @@ class Shapes(Provenance):
         """
         # Which axes meet shows only past the Reshapes.
         first = Shapes(self.model, self.device, {}) if self._has_doubts else None
-        names = [name for x in self.model.graph.inputs for each in self.get(x) or () if (name := self.name_of(each.atom))]
+        names = [
+            name for x in self.model.graph.inputs for each in self.get(x) or () if (name := self.name_of(each.atom))
+        ]
         nodes = nodes_of(self.model.graph) if len(set(names)) < len(names) else []
         aliases = equal_axes(nodes, (first or self).get, self.name_of)
         return Shapes(self.model, self.device, aliases) if aliases else first
