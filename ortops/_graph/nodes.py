@@ -73,8 +73,12 @@ def is_removed(value: ir.Value) -> bool:
 
 
 def readers(value: ir.Value) -> Iterator[ir.Node]:
-    """Yields the nodes that read more of the value than its shape."""
-    return (node for node in consumers(value) if (node.domain, node.op_type) != ("", "Shape"))
+    """Yields the nodes that read more of the value than its shape. One by one, since there may be very many."""
+    seen = set()
+    for node, _ in reversed(list(value.uses())):  # Removed nodes are among the earliest.
+        if node.graph is not None and node not in seen and (node.domain, node.op_type) != ("", "Shape"):
+            seen.add(node)
+            yield node
 
 
 def only_consumer(value: ir.Value) -> ir.Node | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import io
 import math
 import os
@@ -40,16 +39,6 @@ _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
 _FIRST_WITH_FOLDER = (1, 21)
 # From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
 _MOST_BYTES_IN_MEMORY = 1 << 21
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A rewrite makes so many objects that Python's collector would walk the whole heap, again and again."""
-    with contextlib.ExitStack() as stack:
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
-        yield
 
 
 class Form(NamedTuple):
@@ -132,7 +121,7 @@ class Loading:
         doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
-    @_collector_paused()
+    @rewrite.collector_paused()
     def rewrite(self, device: Device | None) -> tuple[Report, list[tuple[str, int | None]]]:
         """Without a device, it restores. Returns the report, and the CUDA kernels in use with their types."""
         self._rewritten = None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import gc
+from collections.abc import Iterator
 from typing import get_args
 
 import onnx
@@ -20,12 +23,23 @@ from ortops.rewrite.report import Report
 __all__ = ["optimize", "optimize_with_report", "restore"]
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """A rewrite makes so many objects that Python's collector would walk the whole heap, again and again."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
 def _editable_copy(model: onnx.ModelProto) -> ir.Model:
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto, as onnx.load returns, but is a {type(model).__name__}")
     return protos.from_proto(copy.deepcopy(model))
 
 
+@collector_paused()
 def optimize_with_report(
     model: onnx.ModelProto, *, fuse: bool = True, portable: bool = False, device: Device = "cpu"
 ) -> tuple[onnx.ModelProto, Report]:

@@ -22,7 +22,7 @@ _LONGEST_DETOUR = 4  # from a tensor to the Concat of its channels
 
 
 def _is_only_for(value: ir.Value, nodes: Iterable[ir.Node]) -> bool:
-    return not value.is_graph_output() and set(readers(value)) <= set(nodes)
+    return not value.is_graph_output() and all(map(set(nodes).__contains__, readers(value)))
 
 
 def _longer_at_the_end(chain: Chain) -> Iterator[Chain]:

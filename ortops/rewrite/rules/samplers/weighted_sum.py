@@ -37,15 +37,15 @@ class SumTracer(Tracer):
         self._between = {node for path in paths.values() for node in path}
 
     def _weighs(self, node: ir.Node) -> bool:
-        tensors = [value for value in node.inputs if any(length != 1 for length in self.shapes.get(value) or ())]
-        return kind(node) in ("Mul", "MatMul", "Einsum") and len(tensors) > 1
+        return sum(any(length != 1 for length in self.shapes.get(value) or ()) for value in node.inputs) > 1
 
     def is_plainly_none(self) -> bool:
-        """A quick way to tell most of the sums for which `levels` would fail: they weigh twice, or add something else."""
-        if any(sum(map(self._weighs, path)) > 1 for path in self._paths.values()):
-            return True
+        """A quick way to tell most sums for which `levels` would fail: they add something else, or weigh twice."""
         terms = (value for node in self._between if kind(node) in ("Add", "Sum") for value in filter(None, node.inputs))
-        return any(value.producer() not in self._between and not self.shapes.is_fixed(value) for value in terms)
+        if any(value.producer() not in self._between and not self.shapes.is_fixed(value) for value in terms):
+            return True
+        weighings = {node for node in self._between if kind(node) in ("Mul", "MatMul", "Einsum") and self._weighs(node)}
+        return any(len(weighings.intersection(path)) > 1 for path in self._paths.values())
 
     def enter(self, node: ir.Node, element: Element) -> None:
         if node not in self._between:
