@@ -27,11 +27,11 @@ def without_repeats(
     read, repeats = [node.input[:] for node in nodes], []
     for number, (node, inputs) in enumerate(zip(nodes, read, strict=True)):
         operator = node.op_type
-        if operator in _SOURCES or (operator in TABLE_ARITHMETIC and all(map(fixed.__contains__, inputs))):
-            if len(outputs := node.output) == 1 and (name := outputs[0]) not in replaced and not node.domain:
-                key = operator, *map(fixed.get, inputs, inputs), *[x.SerializeToString() for x in node.attribute[:]]
-                fixed[name] = name if name in named else first.setdefault(key, name)
-                repeats += [number] * (fixed[name] != name)
+        is_fixed = operator in _SOURCES or (operator in TABLE_ARITHMETIC and all(map(fixed.__contains__, inputs)))
+        if is_fixed and len(node.output) == 1 and (name := node.output[0]) not in replaced and not node.domain:
+            key = operator, *map(fixed.get, inputs, inputs), *[x.SerializeToString() for x in node.attribute[:]]
+            fixed[name] = name if name in named else first.setdefault(key, name)
+            repeats += [number] * (fixed[name] != name)
     renamed = {name: other for name, other in fixed.items() if name != other}
     for node, inputs in zip(nodes, read, strict=True):
         if not renamed.keys().isdisjoint(inputs):

@@ -70,7 +70,7 @@ def _hold_the_same(old: ir.Value, new: ir.Value, shapes: Shapes) -> bool:
     a, b = shapes.constant(old), shapes.constant(new)
     if a is None or b is None or a.dtype.kind not in "biuf":
         return False
-    return np.array_equal(*(x.view(f"u{x.itemsize}") for x in (a, b)))
+    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
 
 
 def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:

@@ -50,3 +50,12 @@ def test_a_long_list_is_parsed_as_it_is():
     model.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.array(["word"] * 2000, object), "w"))
     model.graph.node[0].attribute.append(onnx.helper.make_attribute("list", list(range(3000))))
     assert Outline(io.BytesIO(model.SerializeToString()), "the model").model == model
+
+
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_a_raw_weight_is_read_without_parsing(is_raw):
+    model, numbers = with_weight("initializer"), np.arange(1024, dtype=np.float32).reshape(2, 512)
+    model.graph.initializer[1].CopyFrom(onnx.helper.make_tensor("w", 1, numbers.shape, numbers, raw=is_raw))
+    outline = Outline(io.BytesIO(model.SerializeToString()), "the model")
+    found = outline.elements(outline.model.graph.initializer[1])
+    assert np.array_equal(found, numbers) if is_raw else found is None

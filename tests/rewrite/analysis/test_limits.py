@@ -124,3 +124,19 @@ def test_a_fault_in_a_replacement_leaves_its_node(monkeypatch):
     optimized, report = optimize_with_report(parse(TWO_WARPS), fuse=False)
     assert ours(optimized) == ["GridSample"] * 2
     assert "planted" in report.having("left")[0].detail
+
+
+def warps_with_inputs_of_their_own(count):
+    inputs = ", ".join(f"float[n, h, w, 2] f{i}" for i in range(count))
+    steps = " ".join(f"g{i} = Add(plain, f{i})  x{i + 1} = GridSample(x{i}, g{i})" for i in range(count))
+    return parse(f"""g (float[n, 2, h, w] x0, {inputs}) => (float[n, 2, h, w] x{count})
+        <float[1, 2, 3] identity = {{1, 0, 0, 0, 1, 0}}> {{
+        size = Shape(x0)  plain = AffineGrid(identity, size)  {steps} }}""")
+
+
+def test_guards_along_a_chain_share_their_test():
+    few, many = (optimize_with_report(warps_with_inputs_of_their_own(count))[0] for count in (12, 48))
+    assert many.ByteSize() <= 4 * few.ByteSize()
+    feeds = {"x0": noise(1, 2, 5, 7), **{f"f{i}": noise(1, 5, 7, 2, scale=0.1, seed=i) for i in range(12)}}
+    broadcast = ({**feeds, name: noise(1, 1, 7, 2, scale=0.1)} for name in ("f0", "f11"))
+    assert_fuses(warps_with_inputs_of_their_own(12), ["FieldWarp"] * 12, feeds, *broadcast)

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 import pytest
 from fusion_support import noise
-from rewrite_support import assert_equal_outputs, is_guarded, parse, run_stock
+from rewrite_support import all_nodes, assert_equal_outputs, is_guarded, ours, parse, run_ours, run_stock
 
 import ortops
 
@@ -42,3 +43,33 @@ def test_a_head_reads_channels_last_scores_where_they_lie(side, is_dynamic, tmp_
     feeds = {"x": noise(1, side, side, 5)}
     assert operators_run(model, feeds, tmp_path) & {"ResizeArgMax", "Transpose", "If"} == {"ResizeArgMax"}
     assert_equal_outputs(run_stock(ortops.restore(ortops.optimize(model)), feeds), run_stock(model, feeds))
+
+
+def test_a_weighted_sum_of_one_channel_stays_a_plain_sampler():
+    text = """g (float[1, {0}, 4, 4] x, float[1, 9, 4, 2] at, float[1, 1, 9, 4] w) => (float[1, {0}, 9] y)
+        <int64[1] last = {{3}}> {{ s = GridSample(x, at)  t = Mul(s, w)  y = ReduceSum<keepdims = 0>(t, last) }}"""
+    assert [ours(ortops.optimize(parse(text.format(c)))) for c in (1, 2)] == [["GridSample"], ["DeformableAttention"]]
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_a_correlation_need_not_test_its_points(mode, padding):
+    sampler = f'GridSample<mode = "{mode}", padding_mode = "{padding}">'
+    model = parse(CORRELATION.format(h=6, w=6, p=4).replace("GridSample", sampler))
+    feeds = {"x": noise(1, 8, 6, 6), "at": noise(1, 4, 9, 2), "q": noise(1, 8, 4, 1)}
+    feeds["at"][0, :2, :4, 0] = feeds["at"][0, 1:3, 2:6, 1] = np.nan, np.inf, -np.inf, 1e30
+    fused = ortops.optimize(model)
+    assert [node.input[0] for node in all_nodes(fused) if node.op_type == "ReduceSumSquare"] == ["q"]
+    assert_equal_outputs(run_ours(fused, feeds), run_ours(ortops.optimize(model, fuse=False), feeds))
+
+
+@pytest.mark.parametrize("axes", ["h, w", "d, h, w"])
+def test_the_lengths_in_a_matrix_take_as_few_nodes_for_any_rank(axes):
+    rank = axes.count(",") + 1
+    model = parse(f"""g (float[n, 1, {axes}] x, float[n, {rank}, {rank + 1}] theta, int64[{rank + 2}] size) => (y) {{
+        grid = AffineGrid(theta, size)  y = GridSample<align_corners = 1>(x, grid) }}""")
+    size = np.array([2, 1, *range(5, 5 + rank)])
+    feeds = {"x": noise(2, 1, *[4] * rank), "theta": noise(2, rank, rank + 1, scale=0.5), "size": size}
+    fused = ortops.optimize(model)
+    assert sum(node.op_type != "Constant" for node in fused.graph.node) <= 12
+    assert_equal_outputs(run_ours(fused, feeds), run_stock(model, feeds))
