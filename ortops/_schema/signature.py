@@ -126,7 +126,10 @@ class Operator:
         try:
             if unknown := [name for name in given if name not in names]:
                 raise ValueError(f"there is no attribute {unknown[0]!r}, only {', '.join(names)}")
-            found = {each.name: each.canonical(given.get(each.name, each.default)) for each in self.attributes}
+            found = {
+                each.name: each.canonical(given[each.name]) if each.name in given else each.default
+                for each in self.attributes
+            }
             return {name: value for name, value in found.items() if value != ()}
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None

@@ -48,7 +48,7 @@ class _Note(NamedTuple):
 
 
 def _is_unused(value: ir.Value) -> bool:
-    return not value.is_graph_output() and all(use.node.graph is None for use in value.uses())
+    return not value.is_graph_output() and all(use.node.graph is None for use in reversed(list(value.uses())))
 
 
 class Driver:
@@ -284,12 +284,11 @@ def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
     old.prepend(others)
     _empty_bodies(old)
     old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
-    for own, given in ((old.attributes, last.attributes), (old.meta, last.meta)):
-        own.clear()
-        own.update(given)  # type: ignore[attr-defined]
+    old.attributes.data, old.meta.data = last.attributes.data, last.meta.data
     old.resize_inputs(len(last.inputs))
     for index, value in enumerate(last.inputs):
-        old.replace_input_with(index, value)
+        if old.inputs[index] is not value:
+            old.replace_input_with(index, value)
     last.resize_inputs(0)
 
 

@@ -203,7 +203,7 @@ class Shapes(Provenance):
         else:
             self._dims[value] = dims = tuple(
                 [
-                    Length(value, axis).expr if x is None or (x.number is None and _is_too_long(x)) else x
+                    Length(value, axis).expr if x is None or (x not in self._lengths and _is_too_long(x)) else x
                     for axis, x in enumerate(lengths)
                 ]
             )

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.facts import Unsupported, attribute, element_type, required_input
+from ortops._graph.facts import Unsupported, attribute, element_type, kind, required_input
 from ortops._graph.nodes import input_at
 from ortops.rewrite.analysis.algebra import Dims, Element, Expr, Position, lift
 from ortops.rewrite.analysis.positions import broadcast_position, static
@@ -101,6 +101,14 @@ class Site:
         if len(dims) > 1 or (dims and static(dims[0]) > _LONGEST_LIST):
             raise Unsupported(f"its input {operand} is not a short list")
         # Far quicker than tracing each element.
+        node = value.producer()
+        if (
+            node is not None
+            and kind(node) == "Shape"
+            and not node.attributes.data
+            and (whole := self.shapes.get(node.inputs[0]))
+        ):
+            return list(whole)
         if (
             value.dtype == ir.DataType.INT64
             and self.shapes.is_folded(value)
