@@ -14,7 +14,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.facts import is_ours, kind
-from ortops.rewrite.analysis.algebra import Expr
+from ortops.rewrite.analysis.algebra import Expr, product
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import ARITHMETIC_RULES
 from ortops.rewrite.analysis.tracer import is_movement
@@ -49,11 +49,6 @@ def _facts(value: ir.Value, shapes: Shapes) -> tuple[object, ...]:
     return shapes.get(value), value.dtype, shapes.is_fixed(value), shapes.is_folded(value)
 
 
-def _sketch(node: ir.Node, shapes: Shapes) -> list[object]:
-    """What mostly decides whether the analysis gets through a node. No proof rests on it."""
-    return [value and (*_facts(value, shapes), kind(value.producer())) for value in node.inputs]
-
-
 def _setting(attribute: ir.Attr) -> object:
     data = attribute.value
     if attribute.type == ir.AttributeType.TENSOR:
@@ -78,6 +73,7 @@ def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:
     shapes, own = match.emitter.shapes, {match.node, *match.subjects}
     pending, twins = [earlier.outputs[0]], _Twins({None: None, earlier.outputs[0]: last.outputs[0]})
     lengths: set[Expr] = set()
+    constants: list[tuple[ir.Value, ir.Value]] = []
     for old in pending:
         new, node = twins[old], old.producer()
         if new is None or (facts := _facts(old, shapes)) != _facts(new, shapes) or facts[0] is None:
@@ -87,17 +83,26 @@ def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:
         if operator != kind(other) or len(pending) > _MOST_VALUES:
             return None
         if node is None or other is None or operator == "Constant":
-            if shapes.is_fixed(old) and old is not new and not _hold_the_same(old, new, shapes):
-                return None
-        elif old in shapes.explained or shapes.is_fixed(old) or node in own or is_movement(node):
-            if _operation(node) != _operation(other) or old.index() != new.index():
-                return None
-            for value, twin in zip(node.inputs, other.inputs, strict=True):
-                pending += [value] if value is not None and value not in twins else []
-                if twins.setdefault(value, twin) is not twin:
-                    return None
-        elif operator in ARITHMETIC_RULES and _sketch(node, shapes) != _sketch(other, shapes):
+            constants += [(old, new)] * (shapes.is_fixed(old) and old is not new)
+            continue
+        is_read = old in shapes.explained or shapes.is_fixed(old) or node in own or is_movement(node)
+        if not is_read and operator not in ARITHMETIC_RULES:
+            continue
+        if _operation(node) != _operation(other) or old.index() != new.index():
             return None
+        for value, twin in zip(node.inputs, other.inputs, strict=True):
+            # No proof rests on a node that the analysis stopped at, but with other operands it might go on.
+            if not is_read and value and twin and not shapes.is_fixed(value):
+                if _facts(value, shapes) != _facts(twin, shapes):
+                    return None
+            elif value not in twins:
+                twins[value] = twin
+                pending += filter(None, [value])
+            elif twins[value] is not twin:
+                return None
+    constants.sort(key=lambda pair: product(shapes.of(pair[0])).number or 0)  # A large one is read from disk.
+    if not all(_hold_the_same(*pair, shapes) for pair in constants):
+        return None
     # The blocks' lengths are the same formulas, and so the new nodes get them from the same tensors.
     return twins if all(twins.setdefault(x, x) is x for length in lengths for x in length.values) else None
 
