@@ -255,8 +255,8 @@ class Driver:
             if (self._guards and (bodies or kind(node) == "Constant")) or ort_bugs.keeps_convolution_in_floats(node):
                 self._suspects.append(node)
             else:
-                pending += _producers([node, *nodes_of(*bodies)])
-                _empty_bodies(node)
+                pending += _producers([node, *nodes_of(*bodies)] if bodies else [node])
+                _empty_bodies(bodies)
                 node.graph.remove(node)
 
     def _name_new_items(self, graphs: Sequence[ir.Graph] = ()) -> list[ir.Value]:
@@ -272,9 +272,9 @@ def _producers(nodes: Iterable[ir.Node]) -> list[ir.Node | None]:
     return [value.producer() for node in nodes for value in node.inputs if value is not None]
 
 
-def _empty_bodies(node: ir.Node) -> None:
+def _empty_bodies(bodies: Sequence[ir.Graph]) -> None:
     """Their nodes read outer values too, which would otherwise look used."""
-    for graph in [each for body in subgraphs(node) for each in nested_graphs(body)]:
+    for graph in nested_graphs(*bodies):
         graph.remove(list(graph))
 
 
@@ -282,7 +282,7 @@ def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
     """Turns `old` into the last of the new nodes, so that it keeps its outputs and its metadata."""
     *others, last = new
     old.prepend(others)
-    _empty_bodies(old)
+    _empty_bodies(subgraphs(old))
     old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
     old.attributes.data, old.meta.data = last.attributes.data, last.meta.data
     old.resize_inputs(len(last.inputs))

@@ -42,7 +42,8 @@ from ortops.rewrite.rules.gathers.corners import GATHERS, CornerTracer
 _SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
 _OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
 _MOST_SUMS = 8  # in a row, between a corner and the sample
-_TAP_COUNTS = (1, 2, 4, 8)  # One gather may read several corners.
+# One gather may read several corners. The usual counts go first, since a part of a sum costs as much to try as all.
+_TAP_COUNTS = (4, 8, 2, 1)
 _LONGEST_TAIL = 4
 
 
@@ -56,14 +57,14 @@ class _Candidates:
 
 def may_be_in(nodes: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
     """Tells whether some gather's indices may follow from a rounding of data, whatever order the nodes are in."""
-    makers = {name: node for node in nodes for name in node.output}
+    makers = {name: node for node in nodes for name in node.output[:]}
 
     def before(names: Iterable[str], passes: Callable[[str], bool]) -> set[str]:
         pending, found = list(names), set()
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                pending += makers[name].input if name in makers and passes(makers[name].op_type) else ()
+                pending += makers[name].input[:] if name in makers and passes(makers[name].op_type) else ()
         return found
 
     indices = before((name for node in nodes if node.op_type in GATHERS for name in node.input[1:2]), _is_step)
@@ -167,27 +168,14 @@ def fuse(gathers: Sequence[ir.Node], proved: Shapes) -> Verdicts:
         return match_at(node)
 
     precedents: Precedents[Match] = Precedents()
-    sums: dict[ir.Node, list[ir.Node]] = {}  # for each gather
-    for node, taps in candidates.sums.items():
-        for gather in taps:
-            sums.setdefault(gather, []).append(node)
-
-    def recalled(node: ir.Node) -> tuple[Match, ir.Node] | None:
-        """It looks ahead, since trying a part of a sampler's sum costs nearly as much as proving all of it."""
-        taps = candidates.sums[node]
-        wholes = (each for each in sums[next(iter(taps))] if taps <= candidates.sums[each])
-        return next(((found, each) for each in wholes if (found := precedents.recall(_with_tail(each)[0]))), None)
-
     used: set[ir.Node] = set()
     refusals: dict[frozenset[ir.Node], Refusal] = {}
-    for node, taps in candidates.sums.items():
-        if taps <= used or len(taps) not in _TAP_COUNTS or proved.is_fixed(node.outputs[0]):
+    for node, taps in (each for count in _TAP_COUNTS for each in candidates.sums.items() if len(each[1]) == count):
+        if taps <= used or proved.is_fixed(node.outputs[0]):
             continue
         try:
-            if known := recalled(node):
-                found, taps = known[0], candidates.sums[known[1]]
-            else:
-                precedents.note(_with_tail(node)[0], found := match(node))
+            if not (found := precedents.recall(last := _with_tail(node)[0])):
+                precedents.note(last, found := match(node))
         except Exception as error:
             refusals.setdefault(taps, Refusal(node, str(as_refusal(error)), "left"))
         else:
