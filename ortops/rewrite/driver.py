@@ -178,6 +178,7 @@ class Driver:
             if inputs.get(value, value) is not value:
                 node.replace_input_with(index, inputs[value])
         self._notes.pop(node, None)
+        self._nodes.discard(node)
         self.replaced.difference_update(node.outputs)
         for before, value in zip(old.outputs, node.outputs, strict=True):
             value.type, value.name = before.type, "" if before.name == "" else value.name

@@ -40,7 +40,7 @@ def _both(first: Tensor | None, second: Tensor) -> Tensor:
 
 
 class Guard:
-    """The second branch is written last, when it is known which of the old nodes nothing else needs."""
+    """The driver writes the second branch last, when it is known which of the old nodes nothing else needs."""
 
     def __init__(
         self,

@@ -114,9 +114,8 @@ class Shapes(Provenance):
         """
         # Which axes meet shows only past the Reshapes.
         first = Shapes(self.model, self.device, {}) if self._has_doubts else None
-        names = [
-            name for x in self.model.graph.inputs for each in self.get(x) or () if (name := self.name_of(each.atom))
-        ]
+        lengths = (length for value in self.model.graph.inputs for length in self.get(value) or ())
+        names = [name for length in lengths if (name := self.name_of(length.atom))]
         nodes = nodes_of(self.model.graph) if len(set(names)) < len(names) else []
         aliases = equal_axes(nodes, (first or self).get, self.name_of)
         return Shapes(self.model, self.device, aliases) if aliases else first

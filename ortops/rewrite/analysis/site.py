@@ -101,13 +101,8 @@ class Site:
         if len(dims) > 1 or (dims and static(dims[0]) > _LONGEST_LIST):
             raise Unsupported(f"its input {operand} is not a short list")
         # Far quicker than tracing each element.
-        node = value.producer()
-        if (
-            node is not None
-            and kind(node) == "Shape"
-            and not node.attributes.data
-            and (whole := self.shapes.get(node.inputs[0]))
-        ):
+        is_shape = (node := value.producer()) is not None and kind(node) == "Shape" and not node.attributes.data
+        if node is not None and is_shape and (whole := self.shapes.get(node.inputs[0])):
             return list(whole)
         if (
             value.dtype == ir.DataType.INT64

@@ -139,7 +139,7 @@ class Attention:
         """The sum has several terms, each a sample times a weight.
 
         The samplers are alike, stand in the sum's graph, and each read one floating-point image for all queries.
-        Weights and locations are the same for all channels. The images need no copy, or one that pays.
+        There are several channels, which share weights and locations. The images need no copy, or one that pays.
         """
         samplers, counts = [self._samplers[result] for result in levels], {len(points) for points in levels.values()}
         if len(levels) * max(counts) == 1:
