@@ -97,10 +97,10 @@ def test_a_chain_of_warps_is_proved_once(monkeypatch):
 
 
 def test_gathers_are_proved_once(monkeypatch):
-    (model, writer), choices = gathers.draw(1), random.Random(0)
+    (model, writer), choices = gathers.draw(2), random.Random(0)
     calls = counting(monkeypatch, proof, "fuse")
     fused = len(optimize_with_report(model)[1].having("fused"))
     once, choices.random = len(calls), lambda: 1
     with_twin(model, writer.feeds, choices)
     assert len(optimize_with_report(model)[1].having("fused")) == 2 * fused > 0
-    assert len(calls) <= 2 * once
+    assert len(calls) == 2 * once
