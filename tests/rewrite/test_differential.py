@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from differential import halves, misjudged, models, resizes, samplers
+from differential import gathers, halves, misjudged, models, resizes, samplers
 from differential.comparison import FORMS, Finding, compare, compare_model
 from rewrite_support import random_feeds
 
@@ -132,3 +132,7 @@ def test_it_finds_a_fault_that_is_put_back(fault):
         for seed in range(first, first + 2000):
             compare(seed, forms, generator.draw)
     assert "compared" in compare(seed, forms, generator.draw)
+
+
+def test_a_portable_field_warp_of_new_tensors_gets_its_coefficients():
+    assert {"portable", "FieldWarp"} <= compare(1233, ["portable"], gathers.draw)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.report import node_label
 from ortops.rewrite.rule import Match, Verdicts, for_all
 from ortops.rewrite.standard import input_types
@@ -18,22 +19,22 @@ from ortops.rewrite.writing.emitter import Emitter
 _DOUBLE = ir.DataType.DOUBLE
 
 
-def _with_coefficients(node: ir.Node, image: Tensor, field: Tensor) -> list[Tensor]:
-    r = len(image.value.shape or field.value.shape or ()) - 2
+def _with_coefficients(site: Site, image: Tensor, field: Tensor) -> list[Tensor]:
+    r = len(site.shapes.get(image.value) or image.value.shape or field.value.shape or ()) - 2
     return [image, field, image.builder.lift([[1, 1, 0]] * r, _DOUBLE)]
 
 
-def _with_coordinate_scales(node: ir.Node, image: Tensor, target: Tensor) -> list[Tensor]:
+def _with_coordinate_scales(site: Site, image: Tensor, target: Tensor) -> list[Tensor]:
     if target.dtype != INT64:
         raise ValueError(
-            f"{node.op_type} '{node_label(node)}' takes scales and another node takes coordinate_scales, "
+            f"{site.node.op_type} '{node_label(site.node)}' takes scales and another node takes coordinate_scales, "
             "which one local function cannot serve: use restore instead of portable"
         )
     return [image, target, image.builder.lift([0, 0, 0], _DOUBLE)]
 
 
 def _with_level_points(
-    node: ir.Node, value: Tensor, level_sizes: Tensor, locations: Tensor, weights: Tensor
+    site: Site, value: Tensor, level_sizes: Tensor, locations: Tensor, weights: Tensor
 ) -> list[Tensor]:
     shape = locations.shape()
     points = shape.take([4])
@@ -43,12 +44,12 @@ def _with_level_points(
     return [value, level_sizes, flat_locations, flat_weights, level_points]
 
 
-def _with_factors(node: ir.Node, image: Tensor, *others: Tensor) -> list[Tensor]:
+def _with_factors(site: Site, image: Tensor, *others: Tensor) -> list[Tensor]:
     return [image, *others, image.like([[1, 1]])]
 
 
 def _with_bias_and_mask(
-    node: ir.Node,
+    site: Site,
     image: Tensor,
     filters: Tensor,
     offsets: Tensor,
@@ -63,11 +64,11 @@ def _with_bias_and_mask(
     return [image, filters, offsets, bias, mask or filled(1, offsets.shape() / [1, 2, 1, 1])]
 
 
-def _without_offsets(node: ir.Node, image: Tensor, features: Tensor, centers: Tensor, offsets: Tensor) -> list[Tensor]:
+def _without_offsets(site: Site, image: Tensor, features: Tensor, centers: Tensor, offsets: Tensor) -> list[Tensor]:
     return [image, features, window_points(image, centers, offsets)]
 
 
-def _with_empty_lists(node: ir.Node, image: Tensor, *others: Tensor | None) -> list[Tensor]:
+def _with_empty_lists(site: Site, image: Tensor, *others: Tensor | None) -> list[Tensor]:
     lists = [image.builder.lift([], dtype) for dtype in (_DOUBLE, _DOUBLE, *[INT64] * 5)]
     pairs = itertools.zip_longest(others, [*lists[:3], image.like(0), *lists[3:]])
     return [image, *(given or empty for given, empty in pairs)]
@@ -96,7 +97,7 @@ def make_uniform(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
                 emitter, pairs = Emitter(shapes), zip(node.inputs[:given], input_types(node), strict=False)
                 inputs = [Tensor(emitter.builder, value, dtype) if value and dtype else None for value, dtype in pairs]
                 is_whole = given == count and None not in node.inputs[:given]
-                emitter.copy(node, inputs if is_whole else other_form(node, *inputs)[:count])
+                emitter.copy(node, inputs if is_whole else other_form(shapes.site(node.outputs[0]), *inputs)[:count])
                 yield Match(node, emitter)
 
 
