@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import gc
 import io
 import math
 import os
@@ -33,6 +31,7 @@ from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
 from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
+from ortops._session.sharing import without_repeats
 from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
@@ -40,16 +39,6 @@ _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
 _FIRST_WITH_FOLDER = (1, 21)
 # From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
 _MOST_BYTES_IN_MEMORY = 1 << 21
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A rewrite makes so many objects that Python's collector would walk the whole heap, again and again."""
-    with contextlib.ExitStack() as stack:
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
-        yield
 
 
 class Form(NamedTuple):
@@ -83,8 +72,26 @@ class Loading:
         return Probe(self.copied_options, self._path and self._path.parent, self._disabled)
 
     @cached
+    def _bodies(self) -> list[onnx.GraphProto]:
+        return [body for part in (self._original.graph, *self._original.functions) for body in graphs_in(part)]
+
+    @cached
+    def _nodes(self) -> list[onnx.NodeProto]:
+        return [node for part in (self._original.graph, *self._original.functions, *self._bodies) for node in part.node]
+
+    @cached
     def _external(self) -> list[onnx.TensorProto]:
-        return [each for each in _tensors_in(self._original) if uses_external_data(each) and not span_of(each)]
+        graph = self._original.graph
+        tensors = [each for part in (graph, *self._bodies) for each in part.initializer]
+        tensors += (part for each in graph.sparse_initializer for part in (each.values, each.indices))
+        tensors += (each.t for node in self._nodes for each in node.attribute[:] if each.HasField("t"))
+        return [each for each in tensors if uses_external_data(each) and not span_of(each)]
+
+    def _replaced(self) -> set[str]:
+        """The constants that the options have other contents for."""
+        names = [each.name for part in (self._original.graph, *self._bodies) for each in part.initializer]
+        names += (name for node in self._nodes if node.op_type == "Constant" for name in node.output[:])
+        return replaced_among(names, self.copied_options)
 
     def _stored(self, value: ir.Value) -> onnx.TensorProto:
         tensor = stored_tensor(value)
@@ -94,6 +101,8 @@ class Loading:
         return proto
 
     def _read_from_disk(self, value: ir.Value) -> np.ndarray | None:
+        if (array := self._outline.elements(ir.serde.serialize_tensor(stored_tensor(value)))) is not None:  # type: ignore[arg-type]
+            return array
         tensor = ir.serde.deserialize_tensor(self._stored(value))
         if isinstance(tensor, ir.ExternalTensor):
             with contextlib.suppress(OSError, ValueError):
@@ -101,31 +110,30 @@ class Loading:
             return None
         return tensor.numpy()
 
-    def _give_readers(self, graph: ir.Graph) -> Constants | None:
+    def _give_readers(self, graph: ir.Graph, replaced: set[str]) -> Constants | None:
         tensors = {value: tensor for value in values_of(graph) if (tensor := stored_tensor(value)) is not None}
         outside = {value: tensor for value, tensor in tensors.items() if type(tensor) is ir.ExternalTensor}
         for value in outside:
             value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
         if not self._is_configured:
             return None
-        names = replaced_among((value.name or "" for value in tensors), self.copied_options)
-        names.update(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
+        names = replaced.union(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
         doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
-    @_collector_paused()
+    @rewrite.collector_paused()
     def rewrite(self, device: Device | None) -> tuple[Report, list[tuple[str, int | None]]]:
         """Without a device, it restores. Returns the report, and the CUDA kernels in use with their types."""
         self._rewritten = None
         if device and (report := rewrite.report_if_left(self._original, device)):
             return report, []
-        nodes = protos.nodes_in(self._original.graph, *self._original.functions)
-        had_ours = [node for node in nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
+        had_ours = [node for node in self._nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
         if not device and not had_ours:
             return Report(), []
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
-        model = protos.from_proto(copy.deepcopy(self._original))
-        constants = self._give_readers(model.graph)
+        replaced = self._replaced() if self._is_configured else set()
+        model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))
+        constants = self._give_readers(model.graph, replaced)
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
         is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
@@ -205,18 +213,6 @@ class Loading:
     def question_for_stock(self) -> Callable[[], list[Any] | None] | None:
         """For later, since it costs a load and not every caller asks."""
         return None if self._has_fixed_outputs else functools.partial(_outputs_in_stock, self._original, self._probe)
-
-
-def _tensors_in(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    graphs = [model.graph, *(body for part in (model.graph, *model.functions) for body in graphs_in(part))]
-    tensors = [each for graph in graphs for each in graph.initializer]
-    tensors += (part for each in model.graph.sparse_initializer for part in (each.values, each.indices))
-    return tensors + [
-        each.t
-        for node in protos.nodes_in(model.graph, *model.functions)
-        for each in node.attribute
-        if each.HasField("t")
-    ]
 
 
 def _outputs_in_stock(model: onnx.ModelProto, probe: Probe) -> list[Any] | None:

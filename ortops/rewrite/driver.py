@@ -4,20 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import onnx_ir as ir
 
+from ortops._graph.builder import INT64, Builder
 from ortops._graph.facts import is_ours, kind, lacks_kernel
-from ortops._graph.nodes import nested_graphs, nodes_in_use, nodes_of, root_graphs, subgraphs, values_in, values_of
+from ortops._graph.nodes import (
+    FALLBACK,
+    is_removed,
+    nested_graphs,
+    nodes_in_use,
+    nodes_of,
+    root_graphs,
+    subgraphs,
+    values_in,
+    values_of,
+)
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
+from ortops.rewrite.analysis.assumptions import AllEqual
 from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.guards import Guard
+from ortops.rewrite.guards import Guard, lengths_hold
 from ortops.rewrite.report import Entry, Outcome, Report, node_label
 from ortops.rewrite.rule import Match, Refusal, Rule
+from ortops.rewrite.writing.emitter import Emitter
 
 _Item = TypeVar("_Item", ir.Value, ir.Node)
 
@@ -33,7 +48,7 @@ class _Note(NamedTuple):
 
 
 def _is_unused(value: ir.Value) -> bool:
-    return not value.is_graph_output() and all(use.node.graph is None for use in value.uses())
+    return not value.is_graph_output() and all(use.node.graph is None for use in reversed(list(value.uses())))
 
 
 class Driver:
@@ -45,6 +60,7 @@ class Driver:
         self._notes: dict[ir.Node, list[_Note]] = {}  # under the node that does the work now
         self._numbers = itertools.count()
         self._guards: list[Guard] = []
+        self._tests: dict[AllEqual, ir.Value] = {}
         self._declared = normalize.set_declarations_aside(model)
         self._listed: dict[bool, list[tuple[str, ir.Node]]] = {}  # with their kinds, with and without fallbacks
         self._values, self._nodes = set(self._declared), {node for _, node in self._listing(in_fallbacks=True)}
@@ -115,16 +131,60 @@ class Driver:
         self.refresh()
 
     def close_guards(self) -> None:
+        taken: set[ir.Node | None] = set()
+        constants = Builder(self.shapes.opset)
         for guard in reversed(self._guards):  # An outer one reads what the ones in it test.
             if condition := guard.finiteness(self.shapes):
+                self._suspects += _producers([guard.node])
                 guard.node.prepend(condition.builder.nodes)
                 guard.node.replace_input_with(0, condition.value)
-            guard.node.attributes.add(ir.AttrGraph("else_branch", guard.fallback(self.shapes)))
+            guard.node.attributes.add(ir.AttrGraph("else_branch", self._fallback(guard, taken, constants)))
             guard.node.meta.clear()
         if self._guards:
             self._guards.clear()
+            self._remove_dead()
             self._listed.clear()
             self.shapes.update()
+
+    def _fallback(self, guard: Guard, taken: set[ir.Node | None], constants: Builder) -> ir.Graph:
+        """The old node, and those before it that have left the graph. Those that another has `taken` are copied."""
+        own: dict[ir.Value | None, ir.Value] = {}
+        nodes, pending = [], [guard.old]
+        while pending:
+            gone = (x for x in pending[-1].inputs if x and x not in own and (is_removed(x) or x.producer() in taken))
+            if (value := next(gone, None)) is None:
+                nodes.append(self._revived(old := pending.pop(), own, is_taken=old in taken))
+                own.update(zip(old.outputs, nodes[-1].outputs, strict=True))
+            elif (lengths := self._folded_list(value)) is not None:  # ONNX Runtime is slow to fold it in each branch.
+                own[value] = constants.lift(lengths).value
+                if own[value].graph is None:
+                    self.model.graph[0].prepend(constants.nodes[-1])
+            else:
+                pending.append(value.producer())  # type: ignore[arg-type]
+        taken.update(nodes)
+        nodes[-1].outputs[0].type = guard.node.outputs[0].type
+        return ir.Graph([], nodes[-1].outputs, nodes=nodes, name=FALLBACK)
+
+    def _folded_list(self, value: ir.Value) -> np.ndarray | None:
+        is_short = (dims := self.shapes.numbers(value)) and len(dims) == 1 and (dims[0] or 0) <= MAX_CONSTANT_ELEMENTS
+        return self.shapes.constant(value) if value.dtype == INT64 and is_short else None
+
+    def _revived(self, old: ir.Node, inputs: Mapping[ir.Value | None, ir.Value], is_taken: bool) -> ir.Node:
+        """It counts as new, so nothing is reported or declared of it."""
+        node = old
+        if is_taken:
+            node = ir.Node(old.domain, old.op_type, old.inputs, old.attributes.data, num_outputs=len(old.outputs))
+        for index, value in enumerate(node.inputs):
+            if inputs.get(value, value) is not value:
+                node.replace_input_with(index, inputs[value])
+        self._notes.pop(node, None)
+        self._nodes.discard(node)
+        self.replaced.difference_update(node.outputs)
+        for before, value in zip(old.outputs, node.outputs, strict=True):
+            value.type, value.name = before.type, "" if before.name == "" else value.name
+            self._declared.pop(value, None)
+        self.shapes.adopt(node, old)
+        return node
 
     def finish(self, functions: Sequence[ir.Function] = ()) -> None:
         """Leaves the model well-formed, with only the shapes that it is meant to declare."""
@@ -158,7 +218,7 @@ class Driver:
             self._record(subject, match.outcome, match.detail, match.is_aspect)
         self._suspects += [*new, *_producers([node, *nodes_of(*subgraphs(node))])]
         if assumptions := match.assumes:
-            self._guards.append(Guard(node, new, assumptions, self.shapes))
+            self._guards.append(Guard(node, new, assumptions, self.shapes, self._shared_test))
             new = self._guards[-1].nodes
             self._suspects += new
         heir = node if call in (None, new[-1]) else call
@@ -173,19 +233,31 @@ class Driver:
         self.replaced.update(node.outputs)
         _replace(node, new)
 
+    def _shared_test(self, assumption: AllEqual) -> ir.Value:
+        """It reads only the model's inputs, and so can stand before all other nodes."""
+        if assumption not in self._tests or self._tests[assumption].graph is None:
+            condition = lengths_hold(Emitter(self.shapes), assumption.pairs)
+            assert condition is not None
+            self.model.graph[0].prepend(condition.builder.nodes)
+            self._tests[assumption] = condition.value
+        return self._tests[assumption]
+
     def _remove_dead(self) -> None:
-        """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body."""
+        """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body.
+
+        Constants wait too, so that all fallbacks share them.
+        """
         pending, self._suspects = self._suspects, []
         while pending:
             node = pending.pop()
             if node is None or node.graph is None or not all(map(_is_unused, node.outputs)):
                 continue
             bodies = subgraphs(node)
-            if (bodies and self._guards) or ort_bugs.keeps_convolution_in_floats(node):
+            if (self._guards and (bodies or kind(node) == "Constant")) or ort_bugs.keeps_convolution_in_floats(node):
                 self._suspects.append(node)
             else:
-                pending += _producers([node, *nodes_of(*bodies)])
-                _empty_bodies(node)
+                pending += _producers([node, *nodes_of(*bodies)] if bodies else [node])
+                _empty_bodies(bodies)
                 node.graph.remove(node)
 
     def _name_new_items(self, graphs: Sequence[ir.Graph] = ()) -> list[ir.Value]:
@@ -201,9 +273,9 @@ def _producers(nodes: Iterable[ir.Node]) -> list[ir.Node | None]:
     return [value.producer() for node in nodes for value in node.inputs if value is not None]
 
 
-def _empty_bodies(node: ir.Node) -> None:
+def _empty_bodies(bodies: Sequence[ir.Graph]) -> None:
     """Their nodes read outer values too, which would otherwise look used."""
-    for graph in [each for body in subgraphs(node) for each in nested_graphs(body)]:
+    for graph in nested_graphs(*bodies):
         graph.remove(list(graph))
 
 
@@ -211,14 +283,13 @@ def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
     """Turns `old` into the last of the new nodes, so that it keeps its outputs and its metadata."""
     *others, last = new
     old.prepend(others)
-    _empty_bodies(old)
+    _empty_bodies(subgraphs(old))
     old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
-    for own, given in ((old.attributes, last.attributes), (old.meta, last.meta)):
-        own.clear()
-        own.update(given)  # type: ignore[attr-defined]
+    old.attributes.data, old.meta.data = last.attributes.data, last.meta.data
     old.resize_inputs(len(last.inputs))
     for index, value in enumerate(last.inputs):
-        old.replace_input_with(index, value)
+        if old.inputs[index] is not value:
+            old.replace_input_with(index, value)
     last.resize_inputs(0)
 
 

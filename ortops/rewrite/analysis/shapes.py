@@ -14,12 +14,12 @@ import onnx_ir as ir
 
 from ortops._cached import cached
 from ortops._graph.facts import Interrupted, Unsupported, as_refusal, kind, required_input
-from ortops._graph.nodes import FALLBACK, is_removed, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import is_removed, nodes_of, subgraphs, values_of
 from ortops._inference.constants import Constants, stored_tensor
 from ortops._schema.signature import Device
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, Position, lift
-from ortops.rewrite.analysis.assumptions import GUARD, Assumptions, Equal, NotZero, equal_axes
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, NotZero, equal_axes
 from ortops.rewrite.analysis.control_flow import Lengths, common, inferred_rank, loop_shapes
 from ortops.rewrite.analysis.functions import estimate
 from ortops.rewrite.analysis.provenance import Provenance
@@ -32,6 +32,7 @@ _SAME_RANK = ("Pad", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample")
 _ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
 _DEEPEST_NESTING = 3
+_MOST_EQUALITIES = 16  # that are listed for one value. Along a chain with an input for each step, they would pile up.
 
 
 def _is_too_long(length: Expr) -> bool:
@@ -65,8 +66,10 @@ class Shapes(Provenance):
         super().__init__(model)
         self.device, self.opset = device, model.opset_imports.get("", 0)
         self.effort = Effort()
+        self.explained: set[ir.Value] = set()  # Some answer rests on how they are computed. See `precedents.py`.
         self.declared: Mapping[ir.Value, ir.Shape | None] = {}  # which proves nothing
         self._aliases, self._has_doubts = aliases, False
+        self._all_equal = AllEqual(frozenset(Equal(a.expr, b.expr) for a, b in (aliases or {}).items()))
         self._assumed: dict[ir.Value | None, Assumptions] = {}
         self._tracer = _LengthTracer(self)
         self._constants = Constants(self.numbers, tables=True)
@@ -94,10 +97,13 @@ class Shapes(Provenance):
         self._visit(self.model.graph, ())
 
     def adopt(self, copy: ir.Node, original: ir.Node) -> None:
-        """The copy of a removed node has its shapes, unless those are made of lengths that are gone."""
+        """A removed node that is back, or its copy, has its shapes, unless those are made of lengths that are gone."""
         for new, old in zip(copy.outputs, original.outputs, strict=True):
             if (dims := self._dims.get(old)) is not None and self._lengths.issuperset(dims):
                 self._dims[new] = dims
+            else:
+                self._dims.pop(new, None)
+                self._settled.discard(copy)
         self._seen.add(copy)
 
     @cached
@@ -108,7 +114,10 @@ class Shapes(Provenance):
         """
         # Which axes meet shows only past the Reshapes.
         first = Shapes(self.model, self.device, {}) if self._has_doubts else None
-        aliases = equal_axes(nodes_of(self.model.graph), (first or self).get, self.name_of)
+        lengths = (length for value in self.model.graph.inputs for length in self.get(value) or ())
+        names = [name for length in lengths if (name := self.name_of(length.atom))]
+        nodes = nodes_of(self.model.graph) if len(set(names)) < len(names) else []
+        aliases = equal_axes(nodes, (first or self).get, self.name_of)
         return Shapes(self.model, self.device, aliases) if aliases else first
 
     def assumed(self, value: ir.Value) -> Assumptions:
@@ -193,7 +202,7 @@ class Shapes(Provenance):
         else:
             self._dims[value] = dims = tuple(
                 [
-                    Length(value, axis).expr if x is None or (x.number is None and _is_too_long(x)) else x
+                    Length(value, axis).expr if x is None or (x not in self._lengths and _is_too_long(x)) else x
                     for axis, x in enumerate(lengths)
                 ]
             )
@@ -262,7 +271,12 @@ class Shapes(Provenance):
 
     def _pass_assumptions(self, sources: Sequence[ir.Value | None], results: Sequence[ir.Value]) -> None:
         if found := [self._assumed[value] for value in sources if value in self._assumed]:
-            self._assumed.update({value: self.assumed(value).union(*found) for value in results})
+            self._assumed.update({value: self._shortened(self.assumed(value).union(*found)) for value in results})
+
+    def _shortened(self, assumptions: Assumptions) -> Assumptions:
+        pairs = assumptions & self._all_equal.pairs
+        is_long = len(pairs) > _MOST_EQUALITIES or self._all_equal in assumptions
+        return assumptions - pairs | {self._all_equal} if is_long else assumptions
 
     def _derive(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> list[Lengths]:
         function = self.model.functions.get(node.op_identifier())
@@ -295,15 +309,15 @@ class Shapes(Provenance):
         operands = list(map(self.get, node.inputs))
         if GUARD in node.meta:
             # Its other branch is not written yet. Where the lengths are as assumed, it would give the same shape.
-            (result,) = self._visit_anew(bodies[0], [])
-            tested: Assumptions = frozenset(each for each in node.meta[GUARD] if isinstance(each, Equal | NotZero))
+            (result,) = self._visit(bodies[0], [])
+            tested: Assumptions = frozenset(
+                each for each in node.meta[GUARD] if isinstance(each, Equal | AllEqual | NotZero)
+            )
             if tested and self._aliases is not None:
                 self._assumed[node.outputs[0]] = tested
             return [result if not tested or self._aliases is not None else self._inferred_rank(node.outputs[0])]
         if kind(node) == "If" and len(bodies) == 2:
-            # A fallback has the shapes of the nodes that it was copied from.
-            visits = ((self._visit if body.name == FALLBACK else self._visit_anew)(body, []) for body in bodies)
-            results = list(map(common, *visits))
+            results = list(map(common, *(self._visit(body, []) for body in bodies)))
             if self._folded.issuperset([*filter(None, node.inputs), *(x for body in bodies for x in body.outputs)]):
                 self._folded.update(node.outputs)
             return results
