@@ -126,7 +126,7 @@ class Picker {
     const bool is_wide = unit >= 4 && !has_far_pixels;
     const int64_t width = call_.block_bytes = is_wide ? 4 * kernels_.lanes : 16;
     // Blocks of fewer units cost more than copying those.
-    const int64_t most = call_.units / (is_wide ? std::max<int64_t>(width / unit * 2 / 5, 3) : 2);
+    const int64_t most = call_.units / (!is_wide ? 2 : run_ > unit ? 3 : std::max<int64_t>(width / unit * 2 / 5, 4));
     auto* sources = workspace_.Take<int64_t>(most);
     auto* targets = workspace_.Take<int64_t>(most + 1);
     int64_t blocks = 0;

@@ -348,7 +348,9 @@ class Walker {
         return;
       }
       const int64_t pitch = PitchOf(rows);
-      if (pitch > 0 && plan_.stage.in_type == kTypeOf<Real> && plan_.line.Pass() == XPass::kLookUp) {
+      // Where taps lie further apart, a copy reads the rows in a better order.
+      const bool is_dense = plan_.line.Pass() == XPass::kLookUp && piece_->span <= 2 * piece_->elements.length;
+      if (pitch > 0 && is_dense && plan_.stage.in_type == kTypeOf<Real>) {
         const std::byte* from = InputOf(plane) + (rows.outer->offsets[0] + inner.offsets[0]) * in_size_;
         const int64_t reach = (inner.rows - 1) * pitch + piece_->span + 5 * lanes_;
         if (reach <= plan_.stage.in_elements - (from - plan_.input) / in_size_)

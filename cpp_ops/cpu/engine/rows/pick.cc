@@ -64,16 +64,25 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
       std::memcpy(to, call.to + call.targets[line - 1], bytes);
       continue;
     }
-    [[maybe_unused]] const int64_t ahead = call.sources[std::min(line + 1, call.lines - 1)] - call.sources[line];
     int64_t done = 0;
     if constexpr (kUnit > 0 && kShuffles) {
       if (call.blocks > 0 && call.end - from >= call.reach) {
         const int64_t blocks = line < call.spilling_lines ? call.blocks : inside;
-        HWY_UNROLL(4)
-        for (int64_t i = 0; i < blocks; ++i) {
-          if (kWidth > 16) Prefetch(to + call.block_targets[i], kStreamLeadBytes);
-          if (kWidth > 16) Prefetch(from + call.block_sources[i], ahead);
-          Shuffle<kWidth>(from + call.block_sources[i], call.patterns + i * kWidth, to + call.block_targets[i]);
+        const auto shuffle = [&](const auto& prefetch) ORTOPS_INLINE_LAMBDA {
+          HWY_UNROLL(4)
+          for (int64_t i = 0; i < blocks; ++i) {
+            const std::byte* source = from + call.block_sources[i];
+            std::byte* target = to + call.block_targets[i];
+            if (kWidth > 16) prefetch(source, target);
+            Shuffle<kWidth>(source, call.patterns + i * kWidth, target);
+          }
+        };
+        // The side with more bytes waits longer for them.
+        if (const int64_t ahead = call.sources[std::min(line + 1, call.lines - 1)] - call.sources[line];
+            call.reach > bytes) {
+          shuffle([&](const void* source, void*) ORTOPS_INLINE_LAMBDA { Prefetch(source, ahead); });
+        } else {
+          shuffle([](const void*, void* target) ORTOPS_INLINE_LAMBDA { Prefetch(target, kStreamLeadBytes); });
         }
         done = call.block_targets[blocks] / kUnit;
       }
