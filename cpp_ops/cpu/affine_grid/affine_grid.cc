@@ -4,6 +4,8 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/affine_grid/affine_grid.cc"
 #include <hwy/foreach_target.h>
 
+#include <utility>
+
 #include "cpp_ops/core/visit.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
@@ -47,29 +49,40 @@ class Strips {
   int64_t width_, height_, rows_, across_, per_image_;
 };
 
+// For each element of a strip's first rows: its base along x, and how far along y it lies from the first. Short rows
+// are written several at a time. The images of a batch share this.
+template <class Real, int kRank>
+struct FirstRows {
+  void Cover(const AffineGridShape& shape, const Strips::Strip& strip) {
+    if (std::exchange(first_column, strip.first_column) == strip.first_column) return;
+    const int64_t fitting = std::max<int64_t>(kGridPiece / 2 / strip.columns, 1);
+    rows = strip.columns == shape.size[0] ? std::min(shape.size[1], fitting) : 1;
+    int64_t at = 0;
+    for (int64_t y = 0; y < rows; ++y) {
+      for (int64_t x = first_column; x < first_column + strip.columns; ++x, at += kRank) {
+        std::fill_n(along + at, kRank, static_cast<Real>(Base(shape, 0, x)));
+        std::fill_n(down + at, kRank, static_cast<Real>(shape.base[1].step * static_cast<double>(y)));
+      }
+    }
+    for (Real* table : {along, down}) std::fill_n(table + at, kRank * kLanes, Real{0});
+  }
+
+  HWY_ALIGN Real along[(kGridPiece + kLanes) * kRank];
+  HWY_ALIGN Real down[(kGridPiece + kLanes) * kRank];
+  int64_t first_column = -1, rows = 0;
+};
+
 template <class T, int kRank>
 void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Strip& strip,
-               RowWriter<T, kGridPiece * kRank>& writer) {
+               const FirstRows<RealFor<T>, kRank>& first, RowWriter<T, kGridPiece * kRank>& writer) {
   using Real = RealFor<T>;
   const Tag<Real> d;
   double theta[kRank][kRank + 1];
   for (int k = 0; k < kRank; ++k) {
     ConvertRow(static_cast<const T*>(job.theta) + (strip.n * kRank + k) * (kRank + 1), kRank + 1, theta[k]);
   }
-  // Short rows are written several at a time.
-  const int64_t joined =
-      strip.columns == job.size[0] ? std::min(job.size[1], std::max<int64_t>(kGridPiece / 2 / strip.columns, 1)) : 1;
+  const int64_t joined = first.rows;
   HWY_ALIGN Real along_row[(kGridPiece + kLanes) * kRank];
-  Real* term = along_row;
-  for (int64_t y = 0; y < joined; ++y) {
-    for (int64_t x = strip.first_column; x < strip.first_column + strip.columns; ++x) {
-      for (int k = 0; k < kRank; ++k) {
-        const double down = y == 0 ? 0 : theta[k][1] * job.base[1].step * static_cast<double>(y);
-        *term++ = static_cast<Real>(theta[k][0] * Base(job, 0, x) + down);
-      }
-    }
-  }
-  std::fill_n(term, kLanes, Real{0});
   constexpr int kPeriod = kRank == 2 ? 1 : 3;  // vectors after which the components' pattern repeats
   Vec<Real> by_y[kPeriod];
   Vec<Real> by_z[kPeriod];
@@ -87,6 +100,12 @@ void FillStrip(const AffineGridJob& job, const Strips& strips, const Strips::Str
     by_y[v] = pattern(1);
     by_z[v] = pattern(2);
     constant[v] = pattern(kRank);
+    const Vec<Real> by_x = pattern(0);
+    for (int64_t i = v * kLanesOf<Real>; i < joined * strip.columns * kRank; i += kPeriod * kLanesOf<Real>) {
+      const Vec<Real> down = hn::Load(d, first.down + i);
+      const auto lower = hn::IfThenElseZero(hn::Ne(down, hn::Zero(d)), hn::Mul(by_y[v], down));  // Inf makes no NaN
+      hn::Store(hn::MulAdd(by_x, hn::Load(d, first.along + i), lower), d, along_row + i);
+    }
   }
   int64_t z = strip.first_row / job.size[1];
   int64_t y = strip.first_row % job.size[1];
@@ -154,7 +173,12 @@ void Compute(const AffineGridJob& job, Host& host) {
   const Strips strips(job);
   ParallelRanges(host, job.batch * strips.PerImage(), strips.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
     RowWriter<T, kGridPiece * kRank> writer(job.grid, job.batch * job.size[0] * job.size[1] * job.size[2] * kRank);
-    for (int64_t index = begin; index < end; ++index) FillStrip<T, kRank>(job, strips, strips.At(index), writer);
+    FirstRows<RealFor<T>, kRank> first;
+    for (int64_t index = begin; index < end; ++index) {
+      const Strips::Strip strip = strips.At(index);
+      first.Cover(job, strip);
+      FillStrip<T, kRank>(job, strips, strip, first, writer);
+    }
   });
 }
 

@@ -46,6 +46,7 @@ struct MixCall {
   Real* to;
   int64_t outer_pitch, inner_pitch;  // there, or 0 for the lists' targets
   int64_t lead;                      // how many inner rows ahead to prefetch, if any
+  int64_t ahead;                     // or how many elements, where the list is shorter than that
   bool streams;
   bool is_signed, to_float;  // in fixed point
 };

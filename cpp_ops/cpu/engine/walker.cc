@@ -265,6 +265,10 @@ class Walker {
   // With a pitch, the rows go to a buffer, and else to their targets.
   MixCall<Real> FromInput(Rows<Real> rows, int64_t plane, Real* to, int64_t pitch) const {
     const Stage& stage = plan_.stage;
+    const int64_t listed = rows.inner->rows + rows.inner->following;
+    const int64_t ahead = lead_ >= listed && end_plane_ - first_plane_ > 1
+                              ? DivideUp(lead_, listed) * plan_.geometry.planes.in_stride
+                              : kStreamLeadBytes / in_size_;
     return {InputOf(plane),
             plan_.input + stage.in_elements * in_size_,
             stage.in_type,
@@ -275,6 +279,7 @@ class Walker {
             pitch,
             pitch,
             lead_,
+            ahead,
             false,
             stage.in_type == DataType::kInt8,
             false};
@@ -286,7 +291,7 @@ class Walker {
     call.end = ring_end_;
     call.type = ring_type_;
     call.length = piece_->pixels * depth_;
-    call.lead = 0;
+    call.lead = call.ahead = 0;
     return call;
   }
 
@@ -297,6 +302,7 @@ class Walker {
     call.outer = std::exchange(call.inner, &piece_->pixel_taps);
     call.length = call.inner_pitch = depth_;
     call.lead = 0;
+    call.ahead = kStreamLeadBytes / size;
   }
 
   // How far the rows lie apart in the input, if they can be taken as they are and that is the same for all. Else 0.

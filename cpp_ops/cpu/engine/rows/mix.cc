@@ -130,7 +130,7 @@ HWY_NOINLINE void MixFew(const MixCall<Real>& call) {
     }
     Real* to = call.to + TargetOf(*call.outer, call.outer_pitch, outer_row);
     const int64_t furthest = static_cast<const T*>(call.end) - starts[kOuter - 1] - kLanesOf<Real>;
-    int64_t ahead = kStreamLeadBytes / sizeof(T);
+    int64_t ahead = call.ahead;
     for (int64_t row = 0; row < inner.rows; ++row) {
       const int64_t* offsets = inner.offsets + row * kInner;
       if (kRuns == Runs::kOneVector && HWY_UNLIKELY(offsets[kInner - 1] > furthest)) {
