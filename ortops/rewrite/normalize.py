@@ -15,7 +15,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._graph.facts import is_ours
-from ortops._graph.nodes import consumers, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import FALLBACK, consumers, nodes_of, subgraphs, values_of
 from ortops._inference import infer_types, propagate_types
 from ortops._inference.constants import note_fixed_inputs, stored_tensor
 from ortops._schema.signature import Device
@@ -133,6 +133,8 @@ def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, 
         elif shape is not None:
             value.shape = _settled(value, shape, dims, shapes, named)
         elif is_opaque and dims is not None and value.type is not None:
-            value.shape = ir.Shape([shapes.name_of(x.atom) if x.number is None else int(x.number) for x in dims])
+            # A fallback runs where axes of one name differ, and ONNX Runtime shares buffers by the names.
+            names = [None if getattr(value.graph, "name", "") == FALLBACK else shapes.name_of(x.atom) for x in dims]
+            value.shape = ir.Shape([a if x.number is None else int(x.number) for a, x in zip(names, dims, strict=True)])
         else:
             value.type, value.shape = dtype, None

@@ -253,3 +253,18 @@ def test_a_sampler_that_already_has_both_layouts():
     optimized, feeds = ortops.optimize(model), random_feeds(model)
     assert ours(optimized) == ["FieldWarp"]
     assert_equal_outputs(run_ours(optimized, feeds), run_stock(ortops.restore(model), feeds))
+
+
+DYNAMIC_WARP = """g (float[n, 2, h, w] x, float[n, 2, h, w] flow) => (float[n, 2, h, w] y)
+    <float[1, 2, 3] eye = {1, 0, 0, 0, 1, 0}, float tenth = {0.1}, int64[1] one = {1}, int64[1] four = {4}> {
+    whole = Shape(x)  tail = Slice(whole, one, four)  size = Concat<axis = 0>(one, tail)  base = AffineGrid(eye, size)
+    field = Transpose<perm = [0, 2, 3, 1]>(flow)  small = Mul(field, tenth)  grid = Add(base, small)"""
+
+
+def assert_warps_any_flow(model):
+    feeds = random_feeds(model)
+    assert_fuses(model, ["FieldWarp"], feeds, feeds | {"flow": noise(3, 2, 1, 3)})
+
+
+def test_a_fallback_does_not_declare_the_names_that_have_failed_its_test():
+    assert_warps_any_flow(parse(DYNAMIC_WARP + " y = GridSample(x, grid) }"))
