@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from ortops._graph.nodes import (
     values_in,
     values_of,
 )
-from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
@@ -51,6 +51,14 @@ def _is_unused(value: ir.Value) -> bool:
     return not value.is_graph_output() and all(use.node.graph is None for use in reversed(list(value.uses())))
 
 
+def _shadowing(graph: ir.Graph, outer: set[str | None]) -> Iterator[ir.Value]:
+    """The inputs and initializers of bodies that have an outer value's name, unless a session's options need it."""
+    yield from (x for x in (*graph.inputs, *graph.initializers.values()) if x.name in outer and READER not in x.meta)
+    if bodies := [body for node in graph for body in subgraphs(node)]:
+        names = outer.union(value.name for value in values_in([graph]))
+        yield from (value for body in bodies for value in _shadowing(body, names))
+
+
 class Driver:
     """Takes a model whose functions are inlined where they matter. The rules see only its main graph and the bodies."""
 
@@ -64,6 +72,8 @@ class Driver:
         self._declared = normalize.set_declarations_aside(model)
         self._listed: dict[bool, list[tuple[str, ir.Node]]] = {}  # with their kinds, with and without fallbacks
         self._values, self._nodes = set(self._declared), {node for _, node in self._listing(in_fallbacks=True)}
+        # They get new names, since new and moved nodes in a body must reach the outer values.
+        self._values.difference_update(_shadowing(model.graph, set()))
         # They were dead before, and are not ours to remove.
         self._unused = {value for value in self._declared if value.producer() is None and _is_unused(value)}
         self._suspects: list[ir.Node | None] = []  # the nodes that may have lost their last reader

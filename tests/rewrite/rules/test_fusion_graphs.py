@@ -268,3 +268,19 @@ def assert_warps_any_flow(model):
 
 def test_a_fallback_does_not_declare_the_names_that_have_failed_its_test():
     assert_warps_any_flow(parse(DYNAMIC_WARP + " y = GridSample(x, grid) }"))
+
+
+@pytest.mark.parametrize("name", ["flow", "small"], ids=["read by the fusion", "moved to the fallback"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "(int64 i, bool on, float[n, 2, h, w] NAME) => (bool still, float[n, 2, h, w] z) { z = GridSample(NAME, grid)",
+        """(int64 i, bool on, float[n, 2, h, w] a) => (bool still, float[n, 2, h, w] z) <float NAME = {2}> {
+            b = Mul(a, NAME)  z = GridSample(b, grid)""",
+    ],
+    ids=["input", "initializer"],
+)
+def test_a_body_has_its_own_value_of_an_outer_name(name, body):
+    loop = f"""turns = Constant<value = int64 {{2}}>()  go = Constant<value = bool {{1}}>()
+        y = Loop(turns, go, x) <body = turn {body.replace("NAME", name)}  still = Identity(on) }}> }}"""
+    assert_warps_any_flow(parse(f"{DYNAMIC_WARP} {loop}"))
