@@ -15,7 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-double Base(const AffineGridShape& shape, int axis, int64_t index) {
+template <class Index>
+double Base(const AffineGridShape& shape, int axis, Index index) {
   return static_cast<double>(index) * shape.base[axis].step + shape.base[axis].first;
 }
 
@@ -59,8 +60,9 @@ struct FirstRows {
     rows = strip.columns == shape.size[0] ? std::min(shape.size[1], fitting) : 1;
     int64_t at = 0;
     for (int64_t y = 0; y < rows; ++y) {
-      for (int64_t x = first_column; x < first_column + strip.columns; ++x, at += kRank) {
-        std::fill_n(along + at, kRank, static_cast<Real>(Base(shape, 0, x)));
+      // AVX2 converts only 32-bit indices in vectors.
+      for (int32_t x = 0, count = static_cast<int32_t>(strip.columns); x < count; ++x, at += kRank) {
+        std::fill_n(along + at, kRank, static_cast<Real>(Base(shape, 0, static_cast<double>(first_column) + x)));
         std::fill_n(down + at, kRank, static_cast<Real>(shape.base[1].step * static_cast<double>(y)));
       }
     }

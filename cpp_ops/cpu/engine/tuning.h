@@ -55,6 +55,6 @@ constexpr int64_t NarrowestPixel(int64_t lanes) { return lanes < 8 ? 4 : lanes <
 // Pixels of one or two channels are gathered once a few permutes no longer reach their taps.
 constexpr double GatheredStep(int64_t lanes) { return lanes < 16 ? 2.5 : 5; }
 // Past so many elements for each tap, reading whole rows costs more than fetching the taps one by one.
-constexpr int64_t SparsestRow(int64_t lanes) { return lanes / 2; }
+constexpr int64_t SparsestRow(int64_t lanes) { return lanes < 16 ? lanes / 2 : 6; }
 
 }  // namespace ortops::cpu

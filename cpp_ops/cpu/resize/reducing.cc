@@ -204,6 +204,14 @@ class ResizedTile {
   }
 
   HWY_NOINLINE void Stretch(int64_t volume, const Taps& slices, int64_t y) {
+    // A tile takes a short piece of each row, and then the same of the next plane.
+    const int64_t start = RowStart(job_.in, volume, slices.low, y) + input_x_;
+    const int64_t next = job_.over_depth ? job_.in.size[0] * job_.in.size[1] : job_.in.pixels;
+    const auto size = static_cast<int64_t>(SizeOf(job_.type));
+    for (const int64_t at : {start, start + input_columns_}) Prefetch(job_.image, (at + next) * size);
+    const bool has_room = start + input_columns_ + kSpareVectors * kLanes <= InputElements(job_);
+    if (size == sizeof(Real) && slices.high == slices.low && has_room && !job_.axes[0].copied)
+      return stretcher_.Stretch(static_cast<const Real*>(job_.image) + start, x_, columns_, stretched_[y % 2]);
     const auto read = [&](int64_t z, Real* to) HWY_ATTR {
       ReadRow(job_.image, job_.type, RowStart(job_.in, volume, z, y) + input_x_, input_columns_, to);
     };

@@ -145,6 +145,8 @@ HWY_NOINLINE void MixFew(const MixCall<Real>& call) {
         weights[t] = kInner > 1 ? hn::Set(d, inner.weights[row * kInner + t % kInner]) : factors[t];
         if (kInner > 1 && kOuter > 1) weights[t] = hn::Mul(weights[t], factors[t / kInner]);
       }
+      for (int t = 0; kRuns == Runs::kPrefetched && t < kTaps; ++t)  // the last vector may end in a further line
+        Prefetch(taps[t] + length - 1, ahead * int64_t{sizeof(T)});
       StoreRun<kRuns>(length, to + TargetOf(inner, pitch, row), [&](int64_t i) ORTOPS_INLINE_LAMBDA {
         for (int t = 0; kRuns == Runs::kPrefetched && t < kTaps; ++t) Prefetch(taps[t] + i, ahead * int64_t{sizeof(T)});
         if constexpr (kTaps == 1) return Finished(LoadAs<Real>(taps[0] + i), false, call);
