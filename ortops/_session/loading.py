@@ -134,6 +134,7 @@ class Loading:
         replaced = self._replaced() if self._is_configured else set()
         model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))
         constants = self._give_readers(model.graph, replaced)
+        given = {value: value.name for value in values_of(model.graph) if value.name in replaced} if replaced else {}
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
         is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
@@ -143,6 +144,8 @@ class Loading:
         )
         if constants and constants.reshaped:
             raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
+        if renamed := [name for value, name in given.items() if value.name != name]:
+            raise ValueError(f"the options replace '{renamed[0]}', which is also the name of a value outside its body")
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
             self._rewritten, self._has_fixed_outputs = protos.to_proto(model), result.has_fixed_outputs
         ours = filter(is_ours, nodes_of(*root_graphs(model))) if device == "cuda" else ()

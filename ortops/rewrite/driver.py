@@ -23,7 +23,7 @@ from ortops._graph.nodes import (
     values_in,
     values_of,
 )
-from ortops._inference.constants import MAX_CONSTANT_ELEMENTS, READER
+from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
@@ -52,8 +52,8 @@ def _is_unused(value: ir.Value) -> bool:
 
 
 def _shadowing(graph: ir.Graph, outer: set[str | None]) -> Iterator[ir.Value]:
-    """The inputs and initializers of bodies that have an outer value's name, unless a session's options need it."""
-    yield from (x for x in (*graph.inputs, *graph.initializers.values()) if x.name in outer and READER not in x.meta)
+    """The inputs and initializers of bodies that have an outer value's name."""
+    yield from (x for x in (*graph.inputs, *graph.initializers.values()) if x.name in outer)
     if bodies := [body for node in graph for body in subgraphs(node)]:
         names = outer.union(value.name for value in values_in([graph]))
         yield from (value for body in bodies for value in _shadowing(body, names))

@@ -7,6 +7,7 @@ of them comes back. The few nodes whose shape ONNX Runtime itself infers wrongly
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Container, Sequence
 
@@ -15,7 +16,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._graph.facts import is_ours
-from ortops._graph.nodes import FALLBACK, consumers, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import consumers, nodes_of, subgraphs, values_of
 from ortops._inference import infer_types, propagate_types
 from ortops._inference.constants import note_fixed_inputs, stored_tensor
 from ortops._schema.signature import Device
@@ -122,6 +123,9 @@ def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, 
     """Puts back what is proved of the declarations, and declares what ONNX Runtime cannot infer: our nodes' outputs."""
     graph = shapes.model.graph
     named = {shapes.name_of(x.atom) or "": x for value in graph.inputs for x in shapes.get(value) or ()}
+    # Axes of one name may differ at run time, and ONNX Runtime shares buffers by the names.
+    uses = collections.Counter(shapes.name_of(x.atom) for value in graph.inputs for x in shapes.get(value) or ())
+    sole = {length: name for name, length in named.items() if uses[name] == 1}
     for value in values:
         (dtype, shape), dims, node = declared.get(value, (None, None)), shapes.get(value), value.producer()
         is_new = value in replaced or value not in declared
@@ -133,8 +137,6 @@ def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, 
         elif shape is not None:
             value.shape = _settled(value, shape, dims, shapes, named)
         elif is_opaque and dims is not None and value.type is not None:
-            # A fallback runs where axes of one name differ, and ONNX Runtime shares buffers by the names.
-            names = [None if getattr(value.graph, "name", "") == FALLBACK else shapes.name_of(x.atom) for x in dims]
-            value.shape = ir.Shape([a if x.number is None else int(x.number) for a, x in zip(names, dims, strict=True)])
+            value.shape = ir.Shape([sole.get(x) if x.number is None else int(x.number) for x in dims])
         else:
             value.type, value.shape = dtype, None

@@ -1,7 +1,9 @@
 """A session keeps one of each constant and of each read of a shape."""
 
 import numpy as np
+import onnx
 import onnxruntime
+import pytest
 from rewrite_support import assert_equal_outputs, parse, random_feeds
 
 import ortops
@@ -38,4 +40,26 @@ def test_the_options_replace_one_of_two_equal_constants():
         options.add_initializer("b", value)
         results.append((session := kind(model.SerializeToString(), options)).run(None, feeds))
     assert session.report.has_changes
+    assert_equal_outputs(*results)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_weight_of_a_body_has_an_outer_name(tmp_path, is_replaced):
+    model = parse("""g (float[1, 2, 5, 7] x, float[1, 5, 7, 2] flow) => (float[1, 2, 5, 7] y)
+        <float[1, 2, 3] eye = {1, 0, 0, 0, 1, 0}, int64[4] size = {1, 2, 5, 7}, int64 turns = {2}, bool go = {1}> {
+        base = AffineGrid(eye, size)  grid = Add(base, flow)
+        y = Loop(turns, go, x) <body = turn (int64 i, bool on, float[1, 2, 5, 7] a) => (bool still, z) {
+            b = Mul(a, flow)  z = GridSample(b, grid)  still = Identity(on) }> }""")
+    weight = np.linspace(1, 2, 70, dtype=np.float32).reshape(1, 2, 5, 7)
+    model.graph.node[-1].attribute[0].g.initializer.append(onnx.numpy_helper.from_array(weight, "flow"))
+    feeds, results = random_feeds(model), []
+    onnx.save(model, path := tmp_path / "model.onnx", save_as_external_data=True, size_threshold=200)
+    value = onnxruntime.OrtValue.ortvalue_from_numpy(weight * 3)
+    for kind in (onnxruntime.InferenceSession, ortops.InferenceSession):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if is_replaced:
+            options.add_initializer("flow", value)
+        results.append((session := kind(path, options)).run(None, feeds))
+    assert session.report.has_changes != is_replaced
     assert_equal_outputs(*results)

@@ -266,6 +266,11 @@ def assert_warps_any_flow(model):
     assert_fuses(model, ["FieldWarp"], feeds, feeds | {"flow": noise(3, 2, 1, 3)})
 
 
+def test_a_new_node_does_not_declare_a_name_that_several_inputs_share():
+    model = parse(DYNAMIC_WARP + " a = GridSample(x, grid)  b = ReduceMax(grid)  y = Add(a, b) }")
+    assert_fuses(model, None, random_feeds(model) | {"flow": noise(3, 2, 1, 3)})
+
+
 def test_a_fallback_does_not_declare_the_names_that_have_failed_its_test():
     assert_warps_any_flow(parse(DYNAMIC_WARP + " y = GridSample(x, grid) }"))
 
