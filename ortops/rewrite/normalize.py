@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -119,13 +119,21 @@ def _settled(
     return shape
 
 
+def _new_shape(node: ir.Node, dims: Dims, shapes: Shapes, uses: Mapping[str | None, int]) -> ir.Shape:
+    """Input axes of one name may differ at run time, and ONNX Runtime shares buffers by the names.
+
+    So such a name goes only where ONNX's own inference would take it: from an image's batch to the result's.
+    """
+    batch = (shapes.get(node.inputs[0]) or ())[:1] if is_ours(node) and node.op_type != "AffineGrid" else ()
+    names = [name if uses[name := shapes.name_of(x.atom)] == 1 or x in batch else None for x in dims]
+    return ir.Shape([name if x.number is None else int(x.number) for name, x in zip(names, dims, strict=True)])
+
+
 def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, replaced: Container[ir.Value]) -> None:
     """Puts back what is proved of the declarations, and declares what ONNX Runtime cannot infer: our nodes' outputs."""
     graph = shapes.model.graph
     named = {shapes.name_of(x.atom) or "": x for value in graph.inputs for x in shapes.get(value) or ()}
-    # Axes of one name may differ at run time, and ONNX Runtime shares buffers by the names.
     uses = collections.Counter(shapes.name_of(x.atom) for value in graph.inputs for x in shapes.get(value) or ())
-    sole = {length: name for name, length in named.items() if uses[name] == 1}
     for value in values:
         (dtype, shape), dims, node = declared.get(value, (None, None)), shapes.get(value), value.producer()
         is_new = value in replaced or value not in declared
@@ -136,7 +144,7 @@ def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, 
             value.shape = None
         elif shape is not None:
             value.shape = _settled(value, shape, dims, shapes, named)
-        elif is_opaque and dims is not None and value.type is not None:
-            value.shape = ir.Shape([sole.get(x) if x.number is None else int(x.number) for x in dims])
+        elif node is not None and is_opaque and dims is not None and value.type is not None:
+            value.shape = _new_shape(node, dims, shapes, uses)
         else:
             value.type, value.shape = dtype, None
