@@ -117,7 +117,7 @@ void Line<Real>::ListRuns(Piece<Real>& piece, int64_t first_input, const int64_t
   }
   // Pixels with cache lines of their own keep the memory busy alone.
   const double apart = InputsPerPixel() * static_cast<double>(size);
-  const bool prefetches = stage_.in_elements * size > kCachedBytes && apart <= 2 * kCacheLine;
+  const bool prefetches = stage_.in_elements * size > kCachedBytes && apart <= kCacheLine;
   const auto prefetched = static_cast<int64_t>(prefetches ? apart * static_cast<double>(lanes) : 0);
   piece.runs = {x,        piece.first,  piece.pixels, first_input, stride,  taps,  depth_.length,
                 channels, PlanePitch(), prefetched,   starts,      weights, edges, edge_count};

@@ -38,7 +38,7 @@ inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;
 inline constexpr int64_t kWordRows = 16;        // keep their lines in the first-level cache
 inline constexpr double kShrinkingStep = 1.25;  // from which taps come straight from the input, and not from whole rows
 inline constexpr double kSharedRowStep = 0.8;   // of the taps: closer outputs share rows that those two passes made
-inline constexpr int64_t kCornerRows = 8;       // share the work on the tables of a vector
+inline constexpr int64_t kCornerRows = 16;      // share the work on the tables of a vector
 inline constexpr int64_t kNarrowBlockStep = 4;  // picks so far apart would leave a whole vector almost unused
 inline constexpr int64_t kStoredElements = 65536;  // of a head's part: they stay in the cache, and pay for its tables
 inline constexpr int64_t kTurnedHeadGrowth = 3;    // pays for a copy of channels-last scores with the channels first

@@ -14,16 +14,30 @@ namespace {
 template <class Real>
 constexpr int64_t kGroup = TurnedGroup(std::is_integral_v<Real>, kLanes);
 
+// The rows that are turned next. Memory is fastest in order, so they are prefetched one after another.
+struct Upcoming {
+  intptr_t address, row_end;
+  int64_t bytes, pitch;
+  int64_t pixel_lines, block_lines;  // while it mixes a pixel, and while it turns a block
+
+  HWY_INLINE void Advance(int64_t lines) {
+    for (const intptr_t end = address + lines * kCacheLine; address < end; address += kCacheLine) PrefetchFar(address);
+    if (address >= row_end) address = (row_end += pitch) - bytes;
+  }
+};
+
 // Makes a vector of each of `count` columns from `first` on, and of some more. The rows end at `span`.
 template <class T, class Real>
 HWY_NOINLINE void TurnColumns(const std::byte* const* bytes, int64_t first, int64_t count, int64_t span,
-                              Real* HWY_RESTRICT to) {
+                              Upcoming& shared, Real* HWY_RESTRICT to) {
+  Upcoming upcoming = shared;
   constexpr int64_t kPerWord = 4 / sizeof(T);
   constexpr int64_t kBlock = kLanes * kPerWord;
   const Tag<T> d;
   const Tag<float> words;
   const auto start = [&](int64_t row) ORTOPS_INLINE_LAMBDA { return reinterpret_cast<const T*>(bytes[row]); };
   for (int64_t at = first; at < first + count; at += kBlock) {
+    upcoming.Advance(upcoming.block_lines);
     Vec<float> columns[kLanes];
     if (at + kBlock <= span) {
       TransposeRows([&](int64_t row) ORTOPS_INLINE_LAMBDA { return hn::BitCast(words, hn::LoadU(d, start(row) + at)); },
@@ -55,6 +69,7 @@ HWY_NOINLINE void TurnColumns(const std::byte* const* bytes, int64_t first, int6
       }
     }
   }
+  shared = upcoming;
 }
 
 // Turns a group of columns back into rows.
@@ -98,19 +113,6 @@ HWY_NOINLINE void TurnBack(const int32_t* columns, std::byte* const* rows, int64
   for (int64_t i = 0; i < 4; ++i) StoreBlocks(hn::BitCast(d, turned[i]), d, rows + i, at);
 }
 
-// The rows that are turned next. Memory is fastest in order, so they are prefetched one after another.
-struct Upcoming {
-  intptr_t address, row_end;
-  int64_t bytes, pitch;
-  int64_t lines;  // for each pixel
-
-  HWY_INLINE void Advance(int64_t pixels) {
-    for (const intptr_t end = address + pixels * lines * kCacheLine; address < end; address += kCacheLine)
-      PrefetchFar(address);
-    if (address >= row_end) address = (row_end += pitch) - bytes;
-  }
-};
-
 // Makes kChannels of each pixel in a run. The column of input 0 would lie `origin` elements into the window.
 template <int kChannels, class Real>
 HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_t end, const int64_t* channels,
@@ -130,7 +132,7 @@ HWY_NOINLINE void MixColumns(const TurnedTaps<Real>& taps, int64_t first, int64_
   const auto mix = [&](auto pixels) ORTOPS_INLINE_LAMBDA {
     constexpr int kPixels = decltype(pixels)::value;
     for (; x + kPixels <= end; x += kPixels, to += kPixels * pitch) {
-      upcoming.Advance(kPixels);
+      upcoming.Advance(kPixels * upcoming.pixel_lines);
       const Real* columns[kPixels];
       Vec<Real> sums[kPixels][kChannels];
       for (int i = 0; i < kPixels; ++i) {
@@ -170,14 +172,22 @@ void TurnGroup(const std::byte* const* sources, DataType type, const TurnedTaps<
   const int64_t bytes = taps.span * static_cast<int64_t>(SizeOf(type)) + kCacheLine;
   const int64_t pitch = sources[1] - sources[0];
   const intptr_t next = AddressOf(sources[0]) + kLanes * pitch;
-  const int64_t lines = DivideUp(DivideUp(bytes, kCacheLine) * kLanes, taps.outputs * taps.depth / together);
-  Upcoming upcoming{next, next + bytes, bytes, pitch, prefetches && bytes * kLanes <= kCachedBytes ? lines : 0};
+  const int64_t lines = prefetches && bytes * kLanes <= kCachedBytes ? DivideUp(bytes, kCacheLine) * kLanes : 0;
+  const int64_t blocks = DivideUp(bytes, 4 * kLanes);
+  const int64_t block_lines = lines / 2 / blocks;  // so that the memory is busy in both loops
+  Upcoming upcoming{next,
+                    next + bytes,
+                    bytes,
+                    pitch,
+                    DivideUp(lines - blocks * block_lines, taps.outputs * taps.depth / together),
+                    block_lines};
   const int64_t pixel_columns = taps.pitch > 0 ? 1 : taps.depth;
   const int64_t channel_columns = taps.pitch > 0 ? kGroup<Real> : 1;
   for (const TurnedRun* run = taps.runs; run != taps.runs_end; ++run) {
     for (int64_t i = 0; run->dropped > 0 && i < run->kept * kLanes; i += kLanes)
       hn::Store(hn::Load(d, window + run->dropped * kLanes + i), d, window + i);
-    if (run->added > 0) turn(sources, run->begin + run->kept, run->added, taps.span, window + run->kept * kLanes);
+    if (run->added > 0)
+      turn(sources, run->begin + run->kept, run->added, taps.span, upcoming, window + run->kept * kLanes);
     const int64_t place = (run->first - taps.first_output) % kGroup<Real>;
     for (int64_t c = 0; c < taps.depth; c += together) {
       mix(taps, run->first, run->end, taps.channels + c, window,
