@@ -45,6 +45,7 @@ inline constexpr int64_t kTurnedHeadGrowth = 3;    // pays for a copy of channel
 inline constexpr int64_t kNarrowestStretchedRow = 16;   // of a head: narrower rows share their vectors
 inline constexpr int64_t kTurnedPixelElements = 32768;  // wide pixels go to planes in runs, as far as the cache allows
 inline constexpr int64_t kWordLanes = 16;               // only AVX-512 shuffles words from two vectors at once
+inline constexpr int64_t kOutputLeadBytes = 4096;       // the steps write a line in far less time than it takes to come
 inline constexpr int64_t kLeadBytes = 1024;             // rows ahead that are prefetched cover so many
 // The rows of a chunk share the work on their tables. Where it holds few, that pays for leaving the first-level cache.
 constexpr int64_t LookedUpRows(int64_t span) {

@@ -154,7 +154,7 @@ HWY_INLINE void Store(const Program& program, V (&values)[kVectors], void* outpu
     } else {
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; v += 4 / sizeof(T)) {
-        if (v * kLanes * sizeof(T) % kCacheLine == 0) Prefetch(to + v * kLanes, kStreamLeadBytes);
+        if (v * kLanes * sizeof(T) % kCacheLine == 0) Prefetch(to + v * kLanes, kOutputLeadBytes);
         hn::StoreU(all(values + v), Tag<T>(), to + v * kLanes);
       }
     }
