@@ -1,5 +1,5 @@
-// LocalCorrelation. A team takes one point, and its lanes read neighbouring channels of each tap. A query's points are
-// neighbours in a block, so they find its features, and most of a window's taps, in the cache.
+// LocalCorrelation. A team takes one point, and its lanes share the channels. A query's points are neighbours in a
+// block, so they find its features, and most of a window's taps, in the cache.
 #include <cmath>
 #include <type_traits>
 
@@ -48,7 +48,9 @@ struct CorrelationBody {
 
   SamplePlan<kRank, 1, kPack, Index> plan;
   Divisor<Index> query_points;
-  Index points, channels, features_batch_stride;
+  Strides<Index> queries;
+  Index points;
+  bool multiply_padding;
   DataType type;
   const void* image;
   const void* features;
@@ -57,9 +59,9 @@ struct CorrelationBody {
   static void Run(const CorrelationJob& job, Host& host) {
     const CorrelationBody body{{job, ShareChannelsInATeam},
                                Divisor<Index>(job.out.size[0]),
+                               Strides<Index>(job.queries),
                                static_cast<Index>(job.out.pixels),
-                               static_cast<Index>(job.channels),
-                               static_cast<Index>(job.features_batch_stride),
+                               job.multiply_padding,
                                job.type,
                                job.image,
                                job.features,
@@ -74,30 +76,35 @@ struct CorrelationBody {
     const auto& footprint = footprints[0];
     Index query = share.points[0];
     query_points.Peel(query);
-    const Index first_feature = share.n * features_batch_stride + query * channels;
-    const Index first_pixel = plan.InputOffset(share.n, 0);
     Real sum = 0;
+    bool is_multiplied = multiply_padding;
     ORTOPS_ROLLED
     for (Index c = share.first_channel; c < share.end_channel; c += plan.ChannelStep()) {
-      const Index feature_at[] = {first_feature + c};
+      const Index feature_at[] = {queries.Offset(share.n, c, query)};
+      const Index first_pixel = plan.InputOffset(share.n, c);
       Real feature[kPack];
+      Real samples[kPack] = {};
       Reader::Read(features, type, feature_at, feature);
       footprint.ForEachRow([&](const auto& row) {
         Index at[kTaps];  // a tap outside the image reads the first pixel, and is dropped afterwards
         ORTOPS_UNROLL
         for (int i = 0; i < kTaps; ++i)
-          at[i] = first_pixel + c + (footprint.IsInside(row, i) ? footprint.Offset(row, i) : 0);
+          at[i] = first_pixel + (footprint.IsInside(row, i) ? footprint.Offset(row, i) : 0);
         Real taps[kTaps * kPack];
         Reader::Read(image, type, at, taps);
         ORTOPS_UNROLL
         for (int i = 0; i < kTaps; ++i) {
-          Real product = 0;
+          if (!footprint.IsInside(row, i)) continue;
+          is_multiplied = true;
+          const Real weight = row.weight * footprint.axes[0].weight[i];
           ORTOPS_UNROLL
-          for (int k = 0; k < kPack; ++k) product = std::fma(taps[i * kPack + k], feature[k], product);
-          sum = std::fma(row.weight * footprint.axes[0].weight[i], footprint.IsInside(row, i) ? product : 0, sum);
+          for (int k = 0; k < kPack; ++k) samples[k] = std::fma(weight, taps[i * kPack + k], samples[k]);
         }
       });
+      ORTOPS_UNROLL
+      for (int k = 0; k < kPack; ++k) sum = std::fma(samples[k], feature[k], sum);
     }
+    if (!is_multiplied) sum = 0;
     Team team(static_cast<int>(share.lane), static_cast<int>(plan.Lanes()));
     if (team.Sum(sum)) WriteFloating(output, type, share.n * points + share.points[0], sum);
   }
@@ -108,7 +115,8 @@ void RunCorrelationBody(const CorrelationJob& job, Host& host) {
   if constexpr (kTaps == 2 && !std::is_same_v<T, double>) {
     if (IsNarrow(job)) {
       if constexpr (kRank == 2) {
-        if (FitPacks<kFullPack<T>>(job.channels, static_cast<const T*>(job.image), static_cast<const T*>(job.features)))
+        if (job.in.channel_stride == 1 && job.queries.channel_stride == 1 &&
+            FitPacks<kFullPack<T>>(job.channels, static_cast<const T*>(job.image), static_cast<const T*>(job.features)))
           return CorrelationBody<PackReader<T>, kRank, kTaps, int32_t>::Run(job, host);
       }
       return CorrelationBody<ElementReader<float>, kRank, kTaps, int32_t>::Run(job, host);

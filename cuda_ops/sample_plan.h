@@ -73,6 +73,17 @@ inline ChannelSplit ShareChannelsInATeam(const Sampler& sampler, int pack, int64
           sampler.channels};
 }
 
+template <class Index>
+struct Strides {
+  Index batch, channel, pixel;
+
+  explicit Strides(const Layout& layout)
+      : batch(static_cast<Index>(layout.batch_stride)),
+        channel(static_cast<Index>(layout.channel_stride)),
+        pixel(static_cast<Index>(layout.pixel_stride)) {}
+  ORTOPS_DEVICE Index Offset(Index n, Index c, Index p) const { return n * batch + c * channel + p * pixel; }
+};
+
 // A thread takes kPoints points of one image, `pitch` apart, and kPack channels at a time.
 template <int kRank, int kPoints, int kPack, class Index>
 class SamplePlan {
@@ -141,16 +152,6 @@ class SamplePlan {
   ORTOPS_DEVICE const PointSource<kRank, Index>& Coordinates() const { return source_; }
 
  private:
-  struct Strides {
-    Index batch, channel, pixel;
-
-    explicit Strides(const Layout& layout)
-        : batch(static_cast<Index>(layout.batch_stride)),
-          channel(static_cast<Index>(layout.channel_stride)),
-          pixel(static_cast<Index>(layout.pixel_stride)) {}
-    ORTOPS_DEVICE Index Offset(Index n, Index c, Index p) const { return n * batch + c * channel + p * pixel; }
-  };
-
   // Points above one another read mostly the same cache lines, rotated or not. That needs rows that fill a warp, and
   // enough of them that an unfinished last band does not matter.
   static int64_t ChoosePitch(const Layout& out) {
@@ -162,7 +163,7 @@ class SamplePlan {
   Extent<kRank, Index> extent_;
   Sampling sampling_;
   bool double_coordinates_;
-  Strides in_, out_;
+  Strides<Index> in_, out_;
   Index points_, channels_;
   Divisor<Index> pitch_, bands_;
   int64_t point_threads_;

@@ -248,6 +248,9 @@ Attributes ReadDeformConv(const AttributeReader& node) {
 Attributes ReadLocalCorrelation(const AttributeReader& node) {
   Attributes read = ReadSampler(node);
   read.units = ReadUnits(node, Units::kPixels);
+  read.planar_image = ReadFlag(node, "planar_image");
+  read.planar_features = ReadFlag(node, "planar_features");
+  read.multiply_padding = ReadFlag(node, "multiply_padding");
   return read;
 }
 

@@ -57,7 +57,8 @@ struct Attributes {
   Transformation transformation = Transformation::kHalfPixel;
   Rounding rounding = Rounding::kPreferFloor;
   bool channels_last = false;
-  bool planar_grid = false;
+  bool planar_grid = false, planar_image = false, planar_features = false;
+  bool multiply_padding = false;
   bool displacement = false;
   bool reverse_components = false;
   bool deterministic = false;

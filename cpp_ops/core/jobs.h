@@ -46,10 +46,11 @@ struct SampleGradJob : Sampler {
   bool deterministic;
 };
 
-// The image is channels-last, and `out` has K columns and P rows. The output has one element for each point.
+// `out` has K columns and P rows. The output has one element for each point.
 struct CorrelationJob : Sampler {
   const void* features;
-  int64_t features_batch_stride;
+  Layout queries;  // of the features, with a pixel for each query
+  bool multiply_padding;
   void* output;
 };
 

@@ -146,18 +146,20 @@ Job PrepareLocalCorrelation(const Attributes& attributes, const Inputs& inputs, 
   const Tensor& features = inputs[1];
   const Tensor& points = inputs[2];
   const Tensor& offsets = inputs[3];
-  const ImageShape in = SplitShape("X", image.shape, true);
+  const ImageShape in = SplitShape("X", image.shape, !attributes.planar_image);
   const Shape& shape = points.shape;
   Require(offsets.given || (shape.size() == 4 && shape[3] == in.Rank()), "points has shape ", shape,
           ", but without offsets must be [N, P, K, ", in.Rank(), "]");
   const ImageShape out = offsets.given ? CheckWindows("points", points, offsets, in)
                                        : OutputShape(in, "points", shape[0], {shape[1], shape[2]});
-  RequireShape("features", features.shape, {shape[0], shape[1], in.channels});
+  const ImageShape queries{shape[0], in.channels, {shape[1]}, !attributes.planar_features};
+  RequireShape("features", features.shape, queries.Full());
   const Buffer output = outputs.Make(0, image.type, {out.batch, out.spatial[0], out.spatial[1]});
   if (GivesZeros(attributes, in, output)) return Zero(output);
   const SourceKind kind = offsets.given ? SourceKind::kWindow : SourceKind::kGrid;
-  CorrelationJob job{MakeSampler(attributes, image, in, out, kind, points), features.data,
-                     shape[0] == 1 ? 0 : shape[1] * in.channels, output.data};
+  CorrelationJob job{MakeSampler(attributes, image, in, out, kind, points), features.data, MakeLayout(queries),
+                     attributes.multiply_padding, output.data};
+  if (queries.batch == 1) job.queries.batch_stride = 0;
   job.source.offsets = offsets.data;
   return job;
 }

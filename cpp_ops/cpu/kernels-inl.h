@@ -19,6 +19,7 @@ void RunWith(Strategy strategy, const SampleGradJob& job, Host& host);
 void RunWith(Strategy strategy, const RoiAlignJob& job, Host& host);
 void RunWith(Strategy strategy, const DeformConvJob& job, Host& host);
 void RunWith(Strategy strategy, const ResizeJob& job, Host& host);
+void RunWith(Strategy strategy, const CorrelationJob& job, Host& host);
 void RunPacked(const ResizeJob& job, Host& host);
 void Run(const ChainJob& job, Host& host);
 void Run(const AttentionJob& job, Host& host);
@@ -29,7 +30,6 @@ void Run(const ResizeNearestJob& job, Host& host);
 void Run(const ResizeCubicJob& job, Host& host);
 void Run(const ResizeArgMaxJob& job, Host& host);
 void Run(const ResizeSoftmaxSumJob& job, Host& host);
-void Run(const CorrelationJob& job, Host& host);
 
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -62,6 +62,14 @@ constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
   return points < lanes && points * ((channels + lanes - 1) / lanes) < channels;
 }
 
+// LocalCorrelation.
+// With fewer channels, gathering each is faster than a product of vectors.
+constexpr int64_t FewestPackedFeatures(int64_t lanes) { return lanes / 2 + 2; }
+inline constexpr int64_t kLanesPerCorrelatedPoint = 2;  // with more, a plain loop is faster than a lane for each point
+inline constexpr int64_t kFewestCorrelatedPoints = 64;  // of a pass over a plane, to keep the memory busy
+inline constexpr int64_t kTurnedPixels = 256;           // stay in the cache while their channels are put side by side
+inline constexpr int64_t kTurnedFeatureBytes = 32 << 10;  // the same for planar features
+
 // Stencils.
 inline constexpr int32_t kLongestStencil = 16;                                 // pixels along an axis
 inline constexpr int64_t kFewestStencilPoints = 16, kMostStencilPoints = 256;  // fewer do not pay for their box
@@ -126,7 +134,7 @@ inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the poin
 
 // Buffers that stay in the inner caches. Where a sum or a row is cut can change its last bits.
 inline constexpr int64_t kAttentionQueries = 64, kAttentionChannels = 64;  // summed at one time
-inline constexpr int64_t kAttentionPoints = 64;                            // planned at one time
+inline constexpr int64_t kAttentionPoints = 256;                           // planned at one time
 inline constexpr int64_t kLanesPerAttentionChannel = 8;  // with that many idle, gathering each channel is faster
 inline constexpr int64_t kCorrelationTaps = 1024;        // of one query, among which repeated pixels are found
 inline constexpr int64_t kRegionTaps = 256;              // along an axis of a region, kept for all its bins

@@ -267,7 +267,7 @@ _TABLE = (
         "Multiplies each sample with its query's features, and sums over the channels.",
         _parameters(X="T", features="T", points="G", offsets="G?"),
         _parameters(Y="T"),
-        (*_SAMPLING, _PIXEL_UNITS),
+        (*_SAMPLING, _PIXEL_UNITS, *map(_flag, ("planar_image", "planar_features", "multiply_padding"))),
         _sampler_overloads(FLOAT_TYPES),
         samplers.local_correlation,
     ),

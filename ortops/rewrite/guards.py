@@ -16,7 +16,7 @@ from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import nodes_of, upstream
 from ortops.rewrite.analysis.algebra import ONE
-from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -25,7 +25,6 @@ def lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor | None:
     """None if there is nothing to test."""
     pairs = sorted(((x.first, x.second) for x in assumptions if isinstance(x, Equal)), key=repr)
     bounds = [(ONE, x.length) for x in assumptions if isinstance(x, NotZero)]
-    bounds += [(x.cost, x.gain) for x in assumptions if isinstance(x, Pays)]
     if len(pairs) == 1 and not bounds:
         return emitter.vector(pairs[0][:1]).op("Equal", emitter.vector(pairs[0][1:]), dtype=ir.DataType.BOOL)
     bounds = [*sorted(bounds, key=repr), *pairs, *((second, first) for first, second in pairs)]
@@ -68,10 +67,10 @@ class Guard:
 
     def finiteness(self, shapes: Shapes) -> Tensor | None:
         """The whole condition, if a part of it had to wait until the operator's inputs were settled."""
-        if not (finite := next((each for each in self._assumptions if isinstance(each, Finite)), None)):
+        if Finite() not in self._assumptions:
             return None
         inside, builder = nodes_of(self._fused), Builder(shapes.opset)
-        starts = (value for node in filter(is_ours, inside) for value in node.inputs[1:][: finite.count])
+        starts = (value for node in filter(is_ours, inside) for value in node.inputs[1:])
         reached = upstream(starts, stops=lambda node: node not in inside or kind(node) == "Shape")
         read = (value for node in inside if kind(node) != "Shape" for value in node.inputs if value in reached)
         squares = []

@@ -1,5 +1,7 @@
 """LocalCorrelation equals sampling in float64, and then a product with the features."""
 
+import itertools
+
 import kernel_reference as reference
 import numpy as np
 from kernel_inputs import FLOAT_TYPES, MODES, PADDINGS, each, each_rank, random_image, samplings, type_pairs
@@ -19,10 +21,18 @@ def check(rng, image, inputs, provider, units="pixels", **sampling):
         expected = np.einsum(
             "ncpk,npc->npk", reference.sample_pixels(image, pixels, **sampling), features.astype(float)
         )
-    arguments = {"units": units, "provider": provider, **sampling}
-    actual = run_op("LocalCorrelation", np.moveaxis(image, 1, -1), features, *inputs, **arguments)
-    np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(expected))
-    reference.assert_interpolates(actual, expected, image, np.isfinite(expected))
+    for planar_image, planar_features in itertools.product((0, 1), repeat=2):
+        actual = run_op(
+            "LocalCorrelation",
+            image if planar_image else np.moveaxis(image, 1, -1),
+            np.moveaxis(features, 2, 1) if planar_features else features,
+            *inputs,
+            **sampling | {"planar_image": planar_image, "planar_features": planar_features},
+            units=units,
+            provider=provider,
+        )
+        np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(expected))
+        reference.assert_interpolates(actual, expected, image, np.isfinite(expected))
 
 
 def random_pixels(rng, spatial, *shape):
@@ -86,3 +96,14 @@ def test_a_point_without_taps_gives_zero_whatever_the_features_hold(provider, mo
     features, points = np.full((1, 1, 3), np.nan), np.array([[[[-9.0, 2], [2.25, 2.25], [2, 90]]]])
     actual = run_op("LocalCorrelation", np.ones((1, 5, 5, 3)), features, points, mode=mode, provider=provider)
     np.testing.assert_array_equal(actual, [[[0, np.nan, 0]]])
+
+
+@each("mode", MODES)
+@each("planar_image", [0, 1])
+def test_padding_can_be_multiplied_too(provider, mode, planar_image):
+    features = np.float32([[[1, np.inf, 1], [1, 2, 3]]])
+    points = np.tile(np.float32([[-9, 1], [1.25, 1.25]]), (1, 2, 8, 1))
+    settings = {"mode": mode, "padding_mode": "zeros", "planar_image": planar_image, "multiply_padding": 1}
+    image = np.ones((1, 3, 5, 5) if planar_image else (1, 5, 5, 3), np.float32)
+    actual = run_op("LocalCorrelation", image, features, points, provider=provider, **settings)
+    np.testing.assert_allclose(actual, [[[np.nan, np.inf] * 8, [0, 6] * 8]], rtol=1e-6)

@@ -172,16 +172,36 @@ ORTOPS_TEST(CorrelationsWithAndWithoutLists) {
   }
 }
 
+// Planar features are turned a few queries at a time, and images a few at a time. A query may span several plans.
+ORTOPS_TEST(PlanarCorrelations) {
+  for (uint64_t seed = 0; seed < Scaled(40); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SeededRecipe(FindOperator("LocalCorrelation"), seed, 1);
+    recipe.attributes["planar_image"] = static_cast<int64_t>(seed % 5 != 4);
+    recipe.in = recipe.in.size() == 2 ? Shape{19, 17} : Shape{5, 7, 9};
+    recipe.batch = 2;
+    recipe.channels = choices.Pick({1, 3, 21});
+    recipe.out = choices.Pick<Shape>({{601, 1}, {101, 7}, {2, 530}, {1, 3}});
+    if (seed % 8 == 0) {
+      recipe.channels = cpu::kTurnedFeatureBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) / 3;
+      recipe.channels *= seed % 16 == 0 ? 1 : 4;
+      recipe.in = {5, 7};
+      recipe.batch = seed % 16 == 0 ? 7 : 1;
+      recipe.out = {5, 2};
+    }
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // A lane is a point, for all channels or for those that are left over.
 ORTOPS_TEST(AttentionWithFewChannels) {
   for (uint64_t seed = 0; seed < Scaled(18); ++seed) {
-    Recipe recipe = RecipeFor("DeformableAttention", {kFloat}, seed);
-    recipe.attributes["mode"] = std::string("linear");
+    Recipe recipe = SeededRecipe(FindOperator("DeformableAttention"), seed, 1);
     recipe.pattern = Pattern::kRandom;
     recipe.non_finite_pixels = seed % 4 == 0;
     recipe.channels = Shape{1, 2, cpu::kAttentionChannels + 1}[seed % 3];
     recipe.in = seed % 2 == 0 ? Shape{7, 9} : Shape{3, 5, 1};
-    recipe.out = {23, 3};
+    recipe.out = {71, 7};
     CheckEverywhere(Build(recipe));
   }
 }

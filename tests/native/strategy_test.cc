@@ -217,5 +217,25 @@ ORTOPS_TEST(ForcingAStrategyRunsIt) {
   });
 }
 
+ORTOPS_TEST(ACorrelationCopiesOnlyAnImageThatItReadsMuchOf) {
+  const auto check = [](int64_t channels, const Shape& points, Strategy expected) {
+    Recipe recipe = RecipeFor("LocalCorrelation", {kFloat});
+    recipe.attributes["planar_image"] = int64_t{1};
+    recipe.batch = 1;
+    recipe.channels = channels;
+    recipe.in = {40, 50};
+    recipe.out = points;
+    Run(Build(recipe), [&](const Job& job, Host& /*host*/) {
+      for (const int64_t lanes : kLanes) {
+        const Strategy chosen = cpu::ChooseStrategy(std::get<CorrelationJob>(job), lanes);
+        Check(chosen == expected, std::to_string(points[0]) + " queries are " + NameOf(chosen));
+      }
+    });
+  };
+  check(32, {100, 9}, kPacked);
+  check(32, {10, 9}, kGathered);
+  check(3, {1000, 9}, kGathered);
+}
+
 }  // namespace
 }  // namespace ortops::testing

@@ -1,145 +1,53 @@
-// LocalCorrelation. Summing the channels first leaves one number for each pixel that a query taps, and neighbouring
-// points share most of their pixels. So a query lists its pixels once, multiplies each with its features, and then
-// applies the plan to those products. Where listing costs more than it saves, each point multiplies its own window.
+// LocalCorrelation. Channels-last pixels are multiplied with the features first, which leaves one number for each pixel
+// that a query taps. Neighbouring points share most of their pixels, so a query lists its pixels once and applies the
+// plan to their products. Where listing costs more than it saves, each point multiplies its own window. A planar image
+// is either copied into that layout, or sampled where it lies with a lane for each point.
+//
+// None of these masks the pixels that are no taps. A result that is not finite is computed again by the definition.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/correlation/correlation.cc"
 #include <hwy/foreach_target.h>
 
 #include "cpp_ops/core/visit.h"
+#include "cpp_ops/cpu/correlation/products-inl.h"
 #include "cpp_ops/cpu/kernels-inl.h"
 #include "cpp_ops/cpu/parallel.h"
 #include "cpp_ops/cpu/sample/apply/blend-inl.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
+#include "cpp_ops/cpu/simd/planes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-// Some pixels, mostly without repeats, and their products with one feature vector.
-template <class Real>
-class Products {
- public:
-  void Clear() { count_ = 0; }
-
-  // Gives each pixel's place. Without a branch, because whether one is new cannot be predicted.
-  HWY_INLINE void Add(const int32_t* pixels, int64_t count, uint16_t* places) {
-    uint32_t listed = count_;
-    for (int64_t i = 0; i < count; ++i) {
-      constexpr uint32_t kGoldenRatio = 2654435761U;
-      uint16_t& guess = guesses_[static_cast<uint32_t>(pixels[i]) * kGoldenRatio >> (32U - kGuessBits)];
-      pixels_[listed] = pixels[i];
-      const uint32_t earlier = std::min<uint32_t>(guess, listed);
-      const uint32_t place = pixels_[earlier] == pixels[i] ? earlier : listed;
-      places[i] = guess = static_cast<uint16_t>(place);
-      listed += place == listed ? 1 : 0;
-    }
-    count_ = listed;
-  }
-
-  template <class T>
-  HWY_NOINLINE void Multiply(const T* image, const T* features, int64_t channels) {
-    constexpr int kTogether = 4;  // pixels that share a load of the features
-    const Tag<Real> d;
-    std::fill_n(pixels_ + count_, kTogether, pixels_[0]);
-    for (uint32_t first = 0; first < count_; first += kTogether) {
-      Vec<Real> sums[kTogether];
-      const T* pixels[kTogether];
-      for (int k = 0; k < kTogether; ++k) sums[k] = hn::Zero(d), pixels[k] = image + pixels_[first + k] * channels;
-      const auto add = [&](int64_t c, int64_t count) ORTOPS_INLINE_LAMBDA {
-        const Vec<Real> feature = LoadWide(features + c, count);
-        for (int k = 0; k < kTogether; ++k) sums[k] = hn::MulAdd(feature, LoadWide(pixels[k] + c, count), sums[k]);
-      };
-      int64_t c = 0;
-      for (; c + kLanesOf<Real> <= channels; c += kLanesOf<Real>) add(c, kLanesOf<Real>);
-      if (c < channels) add(c, channels - c);
-      for (int k = 0; k < kTogether; ++k) products_[first + k] = hn::ReduceSum(d, sums[k]);
-    }
-  }
-
-  Real operator[](uint16_t place) const { return products_[place]; }
-
- private:
-  static constexpr uint32_t kGuessBits = 10;
-  uint16_t guesses_[1U << kGuessBits] = {};  // where a pixel with that hash was last put
-  int32_t pixels_[kCorrelationTaps + 4];
-  Real products_[kCorrelationTaps + 4];
-  uint32_t count_ = 0;
-};
-
-// The view of one window, with a lane for each channel, whose pixels are multiplied with the features.
-template <class Real, int kRank, int kTaps>
-struct AcrossProducts {
-  static constexpr int kWindow = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
-  struct Steps {
-    static HWY_INLINE int64_t Step(int axis, int k) { return int64_t{k} * kTaps * (axis == 2 ? kTaps : 1); }
-  } window;
-  int64_t lane;  // the point's, in its block
-  Vec<Real> products[kWindow];
-
-  template <class T>
-  HWY_INLINE void Multiply(const T* first, const int32_t (&steps)[kWindow], const T* features, int64_t channels) {
-    constexpr int kTogether = std::min(kWindow, 4);  // pixels that share a load of the features
-    for (int tap = 0; tap < kWindow; tap += kTogether) {
-      Vec<Real> sums[kTogether];
-      for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
-      const auto add = [&](int64_t c, int64_t count) ORTOPS_INLINE_LAMBDA {
-        const Vec<Real> feature = LoadWide(features + c, count);
-        HWY_UNROLL(4)
-        for (int k = 0; k < kTogether; ++k) {
-          sums[k] = hn::MulAdd(feature, LoadWide(first + steps[tap + k] * channels + c, count), sums[k]);
-        }
-      };
-      int64_t c = 0;
-      for (; c + kLanesOf<Real> <= channels; c += kLanesOf<Real>) add(c, kLanesOf<Real>);
-      if (c < channels) add(c, channels - c);
-      for (int k = 0; k < kTogether; ++k) products[tap + k] = sums[k];
-    }
-  }
-
-  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::Set(Tag<Real>(), lanes[lane]); }
-
-  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
-    for (int k = 0; k < kTaps; ++k) row[k] = products[at + k];
-  }
-};
-
 template <class Real, int kRank, int kTaps>
 class Correlator {
  public:
-  explicit Correlator(const CorrelationJob& job) : job_(job) {
-    const WindowSteps<kRank, kTaps> window(job.in, 1);
+  // The job's image starts with that of the batch's item `first_image`.
+  Correlator(const CorrelationJob& job, int64_t first_image) : job_(job), first_image_(first_image) {
     for (int tap = 0; tap < kWindow; ++tap) {
       int64_t step = 0;
-      for (int axis = 0, rest = tap; axis < kRank; ++axis, rest /= kTaps) step += window.Step(axis, rest % kTaps);
+      for (int axis = 0, rest = tap; axis < kRank; ++axis, rest /= kTaps) step += window_.Step(axis, rest % kTaps);
       steps_[tap] = static_cast<int32_t>(step);
     }
   }
 
   // Takes up to kOnePassPoints points of image `n`, which are whole queries if those have fewer.
   void Correlate(int64_t n, int64_t first, int64_t count) {
-    const int64_t per_query = job_.out.size[0];
-    for (int64_t done = 0; done < count; done += PlanType::kCapacity) {
-      const int64_t planned = std::min(PlanType::kCapacity, count - done);
-      plan_.Make(job_, {n, first + done, 1, planned, planned});
-      if (!lists_) {
-        VisitType([&](auto zero) HWY_ATTR { ApplyByPoint<decltype(zero)>(n, first + done, planned); });
-        WriteRow(results_, planned, job_.output, job_.type, n * job_.out.pixels + first + done);
-        continue;
-      }
-      for (int64_t point = 0; point < planned;) {
-        const int64_t at = first + done + point;
-        const int64_t length = std::min({planned - point, per_query - at % per_query, kCorrelationTaps / kWindow});
-        Apply(n, at / per_query, point, length);
-        WriteRow(results_, length, job_.output, job_.type, n * job_.out.pixels + at);
-        point += length;
-      }
+    n_ = n;
+    end_turned_ = 0;
+    for (first_ = first; first_ < first + count; first_ += count_) {
+      count_ = std::min(PlanType::kCapacity, first + count - first_);
+      plan_.Make(job_, {n, first_, 1, count_, count_});
+      VisitType([&](auto zero) HWY_ATTR { Apply<decltype(zero)>(); });
     }
   }
 
  private:
   using PlanType = PlanFor<Real, kRank, kTaps>;
   using BlockType = typename PlanType::BlockType;
-  static constexpr int kWindow = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
+  static constexpr int kWindow = WindowPixels(kRank, kTaps);
+  static constexpr int64_t kStep = kLanesOf<Real>;
 
   template <class Visitor>
   HWY_INLINE void VisitType(const Visitor& visit) const {
@@ -149,107 +57,275 @@ class Correlator {
   }
 
   template <class T>
-  HWY_INLINE const T* Features(int64_t n, int64_t query) const {
-    return static_cast<const T*>(job_.features) + n * job_.features_batch_stride + query * job_.channels;
+  void Apply() {
+    const T* image = static_cast<const T*>(job_.image) + job_.in.At(n_ - first_image_, 0);
+    if (job_.channels_last && (job_.queries.channel_stride == 1 || CanTurnFeatures(job_))) {
+      lists_ ? ApplyListed(image) : ApplyByPoint(image);
+    } else if (!ApplyToPlanes(image)) {
+      std::fill_n(results_, count_, std::numeric_limits<Real>::quiet_NaN());
+    }
+    for (int64_t first = 0; first < count_; first += kStep) {
+      if (hn::AllTrue(Tag<Real>(), hn::IsFinite(LoadWide(results_ + first, count_ - first)))) continue;
+      for (int64_t i = first; i < std::min(first + kStep, count_); ++i) {
+        if (!std::isfinite(results_[i])) results_[i] = ByDefinition(image, i);
+      }
+    }
+    ConvertRow(results_, count_, static_cast<T*>(job_.output) + n_ * job_.out.pixels + first_);
   }
 
   template <class T>
-  HWY_NOINLINE void ApplyByPoint(int64_t n, int64_t first, int64_t count) {
+  HWY_INLINE const T* Features(int64_t query) const {
+    return static_cast<const T*>(job_.features) + job_.queries.At(n_, 0, query);
+  }
+
+  // With its channels side by side. Queries are asked for in rising order.
+  template <class T>
+  HWY_INLINE const T* FeatureVector(int64_t query) {
+    if (job_.queries.channel_stride == 1) return Features<T>(query);
+    T* turned = reinterpret_cast<T*>(turned_);
+    if (query >= end_turned_) {
+      const int64_t room = kTurnedFeatureBytes / (job_.channels * int64_t{sizeof(T)});
+      first_turned_ = query;
+      end_turned_ = std::min(query + (room < kLanes ? room : room / kLanes * kLanes), LastQuery() + 1);
+      TurnPlanes(Features<T>(query), job_.channels, job_.queries.pixels, end_turned_ - query, turned);
+    }
+    return turned + (query - first_turned_) * job_.channels;
+  }
+
+  HWY_INLINE int64_t LastQuery() const { return (first_ + count_ - 1) / per_query_; }
+  HWY_INLINE int32_t OffsetOf(uint64_t i) const { return plan_.blocks[i / kLanes].offset[i % kLanes]; }
+
+  template <class T>
+  HWY_NOINLINE void ApplyByPoint(const T* image) {
     const int64_t channels = job_.channels;
-    const int64_t per_query = job_.out.size[0];
-    const T* image = static_cast<const T*>(job_.image) + job_.in.At(n, 0);
-    const T* features = Features<T>(n, first / per_query);
-    const auto window_of = [&](uint64_t i) ORTOPS_INLINE_LAMBDA {
-      return image + plan_.blocks[i / kLanes].offset[i % kLanes] * channels;
-    };
-    for (int64_t i = 0, left = per_query - first % per_query; i < count; ++i, --left) {
-      if (left == 0) features += channels, left = per_query;
-      for (int tap = 0; fetches_ && i + kCorrelationLead < count && tap < kWindow; tap += kTaps) {
-        const T* row = window_of(i + kCorrelationLead) + steps_[tap] * channels;
+    int64_t query = first_ / per_query_;
+    const T* features = FeatureVector<T>(query);
+    for (int64_t i = 0, left = per_query_ - first_ % per_query_; i < count_; ++i, --left) {
+      if (left == 0) features = FeatureVector<T>(++query), left = per_query_;
+      for (int tap = 0; fetches_ && i + kCorrelationLead < count_ && tap < kWindow; tap += kTaps) {
+        const T* row = image + (int64_t{OffsetOf(i + kCorrelationLead)} + steps_[tap]) * channels;
         Prefetch(row, 0);
         Prefetch(row, kCacheLine);
       }
       const BlockType& block = plan_.blocks[i / kLanes];
       AcrossProducts<Real, kRank, kTaps> view;
       view.lane = i % kLanes;
-      view.Multiply(window_of(i), steps_, features, channels);
+      view.Multiply(image + OffsetOf(i) * channels, steps_, features, channels);
       if constexpr (kTaps == 1) {
-        results_[i] = block.is_tap[view.lane] != 0 ? hn::ReduceSum(Tag<Real>(), view.products[0]) : 0;
+        results_[i] = Real{0} + Weight(block, view.lane, 0, 0) * hn::ReduceSum(Tag<Real>(), view.products[0]);
       } else {
-        results_[i] = hn::ReduceSum(Tag<Real>(), Blend<true>(view, block));
+        results_[i] = hn::ReduceSum(Tag<Real>(), Blend<false>(view, block));
       }
     }
   }
 
-  HWY_NOINLINE void Apply(int64_t n, int64_t query, int64_t first, int64_t count) {
+  template <class T>
+  HWY_INLINE void ApplyListed(const T* image) {
+    for (int64_t first = 0, count = 0; first < count_; first += count) {
+      const int64_t at = first_ + first;
+      count = std::min({count_ - first, per_query_ - at % per_query_, kCorrelationTaps / kWindow});
+      List(first, count);
+      products_.Multiply(image, FeatureVector<T>(at / per_query_), job_.channels);
+      BlendListed(first, count);
+    }
+  }
+
+  HWY_NOINLINE void List(int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      const int32_t offset = plan_.blocks[(first + i) / kLanes].offset[(first + i) % kLanes];
+      const int32_t offset = OffsetOf(first + i);
       for (int tap = 0; tap < kWindow; ++tap) pixels_[i * kWindow + tap] = offset + steps_[tap];
     }
     products_.Clear();
     products_.Add(pixels_, count * kWindow, places_);
-    VisitType([&](auto zero) HWY_ATTR {
-      using T = decltype(zero);
-      products_.Multiply(static_cast<const T*>(job_.image) + job_.in.At(n, 0), Features<T>(n, query), job_.channels);
-    });
-    for (int64_t i = 0; i < count; ++i) {
-      const uint16_t* places = places_ + i * kWindow;
-      results_[i] = BlendListed<kRank - 1>(plan_.blocks[(first + i) / kLanes], (first + i) % kLanes, places);
+  }
+
+  HWY_NOINLINE void BlendListed(int64_t first, int64_t count) {
+    const uint16_t* places = places_;
+    for (int64_t i = first; i < first + count; ++i) {
+      results_[i] = BlendListed<kRank - 1>(plan_.blocks[i / kLanes], i % kLanes, places);
     }
   }
 
   // Moves `places` past the taps that it sums.
   template <int kAxis>
   HWY_INLINE Real BlendListed(const BlockType& block, int64_t lane, const uint16_t*& places) const {
-    if constexpr (kTaps == 1) {
-      return block.is_tap[lane] != 0 ? products_[*places] : 0;
-    } else if constexpr (kAxis < 0) {
+    if constexpr (kAxis < 0) {
       return products_[*places++];
     } else {
       Real sum = 0;
-      for (int k = 0; k < kTaps; ++k) {
-        const Real weight = block.weight[kAxis][k][lane];
-        const Real value = BlendListed<kAxis - 1>(block, lane, places);
-        if (IsTap(weight)) sum += weight * value;
-      }
+      for (int k = 0; k < kTaps; ++k)
+        sum += Weight(block, lane, kAxis, k) * BlendListed<kAxis - 1>(block, lane, places);
       return sum;
     }
+  }
+
+  // Returns false where no vector kernel pays.
+  template <class T>
+  HWY_NOINLINE bool ApplyToPlanes(const T* plane) {
+    if constexpr (std::is_same_v<Real, float>) {
+      const int64_t stride = job_.queries.pixel_stride;
+      if (job_.channels_last || window_.narrow || count_ * kLanesPerCorrelatedPoint < kLanes ||
+          stride > INT32_MAX / kOnePassPoints) {
+        return false;
+      }
+      const Tag<float> d;
+      const Tag<int32_t> ints;
+      const int64_t first_query = first_ / per_query_;
+      const int64_t queries = LastQuery() + 1 - first_query;
+      int32_t* query_at = pixels_;  // of each point's features, from the first's
+      FindQueries(static_cast<int32_t>(stride), query_at);
+      const auto window = window_;  // a copy that no store can alias
+      const T* features = Features<T>(first_query);
+      std::fill_n(results_, DivideUp(count_, kLanes) * kLanes, 0.0F);
+      for (int64_t c = 0; c < job_.channels; ++c) {
+        for (int64_t i = 0; i < count_; i += kLanes) {
+          const BlockType& block = plan_.blocks[i / kLanes];
+          Vec<float> feature;
+          if (stride == 1) {
+            const auto lanes = hn::Sub(hn::LoadU(ints, query_at + i), hn::Set(ints, query_at[i]));
+            feature = hn::TableLookupLanes(LoadWide(features + query_at[i], queries - query_at[i]),
+                                           hn::IndicesFromVec(d, lanes));
+          } else {
+            GatherRuns<1>(features, query_at + i, &feature);
+          }
+          const auto samples = SampleBlock<false>(AcrossPoints<T, kRank, kTaps>{window, plane, block.offset, 0}, block);
+          hn::StoreU(hn::MulAdd(samples, feature, hn::LoadU(d, results_ + i)), d, results_ + i);
+        }
+        plane += job_.in.channel_stride;
+        features += job_.queries.channel_stride;
+      }
+    }
+    return std::is_same_v<Real, float>;
+  }
+
+  // The lanes past the last point repeat its query.
+  HWY_INLINE void FindQueries(int32_t stride, int32_t* query_at) const {
+    const Tag<float> d;
+    const Tag<int32_t> ints;
+    // A longer query ends at most once among these points, and shorter ones keep the division exact.
+    const int64_t length = std::min(per_query_, kOnePassPoints);
+    const int64_t done = length - std::min(per_query_ - first_ % per_query_, length);
+    const auto last = hn::Set(d, static_cast<float>(done + count_ - 1));
+    for (int64_t i = 0; i < count_; i += kLanes) {
+      const auto point = hn::Min(hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<float>(done + i))), last);
+      const auto query = hn::ConvertInRangeTo(ints, hn::Div(point, hn::Set(d, static_cast<float>(length))));
+      hn::StoreU(hn::Mul(query, hn::Set(ints, stride)), ints, query_at + i);
+    }
+  }
+
+  static HWY_INLINE Real Weight(const BlockType& block, int64_t lane, int axis, int k) {
+    if constexpr (kTaps == 1) {
+      return block.is_tap[lane] != 0 ? Real{1} : Real{-0.0};
+    } else {
+      return block.weight[axis][k][lane];
+    }
+  }
+
+  template <class T>
+  HWY_NOINLINE Real ByDefinition(const T* image, int64_t i) const {
+    int64_t taps[kWindow];
+    Real weights[kWindow];
+    int count = 0;
+    for (int tap = 0; tap < kWindow; ++tap) {
+      bool is_tap = true;
+      weights[count] = 1;
+      for (int axis = 0, rest = tap; axis < kRank; ++axis, rest /= kTaps) {
+        const Real weight = Weight(plan_.blocks[i / kLanes], i % kLanes, axis, rest % kTaps);
+        is_tap = is_tap && IsTap(weight);
+        weights[count] *= weight;
+      }
+      taps[count] = (int64_t{OffsetOf(i)} + steps_[tap]) * job_.in.pixel_stride;
+      count += is_tap ? 1 : 0;
+    }
+    const T* features = Features<T>((first_ + i) / per_query_);
+    const auto sum_of = [&](int used) ORTOPS_INLINE_LAMBDA {
+      Real sum = 0;
+      for (int64_t c = 0; c < job_.channels; ++c) {
+        Real sample = 0;
+        for (int k = 0; k < used; ++k) sample += weights[k] * Widen(image[c * job_.in.channel_stride + taps[k]]);
+        sum += sample * Widen(features[c * job_.queries.channel_stride]);
+      }
+      return sum;
+    };
+    if (count == 0 && !job_.multiply_padding) return 0;
+    return kWindow <= 4 && count == kWindow ? sum_of(kWindow) : sum_of(count);
   }
 
   PlanType plan_;
   Products<Real> products_;
   int32_t steps_[kWindow], pixels_[kCorrelationTaps];
+  static_assert(kCorrelationTaps >= kOnePassPoints);
   uint16_t places_[kCorrelationTaps];
   Real results_[PlanType::kCapacity];
+  alignas(kCacheLine) char turned_[kTurnedFeatureBytes];
   const CorrelationJob& job_;
-  bool is_scattered_ = IsScattered(job_);
-  bool lists_ = job_.channels > kMostUnlistedChannels && !is_scattered_;
+  const WindowSteps<kRank, kTaps> window_{job_.in, 1};
+  const int64_t first_image_, per_query_ = job_.out.size[0];
+  int64_t n_ = 0, first_ = 0, count_ = 0;      // the points that are planned
+  int64_t first_turned_ = 0, end_turned_ = 0;  // queries
+  bool is_scattered_ = job_.channels_last && IsScattered(job_);
+  bool lists_ = job_.channels > kMostUnlistedChannels&& per_query_ > 1 && !is_scattered_;
   // A point takes too few loads of such short pixels to keep the memory busy.
   bool fetches_ = is_scattered_ && job_.channels * SizeOf(job_.type) <= kCacheLine && InputBytes(job_) > kCachedBytes;
 };
 
 template <class Real, int kRank, int kTaps>
-void Correlate(const CorrelationJob& job, Host& host) {
+void Correlate(const CorrelationJob& job, int64_t first_image, int64_t images, Host& host) {
   const int64_t per_query = job.out.size[0];
-  const int64_t run = per_query < kOnePassPoints ? kOnePassPoints / per_query * per_query : kOnePassPoints;
+  const int64_t most = job.channels_last ? kOnePassPoints
+                                         : std::clamp(kTaskElements / job.channels / kLanes * kLanes,
+                                                      kFewestCorrelatedPoints, kOnePassPoints);
+  const int64_t run =
+      std::min(job.channels_last && per_query < most ? most / per_query * per_query : most, job.out.pixels);
   const int64_t runs = DivideUp(job.out.pixels, run);
-  ParallelRanges(host, job.batch * runs, kTaskElements / run / job.channels, [&](int64_t begin, int64_t end) HWY_ATTR {
-    Correlator<Real, kRank, kTaps> correlator(job);
+  ParallelRanges(host, images * runs, kTaskElements / run / job.channels, [&](int64_t begin, int64_t end) HWY_ATTR {
+    Correlator<Real, kRank, kTaps> correlator(job, first_image);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t first = item % runs * run;
-      correlator.Correlate(item / runs, first, std::min(run, job.out.pixels - first));
+      correlator.Correlate(first_image + item / runs, first, std::min(run, job.out.pixels - first));
     }
+  });
+}
+
+void CorrelateImages(const CorrelationJob& job, int64_t first_image, int64_t images, Host& host) {
+  VisitWindow(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
+    if (job.type == DataType::kFloat64) return Correlate<double, rank(), taps()>(job, first_image, images, host);
+    Correlate<float, rank(), taps()>(job, first_image, images, host);
+  });
+}
+
+template <class T>
+void TurnImages(const CorrelationJob& job, int64_t first_image, int64_t images, T* copy, Host& host) {
+  const int64_t run = std::min(job.in.pixels, kTurnedPixels);
+  const int64_t runs = DivideUp(job.in.pixels, run);
+  ParallelEach(host, images * runs, kSampleTaskElements / run / job.channels, [&](int64_t item) HWY_ATTR {
+    const int64_t n = item / runs;
+    const int64_t first = item % runs * run;
+    TurnPlanes(static_cast<const T*>(job.image) + job.in.At(first_image + n, 0, first), job.channels, job.in.pixels,
+               std::min(run, job.in.pixels - first), copy + (n * job.in.pixels + first) * job.channels);
   });
 }
 
 }  // namespace
 
-void Run(const CorrelationJob& job, Host& host) {
-  if (!FitsVectorKernels(job)) return RunScalar(job, host);
-  VisitWindow(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
-    if (job.type == DataType::kFloat64) return Correlate<double, rank(), taps()>(job, host);
-    Correlate<float, rank(), taps()>(job, host);
-  });
+void RunWith(Strategy strategy, const CorrelationJob& job, Host& host) {
+  if (strategy == Strategy::kScalar) return RunScalar(job, host);
+  if (strategy != Strategy::kPacked) return CorrelateImages(job, 0, job.batch, host);
+  const int64_t bytes = job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type));
+  const int64_t held = SharesImage(job) ? 1 : std::clamp<int64_t>(kWarmPackBytes / bytes, 1, job.batch);
+  const int64_t served = SharesImage(job) ? job.batch : held;
+  void* copy = host.Scratch(held * bytes);
+  CorrelationJob packed = job;
+  packed.image = copy;
+  packed.channels_last = true;
+  packed.in.pixel_stride = job.channels;
+  packed.in.channel_stride = 1;
+  for (int64_t first = 0; first < job.batch; first += served) {
+    VisitFloating(job.type, [&](auto zero) {
+      TurnImages(job, first, std::min(held, job.batch - first), static_cast<decltype(zero)*>(copy), host);
+    });
+    CorrelateImages(packed, first, std::min(served, job.batch - first), host);
+  }
 }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

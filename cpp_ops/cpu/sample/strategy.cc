@@ -17,11 +17,9 @@ bool CanPack(const SampleJob& job, int64_t lanes) {
 }
 
 // The points that read each image.
-int64_t PointsPerImage(const SampleJob& job) { return job.out.pixels * (SharesImage(job) ? job.batch : 1); }
+int64_t PointsPerImage(const Sampler& job) { return job.out.pixels * (SharesImage(job) ? job.batch : 1); }
 
-int64_t ImageBytes(const SampleJob& job) {
-  return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type));
-}
+int64_t ImageBytes(const Sampler& job) { return job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type)); }
 
 bool HasPointsForPack(const SampleJob& job) {
   const int taps = TapCount(job.sampling.mode);
@@ -229,6 +227,22 @@ bool CanRun(Strategy strategy, const ResizeJob& job, int64_t /*lanes*/) {
 Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes) {
   const bool pays = job.batch * job.channels >= FewestPackedChannels(lanes) &&
                     std::max(job.in.size[0], job.out.size[0]) <= kWidestTinyRow;
+  return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
+}
+
+bool CanRun(Strategy strategy, const CorrelationJob& job, int64_t /*lanes*/) {
+  if (strategy == Strategy::kScalar) return true;
+  return FitsVectorKernels(job) &&
+         (strategy == Strategy::kGathered || (strategy == Strategy::kPacked && !job.channels_last));
+}
+
+Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes) {
+  if (!FitsVectorKernels(job)) return Strategy::kScalar;
+  // The copy is no larger than the samples that the standard nodes store, or else too small to notice.
+  const int64_t most = PointsPerImage(job) * (ImageBytes(job) <= kUnnoticedPackBytes ? kPackedPixelsPerPoint : 1);
+  const bool is_narrow = job.in.size[0] < TapCount(job.sampling.mode);
+  const bool pays =
+      (job.channels >= FewestPackedFeatures(lanes) || is_narrow) && job.in.pixels <= most && CanTurnFeatures(job);
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

@@ -56,12 +56,17 @@ PackSize SizeOfPack(const SampleJob& job, int64_t lanes);
 int64_t RowsPerBand(const RoiAlignJob& job, int64_t lanes);
 double CountSamples(const RoiAlignJob& job);  // of one channel
 
+inline bool CanTurnFeatures(const CorrelationJob& job) {
+  return job.channels * static_cast<int64_t>(SizeOf(job.type)) <= kTurnedFeatureBytes;
+}
+
 // Whether the strategy gives the right result, however slowly. All but the samplers are gathered or packed.
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const SampleGradJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const RoiAlignJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const DeformConvJob& job, int64_t lanes);
 bool CanRun(Strategy strategy, const ResizeJob& job, int64_t lanes);
+bool CanRun(Strategy strategy, const CorrelationJob& job, int64_t lanes);
 
 // The fastest of those. It depends on nothing but its arguments, and on no pixel.
 Strategy ChooseStrategy(const SampleJob& job, int64_t lanes);
@@ -69,10 +74,11 @@ Strategy ChooseStrategy(const SampleGradJob& job, int64_t lanes);
 Strategy ChooseStrategy(const RoiAlignJob& job, int64_t lanes);
 Strategy ChooseStrategy(const DeformConvJob& job, int64_t lanes);
 Strategy ChooseStrategy(const ResizeJob& job, int64_t lanes);
+Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes);
 
 template <class AnyJob>
-inline constexpr bool kHasStrategies =
-    std::is_same_v<AnyJob, SampleJob> || std::is_same_v<AnyJob, SampleGradJob> || std::is_same_v<AnyJob, RoiAlignJob> ||
-    std::is_same_v<AnyJob, DeformConvJob> || std::is_same_v<AnyJob, ResizeJob>;
+inline constexpr bool kHasStrategies = std::is_same_v<AnyJob, SampleJob> || std::is_same_v<AnyJob, SampleGradJob> ||
+                                       std::is_same_v<AnyJob, RoiAlignJob> || std::is_same_v<AnyJob, DeformConvJob> ||
+                                       std::is_same_v<AnyJob, ResizeJob> || std::is_same_v<AnyJob, CorrelationJob>;
 
 }  // namespace ortops::cpu

@@ -193,15 +193,13 @@ void RunScalar(const SampleGradJob& job, Host& host) {
 
 void RunScalar(const CorrelationJob& job, Host& host) {
   ForEachPoint(job, host, [&](int64_t n, int64_t point, const PointTaps& taps) {
-    const int64_t features = n * job.features_batch_stride + point / job.out.size[0] * job.channels;
     double sum = 0;
-    for (int i = 0; i < taps.count; ++i) {
-      double product = 0;
-      for (int64_t c = 0; c < job.channels; ++c) {
-        product += ReadFloating<double>(job.features, job.type, features + c) *
-                   ReadFloating<double>(job.image, job.type, taps.element[i] + c);
+    for (int64_t c = 0; c < job.channels && (taps.count > 0 || job.multiply_padding); ++c) {
+      double sample = 0;
+      for (int i = 0; i < taps.count; ++i) {
+        sample += taps.weight[i] * ReadFloating<double>(job.image, job.type, taps.element[i] + job.in.At(0, c));
       }
-      sum += taps.weight[i] * product;
+      sum += sample * ReadFloating<double>(job.features, job.type, job.queries.At(n, c, point / job.out.size[0]));
     }
     WriteFloating(job.output, job.type, n * job.out.pixels + point, sum);
   });

@@ -78,6 +78,34 @@ HWY_NOINLINE void PlanesToPixels(const T* first, int64_t channels, int64_t plane
   }
 }
 
+// Writes `count` pixels with all their channels, in their own type.
+template <class T>
+HWY_NOINLINE void TurnPlanes(const T* planes, int64_t channels, int64_t plane_size, int64_t count,
+                             T* HWY_RESTRICT pixels) {
+  for (int64_t first = 0; first < channels; first += kLanes) {
+    const int64_t width = std::min(kLanes, channels - first);
+    const T* rows[kLanes];
+    for (int64_t c = 0; c < kLanes; ++c) rows[c] = planes + (first + std::min(c, width - 1)) * plane_size;
+    for (int64_t pixel = 0; pixel < count; pixel += kLanes) {
+      const int64_t length = std::min(kLanes, count - pixel);
+      T* to = pixels + pixel * channels + first;
+      if constexpr (std::is_same_v<T, double>) {
+        for (int64_t i = 0; i < length; ++i) {
+          for (int64_t c = 0; c < width; ++c) to[i * channels + c] = rows[c][pixel + i];
+        }
+      } else {
+        const auto load = [&](int64_t c) ORTOPS_INLINE_LAMBDA {
+          PrefetchFar(AddressOf(rows[c] + pixel) + kPackLeadPixels * int64_t{sizeof(T)});
+          return LoadWide(rows[c] + pixel, length);
+        };
+        Vec<float> values[kLanes];
+        TransposeRows<true>(load, values);
+        for (int64_t i = 0; i < length; ++i) StoreNarrow(values[i], to + i * channels, width);
+      }
+    }
+  }
+}
+
 template <int64_t kWidth, class T>
 HWY_NOINLINE void PixelsToPlanes(const float* pixels, int64_t count, int64_t channels, int64_t plane_size,
                                  T* HWY_RESTRICT first) {

@@ -157,8 +157,10 @@ def local_correlation(
         ("the last axis of points", last_length(points), 0),
         ("the last axis of offsets", last_length(offsets or Known()), 0),
     )
-    batch, channels, _ = split_image("X", image, r, {"channels_last": 1}) if r else (None, None, ())
-    features_batch, queries, features_channels = dims_of("features", features, None, None, None)
+    layout = {"channels_last": 1 - attributes["planar_image"]}
+    batch, channels, _ = split_image("X", image, r, layout) if r else (None, None, ())
+    features_batch, *others = dims_of("features", features, None, None, None)
+    queries, features_channels = others[::-1] if attributes["planar_features"] else others
     if offsets is None:
         points_batch, centers, window, _ = dims_of("points", points, None, None, None, r)
     else:

@@ -38,18 +38,8 @@ class NotZero:
 class Finite:
     """The new operator's inputs after its image are finite."""
 
-    count: int | None = None  # if only so many of them need be
 
-
-@dataclasses.dataclass(frozen=True)
-class Pays:
-    """`cost` is at most `gain`. Only speed rests on that."""
-
-    cost: Expr
-    gain: Expr
-
-
-Assumptions = frozenset[Equal | AllEqual | NotZero | Finite | Pays]
+Assumptions = frozenset[Equal | AllEqual | NotZero | Finite]
 
 
 def equal_axes(

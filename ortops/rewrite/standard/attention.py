@@ -61,7 +61,9 @@ def local_correlation(
 ) -> Tensor:
     r = call.spatial_rank(call.rank_beyond(0, 2), call.length(2, -1))
     located = points.cast(arithmetic_type(image, points)) if offsets is None else window_points(image, points, offsets)
-    planes = last_axis_second(image.cast(arithmetic_type(image)), r + 2)
+    planes = image.cast(arithmetic_type(image))
+    planes = planes if call["planar_image"] else last_axis_second(planes, r + 2)
     samples = sample_table(call, *with_one_batch(call, planes, located, 2, (r + 2, 4)), r)
-    products = samples * features.cast(samples.dtype).transpose(0, 2, 1).unsqueeze(3)
+    features = features.cast(samples.dtype)
+    products = samples * (features if call["planar_features"] else features.transpose(0, 2, 1)).unsqueeze(3)
     return products.op("ReduceSum", [1], keepdims=0).cast(image.dtype)

@@ -24,11 +24,10 @@ from ortops.rewrite.analysis.algebra import (
     Expr,
     Index,
     Length,
-    exact_quotient,
     lift,
     product,
 )
-from ortops.rewrite.analysis.assumptions import Assumptions, NotZero, Pays
+from ortops.rewrite.analysis.assumptions import Assumptions, NotZero
 from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
 from ortops.rewrite.analysis.operators.reshaping import keeps_its_meaning
 from ortops.rewrite.analysis.positions import digits, lengths
@@ -71,16 +70,6 @@ class Emitter:
     @property
     def cost(self) -> tuple[int, int]:
         return self.passes, len(self.builder.nodes)
-
-    def require_gain(self, cost: Expr, gain: Expr, otherwise: str) -> None:
-        """Refuses unless one count is at most the other. Where only the run tells, a guard will ask."""
-        for factor in (atom.expr for atom in cost.factors()):
-            if (rest := exact_quotient(gain, factor)) and (own := exact_quotient(cost, factor)):
-                cost, gain = own, rest
-        if (margin := (gain - cost).number) is None:
-            self.assumes |= {Pays(cost, gain)}
-        elif margin < 0:
-            raise Unsupported(otherwise)
 
     def dims(self, tensor: Tensor) -> Dims:
         return self.shapes.of(tensor.value)

@@ -57,10 +57,11 @@ class SamplerBuilder : Builder {
         Points(2, offsets.given ? Shape{batch_, recipe_.out[0]} : Shape{batch_, recipe_.out[0], recipe_.out[1]});
     Spoil(offsets.given && choices_.OneIn(3) ? offsets : points, recipe_.pattern, choices_);
     const bool in_features = choices_.OneIn(3);
-    return {Noise(ImageShapeOf(ImageBatch(), recipe_.channels, recipe_.in, true),
+    return {Noise(ImageShapeOf(ImageBatch(), recipe_.channels, recipe_.in, !recipe_.Flag("planar_image")),
                   recipe_.non_finite_pixels && !in_features),
-            Noise({batch_, recipe_.out[0], recipe_.channels}, recipe_.non_finite_pixels && in_features), points,
-            offsets};
+            Noise(ImageShapeOf(batch_, recipe_.channels, {recipe_.out[0]}, !recipe_.Flag("planar_features")),
+                  recipe_.non_finite_pixels && in_features),
+            points, offsets};
   }
 
   Arrays DeformableAttention() {

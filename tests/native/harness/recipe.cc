@@ -47,6 +47,9 @@ void DrawAttributes(Node& node, Choices& choices) {
     flag("displacement");
     flag("reverse_components");
   }
+  if (node.Is("LocalCorrelation")) {
+    for (const char* name : {"planar_image", "planar_features", "multiply_padding"}) flag(name);
+  }
   if (node.Is("GridSampleGrad")) {
     flag("deterministic");
     if (choices.OneIn(2)) node.wanted[choices.Below(2)] = false;

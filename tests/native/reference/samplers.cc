@@ -175,7 +175,8 @@ Expected CorrelationReference(const Case& call) {
   const Pixels image(call.inputs[0]);
   const Pixels features(call.inputs[1]);
   const Array& given_points = call.inputs[2];
-  const ImageView in(call.inputs[0].shape, true);
+  const ImageView in(call.inputs[0].shape, !call.Flag("planar_image"));
+  const ImageView queries(call.inputs[1].shape, !call.Flag("planar_features"));
   const int64_t per_query = call.inputs[3].given ? call.inputs[3].shape[0] : given_points.shape[2];
   const Shape shape = {OutputBatch(call.inputs[0], given_points), given_points.shape[1], per_query};
   const ImageView out({shape[0], 1, shape[1], shape[2]}, false);
@@ -184,20 +185,23 @@ Expected CorrelationReference(const Case& call) {
   std::vector<Range> ranges;
   for (const Point& point : FindPoints(call, in, out)) {
     const auto at = static_cast<int64_t>(ranges.size());
-    const double* feature = &features.values[at / per_query * in.channels % features.values.size()];
+    const int64_t n = at / out.pixels;
+    const auto feature = [&](int64_t c) { return features.values[queries.At(n, c, at % out.pixels / per_query)]; };
     double largest = 0;  // of a pixel's product with the feature
+    double padding = 0;
     for (int64_t c = 0; c < in.channels; ++c) {
-      if (std::isfinite(feature[c])) largest += std::fabs(feature[c]) * image.largest;
+      if (std::isfinite(feature(c))) largest += std::fabs(feature(c)) * image.largest;
+      if (call.Flag("multiply_padding") && in.pixels > 0) padding += 0 * feature(c);
     }
     const Footprint footprint = rules.Find(point, in.spatial);
     Range allowed = Range::Nothing();
     if (footprint.lost) allowed = {-kLargestGain * largest, kLargestGain * largest, non_finite};
     for (const std::vector<Tap>& taps : footprint.readings) {
-      Range sum;
+      Range sum = Range::Of(padding);
       for (const Tap& tap : taps) {
-        const double* pixel = &image.values[in.At(at / out.pixels, 0, tap.pixel)];
-        sum.Add(tap.weight, Range::Of(std::inner_product(pixel, pixel + in.channels, feature, 0.0)),
-                footprint.tolerance);
+        double product = 0;
+        for (int64_t c = 0; c < in.channels; ++c) product += image.values[in.At(n, c, tap.pixel)] * feature(c);
+        sum.Add(tap.weight, Range::Of(product), footprint.tolerance);
       }
       sum.Widen((footprint.tolerance + (taps.empty() ? 0 : UnitTolerance(call.inputs[0].type))) * largest);
       allowed.Include(sum);

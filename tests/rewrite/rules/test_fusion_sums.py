@@ -143,14 +143,20 @@ def test_a_correlation_of_many_frames_with_one():
     "correlate",
     [
         lambda a, b, flow: (windows(b[:, :3], flow) * a[:, :3].flatten(2)[..., None]).sum(1),
-        lambda a, b, flow: (at_pixels(b, pixels(6, 7) + flow.permute(0, 2, 3, 1)) * a).sum(1),
+        lambda a, b, flow: (sample(b, flow.permute(0, 2, 3, 1).tanh()) * a).sum(1),
         lambda a, b, flow: (sample(b, flow[:, :, :2, :2].tanh()) * a[:, :, :2, :1]).sum(1),
     ],
     ids=["few channels", "one point for each vector", "few samples"],
 )
-def test_a_correlation_that_would_lose_stays(correlate):
+def test_a_correlation_is_fused_at_any_size(correlate):
     inputs = pair_inputs(2, 6, 7)
-    assert "LocalCorrelation" not in ours(assert_fuses(export(correlate, inputs), None, inputs)[0])
+    assert_fuses(export(correlate, inputs), ["LocalCorrelation"], inputs)
+
+
+def test_a_warp_that_is_multiplied_with_another_image_keeps_its_fused_grid():
+    inputs = pair_inputs(2, 6, 7)
+    model = export(lambda a, b, flow: (at_pixels(b, pixels(6, 7) + flow.permute(0, 2, 3, 1)) * a).sum(1), inputs)
+    assert_fuses(model, ["FieldWarp"], inputs)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A fusion that rearranges an input runs only where that pays. If the lengths are dynamic, each run decides."""
+"""A fusion reads its inputs where they lie, at any size, and adds few nodes."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from fusion_support import noise
-from rewrite_support import all_nodes, assert_equal_outputs, is_guarded, ours, parse, run_ours, run_stock
+from rewrite_support import assert_equal_outputs, is_guarded, ours, parse, run_ours, run_stock
 
 import ortops
 
@@ -27,13 +27,12 @@ def operators_run(model, feeds, tmp_path):
 
 
 @pytest.mark.parametrize("is_dynamic", [False, True])
-@pytest.mark.parametrize(("side", "pays"), [(6, True), (40, False)])
-def test_a_large_image_is_not_rearranged_for_a_small_result(side, pays, is_dynamic, tmp_path):
+@pytest.mark.parametrize("side", [6, 40])
+def test_a_correlation_reads_a_planar_image_where_it_lies(side, is_dynamic, tmp_path):
     model = parse(CORRELATION.format(h="h", w="w", p="p") if is_dynamic else CORRELATION.format(h=side, w=side, p=4))
     feeds = {"x": noise(1, 8, side, side), "at": noise(1, 4, 9, 2), "q": noise(1, 8, 4, 1)}
-    ran = operators_run(model, feeds, tmp_path)
-    assert ("LocalCorrelation" in ran, "Transpose" in ran) == (pays, pays)
-    assert is_guarded(ortops.optimize(model)) or not is_dynamic
+    assert operators_run(model, feeds, tmp_path) & {"LocalCorrelation", "Transpose"} == {"LocalCorrelation"}
+    assert_equal_outputs(run_stock(ortops.restore(ortops.optimize(model)), feeds), run_stock(model, feeds))
 
 
 @pytest.mark.parametrize("is_dynamic", [False, True])
@@ -45,22 +44,23 @@ def test_a_head_reads_channels_last_scores_where_they_lie(side, is_dynamic, tmp_
     assert_equal_outputs(run_stock(ortops.restore(ortops.optimize(model)), feeds), run_stock(model, feeds))
 
 
-def test_a_weighted_sum_of_one_channel_stays_a_plain_sampler():
+def test_a_weighted_sum_is_fused_with_any_number_of_channels():
     text = """g (float[1, {0}, 4, 4] x, float[1, 9, 4, 2] at, float[1, 1, 9, 4] w) => (float[1, {0}, 9] y)
         <int64[1] last = {{3}}> {{ s = GridSample(x, at)  t = Mul(s, w)  y = ReduceSum<keepdims = 0>(t, last) }}"""
-    assert [ours(ortops.optimize(parse(text.format(c)))) for c in (1, 2)] == [["GridSample"], ["DeformableAttention"]]
+    assert [ours(ortops.optimize(parse(text.format(c)))) for c in (1, 2)] == [["DeformableAttention"]] * 2
 
 
 @pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-def test_a_correlation_need_not_test_its_points(mode, padding):
+def test_a_correlation_need_not_test_its_points_or_features(mode, padding):
     sampler = f'GridSample<mode = "{mode}", padding_mode = "{padding}">'
     model = parse(CORRELATION.format(h=6, w=6, p=4).replace("GridSample", sampler))
     feeds = {"x": noise(1, 8, 6, 6), "at": noise(1, 4, 9, 2), "q": noise(1, 8, 4, 1)}
     feeds["at"][0, :2, :4, 0] = feeds["at"][0, 1:3, 2:6, 1] = np.nan, np.inf, -np.inf, 1e30
+    feeds["q"][0, 3, 1], feeds["q"][0, 5, 2] = np.nan, np.inf
     fused = ortops.optimize(model)
-    assert [node.input[0] for node in all_nodes(fused) if node.op_type == "ReduceSumSquare"] == ["q"]
-    assert_equal_outputs(run_ours(fused, feeds), run_ours(ortops.optimize(model, fuse=False), feeds))
+    assert not is_guarded(fused)
+    np.testing.assert_allclose(run_ours(fused, feeds), run_ours(ortops.optimize(model, fuse=False), feeds), atol=2e-5)
 
 
 @pytest.mark.parametrize("axes", ["h, w", "d, h, w"])

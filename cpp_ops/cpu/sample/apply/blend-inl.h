@@ -184,6 +184,18 @@ HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& bl
   return BlendColumns<kMasked>(view, block, columns);
 }
 
+// The same under any filter, nearest too, where a lane is a point.
+template <bool kMasked, class View, int kRank, int kTaps>
+HWY_INLINE Vec<float> SampleBlock(const View& view, const Block<float, kRank, kTaps>& block) {
+  if constexpr (kTaps == 1) {
+    Vec<float> pixels[1];
+    view.Row(0, pixels);
+    return hn::And(pixels[0], hn::BitCast(Tag<float>(), hn::Load(Tag<int32_t>(), block.is_tap)));
+  } else {
+    return Blend<kMasked>(view, block);
+  }
+}
+
 // A pixel that is no tap has the weight -0.0, so all it can do to an unmasked sum is to make it NaN. The planar
 // strategies therefore blend without masks, watch for NaN, and redo just those outputs with masks. That is cheaper
 // than a branch on each block's coverage.

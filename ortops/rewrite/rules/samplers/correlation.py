@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -13,8 +14,7 @@ from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, element_type, kind
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis import operators
-from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, lift, names_of, product
-from ortops.rewrite.analysis.assumptions import Finite
+from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, names_of, product
 from ortops.rewrite.analysis.functions import cancel_lengths
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, axes_for, check_block, lengths, position_of
@@ -31,10 +31,6 @@ from ortops.rewrite.writing.delivery import deliver, path_from
 from ortops.rewrite.writing.emitter import Emitter
 
 _SUMS = ("ReduceMean", *CONTRACTIONS)
-# With fewer points for each feature vector, putting the channels last costs what the fusion saves.
-_FEWEST_POINTS = 2
-_MOST_PIXELS_PER_SAMPLE = 2  # The same for the image.
-_FEWEST_CHANNELS = 6  # With fewer, the planar sampler and the model's own sum are faster.
 
 
 def path_to_sum(result: ir.Value) -> list[ir.Node]:
@@ -63,6 +59,29 @@ class _Product:
     def runs(self) -> list[Sequence[Index]]:
         """The batch, the queries and their points."""
         return [self.sampler.outer, self.sampler.spatial[: self.queries], self.sampler.spatial[self.queries :]]
+
+
+def _laid_out(
+    emitter: Emitter,
+    source: Expr,
+    batch: Sequence[Index],
+    spatial: Sequence[Sequence[Index]],
+    channel: Index,
+    dtype: ir.DataType,
+) -> tuple[Tensor, bool]:
+    """An input in the layout that takes fewer passes, and whether that is the planar one."""
+
+    def build(is_planar: bool, writer: Emitter) -> Tensor:
+        runs = [batch, [channel], *spatial] if is_planar else [batch, *spatial, [channel]]
+        return writer.join(assemble(writer, {(): source}, [], list(itertools.chain(*runs)), dtype), runs)
+
+    def passes(is_planar: bool) -> int:
+        build(is_planar, trial := Emitter(emitter.shapes))
+        trial.builder.discard()
+        return trial.passes
+
+    is_planar = min((True, False), key=passes)
+    return build(is_planar, emitter), is_planar
 
 
 class Correlation:
@@ -100,17 +119,20 @@ class Correlation:
         def write(points: Window | Sequence[Expr], units: str, emitter: Emitter) -> Fusion:
             result = self._call(emitter, found, points, units)
             replaced = deliver(emitter, result, found.sampler.axes, total, found.position)
-            # The kernel sums the channels first, so a point without taps would swallow a feature's NaN.
-            emitter.assumes |= {Finite(count=1)}
             form, name = (Form.WINDOW, "window") if isinstance(points, Window) else (Form.POSITIONS, "points")
             return Fusion(replaced, emitter, f"LocalCorrelation ({name})", [found.sampler.node], form=form, is_sum=True)
 
+        def in_any_units(points: Sequence[Expr]) -> Fusion | None:
+            ways = [functools.partial(write, points, units) for units in ("normalized", "pixels", "fraction")]
+            return cheapest(self._shapes, ways)
+
+        if not found.runs[-1]:  # With one point for each vector, it is a warp. Those need no nodes for their grid.
+            fusion = in_any_units(coordinates)
+            return None if fusion is None or fusion.emitter.passes else fusion
         # Only in pixels can the kernel tell that a window's points share their weights.
         if window := window_from(found.queries, found.sampler, coordinates, "pixels"):
             return cheapest(self._shapes, [functools.partial(write, window, "pixels")])
-        points = self._tracers.get(PositionTracer, found.sampler).coordinates(found.sampler)
-        ways = [functools.partial(write, points, units) for units in ("normalized", "pixels", "fraction")]
-        return cheapest(self._shapes, ways)
+        return in_any_units(self._tracers.get(PositionTracer, found.sampler).coordinates(found.sampler))
 
     def _require(self, sampler: Sampler, path: list[ir.Node], axes: Axes) -> _Product:
         """Each term is one floating-point sample times other factors, and the sum runs over its channels alone.
@@ -146,8 +168,7 @@ class Correlation:
         view = sampler.over(outer, queries + points, point)
         return _Product(axes.position, view, len(queries), channel, (image, read), feature, factor * coefficient)
 
-    def _image(self, emitter: Emitter, found: _Product) -> Tensor:
-        """With its channels last."""
+    def _image(self, emitter: Emitter, found: _Product) -> tuple[Tensor, bool]:
         sampler = found.sampler
         pixels = axes_for("pixel", sampler.spatial_part(self._shapes.of(sampler.image)))
         source = self._moves.element(sampler.image, sampler.laid_out(*found.image, position_of(pixels)))
@@ -156,20 +177,14 @@ class Correlation:
         outer = list(sampler.outer)
         if len(outer) == 1:  # The operator broadcasts a batch of 1 by itself.
             outer = [index for index in source.indices if index.name == outer[0].name]
-        image = assemble(emitter, {(): source}, [], [*outer, *pixels, found.channel], element_type(sampler.image))
-        if emitter.passes:
-            saved = product(lengths(sampler.axes)) * _MOST_PIXELS_PER_SAMPLE
-            emitter.require_gain(product(lengths([*outer, *pixels])), saved, "its image would have to be copied")
-        return emitter.join(image, [outer, *([axis] for axis in (*pixels, found.channel))])
+        spatial = [[axis] for axis in pixels]
+        return _laid_out(emitter, source, outer, spatial, found.channel, element_type(sampler.image))
 
     def _call(self, emitter: Emitter, found: _Product, points: Window | Sequence[Expr], units: str) -> Tensor:
-        sampler, (outer, queries, window) = found.sampler, found.runs
-        emitter.require_gain(lift(_FEWEST_CHANNELS), found.channel.length, "it has too few channels")
-        image = self._image(emitter, found)
-        features = assemble(emitter, {(): found.feature}, [], [*outer, *queries, found.channel], image.dtype)
-        if emitter.passes:
-            emitter.require_gain(lift(_FEWEST_POINTS), product(lengths(window)), "its features would have to be copied")
-        inputs = [image, emitter.join(features, [outer, queries, [found.channel]])]
+        sampler, (outer, queries, _) = found.sampler, found.runs
+        image, planar_image = self._image(emitter, found)
+        features, planar_features = _laid_out(emitter, found.feature, outer, [queries], found.channel, image.dtype)
+        inputs = [image, features]
         if isinstance(points, Window):
             inputs += points.inputs(emitter, sampler, outer)
         else:
@@ -177,7 +192,9 @@ class Correlation:
             entries = {(i,): cancel_lengths(sampler.in_units(x, i, units)) for i, x in enumerate(points)}
             grid = assemble(emitter, entries, [component], [*sampler.axes, component], element_type(sampler.grid))
             inputs.append(emitter.join(grid, [*found.runs, [component]]))
-        call = emitter.builder.add(DOMAIN, "LocalCorrelation", inputs, {"units": units})
+        flags = {"planar_image": planar_image, "planar_features": planar_features, "multiply_padding": True}
+        attributes = {"units": units} | {name: 1 for name, is_set in flags.items() if is_set}
+        call = emitter.builder.add(DOMAIN, "LocalCorrelation", inputs, attributes)
         sampler.copy_attributes(emitter.builder.nodes[-1])
         result = emitter.sized(Tensor(emitter.builder, call, image.dtype), [product(lengths(x)) for x in found.runs])
         if found.factor == 1:
