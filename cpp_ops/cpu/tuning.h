@@ -85,6 +85,12 @@ inline constexpr int64_t kSteppedLeadRows = 4;                      // how far d
 inline constexpr double kSteppedSlope =
     0.75;  // steeper rows can fall into a few sets of the cache, and lose their lines
 
+// Rolling.
+inline constexpr int64_t kRollingBlocks = 8;           // between planning and gathering, cover the planner's latency
+inline constexpr int64_t kFewestRollingPoints = 1024;  // of an image: smaller ones share a tile
+inline constexpr int64_t kRollingLeadRows = 8, kRollingLeadSlices = 2;  // how far pixels are prefetched
+inline constexpr int64_t kRollingLeadPoints = 512;                      // and the grid
+
 // Shuffled bytes.
 inline constexpr int64_t kFewestShuffledColumns = 32;  // to pay for finding a strip's tables
 inline constexpr int64_t kShuffledLeadRows = 24;       // a cell prefetches one line, so each needs several chances

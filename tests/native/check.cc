@@ -75,14 +75,17 @@ const std::map<cpu::Strategy, std::string>& Strategies() {
       {cpu::Strategy::kFixedPoint, "fixed point"}, {cpu::Strategy::kStencils, "stencils"},
       {cpu::Strategy::kSquares, "squares"},        {cpu::Strategy::kGathered, "gathered"},
       {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"},
-      {cpu::Strategy::kStepped, "stepped"},        {cpu::Strategy::kShuffled, "shuffled"}};
+      {cpu::Strategy::kStepped, "stepped"},        {cpu::Strategy::kShuffled, "shuffled"},
+      {cpu::Strategy::kRolling, "rolling"}};
   return kNames;
 }
 
-// The planar samplers from kGathered on add in one order, and so do RoiAlign's two.
+// The planar samplers from kGathered on add in one order, except cubic squares, and so do RoiAlign's two.
 bool SharesBits(const Job& job, cpu::Strategy strategy) {
-  return std::holds_alternative<RoiAlignJob>(job) ||
-         (std::holds_alternative<SampleJob>(job) && strategy >= cpu::Strategy::kGathered);
+  const auto* sampler = std::get_if<SampleJob>(&job);
+  if (sampler == nullptr) return std::holds_alternative<RoiAlignJob>(job);
+  return strategy == cpu::Strategy::kSquares ? sampler->sampling.mode != Mode::kCubic
+                                             : strategy >= cpu::Strategy::kGathered;
 }
 
 }  // namespace

@@ -58,6 +58,39 @@ ORTOPS_TEST(Squares) {
   }
 }
 
+// Windows start in every row of a table, up to images that are just one.
+ORTOPS_TEST(CubicSquares) {
+  const char* names[] = {"GridSample", "MatrixWarp", "FieldWarp"};
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kRotated, Pattern::kTies};
+  for (uint64_t seed = 0; seed < Scaled(45); ++seed) {
+    Choices choices(seed + 1);
+    const DataType type = choices.Pick({kFloat, kFloat, kByte, DataType::kFloat16, DataType::kBFloat16});
+    Recipe recipe = Sampler(names[seed % 3], type, "cubic", false, seed);
+    SetPattern(recipe, patterns[seed % 5]);
+    recipe.non_finite_pixels = choices.OneIn(3);
+    recipe.channels = choices.Between(1, 2);
+    recipe.out = {choices.Between(33, 40), choices.Pick<int64_t>({35, 48, 131})};
+    recipe.in = choices.Pick<Shape>({recipe.out, {10, 16}, {45, recipe.out[1] + 9}, {30, 30}});
+    CheckThrough(Strategy::kSquares, Build(recipe));
+  }
+}
+
+// Runs that are shorter than the ring, end inside a block, or are cut into tasks.
+ORTOPS_TEST(RollingRuns) {
+  const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kFar, Pattern::kTies};
+  for (uint64_t seed = 0; seed < Scaled(40); ++seed) {
+    Choices choices(seed + 1);
+    const DataType type = choices.Pick({kFloat, kByte, DataType::kInt16, DataType::kInt64});
+    Recipe recipe = Sampler("GridSample", type, "nearest", false, seed);
+    recipe.attributes["planar_grid"] = int64_t{0};
+    recipe.pattern = patterns[seed % 5];
+    recipe.channels = 1;
+    recipe.in = recipe.out = choices.Pick<Shape>({{3, 5}, {9, 11}, {32, 48}, {37, 41}, {2, 17, 19}, {5, 16, 16}});
+    if (seed % 20 == 0) recipe.out = recipe.in = {cpu::kSampleTaskElements / 255 + 1, 255};
+    CheckThrough(Strategy::kRolling, Build(recipe));
+  }
+}
+
 ORTOPS_TEST(OutputsThatSkipTheCache) {
   Recipe recipe = Sampler("GridSample", kFloat, "linear", false, 0);
   recipe.pattern = Pattern::kRotated;

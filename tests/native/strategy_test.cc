@@ -96,7 +96,7 @@ std::vector<Warp> SmallWarps() {
       {"a shorter one", 3, {9, 255}, plane, last, kByte, "linear", true},
       {"a long cubic frame", 4, {512, 9}, plane, fixed, kByte, "cubic", true},
       {"a shorter cubic one", 4, {511, 9}, plane, last, kByte, "cubic", true},
-      {"cubic RGB", 3, plane, plane, interleaved, kFloat, "cubic"},
+      {"cubic RGB", 3, plane, plane, squares, kFloat, "cubic"},
       {"a field of vectors", 3, volume, volume, interleaved},
       {"a wide field of vectors", 3, {9, 12, 48}, {9, 12, 48}, interleaved},
       {"a cubic field of vectors", 3, volume, volume, gathered, kFloat, "cubic"},
@@ -106,7 +106,7 @@ std::vector<Warp> SmallWarps() {
       {"RGB narrower than a window", 3, {300, 3}, plane, gathered, kFloat, "cubic"},
       {"four channels", 4, plane, plane, {kPacked, kInterleaved, kSquares}},
       {"five channels", 5, plane, plane, packed},
-      {"five cubic channels", 5, plane, plane, {kPacked, kPacked, kGathered}, kFloat, "cubic"},
+      {"five cubic channels", 5, plane, plane, {kPacked, kPacked, kSquares}, kFloat, "cubic"},
       {"nine channels", 9, plane, plane, packed},
       {"features", 35, volume, volume, packed, DataType::kFloat16, "cubic"},
       {"features at half the size", 32, plane, {20, 25}, packed},
@@ -138,18 +138,21 @@ ORTOPS_TEST(ChoicesByChannelsSizeTypeAndFilter) {
 
 ORTOPS_TEST(ChoicesForLargeImages) {
   const Shape frame = {513, 512};  // of four floats, just past the shared cache
-  const std::array interleaved = {kPacked, kInterleaved, kInterleaved};
+  CheckChoice({"a cubic frame", 4, frame, frame, {kPacked, kInterleaved, kInterleaved}, kFloat, "cubic"});
   CheckChoice({"a frame", 4, frame, frame, {kPacked, kStepped, kSquares}});
   CheckChoice({"a turned frame", 4, frame, frame, {kPacked, kGathered, kSquares}, kFloat, "linear", false, true});
-  CheckChoice({"a turned cubic frame", 4, frame, frame, interleaved, kFloat, "cubic", false, true});
+  CheckChoice(
+      {"a turned cubic frame", 4, frame, frame, {kPacked, kInterleaved, kSquares}, kFloat, "cubic", false, true});
   CheckChoice({"the longest vector axis", 1, {1, 0x400000}, {1, 9}, {kGathered, kGathered, kGathered}, kByte});
   CheckChoice({"a longer one", 1, {1, 0x400001}, {1, 9}, {kScalar, kScalar, kScalar}, kByte});
 }
 
 ORTOPS_TEST(ChoicesByGridAndBatch) {
-  const auto chosen = [](Pattern pattern, int64_t batch, int64_t channels, const Shape& in, const Shape& out) {
+  const auto chosen = [](Pattern pattern, int64_t batch, int64_t channels, const Shape& in, const Shape& out,
+                         const char* mode = "linear") {
     Recipe recipe = RecipeFor("GridSample", {kFloat, kFloat});
-    recipe.attributes["mode"] = std::string("linear");
+    recipe.attributes["mode"] = std::string(mode);
+    recipe.attributes["planar_grid"] = int64_t{0};
     recipe.attributes["channels_last"] = int64_t{0};
     recipe.shared = Shared::kNeither;
     recipe.pattern = pattern;
@@ -167,6 +170,8 @@ ORTOPS_TEST(ChoicesByGridAndBatch) {
   Check(chosen(Pattern::kShifted, 2, 2, {64, 64}, {64, 64}) == kSquares, "a small batch is not sampled in squares");
   Check(chosen(Pattern::kShifted, 129, 2, {64, 64}, {64, 64}) == kInterleaved, "a large one is not interleaved");
   Check(chosen(Pattern::kShifted, 1, 1, {9, 12, 64}, {9, 12, 64}) == kGathered, "an upright volume is not gathered");
+  Check(chosen(Pattern::kShifted, 1, 1, {64, 64}, {64, 64}, "nearest") == Strategy::kRolling, "labels do not roll");
+  Check(chosen(Pattern::kShifted, 9, 1, {16, 16}, {16, 16}, "nearest") == kGathered, "small ones share no tile");
 }
 
 // The planar strategies give the same bits, so only their scratch space tells them apart.

@@ -60,6 +60,7 @@ void RunWith(Strategy strategy, const SampleJob& job, Host& host) {
 #if HWY_TARGET <= HWY_AVX2
   if (strategy == Strategy::kFixedPoint) return RunFixedPoint(job, host);
   if (strategy == Strategy::kStepped) return RunStepped(job, host);
+  if (strategy == Strategy::kRolling) return RunRolling(job, host);
   if (strategy == Strategy::kShuffled) return RunShuffled(job, host);
 #endif
 #if HWY_TARGET == HWY_AVX3

@@ -54,17 +54,19 @@ bool InterleavingPays(const SampleJob& job, int64_t lanes) {
 // Squares hold a pixel's column, row and slice in 16 bits each.
 bool CanSquare(const SampleJob& job, int64_t lanes) {
   const int64_t* size = job.in.size;
-  return lanes == kSquareSide * kSquareSide && job.sampling.mode == Mode::kLinear && SizeOf(job.type) <= 4 &&
-         job.source.type != DataType::kFloat64 && std::min(size[0], size[1]) >= kTableSide &&
-         std::max({size[0], size[1], size[2]}) <= INT16_MAX && (job.rank == 2 || size[2] >= 2) &&
-         (job.rank == 2 || job.source.kind != SourceKind::kWindow);
+  const int taps = TapCount(job.sampling.mode);
+  return lanes == kSquareSide * kSquareSide && taps > 1 && SizeOf(job.type) <= 4 &&
+         job.source.type != DataType::kFloat64 && size[0] >= TableColumns(taps) && size[1] >= TableRows(taps) &&
+         std::max({size[0], size[1], size[2]}) <= INT16_MAX &&
+         (job.rank == 2 || (taps == 2 && size[2] >= 2 && job.source.kind != SourceKind::kWindow));
 }
 
 // Interleaving reads a batch of small images in the order of memory. In a volume each slice has its table, which pays
 // only where gathering is slow to plan or loses its cache lines.
 bool SquaresPay(const SampleJob& job, bool can_interleave) {
   const bool is_streamed = ImageBytes(job) <= kStreamedImageBytes && InputBytes(job) > kSharedCacheBytes;
-  if ((can_interleave && (job.rank == 3 || is_streamed)) || !SuitsSquares(job)) return false;
+  const bool fills_loads = job.channels == 4 && job.sampling.mode == Mode::kCubic && !SuitsPatches(job);
+  if ((can_interleave && (job.rank == 3 || is_streamed || fills_loads)) || !SuitsSquares(job)) return false;
   return job.rank == 2 || job.source.kind == SourceKind::kAffine || SuitsPatches(job);
 }
 
@@ -85,6 +87,15 @@ bool SteppingPays(const SampleJob& job) {
   if (job.channels == 1) return RowsPerStep(job) <= (job.rank == 2 ? kSteppedSlope : kPatchSlope);
   return job.channels <= 4 && job.rank == 2 && job.sampling.mode == Mode::kLinear &&
          ImageBytes(job) > kSharedCacheBytes && RowsPerStep(job) <= kPatchSlope;
+}
+
+bool CanRoll(const SampleJob& job, int64_t lanes) {
+  return lanes > 4 && job.sampling.mode == Mode::kNearest && job.channels == 1 && IsPlainGrid(job.source, job.rank);
+}
+
+bool RollingPays(const SampleJob& job) {
+  return job.out.pixels >= kFewestRollingPoints &&
+         (job.out.size[1] < kFewestPatchRows || RowsPerStep(job) <= kSteppedSlope);
 }
 
 // A table's corner is held in 16 bits.
@@ -159,6 +170,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kStencils) return CanUseStencils(job);
   if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
   if (strategy == Strategy::kStepped) return CanStep(job, lanes);
+  if (strategy == Strategy::kRolling) return CanRoll(job, lanes);
   if (strategy == Strategy::kShuffled) return CanShuffle(job, lanes);
   if (strategy == Strategy::kPacked) return CanPack(job, lanes) && SizeOfPack(job, lanes).pixels > 0;
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
@@ -170,6 +182,7 @@ Strategy ChooseStrategy(const SampleJob& job, int64_t lanes) {
   if (CanPack(job, lanes) && PackingPays(job, lanes)) return Strategy::kPacked;
   if (CanUseStencils(job)) return Strategy::kStencils;
   if (CanShuffle(job, lanes) && ShufflingPays(job)) return Strategy::kShuffled;
+  if (CanRoll(job, lanes) && RollingPays(job)) return Strategy::kRolling;
   const bool interleaves = CanInterleave(job, lanes) && InterleavingPays(job, lanes);
   if (CanSquare(job, lanes) && SquaresPay(job, interleaves)) return Strategy::kSquares;
   if (CanStep(job, lanes) && SteppingPays(job)) return Strategy::kStepped;

@@ -10,7 +10,7 @@
 namespace ortops::cpu {
 
 // Each but the first has a file of its name. From kStencils on they are for planar images, and from kGathered on they
-// give a sampler the same bits.
+// give a sampler the same bits, except cubic squares.
 enum class Strategy : uint8_t {
   kScalar,
   kChannelsLast,
@@ -21,7 +21,8 @@ enum class Strategy : uint8_t {
   kInterleaved,
   kStepped,
   kShuffled,
-  kSquares
+  kSquares,
+  kRolling
 };
 
 // Which kernels are compiled, for an instruction set with `lanes` floats in a vector.

@@ -36,6 +36,12 @@ struct PixelRange {
 // output rows do not stay close, because no order of the points helps then. The output must have four rows.
 double RowsPerStep(const Sampler& sampler);
 
+// The most common source: a float grid with the components of a point side by side.
+inline bool IsPlainGrid(const Source& source, int rank) {
+  return source.kind == SourceKind::kGrid && source.type == DataType::kFloat32 && source.point_stride == rank &&
+         source.component_offset[0] == 0;
+}
+
 // Whether the first points lie all over the image, and not each near the one before.
 bool IsScattered(const Sampler& sampler);
 

@@ -27,15 +27,16 @@ PackKernel FindPackedKernel(const SampleJob& job);
 PackKernel FindInterleavedKernel(const SampleJob& job);
 void RunChannelsLast(const SampleJob& job, Host& host);
 void RunFixedPoint(const SampleJob& job, Host& host);
+void RunRolling(const SampleJob& job, Host& host);
 void RunStepped(const SampleJob& job, Host& host);
 void RunShuffled(const SampleJob& job, Host& host);
 void RunStencils(const SampleJob& job, Host& host);
 void RunSquares(const SampleJob& job, Host& host);
 
-// Stands in for a 2-D strategy that has no plans, on a tile of one row.
-template <int kTaps>
+// Stands in for a strategy that has no plans, on a tile of one row.
+template <int kTaps, int kRank = 2>
 HWY_NOINLINE void GatherRun(const SampleJob& job, const Tile& tile) {
-  Plan<float, 2, kTaps> plan;
+  Plan<float, kRank, kTaps> plan;
   plan.Make(job, tile);
   const Item item{tile, 0, job.channels, 0, &plan};
   FindGatheredKernel(job).apply(job, item, item);

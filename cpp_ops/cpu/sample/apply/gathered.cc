@@ -35,11 +35,6 @@ HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* cha
   }
 }
 
-template <class BlockType>
-HWY_INLINE bool HasNoTap(const BlockType& block) {
-  return hn::AllFalse(Tag<int32_t>(), hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap)));
-}
-
 // A lane is a channel of one point.
 template <class T, int kRank, int kTaps>
 struct AcrossPlanes : AcrossPoints<T, kRank, kTaps> {

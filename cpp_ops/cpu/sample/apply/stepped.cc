@@ -145,7 +145,7 @@ class Stepper {
     Vec<float> pixel[kRank];
     row.all.Load(row.index, point, pixel);
     BlockType block;
-    planner_.PlanInZeros(pixel, block);
+    planner_.template PlanBlock<Padding::kZeros>(pixel, block);
     ForEachChannel(row, point, [&](const T* channel, T* to) ORTOPS_INLINE_LAMBDA {
       if constexpr (kTaps == 1) {
         if (count == kLanes) return CopyGathered(channel, block.offset, to, block.is_tap);

@@ -45,6 +45,11 @@ HWY_INLINE auto IsNoTap(V weight) {
   return hn::RebindMask(d, hn::Eq(hn::BitCast(bits, weight), hn::SignBit(bits)));
 }
 
+template <class BlockType>
+HWY_INLINE bool HasNoTap(const BlockType& block) {
+  return hn::AllFalse(Tag<int32_t>(), hn::IsNegative(hn::Load(Tag<int32_t>(), block.is_tap)));
+}
+
 // Bits that combine by or. Only kEdge blocks have both taps and pixels that are none.
 enum Coverage : uint8_t { kInside = 1, kOutside = 2, kEdge = 3 };
 

@@ -38,12 +38,13 @@ class Planner {
     (this->*plan)(points, rows, count, blocks, slopes);
   }
 
-  // One block under zeros padding, for nearest or linear on coordinates in float.
-  HWY_INLINE void PlanInZeros(const Vec<Coord> (&pixel)[kRank], BlockType& block) const {
+  // One block, for nearest or linear on coordinates in float.
+  template <Padding kPadding>
+  HWY_INLINE void PlanBlock(const Vec<Coord> (&pixel)[kRank], BlockType& block) const {
     if constexpr (kTaps == 1) {
-      PlanNearest<Padding::kZeros>(pixel, 0, block);
+      PlanNearest<kPadding>(pixel, 0, block);
     } else {
-      PlanWindows<Padding::kZeros, false>(pixel, 0, block, nullptr);
+      PlanWindows<kPadding, false>(pixel, 0, block, nullptr);
     }
   }
 

@@ -65,14 +65,13 @@ HWY_INLINE void LoadPoints(const Coord* from, Vec<Coord> (&value)[kRank]) {
   }
 }
 
-// The most common source, a float grid with the components of a point side by side, is planned where it lies.
+// A plain grid is planned where it lies.
 template <int kRank>
 class GridInPlace {
  public:
   // A row's last block reads the points that follow the row.
   static bool Holds(const Source& source, const Tile& tile) {
-    return source.kind == SourceKind::kGrid && source.type == DataType::kFloat32 && source.point_stride == kRank &&
-           source.component_offset[0] == 0 &&
+    return IsPlainGrid(source, kRank) &&
            RowStart(source, tile, tile.rows - 1) + DivideUp(tile.columns, kLanes) * kLanes * kRank <= source.elements;
   }
 

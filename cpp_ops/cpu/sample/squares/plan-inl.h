@@ -1,4 +1,4 @@
-// The plan of a strip. Each square gets the corner of a table of 8×8 pixels that holds its windows, and each of its
+// The plan of a strip. Each square gets the corner of a table of pixels that holds its windows, and each of its
 // points a place in that table. A square that no table holds gets an ordinary block.
 #if defined(ORTOPS_CPU_SQUARES_PLAN_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ORTOPS_CPU_SQUARES_PLAN_INL_H_
@@ -18,11 +18,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// Four squares side by side. A table is two halves of 32 pixels, its even rows and its odd ones, so a window
-// has one row in each. `offset` is the place of the window's first column in the odd half.
-template <int kRank>
+// Four squares side by side. A table's rows are dealt out in turn to parts of 32 pixels, so that a window has one row
+// in each. Under linear, the parts are the even rows and the odd ones, and `offset` is the place of the
+// window's first column in the odd part. A cubic's table has four parts. Each has a byte of `offset`, and the weights
+// along y are in their order.
+template <int kRank, int kTaps>
 struct SquareGroup {
-  Block<float, kRank, 2> blocks[4];
+  Block<float, kRank, kTaps> blocks[4];
   int32_t slice[kRank == 3 ? 4 : 1][kLanes];  // the window's first, counted from the table's
   int32_t corner[kLanes];                     // the table's first pixel, in every fourth lane
   int32_t last_slice[kLanes];                 // the largest `slice`, likewise
@@ -30,24 +32,25 @@ struct SquareGroup {
   bool has_table[4];
 };
 
-template <int kRank>
+template <int kRank, int kTaps>
 struct StripPlan {
   Tile strip;
   int64_t lead;  // from a table to the pixels that strips further down will read
-  SquareGroup<kRank> groups[kStripColumns / kLanes];
+  SquareGroup<kRank, kTaps> groups[kStripColumns / kLanes];
 };
 
-template <int kRank>
+template <int kRank, class Filter>
 class StripPlanner {
  public:
-  using Group = SquareGroup<kRank>;
+  static constexpr int kTaps = Filter::kTaps;
+  using Group = SquareGroup<kRank, kTaps>;
 
   StripPlanner(const Sampler& sampler, const Tile& first) : sampler_(sampler), run_(sampler, first), n_(first.n) {
     for (int k = 0; k < kRank; ++k) axes_[k] = Rules(sampler.in.size[k], sampler.sampling);
   }
 
   // The coordinates of `next` are prefetched.
-  void Make(const Tile& strip, const Tile& next, StripPlan<kRank>& plan) {
+  void Make(const Tile& strip, const Tile& next, StripPlan<kRank, kTaps>& plan) {
     plan.strip = strip;
     const Source& source = sampler_.source;
     if (GridInPlace<kRank>::Holds(source, strip)) return PlanGroups(GridInPlace<kRank>(source, strip, next), plan);
@@ -60,10 +63,10 @@ class StripPlanner {
   }
 
  private:
-  using Rules = AxisRules<float, LinearFilter>;
+  using Rules = AxisRules<float, Filter>;
   using Run = CoordinateRun<float, kRank, kSquareSide * kStripColumns>;
   using Affine = typename Run::template Stepped<kSquareSide, kStripColumns>;
-  using BlockType = Block<float, kRank, 2>;
+  using BlockType = Block<float, kRank, kTaps>;
   using Ints = Vec<int32_t>;
   using Pairs = Vec<int16_t>;
   static constexpr Tag<float> kFloats{};
@@ -93,7 +96,7 @@ class StripPlanner {
   // A volume is read slice after slice, and an image in the direction in which the strip's rows follow each other.
   template <class Points>
   static HWY_INLINE int64_t Lead(const Points& points, const Tile& strip, const Layout& in) {
-    const int64_t middle = kTableSide / 2 * (in.size[0] + 1) - 2 * in.size[0];
+    const int64_t middle = TableColumns(kTaps) / 2 + (TableRows(kTaps) / 2 - 2) * in.size[0];
     if constexpr (kRank == 3) return middle + 2 * in.size[0] * in.size[1];
     Vec<float> top[kRank];
     Vec<float> bottom[kRank];
@@ -136,7 +139,7 @@ class StripPlanner {
   }
 
   template <class Points>
-  HWY_NOINLINE void PlanGroups(const Points& source, StripPlan<kRank>& plan) const {
+  HWY_NOINLINE void PlanGroups(const Points& source, StripPlan<kRank, kTaps>& plan) const {
     const Points points = source;  // copies that no store can alias
     Rules axes[kRank];
     std::copy_n(axes_, kRank, axes);
@@ -150,7 +153,7 @@ class StripPlanner {
       LoadSquares(points, last_row, point, pixel);
       Ints start[kRank][4];
       HWY_UNROLL(3)
-      for (int k = 0; k < kRank; ++k) PlanAxis(axes[k], padding, k, pixel[k], group->blocks, start[k]);
+      for (int k = 0; k < kRank; ++k) PlanAxis(Filter(), axes[k], padding, k, pixel[k], group->blocks, start[k]);
       FindCorners(in, start, *group);
     }
     // A loop of its own, because one long chain of results would keep the groups from overlapping.
@@ -158,8 +161,8 @@ class StripPlanner {
   }
 
   // Keeps the weights, and gives the windows' first pixels.
-  static HWY_INLINE void PlanAxis(const Rules& rules, Padding padding, int axis, const Vec<float> (&pixel)[4],
-                                  BlockType* blocks, Ints (&start)[4]) {
+  static HWY_INLINE void PlanAxis(LinearFilter /*filter*/, const Rules& rules, Padding padding, int axis,
+                                  const Vec<float> (&pixel)[4], BlockType* blocks, Ints (&start)[4]) {
     const auto plan = [&](const auto& locate) ORTOPS_INLINE_LAMBDA {
       HWY_UNROLL(4)
       for (int i = 0; i < 4; ++i) {
@@ -172,13 +175,28 @@ class StripPlanner {
     auto farthest = hn::BitCast(bits, pixel[0]);
     for (int i = 1; i < 4; ++i) farthest = hn::Max(farthest, hn::BitCast(bits, pixel[i]));
     if (padding == Padding::kReflection) {
-      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.Linear<Padding::kReflection>(x); });
+      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.template Linear<Padding::kReflection>(x); });
     } else if (hn::AllTrue(kFloats, rules.Within(hn::BitCast(kFloats, farthest)))) {
       plan([](Vec<float> x) ORTOPS_INLINE_LAMBDA { return Rules::LinearWithin(x); });
     } else if (padding == Padding::kZeros) {
-      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.Linear<Padding::kZeros>(x); });
+      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.template Linear<Padding::kZeros>(x); });
     } else {
-      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.Linear<Padding::kBorder>(x); });
+      plan([&](Vec<float> x) ORTOPS_INLINE_LAMBDA { return rules.template Linear<Padding::kBorder>(x); });
+    }
+  }
+
+  static HWY_INLINE void PlanAxis(CubicFilter /*filter*/, const Rules& rules, Padding padding, int axis,
+                                  const Vec<float> (&pixel)[4], BlockType* blocks, Ints (&start)[4]) {
+    const auto keep = [&](int i, const typename Rules::Window& window) ORTOPS_INLINE_LAMBDA {
+      start[i] = Rules::ToInts(window.start);
+      for (int k = 0; k < kTaps; ++k) hn::Store(window.weight[k], kFloats, blocks[i].weight[axis][k]);
+    };
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) {
+      const auto at = padding == Padding::kReflection ? rules.template Locate<true>(pixel[i])
+                                                      : rules.template Locate<false>(pixel[i]);
+      HWY_LIKELY(hn::AllTrue(kFloats, rules.IsInside(at.first))) ? keep(i, Rules::Interior(at))
+                                                                 : keep(i, rules.Folded(rules.Clip(at)));
     }
   }
 
@@ -189,7 +207,7 @@ class StripPlanner {
       places[i] = Pair(start[0][i], start[1][i]);
       hn::Store(hn::BitCast(kInts, places[i]), kInts, group.blocks[i].offset);
     }
-    const Pairs corners = hn::Min(Least(places), Pair(in.size[0] - kTableSide, in.size[1] - kTableSide));
+    const Pairs corners = hn::Min(Least(places), Pair(in.size[0] - TableColumns(kTaps), in.size[1] - TableRows(kTaps)));
     hn::Store(hn::BitCast(kInts, corners), kInts, group.corner);
     if constexpr (kRank == 3) {
       Pairs ends[4];
@@ -199,6 +217,29 @@ class StripPlanner {
       }
       hn::Store(hn::BitCast(kInts, Least(ends)), kInts, group.last_slice);
     }
+  }
+
+  static HWY_INLINE auto HasRowBit(Pairs place, int32_t bit) {
+    return hn::TestBit(hn::BitCast(kInts, place), hn::Set(kInts, bit << 16));
+  }
+
+  // Orders a cubic's weights along y by the parts, and gives its places in them.
+  static HWY_INLINE Ints DealOut(Pairs place, float (&weights)[4][kLanes]) {
+    Vec<float> taps[4];
+    Vec<float> turned[4];
+    for (int k = 0; k < 4; ++k) taps[k] = hn::Mul(hn::Load(kFloats, weights[k]), hn::Set(kFloats, 1 / kCubicHeadroom));
+    const auto by = [&](int32_t bit) ORTOPS_INLINE_LAMBDA { return hn::RebindMask(kFloats, HasRowBit(place, bit)); };
+    for (int k = 0; k < 4; ++k) turned[k] = hn::IfThenElse(by(1), taps[(k + 3) % 4], taps[k]);
+    for (int k = 0; k < 4; ++k) hn::Store(hn::IfThenElse(by(2), turned[k ^ 2], turned[k]), kFloats, weights[k]);
+    const auto in_each_byte = [&](int32_t byte) ORTOPS_INLINE_LAMBDA {
+      const int32_t first = byte * 0x01010101;
+      const Ints from =
+          hn::Dup128VecFromValues(kInts, first, first + 0x04040404, first + 0x08080808, first + 0x0C0C0C0C);
+      return hn::TableLookupBytes(hn::BitCast(kInts, place), from);
+    };
+    // Part j has the window's row as its number (y + 3 - j) / 4.
+    const Ints rows = hn::And(hn::Add(in_each_byte(2), hn::Set(kInts, 0x00010203)), hn::Set(kInts, 0x0C0C0C0C));
+    return hn::Or(hn::ShiftLeft<2>(rows), in_each_byte(0));
   }
 
   static HWY_INLINE void FindPlaces(const Layout& in, Group& group) {
@@ -211,7 +252,7 @@ class StripPlanner {
       places[i] = hn::Sub(pairs_at(group.blocks[i].offset), hn::BitCast(kPairs, hn::Set(kInts, group.corner[4 * i])));
     }
     const auto fit = [](Pairs place) ORTOPS_INLINE_LAMBDA {
-      return hn::AllFalse(kPairs, hn::Gt(place, hn::Set(kPairs, kTableSide - 2)));
+      return hn::AllFalse(kPairs, hn::Gt(place, Pair(TableColumns(kTaps) - kTaps, TableRows(kTaps) - kTaps)));
     };
     bool all_fit = fit(hn::Max(hn::Max(places[0], places[1]), hn::Max(places[2], places[3])));
     Ints first_slices = hn::Zero(kInts);
@@ -221,23 +262,27 @@ class StripPlanner {
       corner = hn::MulAdd(first_slices, slice_pixels, corner);
       const Ints last_slices = hn::WidenMulPairwiseAdd(kInts, ends, hn::Set(kPairs, -1));
       hn::Store(last_slices, kInts, group.last_slice);
-      all_fit = all_fit && hn::AllFalse(kInts, hn::Gt(last_slices, hn::Set(kInts, kMostTableSlices - 2)));
+      all_fit = all_fit && hn::AllFalse(kInts, hn::Gt(last_slices, hn::Set(kInts, kMostTableSlices - kTaps)));
     }
     hn::Store(corner, kInts, group.corner);
     ForEachOfFour([&](auto square) ORTOPS_INLINE_LAMBDA {
       constexpr int kSquare = decltype(square)::value;
       const Pairs place = places[kSquare];
-      Ints offset = hn::WidenMulPairwiseAdd(kInts, hn::AndNot(Pair(0, 1), place), Pair(1, kTableSide / 2));
-      group.starts_odd[kSquare] =
-          hn::BitsFromMask(kInts, hn::TestBit(hn::BitCast(kInts, place), hn::Set(kInts, 1 << 16)));
-      const bool fits =
-          HWY_LIKELY(all_fit) || (fit(place) && (kRank == 2 || group.last_slice[4 * kSquare] + 2 <= kMostTableSlices));
+      Ints offset;
+      const bool fits = HWY_LIKELY(all_fit) ||
+                        (fit(place) && (kRank == 2 || group.last_slice[4 * kSquare] + kTaps <= kMostTableSlices));
       if (HWY_UNLIKELY(!fits)) {
         offset = hn::WidenMulPairwiseAdd(kInts, pairs_at(group.blocks[kSquare].offset), Pair(1, in.size[0]));
         if constexpr (kRank == 3) offset = hn::MulAdd(hn::Load(kInts, group.slice[kSquare]), slice_pixels, offset);
-      } else if constexpr (kRank == 3) {
-        hn::Store(hn::Sub(hn::Load(kInts, group.slice[kSquare]), hn::BroadcastBlock<kSquare>(first_slices)), kInts,
-                  group.slice[kSquare]);
+      } else if constexpr (kTaps == 4) {
+        offset = DealOut(place, group.blocks[kSquare].weight[1]);
+      } else {
+        offset = hn::WidenMulPairwiseAdd(kInts, hn::AndNot(Pair(0, 1), place), Pair(1, TableColumns(kTaps) / 2));
+        group.starts_odd[kSquare] = hn::BitsFromMask(kInts, HasRowBit(place, 1));
+        if constexpr (kRank == 3) {
+          hn::Store(hn::Sub(hn::Load(kInts, group.slice[kSquare]), hn::BroadcastBlock<kSquare>(first_slices)), kInts,
+                    group.slice[kSquare]);
+        }
       }
       group.has_table[kSquare] = fits;
       hn::Store(offset, kInts, group.blocks[kSquare].offset);

@@ -1,5 +1,6 @@
-// Samples a planar image linearly in squares of 4×4 points, on AVX-512. Under a smooth warp at any angle, their windows
-// lie within 8×8 pixels, so eight loads and four permutes replace a load for each row of each window.
+// Samples a planar image in squares of 4×4 points, on AVX-512. Under a smooth warp at any angle, their windows lie in a
+// small table of pixels. So a load for each of its rows and a permute for each tap replace a load for each row of each
+// window.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/sample/squares/squares.cc"
 #include <hwy/foreach_target.h>
@@ -15,11 +16,11 @@ namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
 // One channel of one strip.
-template <class T, int kRank>
+template <class T, int kRank, int kTaps>
 class Pass {
  public:
-  using Group = SquareGroup<kRank>;
-  using PlanType = StripPlan<kRank>;
+  using Group = SquareGroup<kRank, kTaps>;
+  using PlanType = StripPlan<kRank, kTaps>;
 
   // Prefetches the output of `next`, and the `upcoming` coordinates if there are any.
   static HWY_NOINLINE void Apply(const SampleJob& job, int64_t c, const PlanType& plan, const Tile& next,
@@ -66,7 +67,7 @@ class Pass {
  private:
   using V = Vec<float>;
   using Ints = Vec<int32_t>;
-  using BlockType = Block<float, kRank, 2>;
+  using BlockType = Block<float, kRank, kTaps>;
   static constexpr Tag<float> kFloats{};
   static constexpr Tag<int32_t> kInts{};
   static constexpr StoredTag<T, float> kStored{};
@@ -120,8 +121,41 @@ class Pass {
 
   template <bool kMasked>
   HWY_INLINE V FromTable(const Group& group, int64_t square) const {
-    const BlockType& block = group.blocks[square];
     const T* corner = channel_ + group.corner[4 * square];
+    if constexpr (kTaps == 2) return Linear<kMasked>(corner, group, square);
+    if constexpr (kTaps == 4) return Cubic<kMasked>(corner, group.blocks[square]);
+  }
+
+  // A part's third row takes a permute of its own.
+  template <bool kMasked>
+  HWY_INLINE V Cubic(const T* corner, const BlockType& block) const {
+    const Ints places = hn::Load(kInts, block.offset);
+    V columns[4];
+    ForEachOfFour([&](auto part) ORTOPS_INLINE_LAMBDA {
+      constexpr int kPart = decltype(part)::value;
+      const Ints first = hn::ShiftRight<8 * kPart>(places);
+      const V weight = hn::Load(kFloats, block.weight[1][kPart]);
+      const V upper = LoadWide(corner + kPart * width_);
+      const V lower = LoadWide(corner + (kPart + 4) * width_);
+      HWY_UNROLL(4)
+      for (int k = 0; k < 4; ++k) {
+        // The permutes read only the lowest bits.
+        const hn::Indices512<float> at{hn::Add(first, hn::Set(kInts, k)).raw};
+        V pixels = hn::TwoTablesLookupLanes(upper, lower, at);
+        if constexpr (kPart + 8 < TableRows(kTaps)) {
+          const auto is_third = hn::RebindMask(kFloats, hn::TestBit(first, hn::Set(kInts, 32)));
+          pixels = hn::IfThenElse(is_third, hn::TableLookupLanes(LoadWide(corner + (kPart + 8) * width_), at), pixels);
+        }
+        pixels = OnlyTaps<kMasked>(weight, pixels);
+        columns[k] = kPart == 0 ? hn::Mul(weight, pixels) : hn::MulAdd(weight, pixels, columns[k]);
+      }
+    });
+    return BlendColumns<kMasked>(PlainLanes(), block, columns);
+  }
+
+  template <bool kMasked>
+  HWY_INLINE V Linear(const T* corner, const Group& group, int64_t square) const {
+    const BlockType& block = group.blocks[square];
     V pixels[2][2];
     V columns[2];
     LookUp(corner, group, square, pixels);
@@ -148,8 +182,8 @@ class Pass {
 
   template <bool kMasked>
   static HWY_NOINLINE V Gathered(const SampleJob& job, const T* channel, const BlockType& block) {
-    const WindowSteps<kRank, 2> window(job.in, 1);
-    return Blend<kMasked>(AcrossPoints<T, kRank, 2>{window, channel, block.offset, 0}, block);
+    const WindowSteps<kRank, kTaps> window(job.in, 1);
+    return Blend<kMasked>(AcrossPoints<T, kRank, kTaps>{window, channel, block.offset, 0}, block);
   }
 
   // See NaNWatch.
@@ -170,13 +204,13 @@ class Pass {
   int64_t width_, slice_;  // in pixels
 };
 
-template <int kRank, class Apply>
+template <int kRank, class Filter, class Apply>
 HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
   const Strips strips(job);
   ParallelRanges(host, strips.Count(), strips.Grain(), [&](int64_t begin, int64_t end) HWY_ATTR {
     Strips::Walk walk(strips, begin);
-    StripPlanner<kRank> planner(job, walk.Strip());
-    StripPlan<kRank> plan;
+    StripPlanner<kRank, Filter> planner(job, walk.Strip());
+    StripPlan<kRank, Filter::kTaps> plan;
     Tile strip = walk.Strip();
     walk.Advance();
     for (Tile next = walk.Strip(); begin < end; ++begin) {
@@ -196,10 +230,12 @@ HWY_NOINLINE void SampleStrips(const SampleJob& job, Host& host, Apply* apply) {
 }  // namespace
 
 void RunSquares(const SampleJob& job, Host& host) {
-  VisitRank(job.rank, [&](auto rank) {
-    VisitInterpolated(job.type, [&](auto zero) {
-      if constexpr (sizeof(zero) <= 4) SampleStrips<rank()>(job, host, Pass<decltype(zero), rank()>::Apply);
-    });
+  VisitSampler(job, [&](auto zero, auto rank, auto taps) {
+    constexpr int kTaps = decltype(taps)::value;
+    using Filter = std::conditional_t<kTaps == 2, LinearFilter, CubicFilter>;
+    if constexpr (sizeof(zero) <= 4 && (kTaps == 2 || (kTaps == 4 && rank() == 2))) {
+      SampleStrips<rank(), Filter>(job, host, Pass<decltype(zero), rank(), kTaps>::Apply);
+    }
   });
 }
 

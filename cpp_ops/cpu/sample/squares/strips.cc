@@ -18,9 +18,12 @@ bool SquareFits(const Sampler& sampler, int64_t n, int64_t x, int64_t y, int64_t
     const int64_t at[] = {x + (i == 1 ? kFar : 0), y + (i == 2 ? kFar : 0), z};
     PixelCoordinates<kRank>(sampler.source, n, (z * size[1] + at[1]) * size[0] + at[0], at, corners[i]);
   }
+  const int taps = TapCount(sampler.sampling.mode);
+  const double room[] = {static_cast<double>(TableColumns(taps) - taps), static_cast<double>(TableRows(taps) - taps),
+                         kSquareDepth};
   for (int k = 0; k < kRank; ++k) {
     const double extent = std::fabs(corners[1][k] - corners[0][k]) + std::fabs(corners[2][k] - corners[0][k]);
-    if (!(extent <= (k < 2 ? static_cast<double>(kTableSide - 2) : kSquareDepth))) return false;
+    if (!(extent <= room[k])) return false;
   }
   return true;
 }

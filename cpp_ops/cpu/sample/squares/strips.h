@@ -7,7 +7,10 @@
 namespace ortops::cpu {
 
 inline constexpr int64_t kSquareSide = 4;
-inline constexpr int64_t kTableSide = 8;  // of the pixels that a square may read from one slice
+
+// The pixels that a square may read from one slice, under a filter of so many taps.
+constexpr int64_t TableColumns(int taps) { return taps == 4 ? 16 : 8; }
+constexpr int64_t TableRows(int taps) { return taps == 4 ? 10 : 8; }
 
 // Whether the squares that it probes read few enough pixels.
 bool SuitsSquares(const Sampler& sampler);
