@@ -10,6 +10,7 @@ inline constexpr int64_t kCacheLine = 64;
 inline constexpr int64_t kCachedBytes = 256 << 10;     // such an input soon lies in a core's own cache: no prefetching
 inline constexpr int64_t kSharedCacheBytes = 4 << 20;  // what a core can count on in the last-level cache
 inline constexpr int64_t kStreamingBytes = 12 << 20;   // such outputs leave it before they are read, so they skip it
+inline constexpr int64_t kUncachedBytes = 16 << 20;    // such an input comes from memory even when it was just written
 inline constexpr int64_t kStreamedLines = 16;          // leave their buffer together, to share the cost of a flush
 inline constexpr int64_t kStackTableBytes = 2048;      // asking the host for scratch costs more than a tiny call does
 
@@ -39,15 +40,16 @@ inline constexpr double kFarShare = 0.2;     // of the axes together, which nine
 inline constexpr float kStraightPixels = 4;
 
 // Strategies.
-inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs what it saves on a quarter of a point
+inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs what it saves on a quarter of four taps
 inline constexpr int64_t kPackedPixelsPerCopy = 2;   // or on half a nearest one
 inline constexpr double kPackedPixelsPerRow = 3.5;   // of a scattered window, which misses the cache in each plane
 inline constexpr int64_t kFewestPackedBlocks = 4;    // of an image, to pay for starting its pack
 // A packed tap costs the same however few lanes hold a channel, so most must.
 constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : lanes / 2 + 1; }
-inline constexpr int64_t kInterleavingCost = 2;           // of a pixel, in what one channel saves on a point
-inline constexpr int64_t kGatherStartBlocks = 3;          // what gathering pays for each image that it starts
-inline constexpr int64_t kFewestInterleavedPoints = 256;  // to pay for scratch space
+inline constexpr int64_t kInterleavingCost = 2;                    // of a pixel, in what one channel saves on a point
+inline constexpr int64_t kVolumeSaving = 3, kScatteredSaving = 3;  // times that: more rows, and a cache miss in each
+inline constexpr int64_t kGatherStartBlocks = 3;                   // what gathering pays for each image that it starts
+inline constexpr int64_t kFewestInterleavedPoints = 256;           // to pay for scratch space
 inline constexpr int64_t kFewestPackedGradients = 3;  // channels: a packed tap costs what one and a half scalar ones do
 inline constexpr double kPackedPixelsPerSample = 8;   // what RoiAlign packs in the time that gathering a sample takes
 inline constexpr int64_t kFewestPackedRegionChannels = 3;  // two are read as fast where they lie
@@ -90,6 +92,7 @@ inline constexpr int64_t kRollingBlocks = 8;           // between planning and g
 inline constexpr int64_t kFewestRollingPoints = 1024;  // of an image: smaller ones share a tile
 inline constexpr int64_t kRollingLeadRows = 8, kRollingLeadSlices = 2;  // how far pixels are prefetched
 inline constexpr int64_t kRollingLeadPoints = 512;                      // and the grid
+inline constexpr int64_t kRollingSweepBytes = 16 << 10;  // short, because the lines before it are not prefetched
 
 // Shuffled bytes.
 inline constexpr int64_t kFewestShuffledColumns = 32;  // to pay for finding a strip's tables
@@ -134,7 +137,7 @@ inline constexpr int64_t kSweepLeadBytes = 256 << 10;  // covers a warp's displa
 inline constexpr int64_t kInputPerSweepLead = 16;      // a sweep never covers its own lead, so that stays small
 inline constexpr int64_t kSweepLines = 4;              // per block: more delay the gathers of a smooth warp
 inline constexpr int64_t kSweptLinesPerPoint = 2;      // scattered points would ask for as many one by one
-inline constexpr int64_t kSweptPixelsPerPoint = 2;     // with more, a sweep fetches lines that no point reads
+inline constexpr int64_t kSweptPixelsPerTap = 2;       // with more, a sweep fetches lines that no point reads
 inline constexpr int64_t kSparsePixelsPerPoint = 8;    // with more, most points have cache lines of their own
 inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the points keep the memory busy alone
 

@@ -96,7 +96,7 @@ std::vector<Warp> SmallWarps() {
       {"a shorter one", 3, {9, 255}, plane, last, kByte, "linear", true},
       {"a long cubic frame", 4, {512, 9}, plane, fixed, kByte, "cubic", true},
       {"a shorter cubic one", 4, {511, 9}, plane, last, kByte, "cubic", true},
-      {"cubic RGB", 3, plane, plane, squares, kFloat, "cubic"},
+      {"cubic RGB", 3, plane, plane, interleaved, kFloat, "cubic"},
       {"a field of vectors", 3, volume, volume, interleaved},
       {"a wide field of vectors", 3, {9, 12, 48}, {9, 12, 48}, interleaved},
       {"a cubic field of vectors", 3, volume, volume, gathered, kFloat, "cubic"},

@@ -6,12 +6,11 @@
 #define ORTOPS_CPU_PRODUCTS_INL_H_
 #endif
 
+#include "cpp_ops/cpu/sample/tiling.h"
 #include "cpp_ops/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-
-constexpr int WindowPixels(int rank, int taps) { return taps * taps * (rank == 3 ? taps : 1); }
 
 // Some pixels, mostly without repeats, and their products with one feature vector.
 template <class Real>

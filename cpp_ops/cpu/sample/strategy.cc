@@ -23,7 +23,9 @@ int64_t ImageBytes(const Sampler& job) { return job.in.pixels * job.channels * s
 
 bool HasPointsForPack(const SampleJob& job) {
   const int taps = TapCount(job.sampling.mode);
-  if (job.in.pixels <= (taps == 1 ? kPackedPixelsPerCopy : kPackedPixelsPerPoint) * PointsPerImage(job)) return true;
+  const int64_t per_point =
+      taps == 1 ? kPackedPixelsPerCopy : kPackedPixelsPerPoint * WindowPixels(job.rank, taps) / WindowPixels(2, 2);
+  if (job.in.pixels <= per_point * PointsPerImage(job)) return true;
   const auto rows = static_cast<double>(PointsPerImage(job)) * taps * (job.rank == 3 ? taps : 1);
   return static_cast<double>(job.in.pixels) <= kPackedPixelsPerRow * rows && IsScattered(job);
 }
@@ -42,8 +44,11 @@ bool CanInterleave(const SampleJob& job, int64_t lanes) {
 }
 
 bool InterleavingPays(const SampleJob& job, int64_t lanes) {
-  const int64_t saving = job.channels * (PointsPerImage(job) + kGatherStartBlocks * lanes);
-  if (job.batch * job.out.pixels < kFewestInterleavedPoints || kInterleavingCost * job.in.pixels > saving) return false;
+  if (job.batch * job.out.pixels < kFewestInterleavedPoints) return false;
+  const int64_t saving = job.channels * (PointsPerImage(job) + kGatherStartBlocks * lanes) *
+                         (job.rank == 3 && job.sampling.mode != Mode::kNearest ? kVolumeSaving : 1);
+  const int64_t cost = kInterleavingCost * job.in.pixels;
+  if (cost > saving && (cost > saving * kScatteredSaving || !IsScattered(job))) return false;
   if (job.sampling.mode == Mode::kNearest) return ImageBytes(job) <= kSharedCacheBytes;  // or memory bounds both
   // The pack must stay in the cache. It can follow runs of points through a larger image, but not patches. For those,
   // windows of four rows save enough to bear a larger pack.
@@ -61,12 +66,14 @@ bool CanSquare(const SampleJob& job, int64_t lanes) {
          (job.rank == 2 || (taps == 2 && size[2] >= 2 && job.source.kind != SourceKind::kWindow));
 }
 
-// Interleaving reads a batch of small images in the order of memory. In a volume each slice has its table, which pays
+// Interleaving reads a batch of small images in the order of memory, and is as fast for cubic while its pack stays in
+// the cache. In a volume each slice has its table, which pays
 // only where gathering is slow to plan or loses its cache lines.
 bool SquaresPay(const SampleJob& job, bool can_interleave) {
   const bool is_streamed = ImageBytes(job) <= kStreamedImageBytes && InputBytes(job) > kSharedCacheBytes;
-  const bool fills_loads = job.channels == 4 && job.sampling.mode == Mode::kCubic && !SuitsPatches(job);
-  if ((can_interleave && (job.rank == 3 || is_streamed || fills_loads)) || !SuitsSquares(job)) return false;
+  const bool fills_loads = job.channels == 4 && !SuitsPatches(job);
+  const bool suits_cubic = job.sampling.mode == Mode::kCubic && (ImageBytes(job) <= kSharedCacheBytes || fills_loads);
+  if ((can_interleave && (job.rank == 3 || is_streamed || suits_cubic)) || !SuitsSquares(job)) return false;
   return job.rank == 2 || job.source.kind == SourceKind::kAffine || SuitsPatches(job);
 }
 

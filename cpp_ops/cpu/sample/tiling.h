@@ -36,6 +36,8 @@ struct PixelRange {
 // output rows do not stay close, because no order of the points helps then. The output must have four rows.
 double RowsPerStep(const Sampler& sampler);
 
+constexpr int WindowPixels(int rank, int taps) { return taps * taps * (rank == 3 ? taps : 1); }
+
 // The most common source: a float grid with the components of a point side by side.
 inline bool IsPlainGrid(const Source& source, int rank) {
   return source.kind == SourceKind::kGrid && source.type == DataType::kFloat32 && source.point_stride == rank &&

@@ -14,10 +14,20 @@ bool CanFollow(const Tile& tile, const Tile& next) { return next.rows >= tile.ro
 
 using Density = Lookahead::Density;
 
-Density DensityOf(const SampleJob& job, const Tile& tile) {
+// Scattered points meet each of several planes anew in an image's first tile, and may read most of its lines.
+bool ReadsMost(const SampleJob& job, const Item& item) {
+  const int64_t lines = DivideUp(job.in.pixels * static_cast<int64_t>(SizeOf(job.type)), kCacheLine);
+  return item.tile.first == 0 && item.end_channel - item.first_channel > 1 &&
+         lines <= kSweptLinesPerPoint * item.tile.rows * item.tile.columns;
+}
+
+Density DensityOf(const SampleJob& job, const Item& item, bool is_scattered) {
   if (InputBytes(job) <= kCachedBytes) return Density::kNone;
-  if (tile.stacked) return job.in.pixels > kSparsePixelsPerPoint * job.out.pixels ? Density::kSparse : Density::kDense;
-  return job.in.pixels > kScatteredPixelsPerPoint * job.out.pixels ? Density::kNone : Density::kDense;
+  const bool is_sparse = job.in.pixels > kSparsePixelsPerPoint * job.out.pixels;
+  if (item.tile.stacked) return is_sparse ? Density::kSparse : Density::kDense;
+  if (job.in.pixels > kScatteredPixelsPerPoint * job.out.pixels) return Density::kNone;
+  if (is_scattered) return ReadsMost(job, item) ? Density::kDense : Density::kNone;
+  return is_sparse && InputBytes(job) > kUncachedBytes ? Density::kSparse : Density::kDense;
 }
 
 }  // namespace
@@ -26,9 +36,10 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
     : job_(job),
       item_(item),
       next_(CanFollow(item.tile, next.tile) ? next : item),
-      element_size_(static_cast<int64_t>(SizeOf(job.type))),
-      density_(DensityOf(job, item.tile)) {
+      element_size_(static_cast<int64_t>(SizeOf(job.type))) {
   const Tile& tile = item.tile;
+  const bool is_scattered = !tile.stacked && InputBytes(job) > kCachedBytes && IsScattered(job);
+  density_ = DensityOf(job, item, is_scattered);
   const int64_t width = job.in.size[0];
   const int64_t span = TapCount(job.sampling.mode) - 1;
   const int64_t last = span * (1 + width + (job.rank == 3 ? width * job.in.size[1] : 0));
@@ -37,16 +48,13 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
   corners_[0] = dense ? span * width : 0;
   corners_[1] = dense && job.rank == 2 ? last + width : last;
 
-  // Scattered points meet each of several planes anew, and read most of its lines.
   const int64_t blocks = tile.Blocks(lanes);
   const int64_t lines = DivideUp(job.in.pixels * element_size_, kCacheLine);
-  const auto reads_most = [&] {
-    return density_ == Density::kDense && item.end_channel - item.first_channel > 1 &&
-           lines <= kSweptLinesPerPoint * lanes * blocks && IsScattered(job);
-  };
-  if (!tile.stacked && (lines <= kSweepLines * blocks || reads_most())) {
+  if (!tile.stacked && (is_scattered ? dense : lines <= kSweepLines * blocks)) {
     sweep_step_ = DivideUp(job.in.pixels * element_size_, blocks);
-  } else if (tile.rows == 1 && job.in.pixels <= kSweptPixelsPerPoint * job.out.pixels) {
+  } else if (tile.rows == 1 && !is_scattered &&
+             job.in.pixels <=
+                 kSweptPixelsPerTap * WindowPixels(job.rank, TapCount(job.sampling.mode)) * job.out.pixels) {
     // A warp passes through its input about as it does through its output.
     const double pixels_per_point = static_cast<double>(job.in.pixels) / static_cast<double>(job.out.pixels);
     const int64_t lead_bytes = (job.rank - 1) * kSweepLeadBytes / (item.end_channel - item.first_channel);

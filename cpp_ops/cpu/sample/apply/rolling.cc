@@ -44,6 +44,12 @@ HWY_NOINLINE void Roll(const SampleJob& job, const Tile& run) {
   const GridInPlace<kRank> points(job.source, run, upcoming);
   const T* image = ChannelOf<T>(job, run.n, 0);
   T* output = static_cast<T*>(job.output) + job.out.At(run.n, 0, run.first);
+  // Points that follow no rows still tend to pass through the image in order.
+  const double bytes_per_point = static_cast<double>(job.in.pixels * sizeof(T)) / static_cast<double>(job.out.pixels);
+  intptr_t sweep =
+      AddressOf(image) + std::llrint(bytes_per_point * static_cast<double>(run.first)) + kRollingSweepBytes;
+  const intptr_t sweep_step =
+      job.in.pixels <= kSweptPixelsPerTap * job.out.pixels ? std::llrint(bytes_per_point * kLanes) : 0;
   constexpr uint64_t kRing = 2 * kRollingBlocks;
   Block<float, kRank, 1> ring[kRing];
   const auto plan = [&](int64_t b) ORTOPS_INLINE_LAMBDA {
@@ -55,6 +61,7 @@ HWY_NOINLINE void Roll(const SampleJob& job, const Tile& run) {
     const auto& block = ring[b % kRing];
     T* to = output + b * kLanes;
     Prefetch(to, kStreamLeadBytes);
+    PrefetchFar(sweep += sweep_step);
     if (kPadding == Padding::kZeros && HasNoTap(block))
       return static_cast<void>(std::memset(to, 0, kLanes * sizeof(T)));
     for (int64_t lane = 0; lane < kLanes; lane += 8) PrefetchFar(AddressOf(image + block.offset[lane]) + lead);

@@ -76,12 +76,13 @@ class Pass {
   Pass(const SampleJob& job, const T* channel)
       : job_(job), channel_(channel), width_(job.in.size[0]), slice_(job.in.size[0] * job.in.size[1]) {}
 
-  // The squares that share a cache line take turns at its rows.
+  // Where pixels are small, the squares that share a cache line take turns at its rows.
   HWY_INLINE void FetchAhead(const Group& group, int64_t square, int64_t lead) const {
     int64_t first = group.corner[4 * square] + lead;
     if constexpr (kRank == 3) first += group.last_slice[4 * square] * slice_;
-    PrefetchFar(AddressOf(channel_) + (first + square * width_) * kSize);
-    if constexpr (kSize > 1) PrefetchFar(AddressOf(channel_) + (first + (square ^ 2) * width_) * kSize);
+    HWY_UNROLL(4)
+    for (int64_t row = 0; row < 4; row += 4 / kSize)
+      PrefetchFar(AddressOf(channel_) + (first + (square ^ row) * width_) * kSize);
   }
 
   HWY_INLINE V LoadRows(const T* first, int64_t row) const {
