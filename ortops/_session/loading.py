@@ -36,7 +36,8 @@ from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
 _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
-_FIRST_WITH_FOLDER = (1, 21)
+# The first versions that heed FOLDER for a model in memory, and for one in a file.
+_FIRST_WITH_FOLDER, _FIRST_WITH_FOLDER_FOR_PATHS = (1, 21), (1, 28)
 # From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
 _MOST_BYTES_IN_MEMORY = 1 << 21
 
@@ -117,7 +118,10 @@ class Loading:
             value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
         if not self._is_configured:
             return None
-        names = replaced.union(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
+        names = set(replaced)
+        # Before, no option moves a file of weights, and a probe would look for it in the working directory.
+        if self._path is None or _runtime.is_at_least(_FIRST_WITH_FOLDER):
+            names.update(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
         doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
@@ -130,6 +134,9 @@ class Loading:
         had_ours = [node for node in self._nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
         if not device and not had_ours:
             return Report(), []
+        is_elsewhere = self._is_configured and self._path and entry(self._options, FOLDER) and self._external
+        if is_elsewhere and not _runtime.is_at_least(_FIRST_WITH_FOLDER_FOR_PATHS):
+            raise ValueError("the options name a folder of weights, which ONNX Runtime ignores for a path before 1.28")
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
         replaced = self._replaced() if self._is_configured else set()
         model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))

@@ -31,7 +31,7 @@ def test_operator_tests_pass(runtime, wheel, checkout, tmp_path):
         pytest.skip("`make test` runs these tests on this version")
 
     folders = [checkout / "tests" / name for name in ("kernels", "builders", "inference", "numpy_functions", "runtime")]
-    folders += (checkout / "tests" / "rewrite" / "test_ort_bugs.py",)
+    folders += (checkout / "tests" / "session", checkout / "tests" / "rewrite" / "test_ort_bugs.py")
     # The runtime never learns the instruction set, and `make test` repeats these tests on the others.
     options = [
         "--quiet",

@@ -101,6 +101,7 @@ def test_large_weights_go_through_a_file_where_there_is_room(has_room, tmp_path,
     assert_computes(session)
 
 
+@pytest.mark.skipif(not _runtime.is_at_least((1, 21)), reason="older runtimes take no folder of weights")
 def test_external_weights_are_read_where_they_lie(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     session = ortops.InferenceSession(saved(warp(), tmp_path / "model"))

@@ -10,6 +10,7 @@ import pytest
 from rewrite_support import assert_equal_outputs, parse, random_feeds
 
 import ortops
+from ortops._runtime import is_at_least
 
 FOLDER = "session.model_external_initializers_file_folder_path"
 BASED = """g (float[1, 2, 32, 32] x, float[1, 32, 32, 2] f) => (float[1, 2, 32, 32] y) {
@@ -113,6 +114,10 @@ def test_external_initializers(extent, tmp_path):
 @pytest.mark.parametrize("where", ["folder", "memory"])
 def test_weights_from_elsewhere(where, by_path, tmp_path):
     path, other = saved(based(), tmp_path / "model"), saved(based(0.5), tmp_path / "other").parent
+    if where == "memory" and not hasattr(onnxruntime.SessionOptions, "add_external_initializers_from_files_in_memory"):
+        pytest.skip("older runtimes take no files in memory")
+    if not by_path and not is_at_least((1, 21)):
+        pytest.skip("older runtimes take no folder of weights")
 
     def configure(options):
         if where == "folder":
@@ -122,10 +127,19 @@ def test_weights_from_elsewhere(where, by_path, tmp_path):
         return data
 
     sessions = both(path if by_path else path.read_bytes(), configure)
+    assert bool(sessions[0].report.having("fused")) == (where == "memory" or not by_path or is_at_least((1, 28)))
+    assert_agree(sessions, FEEDS)
+
+
+def test_weights_of_the_same_name_in_the_working_directory_are_not_read(tmp_path, monkeypatch):
+    path = saved(based(), tmp_path / "model")
+    monkeypatch.chdir(saved(based(0.5), tmp_path / "other").parent)
+    sessions = both(path)
     assert sessions[0].report.having("fused")
     assert_agree(sessions, FEEDS)
 
 
+@pytest.mark.skipif(not is_at_least((1, 21)), reason="older runtimes take no folder of weights")
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize(
     "entry", [("ep.context_enable", "1"), ("session.collect_node_memory_stats_to_file", "memory.csv")], ids=str
