@@ -15,8 +15,10 @@ from ortops._schema.operators import OPERATORS
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs, standard
 from ortops.rewrite.driver import Driver
-from ortops.rewrite.excerpt import excerpt
-from ortops.rewrite.report import Report
+from ortops.rewrite.glance.blocked import between_layers
+from ortops.rewrite.glance.excerpt import excerpt
+from ortops.rewrite.glance.links import Links
+from ortops.rewrite.report import Entry, Report
 from ortops.rewrite.rules import (
     affine_grid,
     aten,
@@ -34,6 +36,7 @@ from ortops.rewrite.rules import (
     resize,
     resize_chains,
     roi_align,
+    runtime_layouts,
     samplers,
     scales,
     shape_reads,
@@ -94,7 +97,14 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
     if not found:
         return Report()
     is_nested = not found.isdisjoint(operators[len(graph.node) :])
-    if device != "cpu" or is_nested or graph.sparse_initializer or (part := excerpt(proto, found)) is None:
+    if device != "cpu" or is_nested or graph.sparse_initializer:
+        return None
+    links = Links(proto)
+    open_nodes = [number for number, operator in enumerate(operators) if operator in found]
+    if found.issubset(runtime_layouts.RESIZES) and between_layers(links).issuperset(open_nodes):
+        labels = [(operators[number], nodes[number].name or links.outputs[number][0]) for number in open_nodes]
+        return Report([Entry("left", *label, runtime_layouts.BETWEEN_LAYERS) for label in labels])
+    if (part := excerpt(links, open_nodes)) is None:
         return None
     report = optimize_in_place(protos.from_proto(part)).report
     return None if report.has_changes else report

@@ -17,7 +17,7 @@ LAYERS = [
     "ort_bugs",
     "standard",
     "rules",
-    "excerpt",
+    "glance",
     "guards",
     "normalize",
     "driver",

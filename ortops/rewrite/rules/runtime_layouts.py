@@ -6,28 +6,30 @@ on the runtime's version, so in doubt a value counts as blocked. Only speed depe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 
 import onnx_ir as ir
 
-from ortops._graph.facts import Unsupported, attribute, kind, required_input
+from ortops._graph.facts import Unsupported, attribute, attributes, kind, required_input
 from ortops._graph.nodes import consumers, input_at
 from ortops.rewrite.analysis.bounds import CLAMPS, SCALINGS
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import is_movement
 
 TO_LAST, TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
+SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
 MOST_NODES = 64  # on either side of the Resize
+BETWEEN_LAYERS = "it lies between convolutions, where ONNX Runtime resizes in their blocked layout"
+RESIZES = ("Resize", "Upsample")
 LAYERS = ("AveragePool", "Conv", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "com.microsoft::FusedConv")
 _CONVERSIONS = (*SCALINGS, *CLAMPS, "Cast", "CastLike", "CenterCropPad")
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel")
 # These keep the layout, or become part of the convolution before them. Div and Erf spell Gelu.
-_KEEPING = frozenset(
+KEEPING = frozenset(
     """Add BatchNormalization Cast Clip Concat Div Dropout Erf Gelu HardSigmoid HardSwish Identity LeakyRelu Mul Relu
     Sigmoid Sum Tanh com.microsoft::Gelu com.microsoft::QuickGelu""".split()  # noqa: SIM905
 )
-LOOKED_THROUGH = _KEEPING.union(_CONVERSIONS, ("Pad", "Resize", "Slice", "Transpose", "Upsample"))
+LOOKED_THROUGH = KEEPING.union(_CONVERSIONS, ("Pad", "Resize", "Slice", "Transpose", "Upsample"))
 
 
 def check_gains(resize: ir.Node, shapes: Shapes, folded: Container[ir.Node | None]) -> None:
@@ -35,7 +37,7 @@ def check_gains(resize: ir.Node, shapes: Shapes, folded: Container[ir.Node | Non
     image = required_input(resize, 0)
     is_plain = image.dtype in (None, ir.DataType.FLOAT, ir.DataType.FLOAT16) and _has_blocked_kernel(resize, shapes)
     if is_plain and _is_blocked(image, shapes) and _is_used_blocked(resize.outputs[0], shapes):
-        raise Unsupported("it lies between convolutions, where ONNX Runtime resizes in their blocked layout")
+        raise Unsupported(BETWEEN_LAYERS)
     stay = [node not in folded for node in _transposes_around(resize)]
     # The conversions of a frame gain more than its second Transpose costs.
     if any(stay) and (_origin(image, shapes).dtype != ir.DataType.UINT8 or (stay[0] and shapes.device == "cpu")):
@@ -51,7 +53,7 @@ def is_prepared_input(value: ir.Value, shapes: Shapes) -> bool:
 def is_frame(value: ir.Value, shapes: Shapes) -> bool:
     """It also has too few channels for the blocked layout."""
     channels = next(iter((shapes.numbers(value) or [])[1:]), None)
-    is_narrow = _origin(value, shapes).dtype == ir.DataType.UINT8 if channels is None else channels < _SMALLEST_BLOCK
+    is_narrow = _origin(value, shapes).dtype == ir.DataType.UINT8 if channels is None else channels < SMALLEST_BLOCK
     return is_narrow and is_prepared_input(value, shapes) and not shapes.is_fixed(value)
 
 
@@ -72,7 +74,7 @@ def _transposes_around(resize: ir.Node) -> list[ir.Node]:
 
     def find(step: Callable[[ir.Node], ir.Node | None]) -> ir.Node | None:
         node, count = step(resize), 0
-        while node is not None and kind(node) in (*_KEEPING, *_CONVERSIONS, "Pad", "Slice") and count < MOST_NODES:
+        while node is not None and kind(node) in (*KEEPING, *_CONVERSIONS, "Pad", "Slice") and count < MOST_NODES:
             node, count = step(node), count + 1
         return node if kind(node) == "Transpose" else None
 
@@ -82,12 +84,16 @@ def _transposes_around(resize: ir.Node) -> list[ir.Node]:
     return [before, after] if before and after and is_moved else []
 
 
+def has_blocked_mode(settings: Mapping[str, object], opset: int) -> bool:
+    """`settings` are a Resize's attributes."""
+    transformation, mode = settings.get("coordinate_transformation_mode", "half_pixel"), settings.get("mode", "nearest")
+    is_repeating = opset < 11 or (transformation, settings.get("nearest_mode")) == ("asymmetric", "floor")
+    return is_repeating if mode == "nearest" else mode == "linear" and transformation in _TRANSFORMATIONS
+
+
 def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
     """That takes whole factors which are known when the model is loaded."""
-    transformation = attribute(resize, "coordinate_transformation_mode", "half_pixel")
-    mode, rounding = attribute(resize, "mode", "nearest"), attribute(resize, "nearest_mode")
-    is_repeating = shapes.opset < 11 or (transformation, rounding) == ("asymmetric", "floor")
-    is_known = is_repeating if mode == "nearest" else mode == "linear" and transformation in _TRANSFORMATIONS
+    is_known = has_blocked_mode(attributes(resize, tuple(resize.attributes)), shapes.opset)
     if not is_known or len(shapes.get(resize.inputs[0]) or TO_LAST) != len(TO_LAST):
         return False
     if not all(map(shapes.is_folded, filter(None, resize.inputs[1:]))):
@@ -102,12 +108,12 @@ def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
 
 
 def _keeps_layout(node: ir.Node, shapes: Shapes) -> bool:
-    if kind(node) in ("Resize", "Upsample"):
+    if kind(node) in RESIZES:
         return _has_blocked_kernel(node, shapes)
     if kind(node) == "Relu" and shapes.opset >= 18 and _reads_halves(node):
         return False  # It has no float16 kernel, and is spelled out with Max.
     # Models from TensorFlow have such Transposes around each convolution, which cancel.
-    return kind(node) in _KEEPING or (
+    return kind(node) in KEEPING or (
         kind(node) == "Transpose" and list(attribute(node, "perm", ())) in (TO_LAST, TO_FIRST)
     )
 
@@ -135,7 +141,7 @@ def _is_blocked(image: ir.Value, shapes: Shapes) -> bool:
 
 def _is_used_blocked(result: ir.Value, shapes: Shapes) -> bool:
     dims = shapes.get(result)
-    if dims and dims[1].number is not None and dims[1].number < _SMALLEST_BLOCK:
+    if dims and dims[1].number is not None and dims[1].number < SMALLEST_BLOCK:
         return False
     found = [result]
     for value in found:

@@ -14,6 +14,10 @@ TWICE = 'Resize<mode = "linear">({}, , twice)'
 STEPS = [
     *["Conv({}, w)", "Relu({})", TWICE] * 3,
     "Add({}, {other})",
+    "Mul({}, {other})",
+    "Cast<to = 1>({})",
+    'Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">({}, , twice)',
+    "Resize({}, , twice)",
     "Softplus({})",
     "MaxPool<kernel_shape = [1, 1]>({})",
     "Transpose<perm = [0, 2, 3, 1]>({})",
@@ -38,7 +42,7 @@ def network(steps, channels=8, inputs="n, {0}, h, w", layers=30):
 
 def test_it_agrees_with_the_whole_analysis():
     choices, answered = random.Random(0), 0
-    for _ in range(300):
+    for _ in range(400):
         steps = ["Conv({}, w)", *choices.choices(STEPS, k=choices.randint(1, 5)), "Conv({}, w)"]
         model = network(steps, choices.choice([4, 8, 8]), choices.choice(["n, {0}, h, w", "1, {0}, {0}, {0}"]), 8)
         if (report := report_if_left(model, "cpu")) is not None:
@@ -47,12 +51,38 @@ def test_it_agrees_with_the_whole_analysis():
     assert answered > 40
 
 
-@pytest.mark.parametrize("steps", [["Conv({}, w)", "Relu({})", TWICE, "Conv({}, w)"], ["Add({}, table)"]])
+@pytest.mark.parametrize("steps", [["Conv({}, w)", "Cast<to = 1>({})", TWICE, "Conv({}, w)"], ["Add({}, table)"]])
 def test_the_other_layers_are_not_read(steps, monkeypatch):
     convert, counts = protos.from_proto, []
     monkeypatch.setattr(protos, "from_proto", lambda model: counts.append(len(model.graph.node)) or convert(model))
     assert [each.outcome for each in report_if_left(network(steps), "cpu").entries] == ["left"]
     assert counts == [len(steps)]
+
+
+@pytest.mark.parametrize("join", ["Concat<axis = 1>", "Add"])
+@pytest.mark.parametrize(
+    ("opset", "resize", "is_read"),
+    [
+        (20, 'Resize<mode = "linear">(low, , twice)', False),
+        (20, 'Resize<mode = "linear">(low, , , size)', False),
+        (10, "Resize(low, twice)", False),
+        (7, "Upsample<scales = [1.0, 1.0, 2.0, 2.0]>(low)", False),
+        (20, 'Resize<mode = "linear">(same, , twice)', True),
+    ],
+)
+def test_a_resize_that_is_joined_with_an_earlier_layer_is_left_at_a_glance(join, opset, resize, is_read, monkeypatch):
+    tail = " ".join(f"t{i + 1} = Softsign(t{i})" for i in range(20))
+    same = "same = Cast<to = 1>(low)" * is_read
+    text = f"""g (float[1, 8, 8, 8] x) => (float[?, ?, ?, ?] t20)
+        <float[4] twice = {{1, 1, 2, 2}}, int64[4] size = {{1, 8, 8, 8}}> {{
+        c = Conv(x, w)  skip = Relu(c)  low = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(skip)  {same}
+        high = {resize}  joined = {join}(high, skip)  t0 = GlobalMaxPool(joined)  {tail} }}"""
+    model = parse(text, opset)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((8, 8, 1, 1), "f"), "w"))
+    whole = optimize_with_report(model)[1]
+    if not is_read:
+        monkeypatch.delattr(protos, "from_proto")
+    assert report_if_left(model, "cpu") == whole and whole.having("left")
 
 
 @pytest.mark.parametrize(
