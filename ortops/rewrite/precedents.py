@@ -45,8 +45,13 @@ class Precedents(Generic[_Match]):
         return None
 
 
-def _facts(value: ir.Value, shapes: Shapes) -> tuple[object, ...]:
-    return shapes.get(value), value.dtype, shapes.is_fixed(value), shapes.is_folded(value)
+def _are_alike(old: ir.Value, new: ir.Value, shapes: Shapes) -> bool:
+    return old is new or (
+        shapes.get(old) == shapes.get(new)
+        and old.dtype == new.dtype
+        and shapes.is_fixed(old) == shapes.is_fixed(new)
+        and shapes.is_folded(old) == shapes.is_folded(new)
+    )
 
 
 def _setting(attribute: ir.Attr) -> object:
@@ -56,9 +61,13 @@ def _setting(attribute: ir.Attr) -> object:
     return attribute.type, data
 
 
-def _operation(node: ir.Node) -> tuple[object, ...]:
-    settings = {name: _setting(each) for name, each in node.attributes.data.items()}
-    return node.op_identifier(), len(node.inputs), len(node.outputs), settings, is_ours(node) and node.meta.data
+def _do_the_same(old: ir.Node, new: ir.Node) -> bool:
+    """For two nodes of one kind."""
+    if (old.overload, len(old.inputs), len(old.outputs)) != (new.overload, len(new.inputs), len(new.outputs)):
+        return False
+    a, b = old.attributes.data, new.attributes.data
+    are_set_alike = a.keys() == b.keys() and all(a[x] is b[x] or _setting(a[x]) == _setting(b[x]) for x in a)
+    return are_set_alike and (not is_ours(old) or old.meta.data == new.meta.data)
 
 
 def _hold_the_same(old: ir.Value, new: ir.Value, shapes: Shapes) -> bool:
@@ -76,24 +85,24 @@ def _twins(earlier: ir.Node, last: ir.Node, match: Match) -> _Twins | None:
     constants: list[tuple[ir.Value, ir.Value]] = []
     for old in pending:
         new, node = twins[old], old.producer()
-        if new is None or (facts := _facts(old, shapes)) != _facts(new, shapes) or facts[0] is None:
+        if new is None or (dims := shapes.get(old)) is None or not _are_alike(old, new, shapes):
             return None
-        lengths.update(shapes.of(old))
+        lengths.update([length for length in dims if length.number is None])
         other, operator = new.producer(), kind(node)
-        if operator != kind(other) or len(pending) > _MOST_VALUES:
+        if (other is not node and operator != kind(other)) or len(pending) > _MOST_VALUES:
             return None
         if node is None or other is None or operator == "Constant":
-            constants += [(old, new)] * (shapes.is_fixed(old) and old is not new)
+            constants += [(old, new)] * (old is not new and shapes.is_fixed(old))
             continue
         is_read = old in shapes.explained or shapes.is_fixed(old) or node in own or is_movement(node)
         if not is_read and operator not in ARITHMETIC_RULES:
             continue
-        if _operation(node) != _operation(other) or old.index() != new.index():
+        if old is not new and not (_do_the_same(node, other) and old.index() == new.index()):
             return None
         for value, twin in zip(node.inputs, other.inputs, strict=True):
             # No proof rests on a node that the analysis stopped at, but with other operands it might go on.
-            if not is_read and value and twin and not shapes.is_fixed(value):
-                if _facts(value, shapes) != _facts(twin, shapes):
+            if not is_read and value and twin and not (old in shapes.tried and shapes.is_fixed(value)):
+                if not _are_alike(value, twin, shapes):
                     return None
             elif value not in twins:
                 twins[value] = twin

@@ -67,6 +67,7 @@ class Shapes(Provenance):
         self.device, self.opset = device, model.opset_imports.get("", 0)
         self.effort = Effort()
         self.explained: set[ir.Value] = set()  # Some answer rests on how they are computed. See `precedents.py`.
+        self.tried: set[ir.Value] = set()  # A tracer has begun to look through them.
         self.declared: Mapping[ir.Value, ir.Shape | None] = {}  # which proves nothing
         self._aliases, self._has_doubts = aliases, False
         self._all_equal = AllEqual(frozenset(Equal(a.expr, b.expr) for a, b in (aliases or {}).items()))

@@ -33,6 +33,7 @@ class Knowledge(Protocol):
     opset: int
     effort: Effort
     explained: set[ir.Value]
+    tried: set[ir.Value]
 
     def of(self, value: ir.Value) -> Dims: ...
     def get(self, value: ir.Value | None) -> Dims | None: ...

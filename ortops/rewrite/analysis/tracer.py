@@ -108,6 +108,7 @@ class Tracer:
         if self.shapes.effort.depth > _DEEPEST or self.shapes.effort.steps > _MOST_STEPS:
             raise Interrupted("it is too far from the sampler")
         self.enter(node, element)
+        self.shapes.tried.add(value)
         site = Site(self.shapes, self.follow, node, value)
         try:
             result = self.apply_rule(site, element)

@@ -28,6 +28,7 @@ from ortops.rewrite.rules.samplers.attention import Attention
 from ortops.rewrite.rules.samplers.correlation import Correlation, path_to_sum
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracers
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
+from ortops.rewrite.rules.samplers.sums import Sums
 from ortops.rewrite.rules.samplers.warps import Warps
 from ortops.rewrite.rules.samplers.weighted_sum import candidate_sums
 
@@ -89,7 +90,7 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes, *, postpones: bool = False) 
             found.refusals[node] = str(as_refusal(error))
 
     tracers = GridTracers()
-    sums: list[Attention | Correlation] = [Correlation(shapes, tracers), Attention(shapes, samplers)]
+    sums = [Sums(each, found.fusions) for each in (Correlation(shapes, tracers).fuse, Attention(shapes, samplers).fuse)]
     warps = Warps(tracers)
     for kind, sampler in itertools.product(sums, samplers):
         try:
