@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import onnx_ir as ir
@@ -14,6 +15,8 @@ from ortops._inference.skeleton import takes_bodies
 FALLBACK = "ortops_fallback"  # the name of the branch that runs where a rewrite's assumption does not hold
 _BODIES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
+Contents = dict[ir.Graph, list[ir.Node]]  # A list is far quicker to walk again than a graph.
+
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
     bodies: list[ir.Graph] = []
@@ -23,12 +26,17 @@ def subgraphs(node: ir.Node) -> list[ir.Graph]:
     return bodies
 
 
-def nested_graphs(*roots: ir.Graph) -> list[ir.Graph]:
+def contents_of(*roots: ir.Graph) -> Contents:
     """Returns the roots and the bodies of their control flow, each before those inside it."""
-    graphs = list(roots)
+    graphs, found = list(roots), {}
     for graph in graphs:
-        graphs += [body for node in graph if takes_bodies(node.domain, node.op_type) for body in subgraphs(node)]
-    return graphs
+        found[graph] = nodes = list(graph)
+        graphs += [body for node in nodes if takes_bodies(node.domain, node.op_type) for body in subgraphs(node)]
+    return found
+
+
+def nested_graphs(*roots: ir.Graph) -> list[ir.Graph]:
+    return list(contents_of(*roots))
 
 
 def root_graphs(model: ir.Model) -> list[ir.Graph]:
@@ -38,7 +46,7 @@ def root_graphs(model: ir.Model) -> list[ir.Graph]:
 
 def nodes_of(*roots: ir.Graph) -> list[ir.Node]:
     """A body's nodes come after all of the graph that holds it."""
-    return [node for graph in nested_graphs(*roots) for node in graph]
+    return list(itertools.chain(*contents_of(*roots).values()))
 
 
 def nodes_in_use(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
@@ -50,13 +58,13 @@ def nodes_in_use(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
 
 
 def values_of(*roots: ir.Graph) -> list[ir.Value]:
-    return values_in(nested_graphs(*roots))
+    return values_in(contents_of(*roots))
 
 
-def values_in(graphs: Sequence[ir.Graph]) -> list[ir.Value]:
+def values_in(graphs: Contents) -> list[ir.Value]:
     """Without those of their bodies."""
     given = dict.fromkeys(value for graph in graphs for value in (*graph.inputs, *graph.initializers.values()))
-    return [*given, *(value for graph in graphs for node in graph for value in node.outputs)]
+    return [*given, *[value for nodes in graphs.values() for node in nodes for value in node.outputs]]
 
 
 def input_at(node: ir.Node, index: int) -> ir.Value | None:
@@ -75,8 +83,8 @@ def is_removed(value: ir.Value) -> bool:
 def readers(value: ir.Value) -> Iterator[ir.Node]:
     """Yields the nodes that read more of the value than its shape. One by one, since there may be very many."""
     seen = set()
-    for node, _ in reversed(list(value.uses())):  # Removed nodes are among the earliest.
-        if node.graph is not None and node not in seen and (node.domain, node.op_type) != ("", "Shape"):
+    for node, _ in reversed(tuple(value.uses())):  # Removed nodes are among the earliest.
+        if node.graph is not None and node not in seen and (node.op_type != "Shape" or node.domain):
             seen.add(node)
             yield node
 

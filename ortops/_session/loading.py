@@ -85,7 +85,8 @@ class Loading:
         graph = self._original.graph
         tensors = [each for part in (graph, *self._bodies) for each in part.initializer]
         tensors += (part for each in graph.sparse_initializer for part in (each.values, each.indices))
-        tensors += (each.t for node in self._nodes for each in node.attribute[:] if each.HasField("t"))
+        holders = [node for node in self._nodes if node.op_type.startswith("Constant") or node.domain]
+        tensors += (each.t for node in holders for each in node.attribute[:] if each.HasField("t"))
         return [each for each in tensors if uses_external_data(each) and not span_of(each)]
 
     def _replaced(self) -> set[str]:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Builder
-from ortops._graph.facts import is_ours, kind, lacks_kernel
+from ortops._graph.facts import is_ours, kind, lacks_kernel, required_input
+from ortops._graph.inventory import Inventory
 from ortops._graph.nodes import (
     FALLBACK,
+    Contents,
+    contents_of,
     is_removed,
-    nested_graphs,
-    nodes_in_use,
     nodes_of,
     root_graphs,
     subgraphs,
@@ -48,15 +49,18 @@ class _Note(NamedTuple):
 
 
 def _is_unused(value: ir.Value) -> bool:
-    return not value.is_graph_output() and all(use.node.graph is None for use in reversed(list(value.uses())))
+    for node, _ in reversed(tuple(value.uses())):  # Removed nodes are among the earliest.
+        if node.graph is not None:
+            return False
+    return not value.is_graph_output()
 
 
-def _shadowing(graph: ir.Graph, outer: set[str | None]) -> Iterator[ir.Value]:
+def _shadowing(graph: ir.Graph, graphs: Contents, outer: set[str | None]) -> Iterator[ir.Value]:
     """The inputs and initializers of bodies that have an outer value's name."""
     yield from (x for x in (*graph.inputs, *graph.initializers.values()) if x.name in outer)
-    if bodies := [body for node in graph for body in subgraphs(node)]:
-        names = outer.union(value.name for value in values_in([graph]))
-        yield from (value for body in bodies for value in _shadowing(body, names))
+    if bodies := [body for node in graphs[graph] for body in subgraphs(node)] if len(graphs) > 1 else []:
+        names = outer.union(value.name for value in values_in({graph: graphs[graph]}))
+        yield from (value for body in bodies for value in _shadowing(body, graphs, names))
 
 
 class Driver:
@@ -69,11 +73,11 @@ class Driver:
         self._numbers = itertools.count()
         self._guards: list[Guard] = []
         self._tests: dict[AllEqual, ir.Value] = {}
-        self._declared = normalize.set_declarations_aside(model)
-        self._listed: dict[bool, list[tuple[str, ir.Node]]] = {}  # with their kinds, with and without fallbacks
-        self._values, self._nodes = set(self._declared), {node for _, node in self._listing(in_fallbacks=True)}
+        self._now = Inventory(model)
+        self._declared = normalize.set_declarations_aside(model, self._now.values)
+        self._values, self._nodes = set(self._declared), set(self._now.nodes)
         # They get new names, since new and moved nodes in a body must reach the outer values.
-        self._values.difference_update(_shadowing(model.graph, set()))
+        self._values.difference_update(_shadowing(model.graph, self._now.graphs, set()))
         # They were dead before, and are not ours to remove.
         self._unused = {value for value in self._declared if value.producer() is None and _is_unused(value)}
         self._suspects: list[ir.Node | None] = []  # the nodes that may have lost their last reader
@@ -83,7 +87,7 @@ class Driver:
     @property
     def shapes(self) -> Shapes:
         if self._shapes is None:
-            self._shapes = normalize.analyse(self.model, self._device, self._declared)
+            self._shapes = normalize.analyse(self.model, self._now.values, self._device, self._declared)
         return self._shapes
 
     @property
@@ -92,22 +96,14 @@ class Driver:
         notes = [(note, node) for node, own in self._notes.items() if node.graph is not None for note in own]
         return Report([note.about(node) for note, node in sorted(notes, key=lambda each: each[0].number)])
 
-    def _listing(self, in_fallbacks: bool) -> list[tuple[str, ir.Node]]:
-        if in_fallbacks not in self._listed:
-            found = nodes_of(self.model.graph) if in_fallbacks else nodes_in_use(self.model.graph)
-            self._listed[in_fallbacks] = [(kind(node), node) for node in found]
-        return self._listed[in_fallbacks]
-
     def nodes(self, wanted: Callable[[ir.Node], bool], *, in_fallbacks: bool = False) -> list[ir.Node]:
-        found = self._listing(in_fallbacks)
-        return [node for _, node in found if wanted(node) and node.op_identifier() not in self.model.functions]
+        return list(filter(wanted, self._now.listed(in_fallbacks)))
 
     def run(self, rule: Rule, *, in_fallbacks: bool = False, device: Device | None = None) -> bool:
         """Tells whether the model has changed."""
-        device, kinds, functions = device or self._device, rule.kinds, self.model.functions
+        device, nodes = device or self._device, self._now.of_kinds(rule.kinds, in_fallbacks)
         changed: list[ir.Node] = []
         is_stale = False
-        nodes = [x for name, x in self._listing(in_fallbacks) if name in kinds and x.op_identifier() not in functions]
         for verdict in rule.find(nodes, self.shapes) if nodes else ():
             if isinstance(verdict, Match) and any(lacks_kernel(x, device) for x in verdict.emitter.builder.nodes):
                 verdict = Refusal(verdict.node, f"ortops has no {device.upper()} kernel for it", "left")
@@ -120,7 +116,7 @@ class Driver:
             self._carry_out(verdict)
         if changed:
             self._remove_dead()
-            self._listed.clear()
+            self._now = Inventory(self.model)
             self.refresh() if is_stale else self.shapes.update(changed)
         return bool(changed)
 
@@ -131,7 +127,7 @@ class Driver:
     def inline(self, matters: Callable[[ir.Node], bool]) -> None:
         self._name_new_items()
         normalize.inline(self.model, matters)
-        self._listed.clear()
+        self._now = Inventory(self.model)
         self.refresh()
 
     def set_opset(self, opset: int, ir_version: int) -> None:
@@ -145,7 +141,7 @@ class Driver:
         constants = Builder(self.shapes.opset)
         for guard in reversed(self._guards):  # An outer one reads what the ones in it test.
             if condition := guard.finiteness(self.shapes):
-                self._suspects += _producers([guard.node])
+                self._suspects += [required_input(guard.node, 0).producer()]
                 guard.node.prepend(condition.builder.nodes)
                 guard.node.replace_input_with(0, condition.value)
             guard.node.attributes.add(ir.AttrGraph("else_branch", self._fallback(guard, taken, constants)))
@@ -153,7 +149,7 @@ class Driver:
         if self._guards:
             self._guards.clear()
             self._remove_dead()
-            self._listed.clear()
+            self._now = Inventory(self.model)
             self.shapes.update()
 
     def _fallback(self, guard: Guard, taken: set[ir.Node | None], constants: Builder) -> ir.Graph:
@@ -198,17 +194,18 @@ class Driver:
 
     def finish(self, functions: Sequence[ir.Function] = ()) -> None:
         """Leaves the model well-formed, with only the shapes that it is meant to declare."""
-        model, graphs = self.model, nested_graphs(self.model.graph)
-        for graph in graphs:
+        model = self.model
+        for graph in self._now.graphs:
             for name, value in list(graph.initializers.items()):
                 if _is_unused(value) and not value.is_graph_input() and value not in self._unused:
                     del graph.initializers[name]
         for function in functions:
             _name_uniquely([values_of(function.graph)], set(function.inputs))
-        normalize.declare(self._name_new_items(graphs), self.shapes, self._declared, self.replaced)
+        self._name_new_items()
+        normalize.declare(values_in(self._now.graphs), self.shapes, self._declared, self.replaced)
         model.functions.update((each.identifier(), each) for each in functions)
-        graphs += nested_graphs(*root_graphs(model)[1:])
-        domains = {"", *(node.domain for graph in graphs for node in graph), *(key[0] for key in model.functions)}
+        nodes = [*self._now.nodes, *nodes_of(*root_graphs(model)[1:])]
+        domains = {"", *[node.domain for node in nodes], *(key[0] for key in model.functions)}
         for domain in self._domains - domains:
             model.opset_imports.pop(domain, None)
         if DOMAIN in domains:
@@ -226,7 +223,7 @@ class Driver:
         subjects, call = match.subjects or [node], next(filter(is_ours, new), None)
         for subject in subjects if match.detail else ():
             self._record(subject, match.outcome, match.detail, match.is_aspect)
-        self._suspects += [*new, *_producers([node, *nodes_of(*subgraphs(node))])]
+        self._suspects += [*new, *_producers(node)]
         if assumptions := match.assumes:
             self._guards.append(Guard(node, new, assumptions, self.shapes, self._shared_test))
             new = self._guards[-1].nodes
@@ -258,41 +255,48 @@ class Driver:
         Constants wait too, so that all fallbacks share them.
         """
         pending, self._suspects = self._suspects, []
-        while pending:
-            node = pending.pop()
-            if node is None or node.graph is None or not all(map(_is_unused, node.outputs)):
+        for node in _in_rounds(pending):
+            if node.graph is None or not all(map(_is_unused, node.outputs)):
                 continue
             bodies = subgraphs(node)
             if (self._guards and (bodies or kind(node) == "Constant")) or ort_bugs.keeps_convolution_in_floats(node):
                 self._suspects.append(node)
             else:
-                pending += _producers([node, *nodes_of(*bodies)] if bodies else [node])
+                pending += _producers(node)
                 _empty_bodies(bodies)
                 node.graph.remove(node)
 
-    def _name_new_items(self, graphs: Sequence[ir.Graph] = ()) -> list[ir.Value]:
-        """Returns all values."""
+    def _name_new_items(self) -> None:
         # onnx-ir keeps names apart within one graph only, and ONNX forbids a body to shadow an outer name.
-        graphs = graphs or nested_graphs(self.model.graph)
-        _name_uniquely([values := values_in(graphs)], self._values)
-        _name_uniquely(list(map(list, graphs)), self._nodes)
-        return values
+        _name_uniquely([values_in(self._now.graphs)], self._values)
+        _name_uniquely(list(self._now.graphs.values()), self._nodes)
 
 
-def _producers(nodes: Iterable[ir.Node]) -> list[ir.Node | None]:
-    return [value.producer() for node in nodes for value in node.inputs if value is not None]
+def _in_rounds(pending: list[ir.Node | None]) -> Iterator[ir.Node]:
+    """Takes from a list that grows meanwhile. A node that many have read comes once in each round."""
+    while pending:
+        nodes = dict.fromkeys(pending)
+        pending.clear()
+        yield from filter(None, nodes)
+
+
+def _producers(node: ir.Node) -> list[ir.Node | None]:
+    """Of all that it reads, also in its bodies."""
+    nodes = [node, *nodes_of(*bodies)] if (bodies := subgraphs(node)) else [node]
+    return [value.producer() for each in nodes for value in each.inputs if value is not None]
 
 
 def _empty_bodies(bodies: Sequence[ir.Graph]) -> None:
     """Their nodes read outer values too, which would otherwise look used."""
-    for graph in nested_graphs(*bodies):
-        graph.remove(list(graph))
+    for graph, nodes in contents_of(*bodies).items() if bodies else ():
+        graph.remove(nodes)
 
 
 def _replace(old: ir.Node, new: Sequence[ir.Node]) -> None:
     """Turns `old` into the last of the new nodes, so that it keeps its outputs and its metadata."""
     *others, last = new
-    old.prepend(others)
+    if others:
+        old.prepend(others)
     _empty_bodies(subgraphs(old))
     old.domain, old.op_type, old.overload = last.domain, last.op_type, ""
     old.attributes.data, old.meta.data = last.attributes.data, last.meta.data

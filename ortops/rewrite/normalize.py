@@ -16,7 +16,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ortops._graph.facts import is_ours
-from ortops._graph.nodes import consumers, nodes_of, subgraphs, values_of
+from ortops._graph.nodes import consumers, nodes_of, subgraphs
 from ortops._inference import infer_types, propagate_types
 from ortops._inference.constants import note_fixed_inputs, stored_tensor
 from ortops._schema.signature import Device
@@ -43,9 +43,9 @@ def is_foreign(node: ir.Node) -> bool:
     return not is_ours(node) and not onnx.defs.has(node.op_type, node.domain)
 
 
-def set_declarations_aside(model: ir.Model) -> Declarations:
+def set_declarations_aside(model: ir.Model, values: Sequence[ir.Value]) -> Declarations:
     note_fixed_inputs(model)
-    return {value: (value.type, value.shape) for value in values_of(model.graph)}
+    return {value: (value.type, value.shape) for value in values}
 
 
 @functools.cache
@@ -73,10 +73,10 @@ def _infer(model: ir.Model, computed: Sequence[ir.Value], declared: Declarations
             value.type = ir.TensorType(tensor.dtype)
 
 
-def analyse(model: ir.Model, device: Device, declared: Declarations) -> Shapes:
+def analyse(model: ir.Model, values: Sequence[ir.Value], device: Device, declared: Declarations) -> Shapes:
     """Also gives each value its type and its rank. ONNX's inference runs only if that leaves one of them open."""
     computed: list[ir.Value] = []
-    for value in values_of(model.graph):
+    for value in values:
         if value.producer() or value.graph is not model.graph:
             computed.append(value)
         if (tensor := stored_tensor(value)) is not None:

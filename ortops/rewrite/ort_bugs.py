@@ -16,7 +16,7 @@ import onnx_ir as ir
 from ortops import _runtime
 from ortops._graph.builder import INT64, Builder, Tensor
 from ortops._graph.facts import kind, required_input
-from ortops._graph.nodes import consumers, input_at, nodes_of
+from ortops._graph.nodes import consumers, input_at
 from ortops.rewrite.analysis.algebra import Expr
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import SHAPE_RULES
@@ -119,12 +119,12 @@ SHAPE_OF_INLINED_IF = Bug("In a body, it loses the result of an If that it inlin
 VARIANT = "__variant"  # the attribute by which a portable model's function chooses a body, with such an If
 
 
-@for_all("Shape")
+@for_all("Shape", "If")
 def fold_shapes_beside_ifs(nodes: Sequence[ir.Node], shapes: Shapes) -> Iterator[Match]:
     """For SHAPE_BESIDE_IF."""
-    if any(kind(node) == "If" and shapes.is_folded(required_input(node, 0)) for node in nodes_of(shapes.model.graph)):
+    if any(kind(node) == "If" and shapes.is_folded(required_input(node, 0)) for node in nodes):
         for node in nodes:
-            if (lengths := shapes.constant(node.outputs[0])) is not None:
+            if kind(node) == "Shape" and (lengths := shapes.constant(node.outputs[0])) is not None:
                 (emitter := Emitter(shapes)).builder.lift(lengths)
                 yield Match(node, emitter)
 
@@ -133,7 +133,7 @@ def must_stay_undeclared(value: ir.Value, main_graph: ir.Graph) -> bool:
     """For SHAPE_OF_INLINED_IF."""
     node = value.producer()
     is_in_body = value.graph is not main_graph and not value.is_graph_output()
-    return node is not None and VARIANT in node.attributes and is_in_body
+    return is_in_body and node is not None and VARIANT in node.attributes.data
 
 
 # ---- Quantized networks.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._graph.facts import kind
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.site import SHAPE_RULES
 
+MEASURES = ("Shape", "Size")
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -41,21 +41,21 @@ class Provenance:
         """A limit or a fault that left a shape on the way to this value unknown."""
         return self._faults.get(value)
 
-    def _classify(self, node: ir.Node, has_bodies: bool, reads_static_shape: bool) -> None:
-        operands = [value for value in node.inputs if value is not None]
-        is_known = node.domain == "" or kind(node) in SHAPE_RULES or node.op_identifier() in self.model.functions
-        if self._faults and (fault := next(filter(None, map(self._faults.get, operands)), None)):
-            self._faults.update(dict.fromkeys(node.outputs, fault))
+    def _classify(self, node: ir.Node, operator: str, has_bodies: bool, reads_static_shape: bool) -> None:
+        operands, outputs, domain = set(node.inputs) - {None}, node.outputs, node.domain
+        is_known = not domain or operator in SHAPE_RULES or node.op_identifier() in self.model.functions
+        if self._faults and (fault := next(filter(None, map(self._faults.get, node.inputs)), None)):
+            self._faults.update(dict.fromkeys(outputs, fault))
         if not is_known or not self._foreign.isdisjoint(operands):
-            self._foreign.update(node.outputs)
-        if kind(node) in ("Shape", "Size"):
-            self._fixed.update(node.outputs)
+            self._foreign.update(outputs)
+        if operator in MEASURES:
+            self._fixed.update(outputs)
             if reads_static_shape:
-                self._folded.update(node.outputs)
-        elif not has_bodies and not _is_random(node):
-            if node.domain == "" and self._fixed.issuperset(operands):
-                self._fixed.update(node.outputs)
-            # ONNX Runtime inlines functions first, and keeps quantised weights quantised.
-            can_fold = is_known and node.domain != DOMAIN and node.op_type != "DequantizeLinear"
-            if can_fold and self._folded.issuperset(operands):
-                self._folded.update(node.outputs)
+                self._folded.update(outputs)
+            return
+        is_fixed = not domain and operands <= self._fixed
+        # ONNX Runtime inlines functions first, and keeps quantised weights quantised.
+        is_folded = operands <= self._folded and is_known and domain != DOMAIN and node.op_type != "DequantizeLinear"
+        if (is_fixed or is_folded) and not has_bodies and not _is_random(node):
+            self._fixed.update(outputs if is_fixed else ())
+            self._folded.update(outputs if is_folded else ())

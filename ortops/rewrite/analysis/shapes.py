@@ -22,7 +22,7 @@ from ortops.rewrite.analysis.algebra import Atom, Dims, Element, Expr, Length, P
 from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, NotZero, equal_axes
 from ortops.rewrite.analysis.control_flow import Lengths, common, inferred_rank, loop_shapes
 from ortops.rewrite.analysis.functions import estimate
-from ortops.rewrite.analysis.provenance import Provenance
+from ortops.rewrite.analysis.provenance import MEASURES, Provenance
 from ortops.rewrite.analysis.site import SHAPE_RULES, Effort, Site
 from ortops.rewrite.analysis.tracer import Tracer
 
@@ -200,6 +200,8 @@ class Shapes(Provenance):
     def _record(self, value: ir.Value, lengths: Lengths) -> None:
         if lengths is None:
             self._dims.pop(value, None)
+        elif self._lengths.issuperset(lengths):
+            self._dims[value] = tuple(lengths)  # type: ignore[arg-type]
         else:
             self._dims[value] = dims = tuple(
                 [
@@ -251,19 +253,20 @@ class Shapes(Provenance):
 
     def _enter(self, node: ir.Node) -> None:
         """A shape that is known stays, since it may say more than the node that computes the value now."""
-        outputs, bodies = node.outputs, subgraphs(node)
+        outputs, operator = node.outputs, kind(node)
         known = list(map(self._dims.get, outputs)) if node in self._seen else [None] * len(outputs)
         self._seen.add(node)
-        if node.op_type == "Constant" and not node.domain and (tensor := stored_tensor(outputs[0])) is not None:
+        if operator == "Constant" and (tensor := stored_tensor(outputs[0])) is not None:
             self._enter_constant(outputs[0], tensor)
             self._settled.add(node)
             return
-        is_measure = node.op_type in ("Shape", "Size") and not node.domain
-        self._classify(node, bool(bodies), is_measure and None not in (self.numbers(required_input(node, 0)) or [None]))
+        bodies = [] if operator in SHAPE_RULES else subgraphs(node)
+        is_static = operator in MEASURES and None not in (self.numbers(required_input(node, 0)) or [None])
+        self._classify(node, operator, bool(bodies), is_static)
         if self._assumed:
             self._pass_assumptions(node.inputs, [value for body in bodies for value in body.inputs])
         if bodies or None in known:
-            for value, old, lengths in zip(outputs, known, self._derive(node, bodies), strict=True):
+            for value, old, lengths in zip(outputs, known, self._derive(node, operator, bodies), strict=True):
                 self._record(value, lengths if old is None else old)
         if self._assumed:
             self._pass_assumptions([*node.inputs, *(value for body in bodies for value in body.outputs)], outputs)
@@ -279,29 +282,28 @@ class Shapes(Provenance):
         is_long = len(pairs) > _MOST_EQUALITIES or self._all_equal in assumptions
         return assumptions - pairs | {self._all_equal} if is_long else assumptions
 
-    def _derive(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> list[Lengths]:
-        function = self.model.functions.get(node.op_identifier())
+    def _derive(self, node: ir.Node, operator: str, bodies: Sequence[ir.Graph]) -> list[Lengths]:
+        function = functions.get(node.op_identifier()) if (functions := self.model.functions) else None
         found = self._nested(node, bodies, function) if bodies or function is not None else None
         if found is None:
-            found = list(map(self._by_rule, node.outputs))
+            found = [self._by_rule(node, operator, value) for value in node.outputs]
         elif len(found) != len(node.outputs):
             found = [*found, *[None] * len(node.outputs)][: len(node.outputs)]
-        if self._infer_ranks and any(lengths is None for lengths in found):
+        if self._infer_ranks and None in found:
             self._infer_ranks()  # for the rules, which may make do with a rank that is not proved
         return found
 
-    def _by_rule(self, value: ir.Value) -> Lengths:
-        site = self.site(value)
-        if rule := SHAPE_RULES.get(kind(site.node)):
+    def _by_rule(self, node: ir.Node, operator: str, value: ir.Value) -> Lengths:
+        if rule := SHAPE_RULES.get(operator):
             try:
-                operators.check_described(site.node, self.opset)
-                return rule(site)
+                operators.check_described(node, self.opset)
+                return rule(Site(self, self._tracer.follow, node, value))
             except Exception as error:
                 if isinstance(refusal := as_refusal(error), Interrupted):
                     self._faults[value] = f"the shape of '{value.name}': {refusal}"
-            if kind(site.node) in _SAME_RANK and (dims := self.get(site.node.inputs[0])) is not None:
+            if operator in _SAME_RANK and (dims := self.get(node.inputs[0])) is not None:
                 return [None] * len(dims)
-            if not self.follows_foreign(value) and site.node.op_type not in _ENFORCED_RANK:
+            if not self.follows_foreign(value) and node.op_type not in _ENFORCED_RANK:
                 return None
         return self._inferred_rank(value)
 

@@ -49,16 +49,17 @@ def keep_on_device(_: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
     on_host: dict[ir.Value, ir.Value] = {}  # shape arithmetic, each with a Shape result that it comes from
     on_device: set[ir.Value] = set()
     for node in nodes_of(shapes.model.graph):
-        inputs = [value for value in node.inputs if value is not None]
-        arithmetic = [value for value in inputs if value in on_host]
+        inputs = node.inputs
         if node.op_type == "Shape":
             if not shapes.is_folded(node.outputs[0]):
                 on_host[node.outputs[0]] = node.outputs[0]
-        elif on_device.intersection(inputs) or set(arithmetic).intersection(_read_on_host(node)):
+        elif not on_device.isdisjoint(inputs):
             on_device.update(node.outputs)
-        elif not arithmetic:
-            if any(value.is_graph_input() for value in inputs):
+        elif not (arithmetic := [value for value in inputs if value in on_host]):
+            if any(value and value.is_graph_input() for value in inputs):
                 on_device.update(node.outputs)
+        elif set(arithmetic).intersection(_read_on_host(node)):
+            on_device.update(node.outputs)
         elif is_ours(node):
             yield _pin(node, arithmetic[0], on_host[arithmetic[0]], Emitter(shapes))
             on_device.update(node.outputs)

@@ -30,6 +30,8 @@ _IMAGE_ONLY = ("DeformableAttention", "LocalCorrelation")
 # What prepares an image for sampling, and can as well be done before it is repeated.
 _ELEMENTWISE = ("Add", "Cast", "Clip", "Div", "Mul", "Sub")
 _MOST_PREPARATIONS = 8
+_SELECTIONS = (*RESHAPES, "Slice", "Split", "Transpose")  # They repeat no element.
+_LONGEST_TRAIL = 16
 
 
 class _RepeatTracer(MovementTracer):
@@ -47,6 +49,24 @@ class _RepeatTracer(MovementTracer):
 
 def _is_copy(value: ir.Value) -> bool:
     return (node := value.producer()) is not None and is_movement(node)
+
+
+def _selected_from(value: ir.Value, shapes: Shapes) -> list[ir.Value]:
+    """The value, and the tensors that it is only a part or a rearrangement of. This spares most from being traced."""
+    found = [value]
+    while len(found) < _LONGEST_TRAIL and (node := found[-1].producer()) is not None:
+        if kind(node) not in _SELECTIONS and not (kind(node) == "Gather" and shapes.get(node.inputs[1]) == ()):
+            break
+        found.append(required_input(node, 0))
+    return found
+
+
+def _may_be_repeated(value: ir.Value, shapes: Shapes) -> bool:
+    for _ in range(_MOST_PREPARATIONS):
+        if _is_copy(value := _selected_from(value, shapes)[-1]):
+            return True
+        value = _prepared_operand(value, shapes)
+    return _is_copy(value)
 
 
 def _prepared_operand(value: ir.Value, shapes: Shapes) -> ir.Value:
@@ -96,7 +116,8 @@ def skip_repeats(node: ir.Node, first: Emitter) -> Match | None:
     sides = [("image", 0, COORDINATES[node.op_type], first), ("grid", COORDINATES[node.op_type], 0, Emitter(shapes))]
     for name, index, other, emitter in sides[: 1 if node.op_type in _IMAGE_ONLY else 2]:
         with contextlib.suppress(Unsupported):
-            value = required_input(node, index)
+            if not _may_be_repeated(value := required_input(node, index), shapes):
+                continue
             single, batch = _unrepeated(emitter, value), shapes.of(value)[0]
             given = batch if has_equal_batches(node) else (shapes.get(required_input(node, other)) or [ONE])[0]
             if broadcast(emitter.dims(single)[0], given) == broadcast(batch, given):
@@ -110,6 +131,9 @@ def _original(value: ir.Value, shapes: Shapes) -> ir.Value:
     """The earliest tensor that the value is an unchanged copy of."""
     dims = shapes.get(value)
     if not dims or not _is_copy(value):
+        return value
+    earlier = _selected_from(value, shapes)
+    if not _is_copy(earlier[-1]) and dims not in map(shapes.get, earlier[1:]):
         return value
     position = position_of(axes_for("copy", dims))
     trail = MovementTracer(shapes).trail(value, position)

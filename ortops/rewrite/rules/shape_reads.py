@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import as_refusal, attribute, kind, required_input
-from ortops._graph.nodes import upstream
+from ortops._graph.nodes import readers, upstream
 from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Length, lift
 from ortops.rewrite.analysis.operators.sources import shape_values
 from ortops.rewrite.analysis.shapes import Shapes
@@ -45,6 +45,8 @@ class LengthEmitter(Emitter):
 
 @for_all("Shape")
 def release(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
+    if all(x.producer() is None or any(readers(x)) for x in {required_input(node, 0) for node in nodes}):
+        return
     needed = {
         value.producer() for value in upstream(shapes.model.graph.outputs, stops=lambda node: kind(node) == "Shape")
     }

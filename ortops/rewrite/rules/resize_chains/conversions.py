@@ -39,7 +39,8 @@ def _matches(value: ir.Value, shapes: Shapes, is_result: bool) -> list[Match]:
 
 @for_all(*(f"ortops::{name}" for name in _SAMPLERS))
 def fuse(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
-    for node in nodes if shapes.device == "cpu" else ():
+    has_frames = any(value.dtype == ir.DataType.UINT8 for value in shapes.declared)
+    for node in nodes if has_frames and shapes.device == "cpu" else ():
         for is_result, value in enumerate((required_input(node, 0), node.outputs[0])):
             with contextlib.suppress(Unsupported):
                 yield from _matches(value, shapes, bool(is_result)) if value.dtype == FLOAT else ()

@@ -21,8 +21,9 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops._graph.facts import as_refusal
+from ortops._graph.facts import as_refusal, kind, required_input
 from ortops.rewrite.analysis.shapes import Shapes
+from ortops.rewrite.analysis.site import ARITHMETIC_RULES, MOVEMENT_RULES
 from ortops.rewrite.rule import LOWEST_OPSET, Refusal, Verdicts, for_all
 from ortops.rewrite.rules.samplers.attention import Attention
 from ortops.rewrite.rules.samplers.correlation import Correlation, path_to_sum
@@ -48,7 +49,7 @@ def fuse(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
     if shapes.opset < LOWEST_OPSET:
         return [Refusal(node, f"fusing needs opset {LOWEST_OPSET} or later") for node in nodes]
     chosen = _plan(nodes, shapes, postpones=True)
-    hopeful = [node for node in nodes if _may_gain(chosen.fusions.get(node), _is_summed(node))]
+    hopeful = [node for node in nodes if _is_hopeful(node, chosen.fusions.get(node))]
     better = _plan(hopeful, shapes.optimistic).fusions if hopeful and shapes.optimistic else {}
     unbeaten = {node for node, x in better.items() if not _may_gain(x, is_summed=False) and len(x.subjects) == 1}
     late = _plan([node for node in chosen.postponed if node not in unbeaten], shapes)
@@ -65,6 +66,12 @@ def fuse(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
 
 def _is_summed(node: ir.Node) -> bool:
     return bool(candidate_sums(node.outputs[0]) or path_to_sum(node.outputs[0]))
+
+
+def _is_hopeful(node: ir.Node, fusion: Fusion | None) -> bool:
+    """No assumption takes a tracer past an operator that it has no rule for."""
+    is_summed, operator = _is_summed(node), kind(required_input(node, 1).producer())
+    return _may_gain(fusion, is_summed) and (is_summed or operator in MOVEMENT_RULES or operator in ARITHMETIC_RULES)
 
 
 def _may_gain(fusion: Fusion | None, is_summed: bool) -> bool:
@@ -92,9 +99,9 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes, *, postpones: bool = False) 
     tracers = GridTracers()
     sums = [Sums(each, found.fusions) for each in (Correlation(shapes, tracers).fuse, Attention(shapes, samplers).fuse)]
     warps = Warps(tracers)
-    for kind, sampler in itertools.product(sums, samplers):
+    for finder, sampler in itertools.product(sums, samplers):
         try:
-            if sampler.node not in found.fusions and (fusion := kind.fuse(sampler)):
+            if sampler.node not in found.fusions and (fusion := finder.fuse(sampler)):
                 found.fusions.update(dict.fromkeys(fusion.subjects, fusion))
         except Exception as error:
             faults[sampler.node] = f"the sum of its samples: {as_refusal(error)}"

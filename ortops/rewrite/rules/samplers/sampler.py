@@ -10,6 +10,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from ortops._cached import cached
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, attributes, check_understood, required_input
 from ortops._schema.operators import DOMAIN, OPERATORS
@@ -65,11 +66,15 @@ class Sampler:
             raise Unsupported("its grid is empty, or does not have two or three components")
         # Samplers of one size share their indices, and with them whatever was traced for another.
         self.grid_axes, self.grid_size = Axes.whole("output", tuple(dims)), tuple(dims[1:])
-        self.point, self.rank = self.grid_axes.position, len(dims) - 1
-        self.outer, self.spatial = self.grid_axes.flat[:1], self.grid_axes.flat[1:]
+        self.rank, flat = len(dims) - 1, self.grid_axes.flat
+        self.outer, self.spatial = flat[:1], flat[1:]
         self.image_batch, self.grid_batch = (shapes.get(self.image) or [Length(self.image, 0).expr])[0], dims[0]
         self._has_equal_batches = has_equal_batches(node)
         self.batch = dims[0] if self._has_equal_batches else result_batch(node, self.image_batch, dims[0])
+
+    @cached
+    def point(self) -> Position:
+        return self.grid_axes.position
 
     def over(self, outer: Sequence[Index], spatial: Sequence[Index], point: Position) -> Sampler:
         """The same sampler, with its grid seen along other axes."""
