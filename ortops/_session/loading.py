@@ -31,10 +31,11 @@ from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
 from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
-from ortops._session.sharing import without_repeats
+from ortops._session.sharing import drop_notes, without_repeats
 from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
+_LAYERS_BY_NOTES = "session.layer_assignment_settings"
 _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
 # The first versions that heed FOLDER for a model in memory, and for one in a file.
 _FIRST_WITH_FOLDER, _FIRST_WITH_FOLDER_FOR_PATHS = (1, 21), (1, 28)
@@ -140,11 +141,14 @@ class Loading:
             raise ValueError("the options name a folder of weights, which ONNX Runtime ignores for a path before 1.28")
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
         replaced = self._replaced() if self._is_configured else set()
-        model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))
+        is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
+        lean = without_repeats(self._original, self._bodies, replaced)
+        if not is_saved and not entry(self._options, _LAYERS_BY_NOTES):
+            drop_notes(lean.graph)
+        model = protos.from_proto(lean)
         constants = self._give_readers(model.graph, replaced)
         given = {value: value.name for value in values_of(model.graph) if value.name in replaced} if replaced else {}
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
-        is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
             rewrite.optimize_in_place(model, portable=is_saved, device=device)
             if device

@@ -24,7 +24,7 @@ _INSIDE: dict[type, dict[int, type]] = {
     AttributeProto: {AttributeProto.T_FIELD_NUMBER: TensorProto, AttributeProto.G_FIELD_NUMBER: GraphProto},
 }
 _DATA = {x.number for x in TensorProto.DESCRIPTOR.fields if x.name.endswith("_data") and x.name != "external_data"}
-_VARINT, _DELIMITED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
+_VARINT, _DELIMITED, _BYTES_AFTER_HEADER = 0, 2, {0: 0, 1: 8, 5: 4}
 _PLAIN_TYPES = (np.float32, np.float64, np.int32, np.int64)
 _LONGEST_HEADER = 20
 _MOST_FIELDS = 64  # An attribute or a tensor with more is a long list, which is quicker to parse than to walk.
@@ -44,8 +44,11 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def _header(number: int, length: int) -> bytes:
-    digits = [length >> shift & 127 for shift in range(0, max(length.bit_length(), 1), 7)]
-    return bytes([number << 3 | _DELIMITED, *(digit | 128 for digit in digits[:-1]), digits[-1]])
+    digits = [number << 3 | _DELIMITED]
+    while length > 127:
+        digits.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*digits, length])
 
 
 def _read(stream: IO[bytes], span: range) -> bytes:
@@ -59,12 +62,13 @@ def _fields(stream: IO[bytes], span: range) -> Iterator[tuple[int, int, int, int
     while start < stop:
         stream.seek(start)
         head = stream.read(_LONGEST_HEADER)
-        if len(head) > 2 and head[0] & 135 == _DELIMITED and head[1] & head[2] < 128:  # as nearly all are
+        if len(head) > 2 and head[0] & 133 == 0 and head[1] & head[2] < 128:  # short, as nearly all are
             tag, (length, size) = head[0], (head[1], 2) if head[1] < 128 else (head[1] - 128 + head[2] * 128, 3)
         else:
             tag, size = _varint(head, 0)
             length, size = _varint(head, size) if tag & 7 in (_VARINT, _DELIMITED) else (0, size)
-            length = {_VARINT: 0, _DELIMITED: length, **_FIXED_BYTES}.get(tag & 7, stop)
+        if tag & 7 != _DELIMITED:
+            length = _BYTES_AFTER_HEADER.get(tag & 7, stop)
         if tag < 8 or (end := start + size + length) > stop:
             raise ValueError("it is not an ONNX model, or is truncated")
         yield tag >> 3, start, start + size, end
@@ -104,9 +108,15 @@ class Outline:
 
     def _marked(self, span: range) -> _Pieces:
         fields = list(itertools.islice(_fields(self._stream, span), _MOST_FIELDS))
-        kept = (_read(self._stream, range(start, end)) for number, start, _, end in fields if number not in _DATA)
-        tensor = TensorProto.FromString(b"".join(kept))
-        if len(fields) == _MOST_FIELDS or tensor.data_location == TensorProto.EXTERNAL:
+        kept, done = [], span.start
+        for number, start, _, end in fields:
+            if number in _DATA:
+                kept.append(_read(self._stream, range(done, start)))
+                done = end
+        if len(fields) == _MOST_FIELDS:
+            return [_read(self._stream, span)]
+        tensor = TensorProto.FromString(b"".join([*kept, _read(self._stream, range(done, span.stop))]))
+        if tensor.data_location == TensorProto.EXTERNAL:
             return [_read(self._stream, span)]
         tensor.data_location = TensorProto.EXTERNAL
         tensor.ClearField("external_data")

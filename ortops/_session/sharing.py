@@ -1,6 +1,7 @@
-"""Exporters repeat each constant and each read of a shape, which can be half of all nodes. This keeps one of each.
+"""Takes from a model what ONNX Runtime would merge or ignore, but only after both it and the rewriter had paid for it.
 
-ONNX Runtime would merge them too, but only after both it and the rewriter have paid for every one.
+Exporters repeat each constant and each read of a shape, which can be half of all nodes. PyTorch's also notes a stack
+trace on every node.
 """
 
 from __future__ import annotations
@@ -39,3 +40,9 @@ def without_repeats(
     for number in reversed(repeats):
         del copy.graph.node[number]
     return copy
+
+
+def drop_notes(graph: onnx.GraphProto) -> None:
+    for item in (*graph.node, *graph.value_info):
+        item.ClearField("metadata_props")
+        item.ClearField("doc_string")

@@ -95,6 +95,8 @@ def _settled(
     value: ir.Value, declared: ir.Shape, dims: Dims | None, shapes: Shapes, named: dict[str, Expr]
 ) -> ir.Shape | None:
     """The model's outputs are its interface. After another library's operator, declarations are all there is."""
+    if dims is not None and list(declared.dims) == [length.number for length in dims]:
+        return declared
     is_output = value.is_graph_output() and value.graph is shapes.model.graph
     is_stale = any(
         isinstance(a, int) and a >= 0 and b.number not in (None, a) for a, b in zip(declared, dims or (), strict=False)

@@ -8,6 +8,7 @@ from rewrite_support import assert_equal_outputs, parse, random_feeds
 
 import ortops
 from ortops._inference.skeleton import graphs_in
+from ortops._session.loading import Loading
 from ortops._session.sharing import without_repeats
 
 MODEL = """g (float[n, 2, h, w] x, float[n, h, w, 2] at, bool flag) => (float[n, 2, h, w] y, int64[4] size, float z) {
@@ -63,3 +64,15 @@ def test_a_weight_of_a_body_has_an_outer_name(tmp_path, is_replaced):
         results.append((session := kind(path, options)).run(None, feeds))
     assert session.report.has_changes != is_replaced
     assert_equal_outputs(*results)
+
+
+def test_a_saved_model_keeps_the_notes_that_a_session_drops(tmp_path, monkeypatch):
+    model, forms, written = parse(MODEL), Loading.forms, []
+    monkeypatch.setattr(Loading, "forms", lambda self: (written.append(x.source) or x for x in forms(self)))
+    for node in model.graph.node:
+        node.metadata_props.add(key="trace", value="in forward")
+    options = onnxruntime.SessionOptions()
+    for path in ("", str(tmp_path / "saved.onnx")):
+        options.optimized_model_filepath = path
+        assert ortops.InferenceSession(model, options).report.has_changes
+    assert [b"in forward" in each for each in written] == [False, True]
