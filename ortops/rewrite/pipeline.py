@@ -15,7 +15,7 @@ from ortops._schema.operators import OPERATORS
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs, standard
 from ortops.rewrite.driver import Driver
-from ortops.rewrite.glance.blocked import between_layers
+from ortops.rewrite.glance.blocked import PlainFlow
 from ortops.rewrite.glance.excerpt import excerpt
 from ortops.rewrite.glance.links import Links
 from ortops.rewrite.report import Entry, Report
@@ -36,11 +36,11 @@ from ortops.rewrite.rules import (
     resize,
     resize_chains,
     roi_align,
-    runtime_layouts,
     samplers,
     scales,
     shape_reads,
 )
+from ortops.rewrite.rules.blocked_layout import BETWEEN_LAYERS
 from ortops.rewrite.standard import opset, optional_inputs, portable
 
 # Nothing is known of what follows these, so they go first.
@@ -101,9 +101,9 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
         return None
     links = Links(proto)
     open_nodes = [number for number, operator in enumerate(operators) if operator in found]
-    if found.issubset(runtime_layouts.RESIZES) and between_layers(links).issuperset(open_nodes):
+    if all(map(PlainFlow(links).lies_between_layers, open_nodes)):
         labels = [(operators[number], nodes[number].name or links.outputs[number][0]) for number in open_nodes]
-        return Report([Entry("left", *label, runtime_layouts.BETWEEN_LAYERS) for label in labels])
+        return Report([Entry("left", *label, BETWEEN_LAYERS) for label in labels])
     if (part := excerpt(links, open_nodes)) is None:
         return None
     report = optimize_in_place(protos.from_proto(part)).report

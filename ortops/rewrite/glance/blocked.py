@@ -9,9 +9,19 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ortops.rewrite.glance.links import Links
-from ortops.rewrite.rules.runtime_layouts import KEEPING, LAYERS, RESIZES, SMALLEST_BLOCK, has_blocked_mode
+from ortops.rewrite.rules.blocked_layout import (
+    KEEPING,
+    LAYERS,
+    MOST_NODES,
+    RESIZES,
+    SMALLEST_BLOCK,
+    Flow,
+    has_blocked_mode,
+)
 
 _RANK = 4
+_KEEPING = KEEPING - {"Cast"}
+_PASSING = _KEEPING.union(RESIZES, (each for each in LAYERS if "Pool" in each))  # They drop no channel.
 
 
 def _static_lengths(links: Links, name: str) -> list[int]:
@@ -39,31 +49,49 @@ def _factors(links: Links, node: int, opset: int) -> list[float]:
     return list(numpy_helper.to_array(scales).ravel().tolist())
 
 
-def _has_wide_weights(links: Links, node: int) -> bool:
-    weights = links.tensor(links.inputs[node][1])
-    return weights is not None and weights.data_type == weights.FLOAT and min(weights.dims[:1] or [0]) >= SMALLEST_BLOCK
+def _is_wide(links: Links, node: int) -> bool:
+    """Tells whether the first convolution before it has enough channels of float32."""
+    found = links.before(node)
+    for each in found:
+        if links.kinds[each] == "Conv" and (weights := links.tensor(links.inputs[each][1])) is not None:
+            return weights.data_type == weights.FLOAT and min(weights.dims[:1] or [0]) >= SMALLEST_BLOCK
+        if links.kinds[each] in _PASSING and len(found) < MOST_NODES:
+            found += links.before(each)
+    return False
 
 
-def between_layers(links: Links) -> set[int]:
-    opset = [each.version for each in links.model.opset_import if each.domain in ("", "ai.onnx")][-1]
-    blocked: dict[str, bool] = {}  # each with whether it has enough channels of float32
-    keeping: dict[int, int] = {}  # the nodes that pass the layout on, each with the number of its images
-    for node, kind in enumerate(links.kinds):
-        inputs, is_layer = links.inputs[node], kind in LAYERS
-        if not (is_layer or kind in RESIZES or (kind in KEEPING and kind != "Cast")) or not links.outputs[node]:
-            continue
-        images = [blocked.get(name) for name in set(inputs) - links.fixed]
-        if is_layer:
-            blocked[links.outputs[node][0]] = _has_wide_weights(links, node) if inputs[1:] else any(images)
-        elif images and None not in images:
-            if kind in RESIZES and [x % 1 for x in _factors(links, node, opset)] != [0] * _RANK:
-                continue
-            blocked[links.outputs[node][0]], keeping[node] = any(images), len(images)
+class PlainFlow(Flow[str, int]):
+    def __init__(self, links: Links) -> None:
+        self._links = links
+        self._opset = [each.version for each in links.model.opset_import if each.domain in ("", "ai.onnx")][-1]
+        self._has_kernel: dict[int, bool] = {}
 
-    used: set[int] = set()
-    for node in reversed(keeping):
-        if any(links.kinds[x] in LAYERS or keeping.get(x, 0) > 1 or x in used for x in links.after(node)):
-            used.add(node)
-    resizes = (node for node in used if links.kinds[node] in RESIZES and blocked[links.outputs[node][0]])
-    # The second of two may be a copy, which a rule takes out.
-    return {node for node in resizes if not any(links.kinds[each] in RESIZES for each in links.before(node))}
+    def lies_between_layers(self, node: int) -> bool:
+        links = self._links
+        # The second of two Resizes may be a copy, which a rule takes out.
+        if links.kinds[node] not in RESIZES or any(links.kinds[each] in RESIZES for each in links.before(node)):
+            return False
+        is_blocked = _is_wide(links, node) and self.is_blocked(links.inputs[node][0])
+        return is_blocked and self.is_used_blocked(self.result(node)) and self.keeps_layout(node)
+
+    def maker(self, value: str) -> int | None:
+        return self._links.makers.get(value)
+
+    def readers(self, value: str) -> list[int]:
+        return self._links.readers[value]
+
+    def images(self, node: int) -> list[str]:
+        return [name for name in self._links.inputs[node] if name not in self._links.fixed]
+
+    def result(self, node: int) -> str:
+        return self._links.outputs[node][0]
+
+    def is_layer(self, node: int) -> bool:
+        return self._links.kinds[node] in LAYERS
+
+    def keeps_layout(self, node: int) -> bool:
+        if self._links.kinds[node] not in RESIZES:
+            return self._links.kinds[node] in _KEEPING
+        if node not in self._has_kernel:
+            self._has_kernel[node] = [x % 1 for x in _factors(self._links, node, self._opset)] == [0] * _RANK
+        return self._has_kernel[node]

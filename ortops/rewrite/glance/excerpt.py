@@ -11,7 +11,8 @@ from collections.abc import Callable, Container, Iterable
 import onnx
 
 from ortops.rewrite.glance.links import Links
-from ortops.rewrite.rules.runtime_layouts import LAYERS, LOOKED_THROUGH, MOST_NODES, RESIZES
+from ortops.rewrite.rules.blocked_layout import LAYERS, MOST_NODES, RESIZES
+from ortops.rewrite.rules.runtime_layouts import LOOKED_THROUGH
 
 _REASONS_TO_LEAVE = frozenset([*LAYERS, "Transpose"])
 

@@ -6,7 +6,7 @@ on the runtime's version, so in doubt a value counts as blocked. Only speed depe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 
 import onnx_ir as ir
 
@@ -15,20 +15,19 @@ from ortops._graph.nodes import consumers, input_at
 from ortops.rewrite.analysis.bounds import CLAMPS, SCALINGS
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.rules.blocked_layout import (
+    BETWEEN_LAYERS,
+    KEEPING,
+    LAYERS,
+    MOST_NODES,
+    RESIZES,
+    SMALLEST_BLOCK,
+    Flow,
+    has_blocked_mode,
+)
 
 TO_LAST, TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-SMALLEST_BLOCK = 8  # A convolution of fewer channels reads them planar.
-MOST_NODES = 64  # on either side of the Resize
-BETWEEN_LAYERS = "it lies between convolutions, where ONNX Runtime resizes in their blocked layout"
-RESIZES = ("Resize", "Upsample")
-LAYERS = ("AveragePool", "Conv", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "com.microsoft::FusedConv")
 _CONVERSIONS = (*SCALINGS, *CLAMPS, "Cast", "CastLike", "CenterCropPad")
-_TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel")
-# These keep the layout, or become part of the convolution before them. Div and Erf spell Gelu.
-KEEPING = frozenset(
-    """Add BatchNormalization Cast Clip Concat Div Dropout Erf Gelu HardSigmoid HardSwish Identity LeakyRelu Mul Relu
-    Sigmoid Sum Tanh com.microsoft::Gelu com.microsoft::QuickGelu""".split()  # noqa: SIM905
-)
 LOOKED_THROUGH = KEEPING.union(_CONVERSIONS, ("Pad", "Resize", "Slice", "Transpose", "Upsample"))
 
 
@@ -36,7 +35,9 @@ def check_gains(resize: ir.Node, shapes: Shapes, folded: Container[ir.Node | Non
     """`folded` are the nodes that ours would take in."""
     image = required_input(resize, 0)
     is_plain = image.dtype in (None, ir.DataType.FLOAT, ir.DataType.FLOAT16) and _has_blocked_kernel(resize, shapes)
-    if is_plain and _is_blocked(image, shapes) and _is_used_blocked(resize.outputs[0], shapes):
+    flow, channels = _Flow(shapes), next(iter((shapes.numbers(resize.outputs[0]) or [])[1:]), None)
+    is_wide = channels is None or channels >= SMALLEST_BLOCK
+    if is_plain and is_wide and flow.is_blocked(image) and flow.is_used_blocked(resize.outputs[0]):
         raise Unsupported(BETWEEN_LAYERS)
     stay = [node not in folded for node in _transposes_around(resize)]
     # The conversions of a frame gain more than its second Transpose costs.
@@ -84,13 +85,6 @@ def _transposes_around(resize: ir.Node) -> list[ir.Node]:
     return [before, after] if before and after and is_moved else []
 
 
-def has_blocked_mode(settings: Mapping[str, object], opset: int) -> bool:
-    """`settings` are a Resize's attributes."""
-    transformation, mode = settings.get("coordinate_transformation_mode", "half_pixel"), settings.get("mode", "nearest")
-    is_repeating = opset < 11 or (transformation, settings.get("nearest_mode")) == ("asymmetric", "floor")
-    return is_repeating if mode == "nearest" else mode == "linear" and transformation in _TRANSFORMATIONS
-
-
 def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
     """That takes whole factors which are known when the model is loaded."""
     is_known = has_blocked_mode(attributes(resize, tuple(resize.attributes)), shapes.opset)
@@ -107,52 +101,36 @@ def _has_blocked_kernel(resize: ir.Node, shapes: Shapes) -> bool:
     return all(old and new and new % old == 0 for old, new in pairs)
 
 
-def _keeps_layout(node: ir.Node, shapes: Shapes) -> bool:
-    if kind(node) in RESIZES:
-        return _has_blocked_kernel(node, shapes)
-    if kind(node) == "Relu" and shapes.opset >= 18 and _reads_halves(node):
-        return False  # It has no float16 kernel, and is spelled out with Max.
-    # Models from TensorFlow have such Transposes around each convolution, which cancel.
-    return kind(node) in KEEPING or (
-        kind(node) == "Transpose" and list(attribute(node, "perm", ())) in (TO_LAST, TO_FIRST)
-    )
-
-
 def _reads_halves(node: ir.Node) -> bool:
     before = (value := required_input(node, 0)).producer()
     return (required_input(before, 0) if before and kind(before) == "Cast" else value).dtype == ir.DataType.FLOAT16
 
 
-def _images(node: ir.Node, shapes: Shapes) -> list[ir.Value]:
-    return [value for value in filter(None, node.inputs) if not shapes.is_folded(value)]
+class _Flow(Flow[ir.Value, ir.Node]):
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
 
+    def maker(self, value: ir.Value) -> ir.Node | None:
+        return value.producer()
 
-def _is_blocked(image: ir.Value, shapes: Shapes) -> bool:
-    found = [image]
-    for value in found:
-        node = value.producer()
-        if kind(node) in LAYERS or len(found) > MOST_NODES:
-            continue
-        if node is None or not _keeps_layout(node, shapes):
-            return False
-        found += [each for each in _images(node, shapes) if each not in found]
-    return True
+    def readers(self, value: ir.Value) -> list[ir.Node]:
+        return consumers(value)
 
+    def images(self, node: ir.Node) -> list[ir.Value]:
+        return [value for value in filter(None, node.inputs) if not self._shapes.is_folded(value)]
 
-def _is_used_blocked(result: ir.Value, shapes: Shapes) -> bool:
-    dims = shapes.get(result)
-    if dims and dims[1].number is not None and dims[1].number < SMALLEST_BLOCK:
-        return False
-    found = [result]
-    for value in found:
-        for reader in consumers(value):
-            if kind(reader) in LAYERS or len(found) > MOST_NODES:
-                return True
-            if not _keeps_layout(reader, shapes):
-                continue
-            others = [each for each in _images(reader, shapes) if each not in found]
-            if others and all(_is_blocked(each, shapes) for each in others):
-                return True
-            if not others and reader.outputs[0] not in found:
-                found.append(reader.outputs[0])
-    return False
+    def result(self, node: ir.Node) -> ir.Value:
+        return node.outputs[0]
+
+    def is_layer(self, node: ir.Node) -> bool:
+        return kind(node) in LAYERS
+
+    def keeps_layout(self, node: ir.Node) -> bool:
+        if kind(node) in RESIZES:
+            return _has_blocked_kernel(node, self._shapes)
+        if kind(node) == "Relu" and self._shapes.opset >= 18 and _reads_halves(node):
+            return False  # It has no float16 kernel, and is spelled out with Max.
+        # Models from TensorFlow have such Transposes around each convolution, which cancel.
+        return kind(node) in KEEPING or (
+            kind(node) == "Transpose" and list(attribute(node, "perm", ())) in (TO_LAST, TO_FIRST)
+        )
