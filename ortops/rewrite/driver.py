@@ -44,8 +44,8 @@ class _Note(NamedTuple):
     is_aspect: bool
 
     def about(self, node: ir.Node) -> Entry:
-        detail = f"{node.op_type} ({self.entry.detail})" if self.is_aspect else self.entry.detail
-        return dataclasses.replace(self.entry, detail=detail)
+        entry = self.entry
+        return dataclasses.replace(entry, detail=f"{node.op_type} ({entry.detail})") if self.is_aspect else entry
 
 
 def _is_unused(value: ir.Value) -> bool:

@@ -14,7 +14,7 @@ from rewrite_support import all_nodes, assert_equal_outputs, parse, run_ours
 
 from ortops.rewrite import optimize_with_report, precedents
 from ortops.rewrite.rules.gathers import proof
-from ortops.rewrite.rules.samplers import warps
+from ortops.rewrite.rules.samplers import attention, correlation, warps
 
 OPPOSITES = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Floor": "Ceil", "Min": "Max", "Max": "Min", "Less": "Greater"}
 
@@ -104,3 +104,40 @@ def test_gathers_are_proved_once(monkeypatch):
     with_twin(model, writer.feeds, choices)
     assert len(optimize_with_report(model)[1].having("fused")) == 2 * fused > 0
     assert len(calls) == 2 * once
+
+
+def layers_of_attention(count, last_output=""):
+    """Each has a bias of its own."""
+    step = """v{i} = Add(x{i}, bias{i})  t{i} = Transpose<perm = [0, 3, 1, 2]>(v{i})  g{j} = Tanh(g{i})
+        s{i} = GridSample(t{i}, g{j})  m{i} = Mul(s{i}, weights)  r{i} = ReduceSum<keepdims = 0>(m{i}, last)
+        q{i} = Transpose<perm = [0, 2, 1]>(r{i})  u{i} = Reshape(q{i}, size)  x{j} = Softsign(u{i})"""
+    steps = " ".join(step.format(i=i, j=i + 1) for i in range(count))
+    model = parse(f"""g (float[2, 4, 4, 8] x0, float[2, 16, 3, 2] g0, float[2, 1, 16, 3] weights)
+        => (float[2, 4, 4, 8] x{count} {last_output}) <int64[1] last = {{-1}}, int64[4] size = {{2, 4, 4, 8}}> {{
+        {steps} }}""")
+    biases = np.random.default_rng(0).random((count, 8), np.float32)
+    model.graph.initializer.extend(numpy_helper.from_array(each, f"bias{i}") for i, each in enumerate(biases))
+    return model
+
+
+def test_layers_of_attention_are_proved_once(monkeypatch):
+    calls = counting(monkeypatch, attention.Attention, "_fuse_sum")
+    assert_fuses(layers_of_attention(6), ["DeformableAttention"] * 6)
+    assert len(calls) == 1
+
+
+def test_a_layer_whose_samples_are_needed_elsewhere_repeats_no_other():
+    assert_fuses(layers_of_attention(4, ", float[2, 8, 16, 3] m3"), [*["DeformableAttention"] * 3, "GridSample"])
+
+
+def test_correlations_are_proved_once_for_each_kind_of_sum(monkeypatch):
+    step = """g{j} = Tanh(g{i})  s{i} = GridSample(x, g{j})  m{i} = Mul(s{i}, features)
+        r{i} = {total}<keepdims = 0>(m{i}, {axes})  y{i} = Identity(r{i})"""
+    sums = [("ReduceSum", "second")] * 3 + [("ReduceMean", "second")] * 2 + [("ReduceSum", "last")]
+    steps = " ".join(step.format(i=i, j=i + 1, total=total, axes=axes) for i, (total, axes) in enumerate(sums))
+    outputs = ", ".join(f"float[?, ?, ?] y{i}" for i in range(len(sums)))
+    model = parse(f"""g (float[1, 8, 4, 4] x, float[1, 8, 8, 2] g0, float[1, 8, 8, 1] features) => ({outputs})
+        <int64[1] second = {{1}}, int64[1] last = {{3}}> {{ {steps} }}""")
+    calls = counting(monkeypatch, correlation.Correlation, "_fuse_sum")
+    assert_fuses(model, [*["LocalCorrelation"] * 5, "GridSample"])
+    assert len(calls) == 3
