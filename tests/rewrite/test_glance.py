@@ -56,7 +56,17 @@ def test_the_other_layers_are_not_read(steps, monkeypatch):
     convert, counts = protos.from_proto, []
     monkeypatch.setattr(protos, "from_proto", lambda model: counts.append(len(model.graph.node)) or convert(model))
     assert [each.outcome for each in report_if_left(network(steps), "cpu").entries] == ["left"]
-    assert counts == [len(steps)]
+    assert counts == [len(steps) + ("table" in steps[0])]
+
+
+def test_a_table_of_positions_is_left_between_its_transposes():
+    tail = " ".join(f"t{i + 1} = Softsign(t{i})" for i in range(20))
+    model = parse(f"""g (float[n, h, w, 1] x) => (float[?, ?, ?, ?] t20) <float[1, 1, 2, 1] table = {{1, 2}}> {{
+        tokens = Softplus(x)  size = Shape<start = 1, end = 3>(tokens)  planes = Transpose<perm = [0, 3, 1, 2]>(table)
+        large = Resize<mode = "cubic", axes = [2, 3]>(planes, , , size)  places = Transpose<perm = [0, 2, 3, 1]>(large)
+        t0 = Add(tokens, places)  {tail} }}""")
+    whole = optimize_with_report(model)[1]
+    assert report_if_left(model, "cpu") == whole and whole.having("left")
 
 
 @pytest.mark.parametrize("join", ["Concat<axis = 1>", "Add"])

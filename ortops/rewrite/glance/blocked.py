@@ -8,6 +8,7 @@ from __future__ import annotations
 import onnx
 from onnx import helper, numpy_helper
 
+from ortops._cached import cached
 from ortops.rewrite.glance.links import Links
 from ortops.rewrite.rules.blocked_layout import (
     KEEPING,
@@ -24,29 +25,9 @@ _KEEPING = KEEPING - {"Cast"}
 _PASSING = _KEEPING.union(RESIZES, (each for each in LAYERS if "Pool" in each))  # They drop no channel.
 
 
-def _static_lengths(links: Links, name: str) -> list[int]:
-    declared = links.declaration(name)
-    lengths = [dim.dim_value for dim in declared.type.tensor_type.shape.dim] if declared else []
+def _static_shape(declared: onnx.ValueInfoProto) -> list[int]:
+    lengths = [dim.dim_value for dim in declared.type.tensor_type.shape.dim]
     return lengths if all(length > 0 for length in lengths) else []
-
-
-def _factors(links: Links, node: int, opset: int) -> list[float]:
-    """Empty unless they are known at load, and the blocked kernel has the Resize's mode."""
-    settings = {
-        x.name: x.s.decode(errors="replace") or helper.get_attribute_value(x) for x in links.nodes[node].attribute
-    }
-    image, *others = links.inputs[node]
-    if not has_blocked_mode(settings, opset) or not links.fixed.issuperset(others):
-        return []
-    if len(others) > 2 and others[2]:
-        if any(dim.dim_value < 1 for each in links.model.graph.input for dim in each.type.tensor_type.shape.dim):
-            return []
-        before, after = (_static_lengths(links, name) for name in (image, *links.outputs[node][:1]))
-        return [new / old for old, new in zip(before, after, strict=False)]
-    scales = links.tensor(others[-1] if len(others) < 3 else others[1]) if others else None
-    if scales is None or scales.data_location == onnx.TensorProto.EXTERNAL:
-        return list(settings.get("scales", ()))
-    return list(numpy_helper.to_array(scales).ravel().tolist())
 
 
 def _is_wide(links: Links, node: int) -> bool:
@@ -63,7 +44,7 @@ def _is_wide(links: Links, node: int) -> bool:
 class PlainFlow(Flow[str, int]):
     def __init__(self, links: Links) -> None:
         self._links = links
-        self._opset = [each.version for each in links.model.opset_import if each.domain in ("", "ai.onnx")][-1]
+        self._opset = [0, *(each.version for each in links.model.opset_import if each.domain in ("", "ai.onnx"))][-1]
         self._has_kernel: dict[int, bool] = {}
 
     def lies_between_layers(self, node: int) -> bool:
@@ -93,5 +74,30 @@ class PlainFlow(Flow[str, int]):
         if self._links.kinds[node] not in RESIZES:
             return self._links.kinds[node] in _KEEPING
         if node not in self._has_kernel:
-            self._has_kernel[node] = [x % 1 for x in _factors(self._links, node, self._opset)] == [0] * _RANK
+            self._has_kernel[node] = [x % 1 for x in self._factors(node)] == [0] * _RANK
         return self._has_kernel[node]
+
+    def _factors(self, node: int) -> list[float]:
+        """Empty unless they are known at load, and the blocked kernel has the Resize's mode."""
+        links, attributes = self._links, self._links.nodes[node].attribute
+        settings = {x.name: x.s.decode(errors="replace") or helper.get_attribute_value(x) for x in attributes}
+        image, *others = links.inputs[node]
+        if not has_blocked_mode(settings, self._opset) or not links.fixed.issuperset(others):
+            return []
+        if len(others) > 2 and others[2]:
+            before, after = (self._static_shapes.get(name, ()) for name in (image, self.result(node)))
+            return [new / old for old, new in zip(before, after, strict=False)]
+        scales = links.tensor(others[:2][-1]) if others else None
+        if scales is None or scales.data_location == onnx.TensorProto.EXTERNAL:
+            return list(settings.get("scales", ()))
+        return list(numpy_helper.to_array(scales).ravel().tolist())
+
+    @cached
+    def _static_shapes(self) -> dict[str, list[int]]:
+        """On both sides of each Resize."""
+        links = self._links
+        if any(dim.dim_value < 1 for each in links.model.graph.input for dim in each.type.tensor_type.shape.dim):
+            return {}
+        resizes = [node for node, kind in enumerate(links.kinds) if kind in RESIZES]
+        names = {name for node in resizes for name in (*links.inputs[node][:1], *links.outputs[node])}
+        return {name: _static_shape(each) for name, each in links.declarations(names).items()}

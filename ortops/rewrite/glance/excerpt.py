@@ -31,7 +31,7 @@ def _walk(links: Links, start: int, step: Callable[[int], Iterable[int]], ends: 
 def _around(links: Links, node: int) -> list[int] | None:
     """None if it is plain that the node will be replaced."""
     if links.fixed.issuperset(links.inputs[node]):
-        return [node]
+        return [node, *_walk(links, node, links.after, LAYERS)]
     if links.kinds[node] == "AveragePool":
         return [node, *_walk(links, node, links.before)]
     if links.kinds[node] not in RESIZES:
@@ -58,13 +58,13 @@ def excerpt(links: Links, resampling: Iterable[int]) -> onnx.ModelProto | None:
         kept |= makers
     read = {name for node in kept for name in links.inputs[node]}
     cuts = {name for name in read if name in links.makers and links.makers[name] not in kept}
-    if 2 * len(kept) > len(links.kinds) or not all(declared := list(map(links.declaration, cuts))):
+    if 2 * len(kept) > len(links.kinds) or len(declared := links.declarations(cuts) if cuts else {}) < len(cuts):
         return None
 
     part = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     part.graph.node.extend(graph.node[node] for node in sorted(kept))
     part.graph.initializer.extend(each for each in graph.initializer if each.name in read)
-    part.graph.input.extend([*(each for each in graph.input if each.name in read), *filter(None, declared)])
+    part.graph.input.extend([*(each for each in graph.input if each.name in read), *declared.values()])
     results = {each.name for each in graph.output}
     for name in filter(None, (name for node in sorted(kept) for name in links.outputs[node])):
         if name in results or not kept.issuperset(links.readers[name]):

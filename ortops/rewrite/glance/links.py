@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import onnx
 
-from ortops._cached import cached
 from ortops._inference.skeleton import takes_bodies
 
 
@@ -46,15 +46,18 @@ class Links:
             return self._initializers.get(name)
         return next((each.t for each in self.nodes[node].attribute if each.name == "value"), None)
 
-    def declaration(self, name: str) -> onnx.ValueInfoProto | None:
-        """What ONNX infers, if that has a rank. The first question costs a quarter of what a load does."""
-        found = self._inferred.get(name)
-        return found if found is not None and found.type.tensor_type.HasField("shape") else None
-
-    @cached
-    def _inferred(self) -> dict[str, onnx.ValueInfoProto]:
+    def declarations(self, names: Collection[str]) -> dict[str, onnx.ValueInfoProto]:
+        """Those to which ONNX's inference gives a rank. It is slow, and so stops at the last node that matters."""
+        model, graph = self.model, self.model.graph
+        nodes = self.nodes[: max((self.makers.get(name, -1) for name in names), default=-1) + 1]
+        start = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
+        start.graph.node.extend(nodes)
+        start.graph.input.extend(graph.input)
+        start.graph.value_info.extend(graph.value_info)
+        read = {name for inputs in self.inputs[: len(nodes)] for name in inputs}
+        start.graph.initializer.extend(each for name, each in self._initializers.items() if name in read)
         try:
-            graph = onnx.shape_inference.infer_shapes(self.model, data_prop=True).graph
+            found = onnx.shape_inference.infer_shapes(start, data_prop=True).graph.value_info
         except onnx.shape_inference.InferenceError:
             return {}
-        return {each.name: each for each in (*graph.value_info, *graph.output)}
+        return {each.name: each for each in found if each.name in names and each.type.tensor_type.HasField("shape")}
