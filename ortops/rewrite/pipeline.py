@@ -92,7 +92,7 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
     if not present.isdisjoint(gathers.GATHERS) and gathers.may_be_in(nodes, graph):
         return None
     found = present & _TAKEN_UP
-    if "AveragePool" in present and resize_chains.may_pool_an_input(nodes):
+    if "AveragePool" in present and resize_chains.may_pool_an_input(nodes, graph):
         found.add("AveragePool")
     if not found:
         return Report()

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import onnx
 import pytest
+from differential import chains
 from rewrite_support import parse
 
 from ortops._graph import protos
@@ -51,12 +52,18 @@ def test_it_agrees_with_the_whole_analysis():
     assert answered > 40
 
 
+@pytest.mark.parametrize("seed", [297, 464, 501, 749])
+def test_it_looks_past_the_copies_between_a_frame_and_its_resize(seed):
+    model = chains.draw(seed)[0]
+    assert optimize_with_report(model)[1].has_changes and report_if_left(model, "cpu") is None
+
+
 @pytest.mark.parametrize("steps", [["Conv({}, w)", "Cast<to = 1>({})", TWICE, "Conv({}, w)"], ["Add({}, table)"]])
 def test_the_other_layers_are_not_read(steps, monkeypatch):
     convert, counts = protos.from_proto, []
     monkeypatch.setattr(protos, "from_proto", lambda model: counts.append(len(model.graph.node)) or convert(model))
     assert [each.outcome for each in report_if_left(network(steps), "cpu").entries] == ["left"]
-    assert counts == [len(steps) + ("table" in steps[0])]
+    assert counts == [len(steps)]
 
 
 def test_a_table_of_positions_is_left_between_its_transposes():

@@ -10,10 +10,13 @@ from collections.abc import Callable, Container, Iterable
 
 import onnx
 
+from ortops.rewrite.analysis.site import MOVEMENT_RULES
 from ortops.rewrite.glance.links import Links
 from ortops.rewrite.rules.blocked_layout import LAYERS, MOST_NODES, RESIZES
+from ortops.rewrite.rules.resize_chains.links import READERS
 from ortops.rewrite.rules.runtime_layouts import LOOKED_THROUGH
 
+_STEPS = LOOKED_THROUGH.union(MOVEMENT_RULES, READERS)
 _REASONS_TO_LEAVE = frozenset([*LAYERS, "Transpose"])
 
 
@@ -23,15 +26,16 @@ def _walk(links: Links, start: int, step: Callable[[int], Iterable[int]], ends: 
     for count, node in enumerate(found):
         if count > MOST_NODES or links.kinds[node] in ends:
             break
-        if links.kinds[node] in LOOKED_THROUGH:
+        if links.kinds[node] in _STEPS:
             found += [each for each in dict.fromkeys(step(node)) if each not in found]
-    return [node for node in found if links.kinds[node] in LOOKED_THROUGH or links.kinds[node] in LAYERS]
+    return [node for node in found if links.kinds[node] in _STEPS or links.kinds[node] in LAYERS]
 
 
 def _around(links: Links, node: int) -> list[int] | None:
     """None if it is plain that the node will be replaced."""
     if links.fixed.issuperset(links.inputs[node]):
-        return [node, *_walk(links, node, links.after, LAYERS)]
+        after = _walk(links, node, links.after, _REASONS_TO_LEAVE)
+        return [node, *after] if after and links.kinds[after[-1]] == "Transpose" else [node]
     if links.kinds[node] == "AveragePool":
         return [node, *_walk(links, node, links.before)]
     if links.kinds[node] not in RESIZES:

@@ -30,17 +30,17 @@ _KINDS = ("Resize", "Upsample", "AveragePool")
 _STOCK_TYPES = (None, ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8, ir.DataType.INT8)
 
 
-def may_pool_an_input(nodes: Sequence[onnx.NodeProto]) -> bool:
+def may_pool_an_input(nodes: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
     """Tells whether only steps lead to some AveragePool. Most pools lie inside a network."""
     pending = [name for node in nodes if node.op_type == "AveragePool" for name in node.input]
-    makers = {name: node for node in nodes for name in node.output} if pending else {}
-    seen = set()
-    for name in pending:
+    makers = {name: node for node in nodes for name in node.output}
+    seen = {"", *(each.name for each in graph.initializer)}.difference(each.name for each in graph.input)
+    for name in (name for name in pending if name not in seen):
+        seen.add(name)
         if (node := makers.get(name)) is None or node.op_type == "DecodeImage":
             return True
-        if node.op_type in (*READERS, "Split") and name not in seen:
-            seen.add(name)
-            pending += node.input[:1]
+        if node.op_type in (*READERS, "Split"):
+            pending += node.input
     return False
 
 
