@@ -102,7 +102,7 @@ def test_a_fault_is_reported_for_its_sampler_and_is_raised_in_strict_mode(plant,
 
 
 def test_a_fault_in_the_search_for_repeats_is_reported(monkeypatch):
-    monkeypatch.setattr(repeats, "_unrepeated", fail)
+    monkeypatch.setattr(repeats, "_may_be_repeated", fail)
     monkeypatch.delenv("ORTOPS_STRICT")
     _, report = assert_fuses(field_model("grid = Neg(field)"), ["FieldWarp"])
     assert "planted" in str(report)
