@@ -50,6 +50,17 @@ def _convolutions(layers: int, channels: int, end: str, middle: str = "Relu({})"
     return _model(f"float[n, {channels}, h, w] a0", body, weights)
 
 
+def _hourglasses(count: int) -> onnx.ModelProto:
+    """As in a U-Net, each Resize is joined with an earlier layer."""
+    step = """c{i} = Conv<pads = [1, 1, 1, 1]>(a{i}, down{i})  skip{i} = Relu(c{i})
+        p{i} = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(skip{i})  low{i} = Conv(p{i}, low_weights{i})
+        high{i} = {resize}  both{i} = Concat<axis = 1>(high{i}, skip{i})  a{j} = Conv(both{i}, up{i})"""
+    steps = " ".join(step.format(i=i, j=i + 1, resize=_NEAREST.format(f"low{i}")) for i in range(count))
+    shapes = {"down": (32, 32, 3, 3), "low_weights": (32, 32, 1, 1), "up": (32, 64, 1, 1)}
+    weights: dict[str, tuple[int, ...]] = {f"{name}{i}": x for i in range(count) for name, x in shapes.items()}
+    return _model("float[n, 32, h, w] a0", f"{steps}  y = Neg(a{count})", weights)
+
+
 def _position_table(layers: int) -> onnx.ModelProto:
     step = "n{i} = LayerNormalization(a{i}, g{i})  m{i} = MatMul(n{i}, w{i})  e{i} = Gelu(m{i})  a{j} = Add(a{i}, e{i})"
     steps = " ".join(step.format(i=i, j=i + 1) for i in range(layers))
@@ -87,6 +98,7 @@ MODELS: dict[str, Callable[[int], onnx.ModelProto]] = {
     "no resampling, one weight": lambda size: _embedding(20 * size, "Sigmoid({})"),
     "Resize between convolutions": lambda size: _convolutions(15 * size, 64, "Sigmoid({})", _NEAREST),
     "Resize between convolutions, thin": lambda size: _convolutions(150 * size, 8, "Sigmoid({})", _NEAREST),
+    "Resizes of a U-Net": lambda size: _hourglasses(4 * size),
     "Resize of a constant": lambda size: _position_table(20 * size),
     "one Resize": lambda size: _convolutions(15 * size, 64, _LINEAR),
     "one Resize, thin": lambda size: _convolutions(150 * size, 8, _LINEAR),
