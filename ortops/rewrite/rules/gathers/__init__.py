@@ -19,6 +19,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import onnx
@@ -27,6 +28,7 @@ import onnx_ir as ir
 from ortops._graph.facts import Unsupported, as_refusal, kind
 from ortops._graph.nodes import input_at, nodes_of, only_consumer, upstream
 from ortops._inference.skeleton import takes_bodies
+from ortops.rewrite.analysis.algebra import product
 from ortops.rewrite.analysis.bounds import CLAMPS
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.operators.reshaping import RESHAPES
@@ -147,6 +149,13 @@ def _with_tail(node: ir.Node) -> list[ir.Node]:
     return nodes
 
 
+def _gathers_too_little(node: ir.Node, taps: frozenset[ir.Node], shapes: Shapes) -> bool:
+    """Each sample takes four elements. A matrix inverse with pivots looks like a sampler, and is slow to refute."""
+    sizes = [None if (dims := shapes.get(x.outputs[0])) is None else product(dims).number for x in (node, *taps)]
+    samples, *gathered = (each or math.nan for each in sizes)
+    return len(taps) < 4 and sum(gathered) < 4 * samples
+
+
 @for_all(*GATHERS)
 def fuse(gathers: Sequence[ir.Node], proved: Shapes) -> Verdicts:
     candidates = _candidates(proved.model, gathers)
@@ -171,7 +180,7 @@ def fuse(gathers: Sequence[ir.Node], proved: Shapes) -> Verdicts:
     used: set[ir.Node] = set()
     refusals: dict[frozenset[ir.Node], Refusal] = {}
     for node, taps in (each for count in _TAP_COUNTS for each in candidates.sums.items() if len(each[1]) == count):
-        if taps <= used or proved.is_fixed(node.outputs[0]):
+        if taps <= used or proved.is_fixed(node.outputs[0]) or _gathers_too_little(node, taps, proved):
             continue
         try:
             if not (found := precedents.recall(last := _with_tail(node)[0])):
