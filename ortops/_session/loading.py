@@ -31,12 +31,14 @@ from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
 from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
-from ortops._session.sharing import without_repeats
+from ortops._session.sharing import drop_notes, without_repeats
 from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
+_LAYERS_BY_NOTES = "session.layer_assignment_settings"
 _BUILT_IN_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", DOMAIN}
-_FIRST_WITH_FOLDER = (1, 21)
+# The first versions that heed FOLDER for a model in memory, and for one in a file.
+_FIRST_WITH_FOLDER, _FIRST_WITH_FOLDER_FOR_PATHS = (1, 21), (1, 28)
 # From bytes, ONNX Runtime holds a model twice more than from a file while it loads.
 _MOST_BYTES_IN_MEMORY = 1 << 21
 
@@ -84,7 +86,8 @@ class Loading:
         graph = self._original.graph
         tensors = [each for part in (graph, *self._bodies) for each in part.initializer]
         tensors += (part for each in graph.sparse_initializer for part in (each.values, each.indices))
-        tensors += (each.t for node in self._nodes for each in node.attribute[:] if each.HasField("t"))
+        holders = [node for node in self._nodes if node.op_type.startswith("Constant") or node.domain]
+        tensors += (each.t for node in holders for each in node.attribute[:] if each.HasField("t"))
         return [each for each in tensors if uses_external_data(each) and not span_of(each)]
 
     def _replaced(self) -> set[str]:
@@ -117,7 +120,10 @@ class Loading:
             value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
         if not self._is_configured:
             return None
-        names = replaced.union(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
+        names = set(replaced)
+        # Before, no option moves a file of weights, and a probe would look for it in the working directory.
+        if self._path is None or _runtime.is_at_least(_FIRST_WITH_FOLDER):
+            names.update(value.name or "" for value, tensor in outside.items() if tensor.location != INLINE)
         doubtful = {value: tensor for value, tensor in tensors.items() if value.name in names}
         return Constants(doubtful, self._probe, self._stored, self._external) if doubtful else None
 
@@ -130,13 +136,19 @@ class Loading:
         had_ours = [node for node in self._nodes if node.domain == DOMAIN and node.op_type in OPERATORS]
         if not device and not had_ours:
             return Report(), []
+        is_elsewhere = self._is_configured and self._path and entry(self._options, FOLDER) and self._external
+        if is_elsewhere and not _runtime.is_at_least(_FIRST_WITH_FOLDER_FOR_PATHS):
+            raise ValueError("the options name a folder of weights, which ONNX Runtime ignores for a path before 1.28")
         must_change = any(device not in OPERATORS[node.op_type].devices for node in had_ours)
         replaced = self._replaced() if self._is_configured else set()
-        model = protos.from_proto(without_repeats(self._original, self._bodies, replaced))
+        is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
+        lean = without_repeats(self._original, self._bodies, replaced)
+        if not is_saved and not entry(self._options, _LAYERS_BY_NOTES):
+            drop_notes(lean.graph)
+        model = protos.from_proto(lean)
         constants = self._give_readers(model.graph, replaced)
         given = {value: value.name for value in values_of(model.graph) if value.name in replaced} if replaced else {}
         is_fixed = self._is_configured and fix_free_dimensions(model.graph, lambda: self._probe, self._external)
-        is_saved = bool(self._options.optimized_model_filepath)  # and may then be loaded without our library
         result = (
             rewrite.optimize_in_place(model, portable=is_saved, device=device)
             if device

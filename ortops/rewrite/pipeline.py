@@ -15,8 +15,10 @@ from ortops._schema.operators import OPERATORS
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs, standard
 from ortops.rewrite.driver import Driver
-from ortops.rewrite.excerpt import excerpt
-from ortops.rewrite.report import Report
+from ortops.rewrite.glance.blocked import PlainFlow
+from ortops.rewrite.glance.excerpt import excerpt
+from ortops.rewrite.glance.links import Links
+from ortops.rewrite.report import Entry, Report
 from ortops.rewrite.rules import (
     affine_grid,
     aten,
@@ -38,6 +40,7 @@ from ortops.rewrite.rules import (
     scales,
     shape_reads,
 )
+from ortops.rewrite.rules.blocked_layout import BETWEEN_LAYERS
 from ortops.rewrite.standard import opset, optional_inputs, portable
 
 # Nothing is known of what follows these, so they go first.
@@ -89,12 +92,19 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
     if not present.isdisjoint(gathers.GATHERS) and gathers.may_be_in(nodes, graph):
         return None
     found = present & _TAKEN_UP
-    if "AveragePool" in present and resize_chains.may_pool_an_input(nodes):
+    if "AveragePool" in present and resize_chains.may_pool_an_input(nodes, graph):
         found.add("AveragePool")
     if not found:
         return Report()
     is_nested = not found.isdisjoint(operators[len(graph.node) :])
-    if device != "cpu" or is_nested or graph.sparse_initializer or (part := excerpt(proto, found)) is None:
+    if device != "cpu" or is_nested or graph.sparse_initializer:
+        return None
+    links = Links(proto)
+    open_nodes = [number for number, operator in enumerate(operators) if operator in found]
+    if all(map(PlainFlow(links).lies_between_layers, open_nodes)):
+        labels = [(operators[number], nodes[number].name or links.outputs[number][0]) for number in open_nodes]
+        return Report([Entry("left", *label, BETWEEN_LAYERS) for label in labels])
+    if (part := excerpt(links, open_nodes)) is None:
         return None
     report = optimize_in_place(protos.from_proto(part)).report
     return None if report.has_changes else report
