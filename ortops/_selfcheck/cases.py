@@ -105,11 +105,13 @@ def cases_of(kernel: Kernel, scale: int = 1, ranks: Sequence[int] = (2, 3)) -> l
     ):
         axis = r - 1 if is_wide and "axis" in settings else 1
         is_last = is_wide if axis == 1 else 0
-        fixed = {"mode": mode, "channels_last": is_last, "axis": axis}
+        fixed = {"mode": mode, "channels_last": is_last, "planar_image": 1 - is_last, "axis": axis}
         attributes = {name: fixed.get(name, values[index]) for name, values in settings.items()}
         planar_grid = attributes.get("planar_grid") == 1
         channels = 8 if is_wide and kernel.elem_type != TensorProto.UINT8 else 3
         inputs = example_inputs(kernel.op_type, 2, channels, scale, r, np.float64, is_last, planar_grid)
+        for name, flag in (("X", "planar_image"), ("features", "planar_features")):
+            inputs |= {name: np.moveaxis(inputs[name], -1, 1)} if attributes.get(flag) else {}
         if attributes.get("axis") == 2 and "weights" in inputs:
             inputs["weights"] = inputs["weights"][: inputs["target"][0]]
         inputs = with_optional_input(kernel.op_type, inputs) if is_full else inputs

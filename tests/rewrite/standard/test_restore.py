@@ -79,8 +79,10 @@ class Calls:
         if op_type == "LocalCorrelation":
             shapes = [(n, 4, r), (3, r)] if self.has_offsets else [(n, 4, 3, r)]
             points = [self.values(shape, coordinates, spread / len(shapes)) for shape in shapes]
-            features = self.values([n, 4, 3], dtype, 0.5)
-            return self.add(op_type, self.image(r, dtype, 1, images), features, *points, **attributes)
+            attributes.update(planar_image=self.pick([0, 1]), planar_features=self.pick([0, 1]))
+            features = self.values([n, 3, 4] if attributes["planar_features"] else [n, 4, 3], dtype, 0.5)
+            image = self.image(r, dtype, 1 - attributes["planar_image"], images)
+            return self.add(op_type, image, features, *points, **attributes)
         attributes["channels_last"] = self.pick([0, 1])
         image, size = self.image(r, dtype, attributes["channels_last"], images), self.random.integers(1, 5, r)
         if op_type == "WindowSample":
