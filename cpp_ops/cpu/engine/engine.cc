@@ -46,10 +46,12 @@ void RunBox(const Stage& stage, Box box, const void* input, void* output, const 
   const bool mixes = std::any_of(box.axes.begin(), box.axes.end(), [](const StageAxis& x) { return Mixes(x.filter); });
   const bool copies = !mixes && stage.before.empty() && stage.after.empty() && stage.in_type == stage.out_type;
   // Vectors change a layout faster than a table of single elements does.
-  const bool turns =
-      FitsFloat32(stage.in_type) && std::any_of(box.axes.begin(), box.axes.end(), [](const StageAxis& x) {
-        return x.kept > 1 && x.filter == AxisFilter::kCopy && x.out_stride == 1 && x.in_stride > 1;
-      });
+  const auto moves_inside = [&](const StageAxis& x) {
+    return x.kept > 1 && x.filter == AxisFilter::kCopy && x.out_stride == 1 &&
+           std::any_of(box.axes.begin(), box.axes.end(),
+                       [&](const StageAxis& other) { return other.kept > 1 && other.in_stride < x.in_stride; });
+  };
+  const bool turns = FitsFloat32(stage.in_type) && std::any_of(box.axes.begin(), box.axes.end(), moves_inside);
   (copies && !turns ? Pick : Interpolate)(stage, std::move(box), input, output, kernels, pool);
 }
 

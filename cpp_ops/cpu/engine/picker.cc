@@ -10,9 +10,12 @@ namespace {
 
 constexpr int64_t kMostAxes = 64;  // each has at least two outputs
 
+// In bytes.
 struct PickedAxis {
-  AxisTaps<float> taps;
-  int64_t in_stride, out_stride;  // in bytes
+  int64_t length = 1, in_stride = 0, out_stride = 0;
+  int64_t* sources = nullptr;  // null where they lie `in_stride` apart
+
+  int64_t Source(int64_t i) const { return sources != nullptr ? sources[i] : i * in_stride; }
 };
 
 // Whether outputs 2i and 2i + 1 are input i. The coordinates are exact, so one pair tells.
@@ -37,21 +40,30 @@ class Picker {
       box.axes.pop_back();
     }
     TakeDoubledAxes(stage, box);
-    axes_.reserve(box.axes.size() + 1);
+    axes_.reserve(2 * box.axes.size() + 1);
+    int64_t offset = box.in_offset * size;
     for (const StageAxis& axis : box.axes) {
-      const PickedAxis picked{MakeTaps<float>(stage, axis, workspace), axis.in_stride * size, axis.out_stride * size};
-      axis.kept == 1 ? void(box.in_offset += picked.taps.Low(0) * axis.in_stride) : axes_.push_back(picked);
+      PickedAxis picked{axis.kept, axis.in_stride * size, axis.out_stride * size};
       lines_ *= axis.kept;
+      if (Doubles(stage, axis) && axis.kept > 2) {  // it is two axes without tables
+        offset += axis.start / 2 * picked.in_stride;
+        axes_.push_back({axis.kept / 2, picked.in_stride, 2 * picked.out_stride});
+        axes_.push_back({2, 0, picked.out_stride});
+        continue;
+      }
+      picked.sources = MakeTaps<float>(stage, axis, workspace).first;
+      for (int64_t i = 0; picked.sources != nullptr && i < picked.length; ++i) picked.sources[i] *= picked.in_stride;
+      axis.kept == 1 ? void(offset += picked.Source(0)) : axes_.push_back(picked);
     }
-    call_.from = static_cast<const std::byte*>(input) + box.in_offset * size;
+    call_.from = static_cast<const std::byte*>(input) + offset;
     call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     if (!call_.doubles) ListUnits();
-    call_.streams = call_.doubles && stage.out_elements * size >= kStreamedCopyBytes;
+    call_.prefetches = stage.out_elements * size >= kStreamingBytes;
     if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestBlockUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
     for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
-      bytes *= axis->taps.length;
+      bytes *= axis->length;
     is_dense_ = bytes == call_.unit * call_.units * lines_;
     if (axes_.empty()) axes_.push_back({});
   }
@@ -81,16 +93,16 @@ class Picker {
     for (int64_t i = 0; i < units; ++i) offsets[i] = i * call_.unit;
     for (bool is_first = true; !axes_.empty() && axes_.back().out_stride == units * call_.unit; is_first = false) {
       const PickedAxis& axis = axes_.back();
-      const int64_t length = axis.taps.length;
+      const int64_t length = axis.length;
       // Listing a unit takes as long as starting a line.
       const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) &&
                         length * units * call_.unit <= kLongestPickedLine;
-      if (is_first ? !pays && (units > 1 || axis.taps.first == nullptr)
+      if (is_first ? !pays && (units > 1 || axis.sources == nullptr)
                    : !pays || units * call_.unit >= kPickedLineBytes)
         break;
       auto* longer = workspace_.Take<int64_t>(units * length);
       for (int64_t k = 0; k < units; ++k) {
-        for (int64_t i = 0; i < length; ++i) longer[i * units + k] = axis.taps.Low(i) * axis.in_stride + offsets[k];
+        for (int64_t i = 0; i < length; ++i) longer[i * units + k] = axis.Source(i) + offsets[k];
       }
       offsets = longer;
       units *= length;
@@ -121,12 +133,14 @@ class Picker {
   void ListBlocks() {
     const int64_t unit = call_.unit;
     const int64_t* offsets = call_.offsets;
-    const bool has_far_pixels =
-        run_ > unit && offsets[call_.units - 1] - offsets[0] >= kNarrowBlockStep * unit * call_.units;
+    const auto [lowest, highest] = std::minmax(offsets[0], offsets[call_.units - 1]);
+    const bool has_far_pixels = run_ > unit && highest - lowest >= kNarrowBlockStep * unit * call_.units;
     const bool is_wide = unit >= 4 && !has_far_pixels;
-    const int64_t width = call_.block_bytes = is_wide ? 4 * kernels_.lanes : 16;
-    // Blocks of fewer units cost more than copying those.
-    const int64_t most = call_.units / (!is_wide ? 2 : run_ > unit ? 3 : std::max<int64_t>(width / unit * 2 / 5, 4));
+    int64_t width = is_wide ? 4 * kernels_.lanes : 16;
+    const int64_t most = MostBlocks(call_.units, is_wide ? width / unit : 0, run_ > unit);
+    // A store that spills less crosses fewer cache lines.
+    while (width > 16 && std::max(highest - lowest + unit, call_.units * unit) <= width / 2) width /= 2;
+    call_.block_bytes = width;
     auto* sources = workspace_.Take<int64_t>(most);
     auto* targets = workspace_.Take<int64_t>(most + 1);
     int64_t blocks = 0;
@@ -164,8 +178,8 @@ class Picker {
     const size_t last = axes_.size() - 1;
     int64_t indices[kMostAxes];
     for (int64_t k = static_cast<int64_t>(last), rest = begin; k >= 0; --k) {
-      indices[k] = rest % axes_[k].taps.length;
-      rest /= axes_[k].taps.length;
+      indices[k] = rest % axes_[k].length;
+      rest /= axes_[k].length;
     }
     int64_t sources[kListedRows];
     int64_t targets[kListedRows];
@@ -179,21 +193,20 @@ class Picker {
         int64_t source = 0;
         int64_t target = 0;
         for (size_t k = 0; k < last; ++k) {
-          source += axes_[k].taps.Low(indices[k]) * axes_[k].in_stride;
+          source += axes_[k].Source(indices[k]);
           target += indices[k] * axes_[k].out_stride;
         }
         int64_t i = indices[last];
-        for (const int64_t stop = std::min(inner.taps.length, i + call.lines - line); i < stop; ++i, ++line) {
-          sources[line] = source + inner.taps.Low(i) * inner.in_stride;
+        for (const int64_t stop = std::min(inner.length, i + call.lines - line); i < stop; ++i, ++line) {
+          sources[line] = source + inner.Source(i);
           targets[line] = target + i * inner.out_stride;
         }
         indices[last] = i;
-        for (size_t k = last; k > 0 && indices[k] == axes_[k].taps.length; --k) indices[k] = 0, ++indices[k - 1];
+        for (size_t k = last; k > 0 && indices[k] == axes_[k].length; --k) indices[k] = 0, ++indices[k - 1];
       }
       call.spilling_lines = is_dense_ ? end - begin - spilled : 0;
       kernels_.pick(call);
     }
-    if (call.streams) kernels_.finish_streaming();
   }
 
   const RowKernels& kernels_;

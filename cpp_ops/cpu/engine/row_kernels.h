@@ -169,9 +169,9 @@ struct PickCall {
   const int64_t* offsets;  // of each unit
   bool doubles;            // whether a line is a run of the input, with each unit twice
   int64_t twin;            // where it does: how far on the same line is written again, or 0
-  bool streams;            // where it does: past the cache
+  bool prefetches;         // where it does: the output
   int64_t blocks, reach;
-  int64_t block_bytes;                           // words in a whole vector, or bytes in 16
+  int64_t block_bytes;                           // bytes are shuffled in 16, and words in more
   const int64_t *block_sources, *block_targets;  // the second has the line's end too
   const std::byte* patterns;
 };

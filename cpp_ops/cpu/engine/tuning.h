@@ -31,8 +31,9 @@ inline constexpr int64_t kRowCost = 64;                  // in elements
 inline constexpr int64_t kResizeTaskElements = 8 * kTaskElements;  // a task starts with an empty ring
 inline constexpr int64_t kMostResizeTasks = 32;                    // so more would cost more than they balance
 inline constexpr int64_t kBandTaps = 12;  // a band loads its first taps again, so it has that many times as many rows
-inline constexpr int64_t kCopiedRunBytes = 64;         // pay for a call of memcpy
-inline constexpr int64_t kPairedLineBytes = 1024;      // longer doubled lines are written singly, and aligned
+inline constexpr int64_t kCopiedRunBytes = 64;  // fill any vector, and are copied as one unit
+inline constexpr int64_t kRepeatedLineBytes = 512;  // a shorter line is picked again sooner than its stores can be read
+inline constexpr int64_t kShortLinePieces = 4;  // blocks or units whose table fits the registers
 inline constexpr int64_t kShortestStreamedRun = 4096;  // bytes, unless it fills its vectors: its ends stall the stream
 inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;  // shorter lines are joined
 inline constexpr int64_t kWordRows = 16;        // keep their lines in the first-level cache
@@ -47,6 +48,13 @@ inline constexpr int64_t kTurnedPixelElements = 32768;  // wide pixels go to pla
 inline constexpr int64_t kWordLanes = 16;               // only AVX-512 shuffles words from two vectors at once
 inline constexpr int64_t kOutputLeadBytes = 4096;       // the steps write a line in far less time than it takes to come
 inline constexpr int64_t kLeadBytes = 1024;             // rows ahead that are prefetched cover so many
+// The most blocks that cost less than copying a line's units one by one. A block of 16 bytes, or of a short line, costs
+// as much as two units. One with room for `wide_units` crosses cache lines, and competes with a loop that is faster
+// where each pixel is one unit.
+constexpr int64_t MostBlocks(int64_t units, int64_t wide_units, bool splits_pixels) {
+  const int64_t cost = wide_units == 0 ? 2 : splits_pixels ? 3 : std::max<int64_t>(wide_units * 2 / 5, 4);
+  return std::max(units / cost, std::min(units / 2, kShortLinePieces));
+}
 // The rows of a chunk share the work on their tables. Where it holds few, that pays for leaving the first-level cache.
 constexpr int64_t LookedUpRows(int64_t span) {
   return std::max(kChunkElements / span, std::clamp<int64_t>(2 * kChunkElements / span, 1, 8));

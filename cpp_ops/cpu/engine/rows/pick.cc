@@ -11,57 +11,104 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
+// On runs that are not cached, this takes two thirds of memcpy's time. The last vector overlaps.
+HWY_INLINE void CopyRun(const std::byte* from, int64_t bytes, std::byte* to) {
+  const Tag<uint8_t> d;
+  static_assert(kLanesOf<uint8_t> <= kCopiedRunBytes);
+  const auto copy = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
+    Prefetch(to + at, kOutputLeadBytes);
+    hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from + at)), d, reinterpret_cast<uint8_t*>(to + at));
+  };
+  for (int64_t at = 0; at < bytes - kLanesOf<uint8_t>; at += kLanesOf<uint8_t>) copy(at);
+  copy(bytes - kLanesOf<uint8_t>);
+}
+
 // kUnit is 0 for any size.
 template <int kUnit>
 HWY_INLINE void CopyUnits(const PickCall& call, const std::byte* from, std::byte* to, int64_t first) {
-  const int64_t unit = kUnit > 0 ? kUnit : call.unit;
-  const Tag<uint8_t> d;
   HWY_UNROLL(4)
   for (int64_t i = first; i < call.units; ++i) {
-    const std::byte* source = from + call.offsets[i];
-    if (kUnit > 0 || unit > 8 * kCopiedRunBytes) {
-      std::memcpy(to + i * unit, source, unit);
-      continue;
-    }
-    static_assert(kLanesOf<uint8_t> <= kCopiedRunBytes);
-    for (int64_t next = 0; next < unit; next += kLanesOf<uint8_t>) {
-      const int64_t at = std::min(next, unit - kLanesOf<uint8_t>);
-      hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(source + at)), d,
-                 reinterpret_cast<uint8_t*>(to + i * unit + at));
+    if constexpr (kUnit > 0) {
+      std::memcpy(to + i * kUnit, from + call.offsets[i], kUnit);
+    } else {
+      CopyRun(from + call.offsets[i], call.unit, to + i * call.unit);
     }
   }
 }
 
 template <int64_t kWidth>
 HWY_INLINE void Shuffle(const std::byte* from, const std::byte* pattern, std::byte* to) {
+  const hn::FixedTag<uint8_t, kWidth> d;
+  auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
+  const auto places = hn::Load(d, reinterpret_cast<const uint8_t*>(pattern));
   if constexpr (kWidth > 16) {
-    const Tag<int32_t> d;
-    const auto places = hn::IndicesFromVec(d, hn::Load(d, reinterpret_cast<const int32_t*>(pattern)));
-    const auto words = hn::BitCast(d, hn::LoadU(Tag<uint8_t>(), reinterpret_cast<const uint8_t*>(from)));
-    hn::StoreU(hn::BitCast(Tag<uint8_t>(), hn::TableLookupLanes(words, places)), Tag<uint8_t>(),
-               reinterpret_cast<uint8_t*>(to));
+    const hn::Repartition<int32_t, decltype(d)> words;
+    const auto at = hn::IndicesFromVec(words, hn::BitCast(words, places));
+    bytes = hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(words, bytes), at));
   } else {
-    const hn::Full128<uint8_t> d;
-    const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
-    hn::StoreU(hn::TableLookupBytes(bytes, hn::Load(d, reinterpret_cast<const uint8_t*>(pattern))), d,
-               reinterpret_cast<uint8_t*>(to));
+    bytes = hn::TableLookupBytes(bytes, places);
   }
+  hn::StoreU(bytes, d, reinterpret_cast<uint8_t*>(to));
+}
+
+// Calls body(count), with a constant for a count up to kMost.
+template <int kMost, class Body>
+HWY_INLINE void WithFewPieces(int64_t count, const Body& body) {
+  if (count == kMost) return body(std::integral_constant<int, kMost>());
+  if constexpr (kMost > 1) WithFewPieces<kMost - 1>(count, body);
+}
+
+// A line of a few blocks or units costs less than a loop over them, so their table stays in registers. Returns how many
+// lines it made.
+template <int kUnit, int64_t kWidth>
+HWY_INLINE int64_t PickShortLines(const PickCall& call) {
+  int64_t line = 0;
+  if (call.blocks == 0) {
+    WithFewPieces<kShortLinePieces>(call.units, [&](auto units) ORTOPS_INLINE_LAMBDA {
+      int64_t offsets[units];
+      std::copy_n(call.offsets, units, offsets);
+      for (; line < call.lines; ++line) {
+        const std::byte* from = call.from + call.sources[line];
+        std::byte* to = call.to + call.targets[line];
+        for (int i = 0; i < units; ++i) std::memcpy(to + i * kUnit, from + offsets[i], kUnit);
+      }
+    });
+  } else if constexpr (kShuffles) {
+    WithFewPieces<kShortLinePieces>(call.blocks, [&](auto blocks) ORTOPS_INLINE_LAMBDA {
+      int64_t sources[blocks];
+      int64_t targets[blocks];
+      HWY_ALIGN std::byte patterns[blocks * kWidth];
+      std::copy_n(call.block_sources, blocks, sources);
+      std::copy_n(call.block_targets, blocks, targets);
+      std::memcpy(patterns, call.patterns, sizeof(patterns));
+      const int64_t furthest = call.end - call.from - call.reach;
+      for (const int64_t end = std::min(call.lines, call.spilling_lines); line < end; ++line) {
+        if (call.sources[line] > furthest) break;
+        const std::byte* from = call.from + call.sources[line];
+        std::byte* to = call.to + call.targets[line];
+        for (int i = 0; i < blocks; ++i) Shuffle<kWidth>(from + sources[i], patterns + i * kWidth, to + targets[i]);
+      }
+    });
+  }
+  return line;
 }
 
 template <int kUnit, int64_t kWidth = 16>
 HWY_NOINLINE void PickUnits(const PickCall& given) {
   if constexpr (kUnit >= 4 && kWidth < 4 * kLanes) {
-    if (given.block_bytes > kWidth) return PickUnits<kUnit, 4 * kLanes>(given);
+    if (given.block_bytes > kWidth) return PickUnits<kUnit, 2 * kWidth>(given);
   }
   const PickCall call = given;
   const int64_t bytes = call.unit * call.units;
+  int64_t line = 0;
+  if constexpr (kUnit > 0) line = PickShortLines<kUnit, kWidth>(call);
   int64_t inside = call.blocks;  // those that do not pass the line's end
   while (inside > 0 && call.block_targets[inside - 1] + kWidth > bytes) --inside;
-  for (int64_t line = 0; line < call.lines; ++line) {
+  for (; line < call.lines; ++line) {
     const std::byte* from = call.from + call.sources[line];
     std::byte* to = call.to + call.targets[line];
-    if (line > 0 && call.sources[line] == call.sources[line - 1] && bytes >= 8 * kCopiedRunBytes) {
-      std::memcpy(to, call.to + call.targets[line - 1], bytes);
+    if (line > 0 && call.sources[line] == call.sources[line - 1] && bytes >= kRepeatedLineBytes) {
+      CopyRun(call.to + call.targets[line - 1], bytes, to);
       continue;
     }
     int64_t done = 0;
@@ -91,7 +138,8 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
   }
 }
 
-// The most common resize in networks. A line's last vector overlaps.
+// The most common resize in networks. A line's last vector overlaps. Its twin is written after it, since memory takes
+// two lines that are written in turns at half the speed.
 template <class T, int64_t kBytes = kLanesOf<uint8_t>>
 HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   const PickCall call = given;
@@ -102,37 +150,25 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   const hn::FixedTag<uint8_t, kBytes> d;
   const hn::Repartition<hwy::MakeWide<T>, decltype(d)> wide;
   const hn::Rebind<T, decltype(wide)> narrow;
-  for (int64_t line = 0; line < call.lines; ++line) {
-    const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line]);
-    auto* first = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
-    const auto doubled = [&](int64_t at) ORTOPS_INLINE_LAMBDA {
-      const auto units = hn::PromoteTo(
-          wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + static_cast<size_t>(at) / 2)));
-      return hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
-    };
-    const auto put = [&](int64_t at, auto... to) ORTOPS_INLINE_LAMBDA { (hn::StoreU(doubled(at), d, to + at), ...); };
-    if (bytes <= kPairedLineBytes) {
-      for (int64_t at = 0; at < bytes - kBytes; at += kBytes) put(at, first, first + call.twin);
-      put(bytes - kBytes, first, first + call.twin);
-      continue;
+  const auto write = [&](const auto& prefetch) ORTOPS_INLINE_LAMBDA {
+    for (int64_t line = 0; line < call.lines; ++line) {
+      const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line]);
+      const auto put = [&](int64_t at, uint8_t* to) ORTOPS_INLINE_LAMBDA {
+        const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at)));
+        prefetch(to + 2 * at);
+        hn::StoreU(hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units))), d, to + 2 * at);
+      };
+      const auto put_line = [&, last = (bytes - kBytes) / 2](uint8_t* to) ORTOPS_INLINE_LAMBDA {
+        for (int64_t at = 0; at < last; at += kBytes / 2) put(at, to);
+        put(last, to);
+      };
+      auto* to = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
+      put_line(to);
+      if (call.twin != 0) put_line(to + call.twin);
     }
-    for (uint8_t* to = first; to <= first + call.twin; to += std::max<int64_t>(call.twin, 1)) {
-      const int64_t aligned = -AddressOf(to) & (kBytes - 1);
-      int64_t at = aligned - aligned % (2 * call.unit);
-      // A line of the cache that is streamed must get no other store.
-      if (call.streams && at == aligned && (bytes >= kShortestStreamedRun || (at == 0 && bytes % kBytes == 0))) {
-        if (at > 0) StoreFirst(doubled(0), d, to, at);
-        for (; at <= bytes - kBytes; at += kBytes) hn::Stream(doubled(at), d, to + at);
-        for (; at < bytes; at += 2 * sizeof(T)) {
-          for (size_t k = 0; k < 2; ++k) std::memcpy(to + at + k * sizeof(T), from + at / 2, sizeof(T));
-        }
-        continue;
-      }
-      if (at > 0) put(0, to);
-      for (; at <= bytes - kBytes; at += kBytes) put(at, to);
-      if (at < bytes) put(bytes - kBytes, to);
-    }
-  }
+  };
+  if (call.prefetches) return write([](const void* to) ORTOPS_INLINE_LAMBDA { Prefetch(to, kOutputLeadBytes); });
+  write([](const void*) {});
 }
 
 }  // namespace
