@@ -59,11 +59,10 @@ class Picker {
     call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     if (!call_.doubles) ListUnits();
-    call_.prefetches = stage.out_elements * size >= kStreamingBytes;
+    call_.prefetches = stage.out_elements * size >= kPrefetchedCopyBytes;
     if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestBlockUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis)
-      bytes *= axis->length;
+    for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis) bytes *= axis->length;
     is_dense_ = bytes == call_.unit * call_.units * lines_;
     if (axes_.empty()) axes_.push_back({});
   }
@@ -97,8 +96,7 @@ class Picker {
       // Listing a unit takes as long as starting a line.
       const bool pays = lines_ / length >= std::max(kFewestTableUses, is_first ? 0 : units) &&
                         length * units * call_.unit <= kLongestPickedLine;
-      if (is_first ? !pays && (units > 1 || axis.sources == nullptr)
-                   : !pays || units * call_.unit >= kPickedLineBytes)
+      if (is_first ? !pays && (units > 1 || axis.sources == nullptr) : !pays || units * call_.unit >= kPickedLineBytes)
         break;
       auto* longer = workspace_.Take<int64_t>(units * length);
       for (int64_t k = 0; k < units; ++k) {

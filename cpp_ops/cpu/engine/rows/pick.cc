@@ -155,7 +155,7 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
       const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line]);
       const auto put = [&](int64_t at, uint8_t* to) ORTOPS_INLINE_LAMBDA {
         const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at)));
-        prefetch(to + 2 * at);
+        prefetch(from + at, to + 2 * at);
         hn::StoreU(hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units))), d, to + 2 * at);
       };
       const auto put_line = [&, last = (bytes - kBytes) / 2](uint8_t* to) ORTOPS_INLINE_LAMBDA {
@@ -167,8 +167,11 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
       if (call.twin != 0) put_line(to + call.twin);
     }
   };
-  if (call.prefetches) return write([](const void* to) ORTOPS_INLINE_LAMBDA { Prefetch(to, kOutputLeadBytes); });
-  write([](const void*) {});
+  if (!call.prefetches) return write([](const void*, const void*) {});
+  write([](const void* from, const void* to) ORTOPS_INLINE_LAMBDA {
+    Prefetch(from, kOutputLeadBytes / 2);
+    Prefetch(to, kOutputLeadBytes);
+  });
 }
 
 }  // namespace
