@@ -4,6 +4,7 @@
 
 #include "cpp_ops/cpu/engine/delivery.h"
 #include "cpp_ops/cpu/engine/line.h"
+#include "cpp_ops/cpu/engine/lists.h"
 
 namespace ortops::cpu {
 
