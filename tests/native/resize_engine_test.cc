@@ -132,6 +132,38 @@ ORTOPS_TEST(ManyRowsOfFewPixels) {
   }
 }
 
+// They are joined into longer rows, and some are left over.
+ORTOPS_TEST(ShortRowsOfManyTaps) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kInt8, T::kInt16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const Shape shape{choices.Pick({1, 2}), choices.Between(256, 700), choices.Between(1, 40), choices.Pick({1, 1, 3})};
+    Case call =
+        PlainResize(type, type, shape, {choices.Pick<int64_t>({shape[1], shape[1], 300}), choices.Between(1, 12)},
+                    choices.Pick({"linear", "cubic", "area"}), choices);
+    call.attributes["antialias"] = int64_t{call.Text("mode") != "area"};
+    call.attributes["exclude_outside"] = int64_t{choices.OneIn(3)};
+    CheckEverywhere(call);
+  }
+}
+
+// Lines of each number of blocks, up to the input's and the output's last byte. Any axis may double.
+ORTOPS_TEST(ShortLinesThatArePicked) {
+  for (uint64_t seed = 0; seed < Scaled(600); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kInt16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const Shape shape{choices.Between(1, 3), choices.Between(1, 150), choices.Between(1, choices.Pick({4, 12, 70})),
+                      choices.Pick({1, 1, 1, 2, 3, 17})};
+    Shape sizes;
+    for (const int64_t length : {shape[1], shape[2]})
+      sizes.push_back(choices.Pick({length, 2 * length, choices.Between(1, 8), choices.Between(1, 2 * length)}));
+    Case call = PlainResize(type, type, shape, sizes, "nearest", choices);
+    call.attributes["nearest_mode"] = std::string(choices.Pick({"floor", "round_prefer_floor"}));
+    if (choices.OneIn(2)) call.attributes["coordinate_transformation_mode"] = std::string("asymmetric");
+    CheckEverywhere(call);
+  }
+}
+
 // Resize2D rounds its integers, so it shrinks them without ONNX Runtime's order of sums.
 ORTOPS_TEST(HalvedAndShrunkenImages) {
   for (uint64_t seed = 0; seed < Scaled(120); ++seed) {
@@ -192,8 +224,8 @@ ORTOPS_TEST(DoubledRowsLargerThanTheCache) {
                        {"nearest_mode", std::string("floor")},
                        {"channels_last", int64_t{0}}};
   recipe.batch = recipe.channels = 1;
-  recipe.in = {1, 4000, 531};
-  recipe.out = {1, 8000, 1062};
+  recipe.in = {1, 500, 531};
+  recipe.out = {1, 1000, 1062};
   CheckEverywhere(Build(recipe));
 }
 

@@ -330,9 +330,15 @@ void ChainBuilder::TurnBeforeGrowing(const ResizeTarget& target, const Shape& or
 bool ChainBuilder::HasNarrowRows(const ResizeTarget& target, size_t axis) const {
   constexpr int64_t kWidestNarrowRow = 3;
   constexpr double kFewestElements = 2048;  // pay for a stage
+  // The engine joins short antialiased rows, but only in a stage of their own. So wider ones gain, if they are many.
+  constexpr int64_t kWidestJoinedRow = 12;
+  constexpr double kFewestRows = 512;
+  const StageAxis& x = target.axes[axis];
   // That stage would resize every row, even those that four taps of the next axis skip.
-  if (target.axes[axis].filter == AxisFilter::kCubic && 4 * Growth(target) < Growth(target.axes[axis])) return false;
-  return target.axes[axis].filter >= AxisFilter::kCubic && target.axes[axis].resized <= kWidestNarrowRow &&
+  if (x.filter == AxisFilter::kCubic && 4 * Growth(target) < Growth(x)) return false;
+  const bool joins = (x.filter == AxisFilter::kAntialiasedLinear || x.filter == AxisFilter::kAntialiasedCubic) &&
+                     Volume(shape_) * Growth(target) >= kFewestRows * static_cast<double>(x.resized);
+  return x.filter >= AxisFilter::kCubic && x.resized <= (joins ? kWidestJoinedRow : kWidestNarrowRow) &&
          stage_.axes[axis].in_stride == 1 && Volume(shape_) * std::max(Growth(target), 1.0) >= kFewestElements;
 }
 

@@ -44,6 +44,7 @@ struct StageAxis {
   float roi[2] = {0, 1};
   Rounding rounding = Rounding::kPreferFloor;
   int64_t pool = 1;
+  int64_t repeats = 1;               // it is so many equal axes, end to end. Its lengths count them all
   float gain = 1;                    // of the weights
   const LinearAxis* line = nullptr;  // where coordinates are not ONNX Runtime's
   // ONNX Runtime takes the last index of an axis that it interpolates twice, by halves, even where nothing changes.
@@ -82,8 +83,7 @@ struct Chain {
 };
 
 // In float32 and in ONNX Runtime's order of operations.
-inline float CoordinateOf(const StageAxis& axis, Transformation transformation, int64_t output) {
-  const auto index = static_cast<float>(output);
+inline float CoordinateOf(const StageAxis& axis, Transformation transformation, float index) {
   if (axis.scale == 1) return index;
   if (transformation == Transformation::kTfHalfPixel) return (index + 0.5F) / axis.scale;
   if (transformation != Transformation::kCropAndResize) {

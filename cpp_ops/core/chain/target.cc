@@ -198,7 +198,7 @@ std::pair<int64_t, int64_t> FindInside(const StageAxis& axis) {
     int64_t begin = 0;
     for (int64_t end = axis.kept; begin < end;) {
       const int64_t middle = begin + (end - begin) / 2;
-      float at = CoordinateOf(axis, Transformation::kCropAndResize, axis.start + middle);
+      float at = CoordinateOf(axis, Transformation::kCropAndResize, static_cast<float>(axis.start + middle));
       if (antialiased) at = (at + 0.5F) - 0.5F;
       const int place = at < 0 ? -direction : at > static_cast<float>(axis.in - 1) ? direction : 0;
       place > side ? end = middle : begin = middle + 1;

@@ -74,6 +74,7 @@ void Delivery::DeliverMixed(const MixCall<float>& rows, int64_t offset, int64_t 
 void Delivery::Store(const Chunk& chunk, int64_t length, int64_t stride, int64_t channel) const {
   const auto size = static_cast<int64_t>(SizeOf(stage_.out_type));
   for (int64_t row = 0, end = 1; row < chunk.rows; row = end++) {
+    if (row == 0 && AreEvenlySpaced(chunk.targets, chunk.rows, length * stride)) end = chunk.rows;
     while (end < chunk.rows && chunk.targets[end] - chunk.targets[end - 1] == length * stride) ++end;
     std::byte* to = output_ + (chunk.offset + chunk.targets[row]) * size;
     const float* from = chunk.values + row * length;

@@ -9,20 +9,23 @@ namespace {
 
 bool HasTwoTaps(const StageAxis& axis) { return !IsPlain(axis) && axis.filter <= AxisFilter::kLinearIn10Bits; }
 
+// Whether no tap passes an edge.
+bool HasWindows(const StageAxis& axis) {
+  return axis.filter > AxisFilter::kCubic && axis.filter != AxisFilter::kAreaOfTwoTaps;
+}
+
 // Whether the innermost axis becomes the elements of a pixel, and the one before it x. `rows` are those around both.
 bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& last, int64_t rows, int64_t lanes) {
   if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (last.out_stride != 1 && last.kept <= kWidestPixel);
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
   if (last.filter <= AxisFilter::kPicked) return !IsPlain(before);
   // Narrow rows share their vectors.
-  if (last.kept >= NarrowestPixel(lanes)) return false;
-  if (IsPlain(before)) {
-    const bool has_few_taps = last.filter <= AxisFilter::kCubic ||
-                              (last.in <= kMostLookedUpTaps && stage.arithmetic == Arithmetic::kAnyOrder);
-    return has_few_taps && before.kept * rows >= kFewestTableUses * kLineElements / last.kept && before.kept >= lanes &&
-           before.in_stride <= kStripOutputs;
-  }
-  return HasTwoTaps(last) && HasTwoTaps(before) && rows >= kFewestTableUses && before.in_stride <= kStripOutputs;
+  if (last.kept >= NarrowestPixel(lanes) || before.in_stride > kStripOutputs) return false;
+  // That takes a table of every tap, which each row and each piece of a plain axis uses.
+  const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };
+  if (!IsPlain(before)) return HasTwoTaps(last) && HasTwoTaps(before) && pays(4, rows);
+  const int64_t pieces = std::max<int64_t>(before.kept * last.kept / kLineElements, 1);
+  return !HasWindows(last) && before.kept >= lanes && pays(HasTwoTaps(last) ? 2 : 4, rows * pieces);
 }
 
 // Prefers the axis that the output interleaves, and else the longest.
@@ -122,6 +125,28 @@ Geometry Arrange(const Stage& stage, Box box, int64_t lanes) {
   if (geometry.channels != Channels::kPlanes) ChoosePlanes(geometry);
   if (geometry.outer.empty()) geometry.outer.emplace_back();
   return geometry;
+}
+
+// Filters whose taps pass an edge share their vectors as pixels instead.
+std::optional<Geometry> JoinRows(const Stage& stage, Geometry& geometry, int64_t lanes) {
+  const StageAxis& x = geometry.x;
+  StageAxis& y = geometry.outer[0];
+  // A crop may mirror x, and the passes want taps that only rise or only fall.
+  if (!HasWindows(x) || stage.transformation == Transformation::kCropAndResize || !IsPlain(y) ||
+      y.in_stride != x.in * x.in_stride || y.out_stride != x.kept * x.out_stride)
+    return std::nullopt;
+  int64_t times =
+      std::min({kJoinedOutputs / (x.kept * geometry.depth.kept), kJoinedInputs / y.in_stride, y.kept / lanes});
+  if (times < 2 || y.kept < kFewestJoinedRows) return std::nullopt;
+  if (times > lanes) times -= times % lanes;
+  Geometry joined = geometry;
+  joined.x.in *= times, joined.x.resized *= times, joined.x.kept *= times, joined.x.repeats = times;
+  const int64_t rows = y.kept / times;
+  joined.outer[0] = {AxisFilter::kCopy, rows, rows, 0, rows, y.in_stride * times, y.out_stride * times};
+  geometry.in_offset += rows * times * y.in_stride;
+  geometry.out_offset += rows * times * y.out_stride;
+  y.kept -= rows * times;
+  return joined;
 }
 
 }  // namespace ortops::cpu

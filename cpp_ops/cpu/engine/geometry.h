@@ -45,4 +45,7 @@ struct Geometry {
 
 Geometry Arrange(const Stage& stage, Box box, int64_t lanes);
 
+// Where short rows lie end to end, takes most of them out of `geometry`, and returns them joined into longer rows.
+std::optional<Geometry> JoinRows(const Stage& stage, Geometry& geometry, int64_t lanes);
+
 }  // namespace ortops::cpu

@@ -5,14 +5,14 @@
 namespace ortops::cpu {
 namespace {
 
-bool Halves(const Stage& stage, const StageAxis& axis, ScratchPool& pool) {
+bool Halves(const Stage& stage, const StageAxis& axis, const RowKernels& kernels, ScratchPool& pool) {
   if (axis.in / 2 != axis.resized || !Mixes(axis.filter)) return false;
   // Coordinates lie on a line, so three outputs tell.
   for (const int64_t output : {axis.start, axis.start + axis.kept / 2, axis.start + axis.kept - 1}) {
     StackWorkspace<kTableBytes> workspace(pool);
     StageAxis one = axis;
     one.start = output, one.kept = 1;
-    const AxisTaps<float> taps = MakeTaps<float>(stage, one, workspace);
+    const AxisTaps<float> taps = MakeTaps<float>(stage, one, kernels, workspace);
     if (taps.most != 2 || taps.first[0] != 2 * output || taps.Weight(0, 0) != 0.5F || taps.Weight(0, 1) != 0.5F)
       return false;
   }
@@ -40,7 +40,7 @@ bool TryToHalve(const Stage& stage, const Geometry& geometry, const void* input,
                               x.in_stride == depth.kept && x.out_stride == depth.kept;
   const bool fills_vectors = kernels.shuffles && x.kept * depth.kept * size >= 8 * kernels.lanes;
   if (!has_dense_rows || !fills_vectors || geometry.outer.size() > 2 || !IsPlain(batch) || !IsPlain(geometry.planes) ||
-      !OnlyAverages(stage) || !Halves(stage, x, pool) || !Halves(stage, y, pool)) {
+      !OnlyAverages(stage) || !Halves(stage, x, kernels, pool) || !Halves(stage, y, kernels, pool)) {
     return false;
   }
   const int64_t length = x.kept * depth.kept;

@@ -5,8 +5,8 @@ namespace ortops::cpu {
 template <class Real>
 Line<Real>::Line(const Stage& stage, const Geometry& geometry, const RowKernels& kernels, Workspace& workspace)
     : workspace_(workspace),
-      axes_{stage, geometry, kernels, MakeTaps<Real>(stage, geometry.x, workspace),
-            MakeTaps<Real>(stage, geometry.depth, workspace)} {
+      axes_{stage, geometry, kernels, MakeTaps<Real>(stage, geometry.x, kernels, workspace),
+            MakeTaps<Real>(stage, geometry.depth, kernels, workspace)} {
   if (HasFiniteInput(stage)) EvenOut(axes_.x);
   word_vectors_ = CountWordVectors(axes_);
   pass_ = ChoosePass(axes_, word_vectors_);

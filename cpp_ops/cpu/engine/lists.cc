@@ -118,28 +118,40 @@ void RowList<Real>::Combine(const RowList& inner_list, const RowList& outer_list
         inner.counts != nullptr || outer.counts != nullptr);
   const bool separates = taps_.outer_weights != nullptr;
   const bool keeps_apart = separates && inner.mixes && outer.mixes;
-  for (int64_t o = 0; o < outer.rows; ++o) {
-    const RowTaps<Real> list = taps_.Part(o * inner.rows, inner.rows);
-    for (int64_t row = 0; row < inner.rows; ++row) list.targets[row] = inner.targets[row] + outer.targets[o];
-    if (!outer.mixes && list.counts == nullptr && !separates) {
-      const int64_t shift = outer.offsets[o];
-      for (int64_t i = 0; i < inner.rows * inner.most; ++i) {
-        list.offsets[i] = inner.offsets[i] + shift;
-        list.weights[i] = inner.weights[i];
+  const RowTaps<Real> list = taps_;
+  // The longer list gets the inner loop.
+  const auto for_each_pair = [&](const auto& body) {
+    if (inner.rows >= outer.rows) {
+      for (int64_t o = 0; o < outer.rows; ++o) {
+        for (int64_t i = 0; i < inner.rows; ++i) body(o, i, o * inner.rows + i);
       }
-      continue;
+    } else {
+      for (int64_t i = 0; i < inner.rows; ++i) {
+        for (int64_t o = 0; o < outer.rows; ++o) body(o, i, o * inner.rows + i);
+      }
     }
-    for (int64_t row = 0; row < inner.rows; ++row) {
+  };
+  for_each_pair([&](int64_t o, int64_t i, int64_t row) { list.targets[row] = inner.targets[i] + outer.targets[o]; });
+  const auto join = [&](int64_t a, int64_t b, int64_t at) {
+    list.offsets[at] = inner.offsets[b] + outer.offsets[a];
+    list.weights[at] = keeps_apart ? inner.weights[b] : inner.weights[b] * outer.weights[a];
+    if (!separates) return;
+    list.outer_weights[at] = keeps_apart ? outer.weights[a] : inner.outer_weights[b] * outer.outer_weights[a];
+  };
+  if (list.counts != nullptr) {
+    return for_each_pair([&](int64_t o, int64_t i, int64_t row) {
       int64_t at = row * list.most;
-      for (int64_t a = o * outer.most; a < o * outer.most + outer.Count(o); ++a) {
-        for (int64_t b = row * inner.most; b < row * inner.most + inner.Count(row); ++b, ++at) {
-          list.offsets[at] = inner.offsets[b] + outer.offsets[a];
-          list.weights[at] = keeps_apart ? inner.weights[b] : inner.weights[b] * outer.weights[a];
-          if (!separates) continue;
-          list.outer_weights[at] = keeps_apart ? outer.weights[a] : inner.outer_weights[b] * outer.outer_weights[a];
-        }
+      for (int64_t a = 0; a < outer.Count(o); ++a) {
+        for (int64_t b = 0; b < inner.Count(i); ++b) join(o * outer.most + a, i * inner.most + b, at++);
       }
-      if (list.counts != nullptr) list.counts[row] = at - row * list.most;
+      list.counts[row] = at - row * list.most;
+    });
+  }
+  for (int64_t a = 0, tap = 0; a < outer.most; ++a) {
+    for (int64_t b = 0; b < inner.most; ++b, ++tap) {
+      for_each_pair([&](int64_t o, int64_t i, int64_t row) {
+        join(o * outer.most + a, i * inner.most + b, row * list.most + tap);
+      });
     }
   }
 }

@@ -25,6 +25,16 @@ bool FitsRuns(const LineAxes<Real>& line) {
          step >= (stride > 2 ? kShrinkingStep : GatheredStep(line.kernels.lanes));
 }
 
+// How many rows go into one, where they are mixed before the pass along x. Fetching would resize each of them.
+double MixedRows(const Geometry& geometry) {
+  double rows = 1;
+  for (const StageAxis& axis : geometry.outer) {
+    if (axis.filter > AxisFilter::kCubic && axis.in > axis.resized)
+      rows *= static_cast<double>(axis.in) / static_cast<double>(axis.resized);
+  }
+  return rows;
+}
+
 }  // namespace
 
 template <class Real>
@@ -62,7 +72,8 @@ XPass ChoosePass(const LineAxes<Real>& line, int64_t word_vectors) {
   if (many_taps && !std::is_same_v<Real, double>) return XPass::kTurned;
   const auto tapped =
       static_cast<double>(depth.kept * line.Taps() * SparsestRow(line.kernels.lanes * 4 / int64_t{sizeof(Real)}));
-  const bool is_dense = line.InputsPerPixel() <= tapped && line.x.length * depth.kept * line.Taps() > kMostFetchedTaps;
+  const auto fetched = static_cast<double>(line.x.length * depth.kept * line.Taps()) * MixedRows(line.geometry);
+  const bool is_dense = line.InputsPerPixel() <= tapped && fetched > kMostFetchedTaps;
   if (!many_taps && (is_dense || !line.stage.before.empty())) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
 }

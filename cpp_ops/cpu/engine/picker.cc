@@ -21,7 +21,7 @@ struct PickedAxis {
 // Whether outputs 2i and 2i + 1 are input i. The coordinates are exact, so one pair tells.
 bool Doubles(const Stage& stage, const StageAxis& axis) {
   const Transformation mode = stage.transformation;
-  const auto input_of = [&](int64_t output) { return NearestTo(CoordinateOf(axis, mode, output), 4, axis.rounding); };
+  const auto input_of = [&](float output) { return NearestTo(CoordinateOf(axis, mode, output), 4, axis.rounding); };
   return axis.filter == AxisFilter::kNearest && axis.scale == 2 && axis.resized == 2 * axis.in && axis.in < (1 << 20) &&
          mode != Transformation::kAlignCorners && mode != Transformation::kCropAndResize && axis.start % 2 == 0 &&
          axis.kept % 2 == 0 && input_of(2) == 1 && input_of(3) == 1;
@@ -51,7 +51,7 @@ class Picker {
         axes_.push_back({2, 0, picked.out_stride});
         continue;
       }
-      picked.sources = MakeTaps<float>(stage, axis, workspace).first;
+      picked.sources = MakeTaps<float>(stage, axis, kernels, workspace).first;
       for (int64_t i = 0; picked.sources != nullptr && i < picked.length; ++i) picked.sources[i] *= picked.in_stride;
       axis.kept == 1 ? void(offset += picked.Source(0)) : axes_.push_back(picked);
     }

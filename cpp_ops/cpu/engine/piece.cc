@@ -39,27 +39,37 @@ void PieceTables<Real>::ListElements(Piece<Real>& piece) const {
                                                line.Mixes() ? workspace.Take<Real>(line.Taps() * stride) : nullptr,
                                                nullptr,
                                                nullptr};
-  for (int64_t tap = 0; tap < line.Taps(); ++tap) {
-    const int64_t k = tap / depth.most;
-    int32_t* indices = table.indices + tap * stride;
-    Real* weights = line.Mixes() ? table.weights + tap * stride : nullptr;
-    for (int64_t c = 0; c < depth.length; ++c) {
-      const int64_t inner = std::min(tap % depth.most, depth.Count(c) - 1);
-      const int64_t offset = depth.Tap(c, inner) * line.geometry.depth.in_stride - piece.first_input * x_stride;
-      const Real weight = SharedWeight(depth, c, inner);
-      const auto list = [&](const AxisTaps<Real>& taps) {
-        for (int64_t i = piece.first, at = c; at < length; ++i, at += depth.length) {
-          const int64_t own = taps.counts != nullptr ? std::min(k, taps.counts[i] - 1) : k;
-          indices[at] = static_cast<int32_t>(taps.Tap(i, own) * x_stride + offset);
-          if (weights != nullptr) weights[at] = weight * SharedWeight(taps, i, own);
+  const int64_t channels = depth.length;
+  for (int64_t k = 0; k < x.most; ++k) {
+    // Tap k of each pixel goes where that of its first element belongs, and those of all elements follow from it.
+    int32_t* starts = table.indices + k * depth.most * stride;
+    Real* shares = line.Mixes() ? table.weights + k * depth.most * stride : nullptr;
+    const auto list = [&, origin = piece.first_input](const AxisTaps<Real>& taps) {
+      for (int64_t i = piece.first, at = 0; at < length; ++i, at += channels) {
+        const int64_t own = taps.counts != nullptr ? std::min(k, taps.counts[i] - 1) : k;
+        starts[at] = static_cast<int32_t>((taps.Tap(i, own) - origin) * x_stride);
+        if (shares != nullptr) shares[at] = SharedWeight(taps, i, own);
+      }
+    };
+    // The usual table gets a copy of the loop without its tests.
+    const bool is_usual = x.counts == nullptr && x.first != nullptr && x.weights != nullptr && shares != nullptr;
+    is_usual ? list({x.length, x.most, x.last, x.spacing, x.first, nullptr, x.weights}) : list(x);
+    for (int64_t tap = depth.most - 1; tap >= 0; --tap) {
+      int32_t* indices = starts + tap * stride;
+      Real* weights = shares != nullptr ? shares + tap * stride : nullptr;
+      for (int64_t c = channels - 1; c >= 0; --c) {
+        const int64_t own = std::min(tap, depth.Count(c) - 1);
+        const auto offset = static_cast<int32_t>(depth.Tap(c, own) * line.geometry.depth.in_stride);
+        const Real weight = SharedWeight(depth, c, own);
+        if (tap + c + offset == 0 && weight == 1) continue;
+        for (int64_t at = 0; at < length; at += channels) {
+          indices[at + c] = starts[at] + offset;
+          if (weights != nullptr) weights[at + c] = weight * shares[at];
         }
-      };
-      // The usual table gets a copy of the loop without its tests.
-      const bool is_usual = x.counts == nullptr && x.first != nullptr && x.weights != nullptr && weights != nullptr;
-      is_usual ? list({x.length, x.most, x.last, x.spacing, x.first, nullptr, x.weights}) : list(x);
+      }
+      std::fill(indices + length, indices + stride, indices[length - 1]);
+      if (weights != nullptr) std::fill(weights + length, weights + stride, 0);
     }
-    std::fill(indices + length, indices + stride, indices[length - 1]);
-    if (weights != nullptr) std::fill(weights + length, weights + stride, 0);
   }
 }
 

@@ -29,10 +29,10 @@ Plan<Real>::Plan(const Stage& stage, const Geometry& geometry, const void* input
       line(stage, geometry, kernels, workspace),
       planar{geometry.depth, {}, geometry.x, {AxisFilter::kCopy, 1, 1, 0, 1, 1, 1}, Channels::kPlanes, 0, 0},
       delivery(stage, line.MakesPlanes() ? planar : geometry, output, kernels, workspace),
-      planes(MakeTaps<Real>(stage, geometry.planes, workspace)) {
+      planes(MakeTaps<Real>(stage, geometry.planes, kernels, workspace)) {
   outer.reserve(geometry.outer.size());
   for (const StageAxis& axis : geometry.outer) {
-    outer.push_back({MakeTaps<Real>(stage, axis, workspace), axis.in_stride, axis.out_stride});
+    outer.push_back({MakeTaps<Real>(stage, axis, kernels, workspace), axis.in_stride, axis.out_stride});
     if (HasFiniteInput(stage) && stage.arithmetic == Arithmetic::kAnyOrder) DropIdleTap(outer.back().taps);
   }
   ChooseTurns();

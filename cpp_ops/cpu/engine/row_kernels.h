@@ -35,6 +35,13 @@ struct RowTaps {
   }
 };
 
+// It has no branch, so that the compiler makes vectors of it.
+inline bool AreEvenlySpaced(const int64_t* places, int64_t count, int64_t pitch) {
+  uint64_t differences = 0;
+  for (int64_t i = 1; i < count; ++i) differences |= static_cast<uint64_t>(places[i] - places[i - 1] - pitch);
+  return differences == 0;
+}
+
 // Makes `length` elements for each row of one list and each of another, as a sum over the taps of both. Runs that are
 // shorter than a vector spill, so they must go to a buffer, in rising order.
 template <class Real>
@@ -184,6 +191,18 @@ struct HalveCall {
   int64_t rows, length, depth, in_pitch, out_pitch;
 };
 
+// Makes the antialiased windows around some coordinates, each with `room` for its weights. One that passes an edge of
+// the axis gets a count of 0, and is left to the caller.
+struct WindowsCall {
+  const float* coordinates;
+  int64_t outputs, inputs;
+  float support, narrowing, a;
+  bool cubic, guards;  // the second keeps the sum of the weights from rounding to above 1
+  int64_t room;
+  int64_t *first, *counts;
+  float* weights;
+};
+
 template <class Real>
 struct TypedKernels {
   void (*mix)(const MixCall<Real>&);
@@ -214,6 +233,7 @@ struct RowKernels {
   void (*pick)(const PickCall&);
   void (*stream)(const std::byte* from, int64_t bytes, std::byte* to);  // copies past the cache
   void (*halve)(const HalveCall&);
+  void (*windows)(const WindowsCall&);
   void (*finish_streaming)();
 
   template <class Real>

@@ -8,6 +8,8 @@
 
 namespace ortops::cpu {
 
+struct RowKernels;
+
 inline constexpr int kFixedPointBits = 22;
 
 // Real is int32_t in fixed point.
@@ -46,7 +48,7 @@ struct AxisTaps {
 };
 
 template <class Real>
-AxisTaps<Real> MakeTaps(const Stage& stage, const StageAxis& axis, Workspace& workspace);
+AxisTaps<Real> MakeTaps(const Stage& stage, const StageAxis& axis, const RowKernels& kernels, Workspace& workspace);
 
 // Gives all outputs equally many taps, with weights of 0. That would turn an infinite pixel into NaN.
 template <class Real>

@@ -9,21 +9,28 @@ namespace ortops::cpu {
 
 inline constexpr int64_t kTableBytes = 24 << 10, kWorkspaceBytes = 224 << 10;  // on the stack; more is allocated
 inline constexpr int64_t kLeastScratchBytes = 64 << 10;  // from the host, which refuses what the process cannot hold
-inline constexpr int64_t kStripOutputs = 16384;  // a longer axis is done in parts, so that its tables stay small
+inline constexpr int64_t kStripOutputs = 16384;   // a longer axis is done in parts, so that its tables stay small
+inline constexpr int64_t kCoordinateBlock = 128;  // are found in one loop of vectors
+inline constexpr int64_t kMostVectorTaps =
+    128;  // a window of more hides its own branches, and vectors of them fill the cache
 inline constexpr int64_t kLineElements =
     2048;  // a longer row is done in pieces, so that a few fit the first-level cache
-inline constexpr int64_t kUnbufferedElements = 16384;    // the same, where no buffer holds one: memory likes long runs
-inline constexpr int64_t kRingBytes = 128 << 10;         // rows that wait for the pass along y
-inline constexpr int64_t kChunkElements = 4096;          // go from one pass to the next in the first-level cache
-inline constexpr int64_t kTurnedColumns = 384;           // the same, where each is a vector
-inline constexpr int64_t kTurnedSpan = 1024;             // of the rows that wait to be turned, a vector's lanes of them
-inline constexpr int64_t kFewestRowBlocks = 2;           // of the steps, to pay for a last one that overlaps
-inline constexpr int64_t kListedRows = 256;              // share the calls of a step
-inline constexpr int64_t kFewestLoadedRows = 6;          // share the work on the tables of a row
-inline constexpr int64_t kFewestPlaneRows = 6;           // pay for the calls of a plane of their own
-inline constexpr int64_t kFewestTableUses = 4;           // pay for a table with an entry for each element of a plane
-inline constexpr int64_t kFewestBlockUses = 8;           // pay for the patterns of a line that is picked
-inline constexpr int64_t kStreamedCopyBytes = 32 << 20;  // a smaller copy may fit a large cache, and is then faster
+inline constexpr int64_t kUnbufferedElements = 16384;  // the same, where no buffer holds one: memory likes long runs
+inline constexpr int64_t kRingBytes = 128 << 10;       // rows that wait for the pass along y
+inline constexpr int64_t kChunkElements = 4096;        // go from one pass to the next in the first-level cache
+inline constexpr int64_t kTurnedColumns = 384;         // the same, where each is a vector
+inline constexpr int64_t kTurnedSpan = 1024;           // of the rows that wait to be turned, a vector's lanes of them
+inline constexpr int64_t kFewestRowBlocks = 2;         // of the steps, to pay for a last one that overlaps
+inline constexpr int64_t kListedRows = 256;            // share the calls of a step
+inline constexpr int64_t kFewestLoadedRows = 6;        // share the work on the tables of a row
+inline constexpr int64_t kFewestPlaneRows = 6;         // pay for the calls of a plane of their own
+inline constexpr int64_t kFewestTableUses = 4;         // pay for a table with an entry for each element of a plane
+inline constexpr int64_t kNarrowRowEntries = 4;        // of a table are listed in the time that a row of its own costs
+inline constexpr int64_t kJoinedOutputs = 128;         // of a row hide what it costs by itself
+inline constexpr int64_t kJoinedInputs = 512;          // do so too, and more would only lengthen its table
+inline constexpr int64_t kFewestJoinedRows = 256;      // pay for a second plan, for those that are left over
+inline constexpr int64_t kFewestBlockUses = 8;         // pay for the patterns of a line that is picked
+inline constexpr int64_t kStreamedCopyBytes = 32 << 20;   // a smaller copy may fit a large cache, and is then faster
 inline constexpr int64_t kPrefetchedCopyBytes = 4 << 20;  // a smaller output stays in the cache, where that costs 10%
 inline constexpr int64_t kWidestPixel = 1024;             // more channels pay for a row of their own
 inline constexpr int64_t kMostLookedUpTaps = 4;           // more are cheaper with a row in each lane

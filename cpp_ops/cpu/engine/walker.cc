@@ -173,6 +173,7 @@ class Walker {
         if (loaded.second < needed && rounded >= taps.End(first)) loaded.second = rounded;
         held = loaded.second;
         const int64_t limit = std::exchange(last, first + 1);
+        if (taps.is_ordered && taps.End(limit - 1) <= held) last = limit;
         while (last < limit && taps.Low(last) >= low && taps.End(last) <= held) ++last;
       }
       const bool loads = plan_.has_ring && loaded.first < loaded.second;
@@ -310,10 +311,7 @@ class Walker {
     const RowTaps<Real>& inner = *rows.inner;
     if (inner.mixes || rows.outer->mixes || plan_.before.count > 0) return 0;
     const int64_t pitch = inner.rows > 1 ? inner.offsets[1] - inner.offsets[0] : piece_->span;
-    for (int64_t row = 2; row < inner.rows; ++row) {
-      if (inner.offsets[row] - inner.offsets[row - 1] != pitch) return 0;
-    }
-    return pitch;
+    return AreEvenlySpaced(inner.offsets, inner.rows, pitch) ? pitch : 0;
   }
 
   void RunBefore(int64_t plane, Real* values, int64_t count) const {
@@ -414,7 +412,7 @@ class Walker {
 
 template <class Real>
 void Run(const Stage& stage, const Geometry& geometry, const void* input, void* output, const RowKernels& kernels,
-         ScratchPool& pool, bool is_strip = false) {
+         ScratchPool& pool, bool is_strip) {
   StackWorkspace<kTableBytes> tables(pool);
   const Plan<Real> plan(stage, geometry, input, output, kernels, tables);
   if (plan.strip > 0 && !is_strip) {
@@ -434,11 +432,14 @@ void Run(const Stage& stage, const Geometry& geometry, const void* input, void* 
 
 void Interpolate(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels,
                  ScratchPool& pool) {
-  const Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
+  Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
   if (TryToHalve(stage, geometry, input, output, kernels, pool)) return;
-  if (stage.arithmetic == Arithmetic::kFixedPoint) return Run<int32_t>(stage, geometry, input, output, kernels, pool);
-  if (stage.in_type == DataType::kFloat64) return Run<double>(stage, geometry, input, output, kernels, pool);
-  Run<float>(stage, geometry, input, output, kernels, pool);
+  const auto run = stage.arithmetic == Arithmetic::kFixedPoint ? Run<int32_t>
+                   : stage.in_type == DataType::kFloat64       ? Run<double>
+                                                               : Run<float>;
+  if (const std::optional<Geometry> joined = JoinRows(stage, geometry, kernels.lanes))
+    run(stage, *joined, input, output, kernels, pool, false);
+  if (geometry.outer[0].kept > 0) run(stage, geometry, input, output, kernels, pool, false);
 }
 
 }  // namespace ortops::cpu
