@@ -132,6 +132,19 @@ ORTOPS_TEST(ManyRowsOfFewPixels) {
   }
 }
 
+// Narrow rows share their vectors, and planes their lists. Taps are neighbours except at an edge.
+ORTOPS_TEST(ManyPlanesOfNarrowRows) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kFloat16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const int64_t rows = choices.Between(1, choices.Pick({6, 300}));
+    const Shape shape{choices.Between(1, 20), choices.Between(1, 3), rows, choices.Between(1, choices.Pick({8, 120}))};
+    const Shape sizes{choices.Pick<int64_t>({shape[1], shape[1], 2}), choices.Pick({rows, rows / 2 + 1, 2 * rows + 1}),
+                      choices.Between(1, 17)};
+    CheckEverywhere(PlainResize(type, type, shape, sizes, choices.Pick({"linear", "linear", "cubic"}), choices));
+  }
+}
+
 // They are joined into longer rows, and some are left over.
 ORTOPS_TEST(ShortRowsOfManyTaps) {
   for (uint64_t seed = 0; seed < Scaled(200); ++seed) {

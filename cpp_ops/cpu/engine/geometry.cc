@@ -20,12 +20,14 @@ bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& l
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
   if (last.filter <= AxisFilter::kPicked) return !IsPlain(before);
   // Narrow rows share their vectors.
-  if (last.kept >= NarrowestPixel(lanes) || before.in_stride > kStripOutputs) return false;
+  const bool is_sparse = last.in / kSparseStep >= last.resized && before.resized <= before.in;
+  if (last.kept >= (is_sparse ? kNarrowestSparseRow : NarrowestPixel(lanes)) || before.in_stride > kStripOutputs)
+    return false;
   // That takes a table of every tap, which each row and each piece of a plain axis uses.
   const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };
   if (!IsPlain(before)) return HasTwoTaps(last) && HasTwoTaps(before) && pays(4, rows);
   const int64_t pieces = std::max<int64_t>(before.kept * last.kept / kLineElements, 1);
-  return !HasWindows(last) && before.kept >= lanes && pays(HasTwoTaps(last) ? 2 : 4, rows * pieces);
+  return !HasWindows(last) && pays(HasTwoTaps(last) ? 2 : 4, rows * pieces);
 }
 
 // Prefers the axis that the output interleaves, and else the longest.

@@ -29,8 +29,8 @@ bool FitsRuns(const LineAxes<Real>& line) {
 double MixedRows(const Geometry& geometry) {
   double rows = 1;
   for (const StageAxis& axis : geometry.outer) {
-    if (axis.filter > AxisFilter::kCubic && axis.in > axis.resized)
-      rows *= static_cast<double>(axis.in) / static_cast<double>(axis.resized);
+    const double step = std::max(static_cast<double>(axis.in) / static_cast<double>(axis.resized), 1.0);
+    if (Mixes(axis.filter)) rows *= axis.filter > AxisFilter::kCubic ? step : std::min(step, 2.0);
   }
   return rows;
 }
@@ -70,10 +70,14 @@ XPass ChoosePass(const LineAxes<Real>& line, int64_t word_vectors) {
       many_taps ? line.kernels.lanes : NarrowestPixel(line.kernels.lanes * 4 / int64_t{sizeof(Real)});
   if (whole_pixels && depth.kept >= narrowest) return XPass::kPixels;
   if (many_taps && !std::is_same_v<Real, double>) return XPass::kTurned;
+  // Taps along two axes are no run, so a look-up would gather each, as fetching does without a copy of the row.
+  const bool has_corners = line.x.most > 1 && line.depth.most > 1;
+  const int64_t run = has_corners ? 1 : line.Taps();
+  const double inputs = std::max(line.InputsPerPixel(), has_corners ? static_cast<double>(line.depth_span) : 0);
   const auto tapped =
-      static_cast<double>(depth.kept * line.Taps() * SparsestRow(line.kernels.lanes * 4 / int64_t{sizeof(Real)}));
+      static_cast<double>(depth.kept * run * SparsestRow(line.kernels.lanes * 4 / int64_t{sizeof(Real)}));
   const auto fetched = static_cast<double>(line.x.length * depth.kept * line.Taps()) * MixedRows(line.geometry);
-  const bool is_dense = line.InputsPerPixel() <= tapped && fetched > kMostFetchedTaps;
+  const bool is_dense = inputs <= tapped && fetched > kMostFetchedTaps;
   if (!many_taps && (is_dense || !line.stage.before.empty())) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
 }

@@ -271,7 +271,11 @@ void Plan<Real>::ShareWork() {
   // Planes share their lists, unless each must keep its own rows in the ring from one step to the next.
   const bool keeps_rows =
       axis.turn == Turn::kShared && (step < length || axis.slots < axis.taps.End(length - 1) - axis.taps.Low(0));
-  planes_together = joined > 1 ? joined : keeps_rows ? 1 : std::min(fitting, planes.length);
+  // Short rows cost less than their lists, so it pays to load a few of them again.
+  const double reloaded = static_cast<double>(axis.taps.most * kFewestTableUses) * (read + kRowCost);
+  const bool is_short = elements <= kRowCost && reloaded <= static_cast<double>(step * kRowCost);
+  const int64_t sharing = is_short ? std::max(fitting, kFewestListUses) : keeps_rows ? 1 : fitting;
+  planes_together = joined > 1 ? joined : std::min(sharing, planes.length);
   grain = joined > 1 ? fitting : fitting / planes_together;
   items = pieces * DivideUp(length, band) * outside * DivideUp(planes.length, planes_together);
 }

@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/look_up.cc"
 #include <hwy/foreach_target.h>
 
+#include <cstring>
+
 #include "cpp_ops/cpu/engine/rows/rows-inl.h"
 #include "cpp_ops/cpu/simd/gather-inl.h"
 #include "cpp_ops/cpu/simd/shuffle-inl.h"
@@ -122,10 +124,33 @@ HWY_NOINLINE void SumCorners(const TappedCall<float>& call, const ElementTaps<fl
 template <class Real, class T>
 HWY_INLINE Real ScalarAs(T value) {
   if constexpr (std::is_class_v<T>) {
-    return Widen(value);
+    // Vectors have an instruction for it.
+    Stored<T> bits;
+    std::memcpy(&bits, &value, sizeof(bits));
+    return hn::GetLane(Converted<Real, T>(hn::Set(StoredTag<T, Real>(), bits)));
   } else {
     return static_cast<Real>(value);
   }
+}
+
+// Taps that are neighbours share a load.
+template <int kTaps, class Real>
+HWY_INLINE Vec<Real> FetchVector(const Real* row, const ElementTaps<Real>& taps, int64_t i) {
+  const Tag<Real> d;
+  const hn::Rebind<int32_t, Tag<Real>> ints;
+  Vec<Real> sum = hn::Neg(hn::Zero(d));
+  for (int64_t k = 0, at = i; k < kTaps; k += 2, at += 2 * taps.stride) {
+    const int32_t* indices = taps.indices + at;
+    Vec<Real> pair[2];
+    if (hn::AllTrue(
+            ints, hn::Eq(hn::Sub(hn::Load(ints, indices + taps.stride), hn::Load(ints, indices)), hn::Set(ints, 1)))) {
+      GatherRuns<2>(row, indices, pair);
+    } else {
+      for (int m = 0; m < 2; ++m) GatherRuns<1>(row, indices + m * taps.stride, pair + m);
+    }
+    for (int m = 0; m < 2; ++m) sum = hn::Add(sum, hn::Mul(pair[m], hn::Load(d, taps.weights + at + m * taps.stride)));
+  }
+  return sum;
 }
 
 // kMixed is 0 for one tap that is copied, and negative for any number.
@@ -137,8 +162,13 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
   for (int64_t row = 0; row < call.rows; ++row) {
     const T* source = static_cast<const T*>(call.from) + call.offsets[row];
     Real* HWY_RESTRICT to = call.to + call.targets[row];
+    int64_t i = 0;
+    if constexpr (kMixed > 0 && std::is_same_v<T, Real>) {
+      for (; 4 * (taps.length - i) >= 3 * kLanesOf<Real>; i += kLanesOf<Real>)
+        hn::Store(FetchVector<kMixed>(source, taps, i), Tag<Real>(), to + i);
+    }
     HWY_UNROLL(1)
-    for (int64_t i = 0; i < taps.length; ++i) {
+    for (; i < taps.length; ++i) {
       Real sum = ScalarAs<Real>(source[taps.indices[i]]);
       if (kMixed != 0) sum *= taps.weights[i];
       for (int64_t k = 1; k < count; ++k) {
@@ -149,12 +179,12 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
   }
 }
 
-// kRowTaps is 2, 4 with the weights of a third axis, or 0 for any numbers of taps.
-template <int kRowTaps, class T>
+// Eight corners have the weights of a third axis. Both numbers are 0 for any taps.
+template <int kTaps, int kRowTaps, class T>
 HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTaps<float>& table) {
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
-  const int64_t count = kRowTaps > 0 ? 2 : taps.taps;
+  const int64_t count = kTaps > 0 ? kTaps : taps.taps;
   const int64_t row_taps = kRowTaps > 0 ? kRowTaps : rows.most;
   const auto* from = static_cast<const T*>(call.from);
   float* HWY_RESTRICT to = call.to;
@@ -165,8 +195,8 @@ HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTap
       for (int64_t m = 0; m < row_taps; ++m) {
         const int64_t at = first + m;
         for (int64_t k = 0; k < count; ++k) {
-          const float weight =
-              taps.weights[k * taps.stride + i] * rows.weights[at] * (kRowTaps == 2 ? 1 : rows.outer_weights[at]);
+          const float weight = taps.weights[k * taps.stride + i] * rows.weights[at] *
+                               (kTaps * kRowTaps == 4 ? 1 : rows.outer_weights[at]);
           sum += weight * ScalarAs<float>(from[rows.offsets[at] + taps.indices[k * taps.stride + i]]);
         }
       }
@@ -185,8 +215,10 @@ void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps
 void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
-    const int64_t most = taps.taps == 2 ? call.rows->most : 0;
-    (most == 2 ? FetchCornersOf<2, T> : most == 4 ? FetchCornersOf<4, T> : FetchCornersOf<0, T>)(call, taps);
+    const int64_t most = call.rows->most;
+    if (taps.taps == 2 && most == 2) return FetchCornersOf<2, 2, T>(call, taps);
+    if (taps.taps == 2 && most == 4) return FetchCornersOf<2, 4, T>(call, taps);
+    (taps.taps == 4 && most == 2 ? FetchCornersOf<4, 2, T> : FetchCornersOf<0, 0, T>)(call, taps);
   });
 }
 
