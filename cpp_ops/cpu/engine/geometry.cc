@@ -18,7 +18,7 @@ bool HasWindows(const StageAxis& axis) {
 bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& last, int64_t rows, int64_t lanes) {
   if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (last.out_stride != 1 && last.kept <= kWidestPixel);
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
-  if (last.filter <= AxisFilter::kPicked) return !IsPlain(before);
+  if (last.filter <= AxisFilter::kPicked && !IsPlain(before)) return true;
   // Narrow rows share their vectors.
   const bool is_sparse = last.in / kSparseStep >= last.resized && before.resized <= before.in;
   if (last.kept >= (is_sparse ? kNarrowestSparseRow : NarrowestPixel(lanes)) || before.in_stride > kStripOutputs)

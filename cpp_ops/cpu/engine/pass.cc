@@ -25,12 +25,14 @@ bool FitsRuns(const LineAxes<Real>& line) {
          step >= (stride > 2 ? kShrinkingStep : GatheredStep(line.kernels.lanes));
 }
 
-// How many rows go into one, where they are mixed before the pass along x. Fetching would resize each of them.
-double MixedRows(const Geometry& geometry) {
+// How many rows fetching resizes for each row of the output. A look-up comes after they are mixed.
+double MixedRows(const Stage& stage, const Geometry& geometry) {
   double rows = 1;
   for (const StageAxis& axis : geometry.outer) {
+    if (!Mixes(axis.filter) && axis.halved < 0) continue;
     const double step = std::max(static_cast<double>(axis.in) / static_cast<double>(axis.resized), 1.0);
-    if (Mixes(axis.filter)) rows *= axis.filter > AxisFilter::kCubic ? step : std::min(step, 2.0);
+    const double new_rows = axis.filter > AxisFilter::kCubic ? step : std::min(step, 2.0);
+    rows *= stage.arithmetic == Arithmetic::kCorners ? 2 : new_rows;  // corners share none
   }
   return rows;
 }
@@ -76,7 +78,8 @@ XPass ChoosePass(const LineAxes<Real>& line, int64_t word_vectors) {
   const double inputs = std::max(line.InputsPerPixel(), has_corners ? static_cast<double>(line.depth_span) : 0);
   const auto tapped =
       static_cast<double>(depth.kept * run * SparsestRow(line.kernels.lanes * 4 / int64_t{sizeof(Real)}));
-  const auto fetched = static_cast<double>(line.x.length * depth.kept * line.Taps()) * MixedRows(line.geometry);
+  const auto fetched =
+      static_cast<double>(line.x.length * depth.kept * line.Taps()) * MixedRows(line.stage, line.geometry);
   const bool is_dense = inputs <= tapped && fetched > kMostFetchedTaps;
   if (!many_taps && (is_dense || !line.stage.before.empty())) return XPass::kLookUp;
   return whole_pixels && depth.kept > 1 ? XPass::kPixels : XPass::kFetch;
