@@ -132,6 +132,24 @@ ORTOPS_TEST(ManyRowsOfFewPixels) {
   }
 }
 
+// From 2^20 elements on, rows go from the input to the output in one loop. Aligned corners read the very last.
+ORTOPS_TEST(LargeFloatImagesThatShrinkALittle) {
+  for (uint64_t seed = 0; seed < Scaled(14); ++seed) {
+    Choices choices(seed);
+    const int64_t width = choices.Between(50, choices.Pick({100, 700, 6000}));
+    const Shape shape{2, choices.Between(1, 4), DivideUp<int64_t>(1 << 19, width), width, choices.Pick({1, 1, 2})};
+    const Shape sizes{choices.Pick<int64_t>({shape[1], DivideUp<int64_t>(shape[1], 2)}), choices.Between(2, 20),
+                      std::llround(static_cast<double>(width) / choices.Uniform(0.8, 2.4))};
+    Case call = PlainResize(T::kFloat32, choices.OneIn(4) ? T::kFloat16 : T::kFloat32, shape, sizes, "linear", choices);
+    if (call.overload->outputs[0] == T::kFloat16) call.attributes["steps"] = std::string("Resize Cast:float16");
+    if (choices.OneIn(2)) call.attributes["coordinate_transformation_mode"] = std::string("align_corners");
+    if (choices.OneIn(4)) call.attributes["output_axes"] = Shape{1, 2, 3, 4, 0};
+    CheckEverywhere(call);
+  }
+  Choices choices(0);
+  CheckEverywhere(PlainResize(T::kFloat32, T::kFloat32, {1, 1024, 1025}, {1024, 450}, "linear", choices));
+}
+
 // Narrow rows share their vectors, and planes their lists. Taps are neighbours except at an edge.
 ORTOPS_TEST(ManyPlanesOfNarrowRows) {
   for (uint64_t seed = 0; seed < Scaled(200); ++seed) {

@@ -15,6 +15,7 @@ class Line {
 
   XPass Pass() const { return pass_; }
   int64_t Taps() const { return axes_.Taps(); }
+  double InputsPerPixel() const { return axes_.InputsPerPixel(); }
   bool Mixes() const { return axes_.Mixes(); }
   const AxisTaps<Real>& DepthTaps() const { return axes_.depth; }
   const std::vector<Piece<Real>>& Pieces() const { return pieces_; }

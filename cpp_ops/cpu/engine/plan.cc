@@ -84,12 +84,31 @@ void Plan<Real>::ChooseTurns() {
       has_ring = true;
     }
   }
+  in_one_loop = !has_ring && SuitsOneLoop();
+  x_last = x_last || in_one_loop;
+  if (in_one_loop) return;
   has_ring = has_ring || by_element || pass == XPass::kTurned || !stage.before.empty();
   x_last = x_last || (pass == XPass::kPixels && (!stage.before.empty() || !has_ring));
   const auto mixes_early = [&](const OuterAxis<Real>& axis) { return axis.turn == Turn::kEarly && mixes(axis); };
   const bool turns_input = pass == XPass::kTurned && stage.before.empty() &&
                            (SizeOf(stage.in_type) == 1 || stage.in_type == DataType::kFloat32);
   reads_directly = skips_input || (turns_input && std::none_of(outer.begin(), outer.end(), mixes_early));
+}
+
+// Each row is shuffled then, and not only their sum. That pays while the memory is what takes the time.
+template <class Real>
+bool Plan<Real>::SuitsOneLoop() const {
+  if (line.Pass() != XPass::kLookUp || line.Taps() != 2 || stage.in_type != DataType::kFloat32 ||
+      stage.arithmetic != Arithmetic::kAnyOrder || !stage.before.empty() || stage.in_elements < kOneLoopElements) {
+    return false;
+  }
+  int64_t taps = 1;
+  for (const OuterAxis<Real>& axis : outer) {
+    if (axis.taps.most > 2 || axis.taps.counts != nullptr) return false;
+    taps *= axis.taps.most;
+  }
+  const double inputs = line.InputsPerPixel() / static_cast<double>(geometry.depth.kept);
+  return taps <= 4 && FitsOneLoop(inputs, geometry.x.kept * geometry.depth.kept);
 }
 
 // Rows that wait to be turned take half of the room on the stack.
@@ -167,7 +186,7 @@ void Plan<Real>::FitRing() {
       strip = std::min(static_cast<int64_t>(fitting), listed / written);
     }
     step = std::clamp<int64_t>(
-        written < kFewestPlaneRows || corners || pass == XPass::kPixels ? listed / written : listed, 1, taps.length);
+        written < kFewestPlaneRows || x_last || pass == XPass::kPixels ? listed / written : listed, 1, taps.length);
     // Rows are turned a vector's lanes at a time.
     const int64_t together =
         pass == XPass::kTurned && ring_rows < kFewestPlaneRows ? DivideUp(kernels.lanes, ring_rows) : 1;

@@ -31,6 +31,7 @@ struct Plan {
 
   bool has_ring = false;
   bool corners = false;         // one sum takes the taps of all axes
+  bool in_one_loop = false;     // the rows are mixed as they are looked up, without a buffer
   bool x_last = false;          // the pass along x comes with the writing, after any ring
   bool reads_directly = false;  // the pass along x needs no buffer before it
   int64_t ring_row = 0, ring_rows = 1;
@@ -48,6 +49,7 @@ struct Plan {
 
  private:
   void ChooseTurns();
+  bool SuitsOneLoop() const;
   int64_t RingElements() const;
   void CutLine();
   void FitRing();

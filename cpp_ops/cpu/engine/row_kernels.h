@@ -220,6 +220,8 @@ struct RowKernels {
   std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
   // The taps of each vector lie within 2 vectors from its base, or for 1 those of each four lanes within 16 bytes.
   void (*words)(const TappedCall<float>&, const ElementTaps<float>&, int64_t vectors);
+  // For two taps along x, and one outer row that copies. The inner rows have one, two or four taps.
+  void (*mix_and_look_up)(const MixCall<float>&, const ElementTaps<float>&);
   void (*look_up_corners)(const TappedCall<float>&, const ElementTaps<float>&);
   void (*fetch_corners)(const TappedCall<float>&, const ElementTaps<float>&);
   // These read and write whole vectors in their buffers.

@@ -50,6 +50,9 @@ inline constexpr int64_t kPickedLineBytes = 128, kLongestPickedLine = 256 << 10;
 inline constexpr int64_t kWordRows = 16;        // keep their lines in the first-level cache
 inline constexpr double kShrinkingStep = 1.25;  // from which taps come straight from the input, and not from whole rows
 inline constexpr double kSharedRowStep = 0.8;   // of the taps: closer outputs share rows that those two passes made
+inline constexpr int64_t kOneLoopElements = 1 << 20;  // a smaller input comes from a cache, faster than it is shuffled
+inline constexpr int64_t kOneLoopLeadBytes =
+    3072;                                       // of each row that it prefetches: it keeps the memory busy all the time
 inline constexpr int64_t kCornerRows = 16;      // share the work on the tables of a vector
 inline constexpr int64_t kNarrowBlockStep = 4;  // picks so far apart would leave a whole vector almost unused
 inline constexpr int64_t kStoredElements = 65536;  // of a head's part: they stay in the cache, and pay for its tables
@@ -66,6 +69,9 @@ constexpr int64_t MostBlocks(int64_t units, int64_t wide_units, bool splits_pixe
   const int64_t cost = wide_units == 0 ? 2 : splits_pixels ? 3 : std::max<int64_t>(wide_units * 2 / 5, 4);
   return std::max(units / cost, std::min(units / 2, kShortLinePieces));
 }
+// Rows are mixed and looked up in one loop if the memory hides its work. It does not where more outputs than this share
+// each input, where taps lie further apart, or where a row is mostly its last, partial vector.
+constexpr bool FitsOneLoop(double step, int64_t outputs) { return step >= 0.75 && step <= 3 && outputs >= 16; }
 // The rows of a chunk share the work on their tables. Where it holds few, that pays for leaving the first-level cache.
 constexpr int64_t LookedUpRows(int64_t span) {
   return std::max(kChunkElements / span, std::clamp<int64_t>(2 * kChunkElements / span, 1, 8));

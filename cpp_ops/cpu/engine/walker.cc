@@ -112,7 +112,8 @@ class Walker {
     }
     if (pass == XPass::kRuns && parts_ == 1 && plan.line.PlaneCount() * depth_ > 1)
       window_ = workspace.Take<Real>(plan.line.PlaneCount() * plan.line.PlanePitch());
-    if (plan.stage.in_elements * in_size_ > kCachedBytes) lead_ = DivideUp(kLeadBytes, plan.line.MostSpan() * in_size_);
+    if (plan.stage.in_elements * in_size_ > kCachedBytes)
+      lead_ = DivideUp(plan.in_one_loop ? kOneLoopLeadBytes : kLeadBytes, plan.line.MostSpan() * in_size_);
     copies_ = plan.delivery.OnlyCopies() && !plan.corners;
     streams_ = Streams(plan.stage);
     const int64_t pixels = plan.line.MostPixels();
@@ -228,7 +229,7 @@ class Walker {
   // Takes the rows of one plane to the output's element `at`.
   void Deliver(Rows<Real> writes, int64_t plane, int64_t at) const {
     const int64_t length = piece_->pixels * depth_;
-    if (copies_ && (plan_.x_last ? depth_ : length) >= lanes_)
+    if (copies_ && (plan_.in_one_loop || (plan_.x_last ? depth_ : length) >= lanes_))
       return Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
     if constexpr (std::is_same_v<Real, float>) {
       const bool from_ring = plan_.has_ring && !plan_.x_last;
@@ -382,6 +383,7 @@ class Walker {
     MixCall<Real> call = plan_.has_ring ? FromRing(rows, plane, to, pitch) : FromInput(rows, plane, to, pitch);
     const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
     if constexpr (std::is_same_v<Real, float>) {
+      if (plan_.in_one_loop) return plan_.kernels.mix_and_look_up(call, piece_->elements);
       if (plan_.corners) {
         const TappedCall<float> corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size,
                                         call.type, rows.inner, to};

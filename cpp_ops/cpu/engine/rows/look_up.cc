@@ -22,9 +22,9 @@ constexpr int kMostVectors = !kShuffles ? 1 : kLanes == 16 ? 4 : 2;
 
 // Calls use(read) once. read(row, values) then gives each tap of one vector of elements.
 template <int kTaps, class Real, class Use>
-HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const Use& use) {
+HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const Use& use, bool may_overread = true) {
   const int32_t* indices = taps.indices + vector * kLanesOf<Real>;
-  const uint8_t reach = taps.reaches[vector];
+  const uint8_t reach = may_overread ? taps.reaches[vector] : uint8_t{kGathered};
   if constexpr (std::is_same_v<Real, float>) {
     const auto shuffle = [&](auto vectors) ORTOPS_INLINE_LAMBDA {
       const Tag<int32_t> ints;
@@ -82,6 +82,49 @@ HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& given, const ElementTaps<Rea
         hn::Store(sum, d, to + *target);
       }
     });
+  }
+}
+
+// Goes along the rows instead, from the input to the output. Memory then never waits for a pass over a buffer.
+template <int kRowTaps>
+HWY_NOINLINE void MixAndLookUpRows(const MixCall<float>& given, const ElementTaps<float>& table) {
+  const Tag<float> d;
+  const MixCall<float> call = given;
+  const ElementTaps<float> taps = table;
+  const RowTaps<float> rows = *call.inner;
+  const float* origin = static_cast<const float*>(call.from) + call.outer->offsets[0];
+  const int64_t furthest = static_cast<const float*>(call.end) - origin - call.length - kMostVectors * kLanes;
+  int64_t ahead = call.ahead;
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    LookAhead(rows, row, call.lead, ahead);
+    const float* from[kRowTaps];
+    Vec<float> factors[kRowTaps];
+    for (int m = 0; m < kRowTaps; ++m) {
+      from[m] = origin + rows.offsets[row * kRowTaps + m];
+      factors[m] = hn::Set(d, rows.weights[row * kRowTaps + m]);
+    }
+    const bool has_room = from[kRowTaps - 1] - origin <= furthest;
+    float* to = call.to + TargetOf(*call.outer, call.outer_pitch, 0) + TargetOf(rows, call.inner_pitch, row);
+    for (int64_t i = 0; i < taps.length; i += kLanes) {
+      Vec<float> sums[2];
+      const auto mix = [&](const auto& read) ORTOPS_INLINE_LAMBDA {
+        for (int m = 0; m < kRowTaps; ++m) {
+          for (int64_t at = 0; at < 2 * kLanes; at += kCacheLine / 4)
+            Prefetch(from[m] + taps.indices[i], 4 * (ahead + at));
+          Vec<float> values[2];
+          read(from[m], values);
+          for (int k = 0; k < 2; ++k) {
+            const Vec<float> term = hn::Mul(values[k], factors[m]);
+            sums[k] = m == 0 ? term : hn::Add(sums[k], term);
+          }
+        }
+      };
+      WithReader<2>(taps, i / kLanes, mix, has_room);
+      const Vec<float> sum = hn::Add(hn::Mul(sums[0], hn::Load(d, taps.weights + i)),
+                                     hn::Mul(sums[1], hn::Load(d, taps.weights + taps.stride + i)));
+      Prefetch(to + i, kOutputLeadBytes / 2);
+      i + kLanes <= taps.length ? hn::StoreU(sum, d, to + i) : StoreFirst(sum, d, to + i, taps.length - i);
+    }
   }
 }
 
@@ -206,6 +249,11 @@ HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTap
 }
 
 }  // namespace
+
+void MixAndLookUp(const MixCall<float>& call, const ElementTaps<float>& taps) {
+  const int64_t most = call.inner->most;
+  (most == 1 ? MixAndLookUpRows<1> : most == 2 ? MixAndLookUpRows<2> : MixAndLookUpRows<4>)(call, taps);
+}
 
 void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   if (taps.taps == 4) return SumCorners<4, 0>(call, taps);

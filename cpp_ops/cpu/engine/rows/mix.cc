@@ -18,18 +18,6 @@ HWY_INLINE Vec<Real> Finished(Vec<Real> sum, bool mixes, const MixCall<Real>& ca
   return sum;
 }
 
-template <class Real>
-HWY_INLINE int64_t TargetOf(const RowTaps<Real>& rows, int64_t pitch, int64_t row) {
-  return pitch > 0 ? row * pitch : rows.targets[row];
-}
-
-// How many elements on the taps lie that are prefetched. Near the list's end it stays what it was.
-template <class Real>
-HWY_INLINE void LookAhead(const RowTaps<Real>& rows, int64_t row, int64_t lead, int64_t& ahead) {
-  if (row + lead < rows.rows + rows.following)
-    ahead = rows.offsets[(row + lead) * rows.most] - rows.offsets[row * rows.most];
-}
-
 // Any numbers of taps, for one outer row and some inner ones. It never reads past the end.
 template <bool kOneVector, class T, class Real>
 HWY_NOINLINE void MixAny(const MixCall<Real>& given, int64_t outer_row, int64_t first_row, int64_t end_row) {

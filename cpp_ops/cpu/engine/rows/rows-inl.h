@@ -32,6 +32,7 @@ void TurnRows(const AlongCall<Real>& call, const TurnedTaps<Real>& taps, Real* w
 template <class Real>
 void GatherPixels(const TappedCall<Real>& call, const PixelRuns<Real>& runs, Real* spare);
 void LookUpWords(const TappedCall<float>& call, const ElementTaps<float>& taps, int64_t vectors);
+void MixAndLookUp(const MixCall<float>& call, const ElementTaps<float>& taps);
 void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps);
 void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps);
 void RunSteps(const Program& program, int64_t channel, const float* from, int64_t count, void* to);
@@ -87,6 +88,18 @@ HWY_INLINE void VisitSource(DataType type, const Visitor& visit) {
     if (type == DataType::kInt32) return visit(int32_t{});
   }
   visit(Real{});
+}
+
+template <class Real>
+HWY_INLINE int64_t TargetOf(const RowTaps<Real>& rows, int64_t pitch, int64_t row) {
+  return pitch > 0 ? row * pitch : rows.targets[row];
+}
+
+// How many elements on the taps lie that are prefetched. Near the list's end it stays what it was.
+template <class Real>
+HWY_INLINE void LookAhead(const RowTaps<Real>& rows, int64_t row, int64_t lead, int64_t& ahead) {
+  if (row + lead < rows.rows + rows.following)
+    ahead = rows.offsets[(row + lead) * rows.most] - rows.offsets[row * rows.most];
 }
 
 // Interleaves plane(0), plane(1) and so on, for up to four channels.
