@@ -13,9 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-// How a vector gets its taps: by shuffling one vector for all, or so many for each, by a load of all the taps of each
-// lane, or one by one.
-enum Reach : uint8_t { kSameVector, kOneVector, kTwoVectors, kFourVectors, kRuns, kGathered };
+// How a vector gets its taps: by shuffling the same vectors for all, or so many for each, by a load of all the taps of
+// each lane, or one by one.
+enum Reach : uint8_t { kSameVector, kOneVector, kSameTwoVectors, kTwoVectors, kFourVectors, kRuns, kGathered };
 
 // Shuffling more costs what gathering does.
 constexpr int kMostVectors = !kShuffles ? 1 : kLanes == 16 ? 4 : 2;
@@ -26,24 +26,27 @@ HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const 
   const int32_t* indices = taps.indices + vector * kLanesOf<Real>;
   const uint8_t reach = may_overread ? taps.reaches[vector] : uint8_t{kGathered};
   if constexpr (std::is_same_v<Real, float>) {
-    const auto shuffle = [&](auto vectors) ORTOPS_INLINE_LAMBDA {
+    const auto shuffle = [&](auto vectors, bool are_same) ORTOPS_INLINE_LAMBDA {
       const Tag<int32_t> ints;
       constexpr int kVectors = decltype(vectors)::value;
       int64_t bases[kTaps];
       Vec<int32_t> places[kTaps];
       for (int k = 0; k < kTaps; ++k) {
-        const int32_t* base = taps.bases + vector * kTaps + (kVectors == 0 ? 0 : k);
+        const int32_t* base = taps.bases + vector * kTaps + (are_same ? 0 : k);
         bases[k] = *base;
         places[k] = hn::Sub(hn::Load(ints, indices + k * taps.stride), hn::Set(ints, *base));
       }
       use([&](const float* row, Vec<float>* values) ORTOPS_INLINE_LAMBDA {
-        for (int k = 0; k < kTaps; ++k) values[k] = Shuffle<std::max(kVectors, 1)>(row + bases[k], places[k]);
+        for (int k = 0; k < kTaps; ++k) values[k] = Shuffle<kVectors>(row + bases[k], places[k]);
       });
     };
-    if (kTaps > 1 && reach == kSameVector) return shuffle(std::integral_constant<int, 0>());
-    if (reach <= kOneVector) return shuffle(std::integral_constant<int, 1>());
-    if (kMostVectors >= 2 && reach == kTwoVectors) return shuffle(std::integral_constant<int, 2>());
-    if (kMostVectors >= 4 && reach == kFourVectors) return shuffle(std::integral_constant<int, 4>());
+    const std::integral_constant<int, 1> one;
+    const std::integral_constant<int, 2> two;
+    if (kTaps > 1 && reach == kSameVector) return shuffle(one, true);
+    if (reach <= kOneVector) return shuffle(one, false);
+    if (kMostVectors >= 2 && kTaps > 1 && reach == kSameTwoVectors) return shuffle(two, true);
+    if (kMostVectors >= 2 && reach <= kTwoVectors) return shuffle(two, false);
+    if (kMostVectors >= 4 && reach == kFourVectors) return shuffle(std::integral_constant<int, 4>(), false);
   }
   if constexpr (kTaps % 2 == 0) {
     if (reach == kRuns) {
@@ -285,12 +288,14 @@ void Classify(ElementTaps<Real>& taps) {
       taps.bases[vector * taps.taps + k] = hn::GetLane(base);
       places = hn::Max(places, hn::Sub(indices, base));
       const auto beyond = hn::Sub(indices, hn::Set(ints, taps.bases[vector * taps.taps]));
-      from_first = hn::Max(from_first, hn::IfNegativeThenElse(beyond, hn::Set(ints, kStep), beyond));
+      from_first = hn::Max(from_first, hn::IfNegativeThenElse(beyond, hn::Set(ints, 2 * kStep), beyond));
       runs = runs && hn::AllTrue(ints, hn::Eq(indices, hn::Add(firsts, hn::Set(ints, static_cast<int32_t>(k)))));
     }
     const int64_t vectors = sizeof(Real) == 4 ? hn::ReduceMax(ints, places) / kStep + 1 : INT64_MAX;
-    const Reach in_one = hn::ReduceMax(ints, from_first) < kStep ? kSameVector : kOneVector;
-    const Reach shuffled = vectors == 1 ? in_one : vectors == 2 ? kTwoVectors : kFourVectors;
+    const bool are_same = hn::ReduceMax(ints, from_first) / kStep < vectors;
+    const Reach in_one = are_same ? kSameVector : kOneVector;
+    const Reach in_two = are_same ? kSameTwoVectors : kTwoVectors;
+    const Reach shuffled = vectors == 1 ? in_one : vectors == 2 ? in_two : kFourVectors;
     taps.reaches[vector] = vectors <= kMostVectors ? shuffled : runs ? kRuns : kGathered;
   }
 }
