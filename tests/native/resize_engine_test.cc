@@ -255,8 +255,8 @@ ORTOPS_TEST(DoubledRowsLargerThanTheCache) {
                        {"nearest_mode", std::string("floor")},
                        {"channels_last", int64_t{0}}};
   recipe.batch = recipe.channels = 1;
-  recipe.in = {1, 500, 531};
-  recipe.out = {1, 1000, 1062};
+  recipe.in = {1, 4000, 531};
+  recipe.out = {1, 8000, 1062};
   CheckEverywhere(Build(recipe));
 }
 

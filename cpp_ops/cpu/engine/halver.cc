@@ -38,7 +38,8 @@ bool TryToHalve(const Stage& stage, const Geometry& geometry, const void* input,
   const auto size = static_cast<int64_t>(SizeOf(stage.in_type));
   const bool has_dense_rows = IsPlain(depth) && depth.kept <= 4 && depth.in_stride == 1 && depth.out_stride == 1 &&
                               x.in_stride == depth.kept && x.out_stride == depth.kept;
-  const bool fills_vectors = kernels.shuffles && x.kept * depth.kept * size >= 8 * kernels.lanes;
+  const bool fills_vectors = kernels.shuffles && x.kept * depth.kept * size >= 8 * kernels.lanes &&
+                             y.kept * x.kept * depth.kept >= kFewestHalvedElements;
   if (!has_dense_rows || !fills_vectors || geometry.outer.size() > 2 || !IsPlain(batch) || !IsPlain(geometry.planes) ||
       !OnlyAverages(stage) || !Halves(stage, x, kernels, pool) || !Halves(stage, y, kernels, pool)) {
     return false;

@@ -59,7 +59,7 @@ class Picker {
     call_.end = static_cast<const std::byte*>(input) + stage.in_elements * size;
     call_.to = static_cast<std::byte*>(output) + box.out_offset * size;
     if (!call_.doubles) ListUnits();
-    call_.prefetches = stage.out_elements * size >= kPrefetchedCopyBytes;
+    call_.streams = call_.doubles && stage.out_elements * size >= kStreamedCopyBytes;
     if (!call_.doubles && kernels.shuffles && run_ < kCopiedRunBytes && lines_ >= kFewestBlockUses) ListBlocks();
     int64_t bytes = call_.unit * call_.units;
     for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->out_stride == bytes; ++axis) bytes *= axis->length;
@@ -205,6 +205,7 @@ class Picker {
       call.spilling_lines = is_dense_ ? end - begin - spilled : 0;
       kernels_.pick(call);
     }
+    if (call.streams) kernels_.finish_streaming();
   }
 
   const RowKernels& kernels_;

@@ -176,7 +176,7 @@ struct PickCall {
   const int64_t* offsets;  // of each unit
   bool doubles;            // whether a line is a run of the input, with each unit twice
   int64_t twin;            // where it does: how far on the same line is written again, or 0
-  bool prefetches;         // where it does: the output
+  bool streams;            // where it does: past the cache
   int64_t blocks, reach;
   int64_t block_bytes;                           // bytes are shuffled in 16, and words in more
   const int64_t *block_sources, *block_targets;  // the second has the line's end too

@@ -138,9 +138,9 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
   }
 }
 
-// The most common resize in networks. A line's last vector overlaps. Its twin is written after it, since memory takes
-// two lines that are written in turns at half the speed.
-template <class T, int64_t kBytes = kLanesOf<uint8_t>>
+// The most common resize in networks. A line's last vector overlaps, and its twin is written after it. Memory is up to
+// twice as slow for two lines that are written in turns, or for stores of 64 bytes that are not aligned.
+template <class T, int64_t kBytes = std::min<int64_t>(kLanesOf<uint8_t>, 32)>
 HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   const PickCall call = given;
   const int64_t bytes = call.unit * call.units;
@@ -150,28 +150,39 @@ HWY_NOINLINE void DoubleUnits(const PickCall& given) {
   const hn::FixedTag<uint8_t, kBytes> d;
   const hn::Repartition<hwy::MakeWide<T>, decltype(d)> wide;
   const hn::Rebind<T, decltype(wide)> narrow;
-  const auto write = [&](const auto& prefetch) ORTOPS_INLINE_LAMBDA {
-    for (int64_t line = 0; line < call.lines; ++line) {
-      const auto* from = reinterpret_cast<const uint8_t*>(call.from + call.sources[line]);
-      const auto put = [&](int64_t at, uint8_t* to) ORTOPS_INLINE_LAMBDA {
-        const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, hn::LoadU(hn::Half<decltype(d)>(), from + at)));
-        prefetch(from + at, to + 2 * at);
-        hn::StoreU(hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units))), d, to + 2 * at);
-      };
-      const auto put_line = [&, last = (bytes - kBytes) / 2](uint8_t* to) ORTOPS_INLINE_LAMBDA {
-        for (int64_t at = 0; at < last; at += kBytes / 2) put(at, to);
-        put(last, to);
-      };
-      auto* to = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
-      put_line(to);
-      if (call.twin != 0) put_line(to + call.twin);
+  const auto doubled = [&](const std::byte* from) ORTOPS_INLINE_LAMBDA {
+    const auto half = hn::LoadU(hn::Half<decltype(d)>(), reinterpret_cast<const uint8_t*>(from));
+    const auto units = hn::PromoteTo(wide, hn::BitCast(narrow, half));
+    return hn::BitCast(d, hn::Or(units, hn::ShiftLeft<8 * sizeof(T)>(units)));
+  };
+  const auto store = [&, last = (bytes - kBytes) / 2](const std::byte* from, uint8_t* to) ORTOPS_INLINE_LAMBDA {
+    int64_t at = 0;
+    for (; at + kBytes / 2 < last; at += kBytes) {
+      for (const int64_t i : {at, at + kBytes / 2}) hn::StoreU(doubled(from + i), d, to + 2 * i);
+    }
+    if (at < last) hn::StoreU(doubled(from + at), d, to + 2 * at);
+    hn::StoreU(doubled(from + last), d, to + 2 * last);
+  };
+  // A line of the cache that is streamed must get no other store.
+  const auto stream = [&](const std::byte* from, uint8_t* to) ORTOPS_INLINE_LAMBDA {
+    int64_t at = -AddressOf(to) & (kBytes - 1);
+    if (at % (2 * call.unit) != 0 || (bytes < kShortestStreamedRun && (at > 0 || bytes % kBytes > 0)))
+      return store(from, to);
+    if (at > 0) StoreFirst(doubled(from), d, to, at);
+    for (; at <= bytes - kBytes; at += kBytes) hn::Stream(doubled(from + at / 2), d, to + at);
+    for (; at < bytes; at += 2 * sizeof(T)) {
+      for (size_t k = 0; k < 2; ++k) std::memcpy(to + at + k * sizeof(T), from + at / 2, sizeof(T));
     }
   };
-  if (!call.prefetches) return write([](const void*, const void*) {});
-  write([](const void* from, const void* to) ORTOPS_INLINE_LAMBDA {
-    Prefetch(from, kOutputLeadBytes / 2);
-    Prefetch(to, kOutputLeadBytes);
-  });
+  const auto write = [&](const auto& put) ORTOPS_INLINE_LAMBDA {
+    for (int64_t line = 0; line < call.lines; ++line) {
+      const std::byte* from = call.from + call.sources[line];
+      auto* to = reinterpret_cast<uint8_t*>(call.to + call.targets[line]);
+      put(from, to);
+      if (call.twin != 0) put(from, to + call.twin);
+    }
+  };
+  call.streams ? write(stream) : write(store);
 }
 
 }  // namespace
