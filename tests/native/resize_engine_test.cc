@@ -178,6 +178,23 @@ ORTOPS_TEST(ShortRowsOfManyTaps) {
   }
 }
 
+// Their windows pass an edge, and they have too few rows to give each a lane.
+ORTOPS_TEST(AntialiasedAxesOfFewInputs) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kFloat32, T::kFloat32});
+    const Shape shape{choices.Pick({1, 14}), choices.Between(1, 3), choices.Between(1, choices.Pick({5, 300})),
+                      choices.Between(1, 8)};
+    Case call = PlainResize(type, type, shape, {choices.Between(1, 14), choices.Between(1, choices.Pick({5, 300}))},
+                            choices.Pick({"linear", "cubic"}), choices);
+    call.attributes["antialias"] = int64_t{1};
+    call.attributes["exclude_outside"] = int64_t{choices.OneIn(3)};
+    call.attributes["coordinate_transformation_mode"] =
+        std::string(choices.Pick({"half_pixel", "asymmetric", "align_corners"}));
+    CheckEverywhere(call);
+  }
+}
+
 // Lines of each number of blocks, up to the input's and the output's last byte. Any axis may double.
 ORTOPS_TEST(ShortLinesThatArePicked) {
   for (uint64_t seed = 0; seed < Scaled(600); ++seed) {

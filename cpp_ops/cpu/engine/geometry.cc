@@ -40,8 +40,9 @@ void ChoosePlanes(Geometry& geometry) {
   const auto best = std::max_element(outer.begin(), outer.end(),
                                      [&](const StageAxis& a, const StageAxis& b) { return worth(a) < worth(b); });
   if (best == outer.end() || worth(*best) == 0) return;
-  int64_t rows = 1;
-  for (auto axis = outer.begin(); axis != best; ++axis) rows *= axis->kept;
+  int64_t rows = 1;  // many taps want a row for each lane before they grow
+  for (auto axis = outer.begin(); axis != best; ++axis)
+    rows *= HasWindows(geometry.x) ? std::min(axis->in, axis->kept) : axis->kept;
   if (rows < kFewestPlaneRows && !is_interleaved(*best)) return;
   geometry.planes = *best;
   outer.erase(best);

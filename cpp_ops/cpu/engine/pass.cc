@@ -19,6 +19,7 @@ bool FitsRuns(const LineAxes<Real>& line) {
   const int64_t stride = line.geometry.x.in_stride;
   const bool is_small = !IsFloating(type) && SizeOf(type) <= 2;
   if (!is_small && (line.x.most == 3 || (type != DataType::kFloat32 && type != DataType::kFloat64))) return false;
+  if (stride == 1 && line.x.length < kFewestRunOutputs) return false;
   const double step = std::fabs(line.x.Step());
   return ShrinksInAnyOrder(line) && stride <= 4 && line.depth_span <= stride && line.geometry.x.in >= 16 &&
          line.geometry.x.in * stride <= INT32_MAX &&
@@ -67,9 +68,12 @@ XPass ChoosePass(const LineAxes<Real>& line, int64_t word_vectors) {
   if (FitsRuns(line)) return XPass::kRuns;
   const bool is_uneven = line.x.counts != nullptr && line.stage.arithmetic != Arithmetic::kAnyOrder;
   const bool many_taps = line.Taps() > kMostLookedUpTaps || is_uneven || (std::is_integral_v<Real> && line.Mixes());
-  // With a row in each lane, no lane is idle.
+  // With a row in each lane, no lane is idle, if there are as many rows.
+  int64_t rows = 1;
+  for (const StageAxis& axis : line.geometry.outer) rows *= IsPlain(axis) ? axis.kept : axis.in;
+  const int64_t lanes = line.kernels.lanes;
   const int64_t narrowest =
-      many_taps ? line.kernels.lanes : NarrowestPixel(line.kernels.lanes * 4 / int64_t{sizeof(Real)});
+      many_taps ? std::min(kPixelTapCost * rows, lanes) : NarrowestPixel(lanes * 4 / int64_t{sizeof(Real)});
   if (whole_pixels && depth.kept >= narrowest) return XPass::kPixels;
   if (many_taps && !std::is_same_v<Real, double>) return XPass::kTurned;
   // Taps along two axes are no run, so a look-up would gather each, as fetching does without a copy of the row.

@@ -64,7 +64,14 @@ void Plan<Real>::ChooseTurns() {
   const bool skips_input = MixesRows(pass) || pass == XPass::kFetch;
   const bool by_element = skips_input || pass == XPass::kLookUp;
   const auto mixes = [](const OuterAxis<Real>& axis) { return axis.taps.weights != nullptr; };
-  corners = stage.arithmetic == Arithmetic::kCorners && by_element && line.Mixes() &&
+  // A short row that is fetched costs less than its trip through the ring, if no other output needs its inputs.
+  const auto shares_none = [&](const OuterAxis<Real>& axis) {
+    return !mixes(axis) || (axis.taps.most == 2 && axis.taps.counts == nullptr && axis.taps.Step() >= 1);
+  };
+  const bool skips_ring = std::is_same_v<Real, float> && stage.arithmetic == Arithmetic::kAnyOrder &&
+                          pass == XPass::kFetch && geometry.x.kept * geometry.depth.kept <= kMostFetchedCorners &&
+                          std::all_of(outer.begin(), outer.end(), shares_none);
+  corners = (stage.arithmetic == Arithmetic::kCorners || skips_ring) && by_element && line.Mixes() &&
             std::any_of(outer.begin(), outer.end(), mixes);
   const bool in_order = stage.arithmetic == Arithmetic::kInOrder || stage.arithmetic == Arithmetic::kFixedPoint;
   x_last = corners;

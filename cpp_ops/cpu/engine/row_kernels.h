@@ -191,13 +191,14 @@ struct HalveCall {
   int64_t rows, length, depth, in_pitch, out_pitch;
 };
 
-// Makes the antialiased windows around some coordinates, each with `room` for its weights. One that passes an edge of
-// the axis gets a count of 0, and is left to the caller.
+// Makes the antialiased windows around some coordinates, from -1 to `inputs`, each with `room` for its weights. One
+// that lies outside the axis gets a count of 0, and is left to the caller.
 struct WindowsCall {
   const float* coordinates;
   int64_t outputs, inputs;
   float support, narrowing, a;
-  bool cubic, guards;  // the second keeps the sum of the weights from rounding to above 1
+  bool cubic, folds;
+  bool guards;  // keeps the sum of the weights from rounding to above 1
   int64_t room;
   int64_t *first, *counts;
   float* weights;

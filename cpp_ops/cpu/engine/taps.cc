@@ -114,13 +114,16 @@ class TapsMaker {
   float Coordinate(int64_t i) const { return CoordinateOf(axis_, stage_.transformation, static_cast<float>(i)); }
   float Length() const { return static_cast<float>(axis_.in); }
 
-  // Calls body(first, count, their coordinates) for blocks of the outputs.
+  // Calls body(first, count, their coordinates) for blocks of the outputs. Those are clamped to `low` and `high`.
   template <class Body>
-  void ForEachBlock(const Body& body) const {
+  void ForEachBlock(float low, float high, const Body& body) const {
     float at[kCoordinateBlock];
     for (int64_t first = 0; first < axis_.kept; first += kCoordinateBlock) {
       const auto count = static_cast<int>(std::min(kCoordinateBlock, axis_.kept - first));
       FindCoordinates(axis_, stage_.transformation, axis_.start + first, count, at);
+      // Clamp's branches would keep the compiler from making vectors.
+      for (int i = 0; i < count; ++i) at[i] = at[i] > low ? at[i] : low;
+      for (int i = 0; i < count; ++i) at[i] = at[i] < high ? at[i] : high;
       body(first, count, at);
     }
   }
@@ -141,13 +144,11 @@ class TapsMaker {
       first[i] = weigh(start + i, most > 1 ? weights + i * most : nullptr);
   }
 
-  // The same, for weigh(coordinate, its weights). The coordinates are clamped to `low` and `high`.
+  // The same, for weigh(coordinate, its weights).
   template <int kMost, class Weigh>
   void FillAt(float low, float high, const Weigh weigh) {
     Reserve(kMost);
-    ForEachBlock([&](int64_t done, int count, float* at) {
-      for (int i = 0; i < count; ++i) at[i] = at[i] > low ? at[i] : low;
-      for (int i = 0; i < count; ++i) at[i] = at[i] < high ? at[i] : high;
+    ForEachBlock(low, high, [&](int64_t done, int count, const float* at) {
       int64_t* first = taps_.first + done;
       Real* weights = kMost > 1 ? taps_.weights + done * kMost : nullptr;
       for (int64_t i = 0; i < count; ++i) first[i] = weigh(at[i], kMost > 1 ? weights + i * kMost : nullptr);
@@ -242,6 +243,8 @@ class TapsMaker {
     const float support = cubic ? 2 * step : step;
     const Real narrowing = 1 / step;
     const Real a = stage_.cubic.a;
+    // The taps past an edge go to the edge, unless they are excluded.
+    const bool folds = !stage_.cubic.exclude_outside;
     // Far out on a long axis, rounding moves a window's ends by whole pixels.
     const auto room = static_cast<int64_t>(2 * support + 3 + (static_cast<float>(axis_.in) + support) * 0x1p-21F);
     const auto window = [&](int64_t i, Real* weights) {
@@ -255,8 +258,6 @@ class TapsMaker {
         const Real distance = std::fabs((static_cast<Real>(tap) - center + Real{0.5}) * narrowing);
         return cubic ? Keys(a, distance) : 1 - std::min<Real>(distance, 1);
       };
-      // The taps past an edge go to the edge, unless they are excluded.
-      const bool folds = !stage_.cubic.exclude_outside;
       Real sum = 0;
       for (int64_t tap = low; folds && tap < first; ++tap) sum += weigh(tap);
       for (int64_t k = 0; k < count; ++k) sum += weights[k] = weigh(first + k);
@@ -267,10 +268,10 @@ class TapsMaker {
     ReserveWindows(room);
     std::fill_n(taps_.counts, axis_.kept, 0);
     if constexpr (std::is_same_v<Real, float>) {
-      if (room <= kMostVectorTaps && axis_.in < kExactInFloat) {
-        ForEachBlock([&](int64_t done, int count, const float* at) {
-          kernels_.windows({at, count, axis_.in, support, narrowing, a, cubic, Guards(), room, taps_.first + done,
-                            taps_.counts + done, taps_.weights + done * room});
+      if (room <= kMostVectorTaps && axis_.in + room < kExactInFloat) {
+        ForEachBlock(-1, Length(), [&](int64_t done, int count, const float* at) {
+          kernels_.windows({at, count, axis_.in, support, narrowing, a, cubic, folds, Guards(), room,
+                            taps_.first + done, taps_.counts + done, taps_.weights + done * room});
         });
       }
     }

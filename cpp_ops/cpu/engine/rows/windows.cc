@@ -50,22 +50,33 @@ void MakeWindows(const WindowsCall& given) {
   for (int64_t done = 0; done < call.outputs; done += kLanes) {
     const int64_t lanes = std::min(kLanes, call.outputs - done);
     const Vec<float> center = hn::Add(hn::LoadN(d, call.coordinates + done, lanes), half);
-    const Vec<float> low = hn::Add(hn::Sub(center, All(call.support)), half);
+    const Vec<float> low = hn::Floor(hn::Add(hn::Sub(center, All(call.support)), half));
     const Vec<float> end = hn::Floor(hn::Add(hn::Add(center, All(call.support)), half));
-    const auto is_inside = hn::And(hn::Ge(low, hn::Zero(d)), hn::Le(end, inputs));
-    const Vec<float> first = hn::IfThenElseZero(is_inside, hn::Floor(low));
-    const Vec<float> count = hn::IfThenElseZero(is_inside, hn::Sub(end, first));
+    const Vec<float> first = hn::Clamp(low, hn::Zero(d), hn::Sub(inputs, All(1)));
+    const Vec<float> beyond = hn::Max(hn::Min(end, inputs), first);
+    const Vec<float> count = hn::Sub(beyond, first);
+    const auto weigh = [&](Vec<float> tap) ORTOPS_INLINE_LAMBDA {
+      const Vec<float> distance = hn::Abs(hn::Mul(hn::Add(hn::Sub(tap, center), half), All(call.narrowing)));
+      return call.cubic ? Keys(call.a, distance) : hn::Sub(All(1), hn::Min(distance, All(1)));
+    };
+    // The taps past an edge go to the edge, unless they are excluded.
+    const auto fold = [&](Vec<float> sum, Vec<float> tap, Vec<float> limit) ORTOPS_INLINE_LAMBDA {
+      for (; call.folds && !hn::AllFalse(d, hn::Lt(tap, limit)); tap = hn::Add(tap, All(1)))
+        sum = hn::MaskedAddOr(sum, hn::Lt(tap, limit), sum, weigh(tap));
+      return sum;
+    };
     const auto taps = static_cast<int64_t>(hn::ReduceMax(d, count));
     HWY_ALIGN float weights[kMostVectorTaps * kLanes];
-    Vec<float> sum = hn::Zero(d);
+    Vec<float> sum = fold(hn::Zero(d), low, first);
     Vec<float> tap = first;
-    for (int64_t k = 0; k < taps; ++k, tap = hn::Add(tap, All(1))) {
-      const Vec<float> distance = hn::Abs(hn::Mul(hn::Add(hn::Sub(tap, center), half), All(call.narrowing)));
-      const Vec<float> any = call.cubic ? Keys(call.a, distance) : hn::Sub(All(1), hn::Min(distance, All(1)));
-      const Vec<float> weight = hn::IfThenElseZero(hn::And(is_inside, hn::Lt(tap, end)), any);
-      hn::Store(weight, d, weights + k * kLanes);
+    for (int64_t k = 0; k < taps; ++k) {
+      Vec<float> weight = hn::IfThenElseZero(hn::Lt(tap, beyond), weigh(tap));
       sum = hn::Add(sum, weight);
+      if (k == 0) weight = fold(weight, low, first);
+      tap = hn::Add(tap, All(1));
+      hn::Store(fold(weight, tap, hn::IfThenElseZero(hn::Eq(tap, beyond), end)), d, weights + k * kLanes);
     }
+    sum = fold(sum, beyond, end);
     Scale(weights, taps, hn::Div(All(1), hn::IfThenElse(hn::Eq(sum, hn::Zero(d)), All(1), sum)), call.guards);
     HWY_ALIGN int32_t windows[2 * kLanes];
     hn::Store(hn::ConvertTo(ints, first), ints, windows);
