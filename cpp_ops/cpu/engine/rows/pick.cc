@@ -70,7 +70,7 @@ HWY_INLINE int64_t PickShortLines(const PickCall& call) {
       for (; line < call.lines; ++line) {
         const std::byte* from = call.from + call.sources[line];
         std::byte* to = call.to + call.targets[line];
-        for (int i = 0; i < units; ++i) std::memcpy(to + i * kUnit, from + offsets[i], kUnit);
+        for (int64_t i = 0; i < units; ++i) std::memcpy(to + i * kUnit, from + offsets[i], kUnit);
       }
     });
   } else if constexpr (kShuffles) {
@@ -86,7 +86,7 @@ HWY_INLINE int64_t PickShortLines(const PickCall& call) {
         if (call.sources[line] > furthest) break;
         const std::byte* from = call.from + call.sources[line];
         std::byte* to = call.to + call.targets[line];
-        for (int i = 0; i < blocks; ++i) Shuffle<kWidth>(from + sources[i], patterns + i * kWidth, to + targets[i]);
+        for (int64_t i = 0; i < blocks; ++i) Shuffle<kWidth>(from + sources[i], patterns + i * kWidth, to + targets[i]);
       }
     });
   }

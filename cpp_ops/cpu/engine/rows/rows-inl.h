@@ -44,7 +44,7 @@ void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_
                 float* pixels);
 void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);
 void HalveRows(const HalveCall& call);
-void MakeWindows(const WindowsCall& call);
+void MakeWindows(const WindowsCall& given);
 void PickLines(const PickCall& call);
 void StreamBytes(const std::byte* from, int64_t bytes, std::byte* to);
 
