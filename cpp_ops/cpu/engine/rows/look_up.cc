@@ -210,8 +210,13 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
     Real* HWY_RESTRICT to = call.to + call.targets[row];
     int64_t i = 0;
     if constexpr (kMixed > 0 && std::is_same_v<T, Real>) {
-      for (; 4 * (taps.length - i) >= 3 * kLanesOf<Real>; i += kLanesOf<Real>)
+      // The loads of a few vectors are too few to keep the memory busy.
+      const int64_t ahead = row + 1 < call.rows ? call.offsets[row + 1] - call.offsets[row] : 0;
+      for (; 4 * (taps.length - i) >= 3 * kLanesOf<Real>; i += kLanesOf<Real>) {
+        for (int64_t k = 0; k < kLanesOf<Real>; k += 4)
+          Prefetch(source + taps.indices[i + k], ahead * int64_t{sizeof(T)});
         hn::Store(FetchVector<kMixed>(source, taps, i), Tag<Real>(), to + i);
+      }
     }
     HWY_UNROLL(1)
     for (; i < taps.length; ++i) {
