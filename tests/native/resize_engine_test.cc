@@ -195,6 +195,16 @@ ORTOPS_TEST(AntialiasedAxesOfFewInputs) {
   }
 }
 
+// Each of the two narrow axes gets a stage.
+ORTOPS_TEST(VolumesOfOneColumn) {
+  Choices choices(0);
+  for (const DataType type : {T::kUint8, T::kFloat16, T::kFloat32}) {
+    Case call = PlainResize(type, type, {9, 3, 2, 10}, {300, 1, 1}, "linear", choices);
+    call.attributes["antialias"] = int64_t{1};
+    CheckEverywhere(call);
+  }
+}
+
 // Lines of each number of blocks, up to the input's and the output's last byte. Any axis may double.
 ORTOPS_TEST(ShortLinesThatArePicked) {
   for (uint64_t seed = 0; seed < Scaled(600); ++seed) {

@@ -357,7 +357,7 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
       !IsFloating(type_) && (arithmetic == Arithmetic::kFixedPoint || arithmetic == Arithmetic::kInOrder);
   // Rows of a few outputs would leave the vectors of the other axes empty, so they get a stage of their own.
   const bool keeps_bits = rounds_between || (IsFloating(type_) && arithmetic != Arithmetic::kCorners);
-  if (keeps_bits && mixed.size() > 1 && HasNarrowRows(target, mixed.back())) {
+  while (keeps_bits && mixed.size() > 1 && HasNarrowRows(target, mixed.back())) {
     ResizeTarget part = SplitOff(target, {mixed.back()});
     if (!rounds_between) part.finish.clear();
     ResizeAxes(part, arithmetic, true);

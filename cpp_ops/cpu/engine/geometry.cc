@@ -18,13 +18,14 @@ bool HasWindows(const StageAxis& axis) {
 bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& last, int64_t rows, int64_t lanes) {
   if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (last.out_stride != 1 && last.kept <= kWidestPixel);
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
-  if (last.filter <= AxisFilter::kPicked && !IsPlain(before)) return true;
+  // Pixels that are mixed take a table of every tap, which each row and each piece of a plain axis uses.
+  const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };
+  if (last.filter <= AxisFilter::kPicked && !IsPlain(before))
+    return last.filter == AxisFilter::kPicked || pays(4, rows);
   // Narrow rows share their vectors.
   const bool is_sparse = last.in / kSparseStep >= last.resized && before.resized <= before.in;
   if (last.kept >= (is_sparse ? kNarrowestSparseRow : NarrowestPixel(lanes)) || before.in_stride > kStripOutputs)
     return false;
-  // That takes a table of every tap, which each row and each piece of a plain axis uses.
-  const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };
   if (!IsPlain(before)) return HasTwoTaps(last) && HasTwoTaps(before) && pays(4, rows);
   const int64_t pieces = std::max<int64_t>(before.kept * last.kept / kLineElements, 1);
   return !HasWindows(last) && pays(HasTwoTaps(last) ? 2 : 4, rows * pieces);
