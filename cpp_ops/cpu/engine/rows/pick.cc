@@ -127,7 +127,10 @@ HWY_NOINLINE void PickUnits(const PickCall& given) {
         // The side with more bytes waits longer for them.
         if (const int64_t ahead = call.sources[std::min(line + 1, call.lines - 1)] - call.sources[line];
             call.reach > bytes) {
-          shuffle([&](const void* source, void*) ORTOPS_INLINE_LAMBDA { Prefetch(source, ahead); });
+          shuffle([&](const void* source, void* target) ORTOPS_INLINE_LAMBDA {
+            Prefetch(source, ahead);
+            if (kWidth == kCacheLine) Prefetch(target, kStreamLeadBytes);  // such stores are slow where they miss
+          });
         } else {
           shuffle([](const void*, void* target) ORTOPS_INLINE_LAMBDA { Prefetch(target, kStreamLeadBytes); });
         }
