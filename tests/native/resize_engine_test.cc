@@ -132,6 +132,96 @@ ORTOPS_TEST(ManyRowsOfFewPixels) {
   }
 }
 
+// From 2^20 elements on, rows go from the input to the output in one loop. Aligned corners read the very last.
+ORTOPS_TEST(LargeFloatImagesThatShrinkALittle) {
+  for (uint64_t seed = 0; seed < Scaled(14); ++seed) {
+    Choices choices(seed);
+    const int64_t width = choices.Between(50, choices.Pick({100, 700, 6000}));
+    const Shape shape{2, choices.Between(1, 4), DivideUp<int64_t>(1 << 19, width), width, choices.Pick({1, 1, 2})};
+    const Shape sizes{choices.Pick<int64_t>({shape[1], DivideUp<int64_t>(shape[1], 2)}), choices.Between(2, 20),
+                      std::llround(static_cast<double>(width) / choices.Uniform(0.8, 2.4))};
+    Case call = PlainResize(T::kFloat32, choices.OneIn(4) ? T::kFloat16 : T::kFloat32, shape, sizes, "linear", choices);
+    if (call.overload->outputs[0] == T::kFloat16) call.attributes["steps"] = std::string("Resize Cast:float16");
+    if (choices.OneIn(2)) call.attributes["coordinate_transformation_mode"] = std::string("align_corners");
+    if (choices.OneIn(4)) call.attributes["output_axes"] = Shape{1, 2, 3, 4, 0};
+    CheckEverywhere(call);
+  }
+  Choices choices(0);
+  CheckEverywhere(PlainResize(T::kFloat32, T::kFloat32, {1, 1024, 1025}, {1024, 450}, "linear", choices));
+}
+
+// Narrow rows share their vectors, and planes their lists. Taps are neighbours except at an edge.
+ORTOPS_TEST(ManyPlanesOfNarrowRows) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kFloat16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const int64_t rows = choices.Between(1, choices.Pick({6, 300}));
+    const Shape shape{choices.Between(1, 20), choices.Between(1, 3), rows, choices.Between(1, choices.Pick({8, 120}))};
+    const Shape sizes{choices.Pick<int64_t>({shape[1], shape[1], 2}), choices.Pick({rows, rows / 2 + 1, 2 * rows + 1}),
+                      choices.Between(1, 17)};
+    CheckEverywhere(PlainResize(type, type, shape, sizes, choices.Pick({"linear", "linear", "cubic"}), choices));
+  }
+}
+
+// They are joined into longer rows, and some are left over.
+ORTOPS_TEST(ShortRowsOfManyTaps) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kInt8, T::kInt16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const Shape shape{choices.Pick({1, 2}), choices.Between(256, 700), choices.Between(1, 40), choices.Pick({1, 1, 3})};
+    Case call =
+        PlainResize(type, type, shape, {choices.Pick<int64_t>({shape[1], shape[1], 300}), choices.Between(1, 12)},
+                    choices.Pick({"linear", "cubic", "area"}), choices);
+    call.attributes["antialias"] = int64_t{call.Text("mode") != "area"};
+    call.attributes["exclude_outside"] = int64_t{choices.OneIn(3)};
+    CheckEverywhere(call);
+  }
+}
+
+// Their windows pass an edge, and they have too few rows to give each a lane.
+ORTOPS_TEST(AntialiasedAxesOfFewInputs) {
+  for (uint64_t seed = 0; seed < Scaled(200); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kFloat32, T::kFloat32});
+    const Shape shape{choices.Pick({1, 14}), choices.Between(1, 3), choices.Between(1, choices.Pick({5, 300})),
+                      choices.Between(1, 8)};
+    Case call = PlainResize(type, type, shape, {choices.Between(1, 14), choices.Between(1, choices.Pick({5, 300}))},
+                            choices.Pick({"linear", "cubic"}), choices);
+    call.attributes["antialias"] = int64_t{1};
+    call.attributes["exclude_outside"] = int64_t{choices.OneIn(3)};
+    call.attributes["coordinate_transformation_mode"] =
+        std::string(choices.Pick({"half_pixel", "asymmetric", "align_corners"}));
+    CheckEverywhere(call);
+  }
+}
+
+// Each of the two narrow axes gets a stage.
+ORTOPS_TEST(VolumesOfOneColumn) {
+  Choices choices(0);
+  for (const DataType type : {T::kUint8, T::kFloat16, T::kFloat32}) {
+    Case call = PlainResize(type, type, {9, 3, 2, 10}, {300, 1, 1}, "linear", choices);
+    call.attributes["antialias"] = int64_t{1};
+    CheckEverywhere(call);
+  }
+}
+
+// Lines of each number of blocks, up to the input's and the output's last byte. Any axis may double.
+ORTOPS_TEST(ShortLinesThatArePicked) {
+  for (uint64_t seed = 0; seed < Scaled(600); ++seed) {
+    Choices choices(seed);
+    const DataType type = choices.Pick({T::kUint8, T::kInt16, T::kFloat32, T::kFloat32, T::kFloat64});
+    const Shape shape{choices.Between(1, 3), choices.Between(1, 150), choices.Between(1, choices.Pick({4, 12, 70})),
+                      choices.Pick({1, 1, 1, 2, 3, 17})};
+    Shape sizes;
+    for (const int64_t length : {shape[1], shape[2]})
+      sizes.push_back(choices.Pick({length, 2 * length, choices.Between(1, 8), choices.Between(1, 2 * length)}));
+    Case call = PlainResize(type, type, shape, sizes, "nearest", choices);
+    call.attributes["nearest_mode"] = std::string(choices.Pick({"floor", "round_prefer_floor"}));
+    if (choices.OneIn(2)) call.attributes["coordinate_transformation_mode"] = std::string("asymmetric");
+    CheckEverywhere(call);
+  }
+}
+
 // Resize2D rounds its integers, so it shrinks them without ONNX Runtime's order of sums.
 ORTOPS_TEST(HalvedAndShrunkenImages) {
   for (uint64_t seed = 0; seed < Scaled(120); ++seed) {

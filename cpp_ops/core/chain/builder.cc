@@ -330,9 +330,15 @@ void ChainBuilder::TurnBeforeGrowing(const ResizeTarget& target, const Shape& or
 bool ChainBuilder::HasNarrowRows(const ResizeTarget& target, size_t axis) const {
   constexpr int64_t kWidestNarrowRow = 3;
   constexpr double kFewestElements = 2048;  // pay for a stage
+  // The engine joins short antialiased rows, but only in a stage of their own. So wider ones gain, if they are many.
+  constexpr int64_t kWidestJoinedRow = 12;
+  constexpr double kFewestRows = 512;
+  const StageAxis& x = target.axes[axis];
   // That stage would resize every row, even those that four taps of the next axis skip.
-  if (target.axes[axis].filter == AxisFilter::kCubic && 4 * Growth(target) < Growth(target.axes[axis])) return false;
-  return target.axes[axis].filter >= AxisFilter::kCubic && target.axes[axis].resized <= kWidestNarrowRow &&
+  if (x.filter == AxisFilter::kCubic && 4 * Growth(target) < Growth(x)) return false;
+  const bool joins = (x.filter == AxisFilter::kAntialiasedLinear || x.filter == AxisFilter::kAntialiasedCubic) &&
+                     Volume(shape_) * Growth(target) >= kFewestRows * static_cast<double>(x.resized);
+  return x.filter >= AxisFilter::kCubic && x.resized <= (joins ? kWidestJoinedRow : kWidestNarrowRow) &&
          stage_.axes[axis].in_stride == 1 && Volume(shape_) * std::max(Growth(target), 1.0) >= kFewestElements;
 }
 
@@ -351,7 +357,7 @@ void ChainBuilder::Resize(ResizeTarget target, bool rounded, bool compared) {
       !IsFloating(type_) && (arithmetic == Arithmetic::kFixedPoint || arithmetic == Arithmetic::kInOrder);
   // Rows of a few outputs would leave the vectors of the other axes empty, so they get a stage of their own.
   const bool keeps_bits = rounds_between || (IsFloating(type_) && arithmetic != Arithmetic::kCorners);
-  if (keeps_bits && mixed.size() > 1 && HasNarrowRows(target, mixed.back())) {
+  while (keeps_bits && mixed.size() > 1 && HasNarrowRows(target, mixed.back())) {
     ResizeTarget part = SplitOff(target, {mixed.back()});
     if (!rounds_between) part.finish.clear();
     ResizeAxes(part, arithmetic, true);

@@ -29,10 +29,10 @@ Plan<Real>::Plan(const Stage& stage, const Geometry& geometry, const void* input
       line(stage, geometry, kernels, workspace),
       planar{geometry.depth, {}, geometry.x, {AxisFilter::kCopy, 1, 1, 0, 1, 1, 1}, Channels::kPlanes, 0, 0},
       delivery(stage, line.MakesPlanes() ? planar : geometry, output, kernels, workspace),
-      planes(MakeTaps<Real>(stage, geometry.planes, workspace)) {
+      planes(MakeTaps<Real>(stage, geometry.planes, kernels, workspace)) {
   outer.reserve(geometry.outer.size());
   for (const StageAxis& axis : geometry.outer) {
-    outer.push_back({MakeTaps<Real>(stage, axis, workspace), axis.in_stride, axis.out_stride});
+    outer.push_back({MakeTaps<Real>(stage, axis, kernels, workspace), axis.in_stride, axis.out_stride});
     if (HasFiniteInput(stage) && stage.arithmetic == Arithmetic::kAnyOrder) DropIdleTap(outer.back().taps);
   }
   ChooseTurns();
@@ -64,7 +64,14 @@ void Plan<Real>::ChooseTurns() {
   const bool skips_input = MixesRows(pass) || pass == XPass::kFetch;
   const bool by_element = skips_input || pass == XPass::kLookUp;
   const auto mixes = [](const OuterAxis<Real>& axis) { return axis.taps.weights != nullptr; };
-  corners = stage.arithmetic == Arithmetic::kCorners && by_element && line.Mixes() &&
+  // A short row that is fetched costs less than its trip through the ring, if no other output needs its inputs.
+  const auto shares_none = [&](const OuterAxis<Real>& axis) {
+    return !mixes(axis) || (axis.taps.most == 2 && axis.taps.counts == nullptr && axis.taps.Step() >= 1);
+  };
+  const bool skips_ring = std::is_same_v<Real, float> && stage.arithmetic == Arithmetic::kAnyOrder &&
+                          pass == XPass::kFetch && geometry.x.kept * geometry.depth.kept <= kMostFetchedCorners &&
+                          std::all_of(outer.begin(), outer.end(), shares_none);
+  corners = (stage.arithmetic == Arithmetic::kCorners || skips_ring) && by_element && line.Mixes() &&
             std::any_of(outer.begin(), outer.end(), mixes);
   const bool in_order = stage.arithmetic == Arithmetic::kInOrder || stage.arithmetic == Arithmetic::kFixedPoint;
   x_last = corners;
@@ -84,12 +91,31 @@ void Plan<Real>::ChooseTurns() {
       has_ring = true;
     }
   }
+  in_one_loop = !has_ring && SuitsOneLoop();
+  x_last = x_last || in_one_loop;
+  if (in_one_loop) return;
   has_ring = has_ring || by_element || pass == XPass::kTurned || !stage.before.empty();
   x_last = x_last || (pass == XPass::kPixels && (!stage.before.empty() || !has_ring));
   const auto mixes_early = [&](const OuterAxis<Real>& axis) { return axis.turn == Turn::kEarly && mixes(axis); };
   const bool turns_input = pass == XPass::kTurned && stage.before.empty() &&
                            (SizeOf(stage.in_type) == 1 || stage.in_type == DataType::kFloat32);
   reads_directly = skips_input || (turns_input && std::none_of(outer.begin(), outer.end(), mixes_early));
+}
+
+// Each row is shuffled then, and not only their sum. That pays while the memory is what takes the time.
+template <class Real>
+bool Plan<Real>::SuitsOneLoop() const {
+  if (line.Pass() != XPass::kLookUp || line.Taps() != 2 || stage.in_type != DataType::kFloat32 ||
+      stage.arithmetic != Arithmetic::kAnyOrder || !stage.before.empty() || stage.in_elements < kOneLoopElements) {
+    return false;
+  }
+  int64_t taps = 1;
+  for (const OuterAxis<Real>& axis : outer) {
+    if (axis.taps.most > 2 || axis.taps.counts != nullptr) return false;
+    taps *= axis.taps.most;
+  }
+  const double inputs = line.InputsPerPixel() / static_cast<double>(geometry.depth.kept);
+  return taps <= 4 && FitsOneLoop(inputs, geometry.x.kept * geometry.depth.kept);
 }
 
 // Rows that wait to be turned take half of the room on the stack.
@@ -167,7 +193,7 @@ void Plan<Real>::FitRing() {
       strip = std::min(static_cast<int64_t>(fitting), listed / written);
     }
     step = std::clamp<int64_t>(
-        written < kFewestPlaneRows || corners || pass == XPass::kPixels ? listed / written : listed, 1, taps.length);
+        written < kFewestPlaneRows || x_last || pass == XPass::kPixels ? listed / written : listed, 1, taps.length);
     // Rows are turned a vector's lanes at a time.
     const int64_t together =
         pass == XPass::kTurned && ring_rows < kFewestPlaneRows ? DivideUp(kernels.lanes, ring_rows) : 1;
@@ -271,7 +297,11 @@ void Plan<Real>::ShareWork() {
   // Planes share their lists, unless each must keep its own rows in the ring from one step to the next.
   const bool keeps_rows =
       axis.turn == Turn::kShared && (step < length || axis.slots < axis.taps.End(length - 1) - axis.taps.Low(0));
-  planes_together = joined > 1 ? joined : keeps_rows ? 1 : std::min(fitting, planes.length);
+  // Short rows cost less than their lists, so it pays to load a few of them again.
+  const double reloaded = static_cast<double>(axis.taps.most * kFewestTableUses) * (read + kRowCost);
+  const bool is_short = elements <= kRowCost && reloaded <= static_cast<double>(step * kRowCost);
+  const int64_t sharing = is_short ? std::max(fitting, kFewestListUses) : keeps_rows ? 1 : fitting;
+  planes_together = joined > 1 ? joined : std::min(sharing, planes.length);
   grain = joined > 1 ? fitting : fitting / planes_together;
   items = pieces * DivideUp(length, band) * outside * DivideUp(planes.length, planes_together);
 }

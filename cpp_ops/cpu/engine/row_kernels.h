@@ -35,6 +35,13 @@ struct RowTaps {
   }
 };
 
+// It has no branch, so that the compiler makes vectors of it.
+inline bool AreEvenlySpaced(const int64_t* places, int64_t count, int64_t pitch) {
+  uint64_t differences = 0;
+  for (int64_t i = 1; i < count; ++i) differences |= static_cast<uint64_t>(places[i] - places[i - 1] - pitch);
+  return differences == 0;
+}
+
 // Makes `length` elements for each row of one list and each of another, as a sum over the taps of both. Runs that are
 // shorter than a vector spill, so they must go to a buffer, in rising order.
 template <class Real>
@@ -171,7 +178,7 @@ struct PickCall {
   int64_t twin;            // where it does: how far on the same line is written again, or 0
   bool streams;            // where it does: past the cache
   int64_t blocks, reach;
-  int64_t block_bytes;                           // words in a whole vector, or bytes in 16
+  int64_t block_bytes;                           // bytes are shuffled in 16, and words in more
   const int64_t *block_sources, *block_targets;  // the second has the line's end too
   const std::byte* patterns;
 };
@@ -182,6 +189,19 @@ struct HalveCall {
   void* to;
   DataType type;
   int64_t rows, length, depth, in_pitch, out_pitch;
+};
+
+// Makes the antialiased windows around some coordinates, from -1 to `inputs`, each with `room` for its weights. One
+// that lies outside the axis gets a count of 0, and is left to the caller.
+struct WindowsCall {
+  const float* coordinates;
+  int64_t outputs, inputs;
+  float support, narrowing, a;
+  bool cubic, folds;
+  bool guards;  // keeps the sum of the weights from rounding to above 1
+  int64_t room;
+  int64_t *first, *counts;
+  float* weights;
 };
 
 template <class Real>
@@ -201,6 +221,8 @@ struct RowKernels {
   std::tuple<TypedKernels<float>, TypedKernels<double>, TypedKernels<int32_t>> typed;
   // The taps of each vector lie within 2 vectors from its base, or for 1 those of each four lanes within 16 bytes.
   void (*words)(const TappedCall<float>&, const ElementTaps<float>&, int64_t vectors);
+  // For two taps along x, and one outer row that copies. The inner rows have one, two or four taps.
+  void (*mix_and_look_up)(const MixCall<float>&, const ElementTaps<float>&);
   void (*look_up_corners)(const TappedCall<float>&, const ElementTaps<float>&);
   void (*fetch_corners)(const TappedCall<float>&, const ElementTaps<float>&);
   // These read and write whole vectors in their buffers.
@@ -214,6 +236,7 @@ struct RowKernels {
   void (*pick)(const PickCall&);
   void (*stream)(const std::byte* from, int64_t bytes, std::byte* to);  // copies past the cache
   void (*halve)(const HalveCall&);
+  void (*windows)(const WindowsCall&);
   void (*finish_streaming)();
 
   template <class Real>

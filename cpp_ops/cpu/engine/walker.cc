@@ -112,7 +112,8 @@ class Walker {
     }
     if (pass == XPass::kRuns && parts_ == 1 && plan.line.PlaneCount() * depth_ > 1)
       window_ = workspace.Take<Real>(plan.line.PlaneCount() * plan.line.PlanePitch());
-    if (plan.stage.in_elements * in_size_ > kCachedBytes) lead_ = DivideUp(kLeadBytes, plan.line.MostSpan() * in_size_);
+    if (plan.stage.in_elements * in_size_ > kCachedBytes)
+      lead_ = DivideUp(plan.in_one_loop ? kOneLoopLeadBytes : kLeadBytes, plan.line.MostSpan() * in_size_);
     copies_ = plan.delivery.OnlyCopies() && !plan.corners;
     streams_ = Streams(plan.stage);
     const int64_t pixels = plan.line.MostPixels();
@@ -173,6 +174,7 @@ class Walker {
         if (loaded.second < needed && rounded >= taps.End(first)) loaded.second = rounded;
         held = loaded.second;
         const int64_t limit = std::exchange(last, first + 1);
+        if (taps.is_ordered && taps.End(limit - 1) <= held) last = limit;
         while (last < limit && taps.Low(last) >= low && taps.End(last) <= held) ++last;
       }
       const bool loads = plan_.has_ring && loaded.first < loaded.second;
@@ -227,7 +229,7 @@ class Walker {
   // Takes the rows of one plane to the output's element `at`.
   void Deliver(Rows<Real> writes, int64_t plane, int64_t at) const {
     const int64_t length = piece_->pixels * depth_;
-    if (copies_ && (plan_.x_last ? depth_ : length) >= lanes_)
+    if (copies_ && (plan_.in_one_loop || (plan_.x_last ? depth_ : length) >= lanes_))
       return Write(writes, plane, reinterpret_cast<Real*>(plan_.output) + at, 0);
     if constexpr (std::is_same_v<Real, float>) {
       const bool from_ring = plan_.has_ring && !plan_.x_last;
@@ -310,10 +312,7 @@ class Walker {
     const RowTaps<Real>& inner = *rows.inner;
     if (inner.mixes || rows.outer->mixes || plan_.before.count > 0) return 0;
     const int64_t pitch = inner.rows > 1 ? inner.offsets[1] - inner.offsets[0] : piece_->span;
-    for (int64_t row = 2; row < inner.rows; ++row) {
-      if (inner.offsets[row] - inner.offsets[row - 1] != pitch) return 0;
-    }
-    return pitch;
+    return AreEvenlySpaced(inner.offsets, inner.rows, pitch) ? pitch : 0;
   }
 
   void RunBefore(int64_t plane, Real* values, int64_t count) const {
@@ -384,6 +383,7 @@ class Walker {
     MixCall<Real> call = plan_.has_ring ? FromRing(rows, plane, to, pitch) : FromInput(rows, plane, to, pitch);
     const int64_t size = plan_.has_ring ? int64_t{sizeof(Real)} : in_size_;
     if constexpr (std::is_same_v<Real, float>) {
+      if (plan_.in_one_loop) return plan_.kernels.mix_and_look_up(call, piece_->elements);
       if (plan_.corners) {
         const TappedCall<float> corners{static_cast<const std::byte*>(call.from) + rows.outer->offsets[0] * size,
                                         call.type, rows.inner, to};
@@ -414,7 +414,7 @@ class Walker {
 
 template <class Real>
 void Run(const Stage& stage, const Geometry& geometry, const void* input, void* output, const RowKernels& kernels,
-         ScratchPool& pool, bool is_strip = false) {
+         ScratchPool& pool, bool is_strip) {
   StackWorkspace<kTableBytes> tables(pool);
   const Plan<Real> plan(stage, geometry, input, output, kernels, tables);
   if (plan.strip > 0 && !is_strip) {
@@ -434,11 +434,14 @@ void Run(const Stage& stage, const Geometry& geometry, const void* input, void* 
 
 void Interpolate(const Stage& stage, Box box, const void* input, void* output, const RowKernels& kernels,
                  ScratchPool& pool) {
-  const Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
+  Geometry geometry = Arrange(stage, std::move(box), kernels.lanes);
   if (TryToHalve(stage, geometry, input, output, kernels, pool)) return;
-  if (stage.arithmetic == Arithmetic::kFixedPoint) return Run<int32_t>(stage, geometry, input, output, kernels, pool);
-  if (stage.in_type == DataType::kFloat64) return Run<double>(stage, geometry, input, output, kernels, pool);
-  Run<float>(stage, geometry, input, output, kernels, pool);
+  const auto run = stage.arithmetic == Arithmetic::kFixedPoint ? Run<int32_t>
+                   : stage.in_type == DataType::kFloat64       ? Run<double>
+                                                               : Run<float>;
+  if (const std::optional<Geometry> joined = JoinRows(stage, geometry, kernels.lanes))
+    run(stage, *joined, input, output, kernels, pool, false);
+  if (geometry.outer[0].kept > 0) run(stage, geometry, input, output, kernels, pool, false);
 }
 
 }  // namespace ortops::cpu

@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "cpp_ops/cpu/engine/rows/look_up.cc"
 #include <hwy/foreach_target.h>
 
+#include <cstring>
+
 #include "cpp_ops/cpu/engine/rows/rows-inl.h"
 #include "cpp_ops/cpu/simd/gather-inl.h"
 #include "cpp_ops/cpu/simd/shuffle-inl.h"
@@ -11,37 +13,40 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
-// How a vector gets its taps: by shuffling one vector for all, or so many for each, by a load of all the taps of each
-// lane, or one by one.
-enum Reach : uint8_t { kSameVector, kOneVector, kTwoVectors, kFourVectors, kRuns, kGathered };
+// How a vector gets its taps: by shuffling the same vectors for all, or so many for each, by a load of all the taps of
+// each lane, or one by one.
+enum Reach : uint8_t { kSameVector, kOneVector, kSameTwoVectors, kTwoVectors, kFourVectors, kRuns, kGathered };
 
 // Shuffling more costs what gathering does.
 constexpr int kMostVectors = !kShuffles ? 1 : kLanes == 16 ? 4 : 2;
 
 // Calls use(read) once. read(row, values) then gives each tap of one vector of elements.
 template <int kTaps, class Real, class Use>
-HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const Use& use) {
+HWY_INLINE void WithReader(const ElementTaps<Real>& taps, int64_t vector, const Use& use, bool may_overread = true) {
   const int32_t* indices = taps.indices + vector * kLanesOf<Real>;
-  const uint8_t reach = taps.reaches[vector];
+  const uint8_t reach = may_overread ? taps.reaches[vector] : uint8_t{kGathered};
   if constexpr (std::is_same_v<Real, float>) {
-    const auto shuffle = [&](auto vectors) ORTOPS_INLINE_LAMBDA {
+    const auto shuffle = [&](auto vectors, bool are_same) ORTOPS_INLINE_LAMBDA {
       const Tag<int32_t> ints;
       constexpr int kVectors = decltype(vectors)::value;
       int64_t bases[kTaps];
       Vec<int32_t> places[kTaps];
       for (int k = 0; k < kTaps; ++k) {
-        const int32_t* base = taps.bases + vector * kTaps + (kVectors == 0 ? 0 : k);
+        const int32_t* base = taps.bases + vector * kTaps + (are_same ? 0 : k);
         bases[k] = *base;
         places[k] = hn::Sub(hn::Load(ints, indices + k * taps.stride), hn::Set(ints, *base));
       }
       use([&](const float* row, Vec<float>* values) ORTOPS_INLINE_LAMBDA {
-        for (int k = 0; k < kTaps; ++k) values[k] = Shuffle<std::max(kVectors, 1)>(row + bases[k], places[k]);
+        for (int k = 0; k < kTaps; ++k) values[k] = Shuffle<kVectors>(row + bases[k], places[k]);
       });
     };
-    if (kTaps > 1 && reach == kSameVector) return shuffle(std::integral_constant<int, 0>());
-    if (reach <= kOneVector) return shuffle(std::integral_constant<int, 1>());
-    if (kMostVectors >= 2 && reach == kTwoVectors) return shuffle(std::integral_constant<int, 2>());
-    if (kMostVectors >= 4 && reach == kFourVectors) return shuffle(std::integral_constant<int, 4>());
+    const std::integral_constant<int, 1> one;
+    const std::integral_constant<int, 2> two;
+    if (kTaps > 1 && reach == kSameVector) return shuffle(one, true);
+    if (reach <= kOneVector) return shuffle(one, false);
+    if (kMostVectors >= 2 && kTaps > 1 && reach == kSameTwoVectors) return shuffle(two, true);
+    if (kMostVectors >= 2 && reach <= kTwoVectors) return shuffle(two, false);
+    if (kMostVectors >= 4 && reach == kFourVectors) return shuffle(std::integral_constant<int, 4>(), false);
   }
   if constexpr (kTaps % 2 == 0) {
     if (reach == kRuns) {
@@ -80,6 +85,49 @@ HWY_NOINLINE void LookUpTaps(const AlongCall<Real>& given, const ElementTaps<Rea
         hn::Store(sum, d, to + *target);
       }
     });
+  }
+}
+
+// Goes along the rows instead, from the input to the output. Memory then never waits for a pass over a buffer.
+template <int kRowTaps>
+HWY_NOINLINE void MixAndLookUpRows(const MixCall<float>& given, const ElementTaps<float>& table) {
+  const Tag<float> d;
+  const MixCall<float> call = given;
+  const ElementTaps<float> taps = table;
+  const RowTaps<float> rows = *call.inner;
+  const float* origin = static_cast<const float*>(call.from) + call.outer->offsets[0];
+  const int64_t furthest = static_cast<const float*>(call.end) - origin - call.length - kMostVectors * kLanes;
+  int64_t ahead = call.ahead;
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    LookAhead(rows, row, call.lead, ahead);
+    const float* from[kRowTaps];
+    Vec<float> factors[kRowTaps];
+    for (int m = 0; m < kRowTaps; ++m) {
+      from[m] = origin + rows.offsets[row * kRowTaps + m];
+      factors[m] = hn::Set(d, rows.weights[row * kRowTaps + m]);
+    }
+    const bool has_room = from[kRowTaps - 1] - origin <= furthest;
+    float* to = call.to + TargetOf(*call.outer, call.outer_pitch, 0) + TargetOf(rows, call.inner_pitch, row);
+    for (int64_t i = 0; i < taps.length; i += kLanes) {
+      Vec<float> sums[2];
+      const auto mix = [&](const auto& read) ORTOPS_INLINE_LAMBDA {
+        for (int m = 0; m < kRowTaps; ++m) {
+          for (int64_t at = 0; at < 2 * kLanes; at += kCacheLine / 4)
+            Prefetch(from[m] + taps.indices[i], 4 * (ahead + at));
+          Vec<float> values[2];
+          read(from[m], values);
+          for (int k = 0; k < 2; ++k) {
+            const Vec<float> term = hn::Mul(values[k], factors[m]);
+            sums[k] = m == 0 ? term : hn::Add(sums[k], term);
+          }
+        }
+      };
+      WithReader<2>(taps, i / kLanes, mix, has_room);
+      const Vec<float> sum = hn::Add(hn::Mul(sums[0], hn::Load(d, taps.weights + i)),
+                                     hn::Mul(sums[1], hn::Load(d, taps.weights + taps.stride + i)));
+      Prefetch(to + i, kOutputLeadBytes / 2);
+      i + kLanes <= taps.length ? hn::StoreU(sum, d, to + i) : StoreFirst(sum, d, to + i, taps.length - i);
+    }
   }
 }
 
@@ -122,10 +170,33 @@ HWY_NOINLINE void SumCorners(const TappedCall<float>& call, const ElementTaps<fl
 template <class Real, class T>
 HWY_INLINE Real ScalarAs(T value) {
   if constexpr (std::is_class_v<T>) {
-    return Widen(value);
+    // Vectors have an instruction for it.
+    Stored<T> bits;
+    std::memcpy(&bits, &value, sizeof(bits));
+    return hn::GetLane(Converted<Real, T>(hn::Set(StoredTag<T, Real>(), bits)));
   } else {
     return static_cast<Real>(value);
   }
+}
+
+// Taps that are neighbours share a load.
+template <int kTaps, class Real>
+HWY_INLINE Vec<Real> FetchVector(const Real* row, const ElementTaps<Real>& taps, int64_t i) {
+  const Tag<Real> d;
+  const hn::Rebind<int32_t, Tag<Real>> ints;
+  Vec<Real> sum = hn::Neg(hn::Zero(d));
+  for (int64_t k = 0, at = i; k < kTaps; k += 2, at += 2 * taps.stride) {
+    const int32_t* indices = taps.indices + at;
+    Vec<Real> pair[2];
+    if (hn::AllTrue(
+            ints, hn::Eq(hn::Sub(hn::Load(ints, indices + taps.stride), hn::Load(ints, indices)), hn::Set(ints, 1)))) {
+      GatherRuns<2>(row, indices, pair);
+    } else {
+      for (int m = 0; m < 2; ++m) GatherRuns<1>(row, indices + m * taps.stride, pair + m);
+    }
+    for (int m = 0; m < 2; ++m) sum = hn::Add(sum, hn::Mul(pair[m], hn::Load(d, taps.weights + at + m * taps.stride)));
+  }
+  return sum;
 }
 
 // kMixed is 0 for one tap that is copied, and negative for any number.
@@ -137,8 +208,18 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
   for (int64_t row = 0; row < call.rows; ++row) {
     const T* source = static_cast<const T*>(call.from) + call.offsets[row];
     Real* HWY_RESTRICT to = call.to + call.targets[row];
+    int64_t i = 0;
+    if constexpr (kMixed > 0 && std::is_same_v<T, Real>) {
+      // The loads of a few vectors are too few to keep the memory busy.
+      const int64_t ahead = row + 1 < call.rows ? call.offsets[row + 1] - call.offsets[row] : 0;
+      for (; 4 * (taps.length - i) >= 3 * kLanesOf<Real>; i += kLanesOf<Real>) {
+        for (int64_t k = 0; k < kLanesOf<Real>; k += 4)
+          Prefetch(source + taps.indices[i + k], ahead * int64_t{sizeof(T)});
+        hn::Store(FetchVector<kMixed>(source, taps, i), Tag<Real>(), to + i);
+      }
+    }
     HWY_UNROLL(1)
-    for (int64_t i = 0; i < taps.length; ++i) {
+    for (; i < taps.length; ++i) {
       Real sum = ScalarAs<Real>(source[taps.indices[i]]);
       if (kMixed != 0) sum *= taps.weights[i];
       for (int64_t k = 1; k < count; ++k) {
@@ -149,12 +230,12 @@ HWY_NOINLINE void FetchTaps(const AlongCall<Real>& given, const ElementTaps<Real
   }
 }
 
-// kRowTaps is 2, 4 with the weights of a third axis, or 0 for any numbers of taps.
-template <int kRowTaps, class T>
+// Eight corners have the weights of a third axis. Both numbers are 0 for any taps.
+template <int kTaps, int kRowTaps, class T>
 HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTaps<float>& table) {
   const ElementTaps<float> taps = table;
   const RowTaps<float> rows = *call.rows;
-  const int64_t count = kRowTaps > 0 ? 2 : taps.taps;
+  const int64_t count = kTaps > 0 ? kTaps : taps.taps;
   const int64_t row_taps = kRowTaps > 0 ? kRowTaps : rows.most;
   const auto* from = static_cast<const T*>(call.from);
   float* HWY_RESTRICT to = call.to;
@@ -165,8 +246,8 @@ HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTap
       for (int64_t m = 0; m < row_taps; ++m) {
         const int64_t at = first + m;
         for (int64_t k = 0; k < count; ++k) {
-          const float weight =
-              taps.weights[k * taps.stride + i] * rows.weights[at] * (kRowTaps == 2 ? 1 : rows.outer_weights[at]);
+          const float weight = taps.weights[k * taps.stride + i] * rows.weights[at] *
+                               (kTaps * kRowTaps == 4 ? 1 : rows.outer_weights[at]);
           sum += weight * ScalarAs<float>(from[rows.offsets[at] + taps.indices[k * taps.stride + i]]);
         }
       }
@@ -177,6 +258,11 @@ HWY_NOINLINE void FetchCornersOf(const TappedCall<float>& call, const ElementTap
 
 }  // namespace
 
+void MixAndLookUp(const MixCall<float>& call, const ElementTaps<float>& taps) {
+  const int64_t most = call.inner->most;
+  (most == 1 ? MixAndLookUpRows<1> : most == 2 ? MixAndLookUpRows<2> : MixAndLookUpRows<4>)(call, taps);
+}
+
 void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   if (taps.taps == 4) return SumCorners<4, 0>(call, taps);
   call.rows->most == 2 ? SumCorners<2, 2>(call, taps) : SumCorners<2, 0>(call, taps);
@@ -185,8 +271,10 @@ void LookUpCorners(const TappedCall<float>& call, const ElementTaps<float>& taps
 void FetchCorners(const TappedCall<float>& call, const ElementTaps<float>& taps) {
   VisitSource<float>(call.type, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
-    const int64_t most = taps.taps == 2 ? call.rows->most : 0;
-    (most == 2 ? FetchCornersOf<2, T> : most == 4 ? FetchCornersOf<4, T> : FetchCornersOf<0, T>)(call, taps);
+    const int64_t most = call.rows->most;
+    if (taps.taps == 2 && most == 2) return FetchCornersOf<2, 2, T>(call, taps);
+    if (taps.taps == 2 && most == 4) return FetchCornersOf<2, 4, T>(call, taps);
+    (taps.taps == 4 && most == 2 ? FetchCornersOf<4, 2, T> : FetchCornersOf<0, 0, T>)(call, taps);
   });
 }
 
@@ -205,12 +293,14 @@ void Classify(ElementTaps<Real>& taps) {
       taps.bases[vector * taps.taps + k] = hn::GetLane(base);
       places = hn::Max(places, hn::Sub(indices, base));
       const auto beyond = hn::Sub(indices, hn::Set(ints, taps.bases[vector * taps.taps]));
-      from_first = hn::Max(from_first, hn::IfNegativeThenElse(beyond, hn::Set(ints, kStep), beyond));
+      from_first = hn::Max(from_first, hn::IfNegativeThenElse(beyond, hn::Set(ints, 2 * kStep), beyond));
       runs = runs && hn::AllTrue(ints, hn::Eq(indices, hn::Add(firsts, hn::Set(ints, static_cast<int32_t>(k)))));
     }
     const int64_t vectors = sizeof(Real) == 4 ? hn::ReduceMax(ints, places) / kStep + 1 : INT64_MAX;
-    const Reach in_one = hn::ReduceMax(ints, from_first) < kStep ? kSameVector : kOneVector;
-    const Reach shuffled = vectors == 1 ? in_one : vectors == 2 ? kTwoVectors : kFourVectors;
+    const bool are_same = hn::ReduceMax(ints, from_first) / kStep < vectors;
+    const Reach in_one = are_same ? kSameVector : kOneVector;
+    const Reach in_two = are_same ? kSameTwoVectors : kTwoVectors;
+    const Reach shuffled = vectors == 1 ? in_one : vectors == 2 ? in_two : kFourVectors;
     taps.reaches[vector] = vectors <= kMostVectors ? shuffled : runs ? kRuns : kGathered;
   }
 }
