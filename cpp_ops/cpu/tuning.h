@@ -59,9 +59,10 @@ inline constexpr double kWidestStretchedStep = 8;          // past it, copying a
 // axis.
 constexpr int64_t ShortestFixedPointAxis(int taps) { return taps == 2 ? 256 : 512; }
 
-// Whether an image has so few points that a vector is better filled with the channels of one.
+// Whether an image has so few points that a vector is better filled with the channels of one. With many channels, that
+// also reads them in the order of memory.
 constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
-  return points < lanes && points * ((channels + lanes - 1) / lanes) < channels;
+  return points < lanes && (channels >= 4 * lanes || points * ((channels + lanes - 1) / lanes) < channels);
 }
 
 // LocalCorrelation.
@@ -69,7 +70,10 @@ constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
 constexpr int64_t FewestPackedFeatures(int64_t lanes) { return lanes / 2 + 2; }
 inline constexpr int64_t kLanesPerCorrelatedPoint = 2;  // with more, a plain loop is faster than a lane for each point
 inline constexpr int64_t kFewestCorrelatedPoints = 64;  // of a pass over a plane, to keep the memory busy
-inline constexpr int64_t kTurnedPixels = 256;           // stay in the cache while their channels are put side by side
+inline constexpr int64_t kRereadPixelsPerPoint = 32;    // with more, few points share a cache line
+inline constexpr int64_t kGatheredTaskElements = kTaskElements / 4;  // each may miss the cache
+inline constexpr int64_t kStreamedPlanes = 8;                        // that neighbouring points can read side by side
+inline constexpr int64_t kTurnedPixels = 256;             // stay in the cache while their channels are put side by side
 inline constexpr int64_t kTurnedFeatureBytes = 32 << 10;  // the same for planar features
 
 // Stencils.
@@ -135,6 +139,8 @@ inline constexpr int64_t kCorrelationLead = 16;        // scattered points, whos
 inline constexpr int64_t kPatchLeadRows = 4;           // how far down its own plan a channels-last patch looks
 inline constexpr int64_t kSweepLeadBytes = 256 << 10;  // covers a warp's displacements; twice that in 3-D
 inline constexpr int64_t kInputPerSweepLead = 16;      // a sweep never covers its own lead, so that stays small
+inline constexpr int64_t kPlaneLeadBytes = 8 << 10;    // where an image's small planes are read one after another
+inline constexpr int64_t kSweptPlaneGroups = 2;        // ahead, where a lane is a channel of a small plane
 inline constexpr int64_t kSweepLines = 4;              // per block: more delay the gathers of a smooth warp
 inline constexpr int64_t kSweptLinesPerPoint = 2;      // scattered points would ask for as many one by one
 inline constexpr int64_t kSweptPixelsPerTap = 2;       // with more, a sweep fetches lines that no point reads

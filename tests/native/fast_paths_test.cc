@@ -134,6 +134,21 @@ ORTOPS_TEST(FewPointsOfDeepImages) {
   }
 }
 
+// Each image of a tile takes a pass over its channels.
+ORTOPS_TEST(SmallImagesWithManyChannels) {
+  for (uint64_t seed = 0; seed < Scaled(24); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SamplerRecipe("GridSample", seed);
+    recipe.attributes["channels_last"] = int64_t{0};
+    recipe.non_finite_pixels = seed % 2 == 0;
+    recipe.batch = 3;
+    recipe.channels = choices.Pick({5, 70});
+    recipe.in = choices.Pick<Shape>({{5, 7}, {1, 32}, {9, 1}});
+    recipe.out = {1, choices.Pick({15, 16, 20, 41})};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // Whole planes are prefetched for the sampler, and the pixels of later points for the correlation.
 ORTOPS_TEST(ScatteredPoints) {
   for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
@@ -189,6 +204,20 @@ ORTOPS_TEST(PlanarCorrelations) {
       recipe.batch = seed % 16 == 0 ? 7 : 1;
       recipe.out = {5, 2};
     }
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// The planes do not fit the cache together, so their sums take several passes.
+ORTOPS_TEST(ScatteredCorrelationsInLargePlanes) {
+  for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
+    Recipe recipe = SeededRecipe(FindOperator("LocalCorrelation"), seed, 1);
+    recipe.attributes["planar_image"] = int64_t{1};
+    recipe.pattern = Pattern::kRandom;
+    recipe.batch = 2;
+    recipe.channels = 2 * cpu::kWarmPackBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) / 10000 + 1;
+    recipe.in = {100, 100};
+    recipe.out = {107, 3};
     CheckEverywhere(Build(recipe));
   }
 }

@@ -20,11 +20,17 @@ HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
+// The items of the batch that one pass takes. The job's image starts with that of the first.
+struct Part {
+  int64_t first_image, images;
+  void* sums = nullptr;  // of one image's points, if its channels take several passes
+  bool is_first = true, is_last = true;
+};
+
 template <class Real, int kRank, int kTaps>
 class Correlator {
  public:
-  // The job's image starts with that of the batch's item `first_image`.
-  Correlator(const CorrelationJob& job, int64_t first_image) : job_(job), first_image_(first_image) {
+  Correlator(const CorrelationJob& job, const Part& part) : job_(job), part_(part) {
     for (int tap = 0; tap < kWindow; ++tap) {
       int64_t step = 0;
       for (int axis = 0, rest = tap; axis < kRank; ++axis, rest /= kTaps) step += window_.Step(axis, rest % kTaps);
@@ -58,7 +64,7 @@ class Correlator {
 
   template <class T>
   void Apply() {
-    const T* image = static_cast<const T*>(job_.image) + job_.in.At(n_ - first_image_, 0);
+    const T* image = static_cast<const T*>(job_.image) + job_.in.At(n_ - part_.first_image, 0);
     if (job_.channels_last && (job_.queries.channel_stride == 1 || CanTurnFeatures(job_))) {
       lists_ ? ApplyListed(image) : ApplyByPoint(image);
     } else if (!ApplyToPlanes(image)) {
@@ -70,6 +76,8 @@ class Correlator {
         if (!std::isfinite(results_[i])) results_[i] = ByDefinition(image, i);
       }
     }
+    for (int64_t i = 0; !part_.is_first && i < count_; ++i) results_[i] += static_cast<Real*>(part_.sums)[first_ + i];
+    if (!part_.is_last) return ConvertRow(results_, count_, static_cast<Real*>(part_.sums) + first_);
     ConvertRow(results_, count_, static_cast<T*>(job_.output) + n_ * job_.out.pixels + first_);
   }
 
@@ -162,40 +170,50 @@ class Correlator {
   // Returns false where no vector kernel pays.
   template <class T>
   HWY_NOINLINE bool ApplyToPlanes(const T* plane) {
-    if constexpr (std::is_same_v<Real, float>) {
-      const int64_t stride = job_.queries.pixel_stride;
-      if (job_.channels_last || window_.narrow || count_ * kLanesPerCorrelatedPoint < kLanes ||
-          stride > INT32_MAX / kOnePassPoints) {
-        return false;
-      }
-      const Tag<float> d;
-      const Tag<int32_t> ints;
-      const int64_t first_query = first_ / per_query_;
-      const int64_t queries = LastQuery() + 1 - first_query;
-      int32_t* query_at = pixels_;  // of each point's features, from the first's
-      FindQueries(static_cast<int32_t>(stride), query_at);
-      const auto window = window_;  // a copy that no store can alias
-      const T* features = Features<T>(first_query);
-      std::fill_n(results_, DivideUp(count_, kLanes) * kLanes, 0.0F);
-      for (int64_t c = 0; c < job_.channels; ++c) {
-        for (int64_t i = 0; i < count_; i += kLanes) {
-          const BlockType& block = plan_.blocks[i / kLanes];
-          Vec<float> feature;
-          if (stride == 1) {
-            const auto lanes = hn::Sub(hn::LoadU(ints, query_at + i), hn::Set(ints, query_at[i]));
-            feature = hn::TableLookupLanes(LoadWide(features + query_at[i], queries - query_at[i]),
-                                           hn::IndicesFromVec(d, lanes));
-          } else {
-            GatherRuns<1>(features, query_at + i, &feature);
-          }
-          const auto samples = SampleBlock<false>(AcrossPoints<T, kRank, kTaps>{window, plane, block.offset, 0}, block);
-          hn::StoreU(hn::MulAdd(samples, feature, hn::LoadU(d, results_ + i)), d, results_ + i);
+    const int64_t stride = job_.queries.pixel_stride;
+    if (job_.channels_last || window_.narrow || count_ * kLanesPerCorrelatedPoint < kStep ||
+        stride > INT32_MAX / kOnePassPoints) {
+      return false;
+    }
+    const Tag<Real> d;
+    const int64_t first_query = first_ / per_query_;
+    const int64_t queries = LastQuery() + 1 - first_query;
+    int32_t* query_at = pixels_;  // of each point's features, from the first's
+    FindQueries(static_cast<int32_t>(stride), query_at);
+    const auto window = window_;  // a copy that no store can alias
+    const T* features = Features<T>(first_query);
+    const int64_t to_next[] = {job_.in.channel_stride, job_.in.channel_stride + window.last};
+    std::fill_n(results_, DivideUp(count_, kLanes) * kLanes, Real{0});
+    for (int64_t c = 0; c < job_.channels; ++c) {
+      for (int64_t i = 0; i < count_; i += kStep) {
+        const BlockType& block = plan_.blocks[i / kLanes];
+        const int64_t lane = kStep == kLanes ? 0 : i % kLanes;
+        for (int64_t k = 0; k < kStep / 4; ++k) {
+          Prefetch(plane + block.offset[lane + 4 * k + k % 2 * 3], to_next[k % 2] * int64_t{sizeof(T)});
         }
-        plane += job_.in.channel_stride;
-        features += job_.queries.channel_stride;
+        const auto samples =
+            SampleBlock<false>(AcrossPoints<T, kRank, kTaps>{window, plane, block.offset, lane}, block);
+        const auto feature = FeatureLanes(features, stride == 1 ? queries : 0, query_at + i);
+        hn::StoreU(hn::MulAdd(samples, feature, hn::LoadU(d, results_ + i)), d, results_ + i);
+      }
+      plane += job_.in.channel_stride;
+      features += job_.queries.channel_stride;
+    }
+    return true;
+  }
+
+  // Lane i is features[at[i]]. `adjacent` is their number if they lie side by side, and else 0.
+  template <class T>
+  static HWY_INLINE Vec<Real> FeatureLanes(const T* features, int64_t adjacent, const int32_t* at) {
+    if constexpr (const Tag<int32_t> ints; std::is_same_v<Real, float>) {
+      if (adjacent > 0) {
+        const auto lanes = hn::IndicesFromVec(Tag<float>(), hn::Sub(hn::LoadU(ints, at), hn::Set(ints, *at)));
+        return hn::TableLookupLanes(LoadWide(features + *at, adjacent - *at), lanes);
       }
     }
-    return std::is_same_v<Real, float>;
+    Vec<Real> gathered;
+    GatherRuns<1>(features, at, &gathered);
+    return gathered;
   }
 
   // The lanes past the last point repeat its query.
@@ -260,7 +278,8 @@ class Correlator {
   alignas(kCacheLine) char turned_[kTurnedFeatureBytes];
   const CorrelationJob& job_;
   const WindowSteps<kRank, kTaps> window_{job_.in, 1};
-  const int64_t first_image_, per_query_ = job_.out.size[0];
+  const Part& part_;
+  const int64_t per_query_ = job_.out.size[0];
   int64_t n_ = 0, first_ = 0, count_ = 0;      // the points that are planned
   int64_t first_turned_ = 0, end_turned_ = 0;  // queries
   bool is_scattered_ = job_.channels_last && IsScattered(job_);
@@ -270,7 +289,7 @@ class Correlator {
 };
 
 template <class Real, int kRank, int kTaps>
-void Correlate(const CorrelationJob& job, int64_t first_image, int64_t images, Host& host) {
+void Correlate(const CorrelationJob& job, const Part& part, Host& host) {
   const int64_t per_query = job.out.size[0];
   const int64_t most = job.channels_last ? kOnePassPoints
                                          : std::clamp(kTaskElements / job.channels / kLanes * kLanes,
@@ -278,20 +297,40 @@ void Correlate(const CorrelationJob& job, int64_t first_image, int64_t images, H
   const int64_t run =
       std::min(job.channels_last && per_query < most ? most / per_query * per_query : most, job.out.pixels);
   const int64_t runs = DivideUp(job.out.pixels, run);
-  ParallelRanges(host, images * runs, kTaskElements / run / job.channels, [&](int64_t begin, int64_t end) HWY_ATTR {
-    Correlator<Real, kRank, kTaps> correlator(job, first_image);
+  const int64_t grain = (job.channels_last ? kTaskElements : kGatheredTaskElements) / run / job.channels;
+  ParallelRanges(host, part.images * runs, grain, [&](int64_t begin, int64_t end) HWY_ATTR {
+    Correlator<Real, kRank, kTaps> correlator(job, part);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t first = item % runs * run;
-      correlator.Correlate(first_image + item / runs, first, std::min(run, job.out.pixels - first));
+      correlator.Correlate(part.first_image + item / runs, first, std::min(run, job.out.pixels - first));
     }
   });
 }
 
-void CorrelateImages(const CorrelationJob& job, int64_t first_image, int64_t images, Host& host) {
+void RunPart(const CorrelationJob& job, const Part& part, Host& host) {
   VisitWindow(job.rank, job.sampling.mode, [&](auto rank, auto taps) {
-    if (job.type == DataType::kFloat64) return Correlate<double, rank(), taps()>(job, first_image, images, host);
-    Correlate<float, rank(), taps()>(job, first_image, images, host);
+    if (job.type == DataType::kFloat64) return Correlate<double, rank(), taps()>(job, part, host);
+    Correlate<float, rank(), taps()>(job, part, host);
   });
+}
+
+// Where points meet the same cache lines again, all read a few planes before the next ones displace those.
+void RunInPlace(const CorrelationJob& job, Host& host) {
+  const auto size = static_cast<int64_t>(SizeOf(job.type));
+  const int64_t group = std::max(kWarmPackBytes / (job.in.pixels * size), IsScattered(job) ? 1 : kStreamedPlanes);
+  if (job.channels_last || group >= job.channels || job.in.pixels > kRereadPixelsPerPoint * job.out.pixels) {
+    return RunPart(job, {0, job.batch}, host);
+  }
+  void* sums = host.Scratch(job.out.pixels * std::max<size_t>(size, sizeof(float)));
+  CorrelationJob planes = job;
+  for (int64_t n = 0; n < job.batch; ++n) {
+    for (int64_t c = 0; c < job.channels; c += group) {
+      planes.channels = std::min(group, job.channels - c);
+      planes.image = static_cast<const char*>(job.image) + job.in.At(n, c) * size;
+      planes.features = static_cast<const char*>(job.features) + job.queries.At(0, c) * size;
+      RunPart(planes, {n, 1, sums, c == 0, c + group >= job.channels}, host);
+    }
+  }
 }
 
 template <class T>
@@ -310,7 +349,7 @@ void TurnImages(const CorrelationJob& job, int64_t first_image, int64_t images, 
 
 void RunWith(Strategy strategy, const CorrelationJob& job, Host& host) {
   if (strategy == Strategy::kScalar) return RunScalar(job, host);
-  if (strategy != Strategy::kPacked) return CorrelateImages(job, 0, job.batch, host);
+  if (strategy != Strategy::kPacked) return RunInPlace(job, host);
   const int64_t bytes = job.in.pixels * job.channels * static_cast<int64_t>(SizeOf(job.type));
   const int64_t held = SharesImage(job) ? 1 : std::clamp<int64_t>(kWarmPackBytes / bytes, 1, job.batch);
   const int64_t served = SharesImage(job) ? job.batch : held;
@@ -324,7 +363,7 @@ void RunWith(Strategy strategy, const CorrelationJob& job, Host& host) {
     VisitFloating(job.type, [&](auto zero) {
       TurnImages(job, first, std::min(held, job.batch - first), static_cast<decltype(zero)*>(copy), host);
     });
-    CorrelateImages(packed, first, std::min(served, job.batch - first), host);
+    RunPart(packed, {first, std::min(served, job.batch - first)}, host);
   }
 }
 

@@ -259,7 +259,9 @@ bool CanRun(Strategy strategy, const CorrelationJob& job, int64_t /*lanes*/) {
 Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes) {
   if (!FitsVectorKernels(job)) return Strategy::kScalar;
   // The copy is no larger than the samples that the standard nodes store, or else too small to notice.
-  const int64_t most = PointsPerImage(job) * (ImageBytes(job) <= kUnnoticedPackBytes ? kPackedPixelsPerPoint : 1);
+  const int64_t most =
+      PointsPerImage(job) *
+      (ImageBytes(job) <= kUnnoticedPackBytes ? WindowPixels(job.rank, TapCount(job.sampling.mode)) : 1);
   const bool is_narrow = job.in.size[0] < TapCount(job.sampling.mode);
   const bool pays =
       (job.channels >= FewestPackedFeatures(lanes) || is_narrow) && job.in.pixels <= most && CanTurnFeatures(job);

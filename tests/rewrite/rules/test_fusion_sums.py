@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from fusion_support import IMAGE_AXES, all_of, assert_fuses, batch_of, export, node_of, noise
-from rewrite_support import all_nodes, ours, parse
+from rewrite_support import all_nodes, ours, parse, run_ours
 
 torch = pytest.importorskip("torch")
 
@@ -129,7 +129,9 @@ def test_a_mean_over_any_number_of_channels(kind, mode, tolerance):
         y = ReduceMean(products, channels) }}""")
     feeds = [{"image": noise(1, c, 5, 7), "features": noise(1, c, 9, 1), "grid": noise(1, 9, 4, 2)} for c in (1, 19)]
     feeds = [{name: x.astype(kind[0]) for name, x in each.items()} for each in feeds]
-    assert_fuses(model, ["LocalCorrelation"], *feeds, tolerance=tolerance)
+    optimized, _ = assert_fuses(model, ["LocalCorrelation"], *feeds, tolerance=tolerance)
+    no_channels = feeds[0] | {name: feeds[0][name][:, :0] for name in ("image", "features")}
+    np.testing.assert_array_equal(run_ours(optimized, no_channels)[0], np.zeros((1, 1, 9, 4)))
 
 
 def test_a_correlation_of_many_frames_with_one():

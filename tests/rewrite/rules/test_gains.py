@@ -44,10 +44,10 @@ def test_a_head_reads_channels_last_scores_where_they_lie(side, is_dynamic, tmp_
     assert_equal_outputs(run_stock(ortops.restore(ortops.optimize(model)), feeds), run_stock(model, feeds))
 
 
-def test_a_weighted_sum_is_fused_with_any_number_of_channels():
+def test_a_weighted_sum_of_one_channel_stays_a_plain_sampler():
     text = """g (float[1, {0}, 4, 4] x, float[1, 9, 4, 2] at, float[1, 1, 9, 4] w) => (float[1, {0}, 9] y)
         <int64[1] last = {{3}}> {{ s = GridSample(x, at)  t = Mul(s, w)  y = ReduceSum<keepdims = 0>(t, last) }}"""
-    assert [ours(ortops.optimize(parse(text.format(c)))) for c in (1, 2)] == [["DeformableAttention"]] * 2
+    assert [ours(ortops.optimize(parse(text.format(c)))) for c in (1, 2)] == [["GridSample"], ["DeformableAttention"]]
 
 
 @pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])

@@ -185,12 +185,18 @@ HWY_INLINE Vec<Real> Blend(const View& view, const Block<Real, kRank, kTaps>& bl
 }
 
 // The same under any filter, nearest too, where a lane is a point.
-template <bool kMasked, class View, int kRank, int kTaps>
-HWY_INLINE Vec<float> SampleBlock(const View& view, const Block<float, kRank, kTaps>& block) {
+template <bool kMasked, class View, class BlockReal, int kRank, int kTaps>
+HWY_INLINE Vec<typename View::Real> SampleBlock(const View& view, const Block<BlockReal, kRank, kTaps>& block) {
   if constexpr (kTaps == 1) {
-    Vec<float> pixels[1];
+    const Tag<typename View::Real> d;
+    Vec<typename View::Real> pixels[1];
     view.Row(0, pixels);
-    return hn::And(pixels[0], hn::BitCast(Tag<float>(), hn::Load(Tag<int32_t>(), block.is_tap)));
+    const auto is_tap = hn::LoadU(hn::Rebind<int32_t, decltype(d)>(), block.is_tap + view.lane);
+    if constexpr (sizeof(typename View::Real) == 4) {
+      return hn::And(pixels[0], hn::BitCast(d, is_tap));
+    } else {
+      return hn::And(pixels[0], hn::BitCast(d, hn::PromoteTo(Tag<int64_t>(), is_tap)));
+    }
   } else {
     return Blend<kMasked>(view, block);
   }

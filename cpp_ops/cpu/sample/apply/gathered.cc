@@ -60,6 +60,10 @@ class Pass {
       return pass.ApplyByPoint(channels, job.in.channel_stride);
     }
     const bool overruns = pass.window_.narrow && pass.Overruns(job, item);
+    const bool reads_most = job.in.pixels * int64_t{sizeof(T)} <= kSweptLinesPerPoint * kCacheLine * job.out.pixels;
+    if (!overruns && reads_most && item.tile.columns == job.out.pixels && channels > item.tile.rows) {
+      return pass.ApplyByImage(channels, job.in.channel_stride);
+    }
     const Lookahead ahead(job, kLanes, item, next);
     const Density density = ahead.PointDensity();
     for (int64_t c = item.first_channel; c < item.end_channel; ++c, pass.NextChannel(job)) {
@@ -88,6 +92,8 @@ class Pass {
   Pass(const SampleJob& job, const Item& item)
       : tile_(item.tile),
         plan_(*static_cast<const PlanType*>(item.plan)),
+        blocks_(plan_.blocks),
+        block_pitch_(DivideUp(tile_.columns, kLanes)),
         window_(job.in, 1),
         channel_(ChannelOf<T>(job, tile_.n, item.first_channel)),
         channel_pitch_(tile_.stacked ? job.in.batch_stride : 0),
@@ -122,7 +128,7 @@ class Pass {
     NaNWatch<T> watch;
     for (int64_t run = 0; run < runs; ++run) {
       const T* channel = channel_ + run * channel_pitch_;
-      const BlockType* blocks = plan_.blocks + run * (down ? 1 : row_blocks);
+      const BlockType* blocks = blocks_ + run * (down ? 1 : block_pitch_);
       const auto output = output_.After(run * (down ? kLanes : output_.pitch));
       const auto apply = [&](const BlockType& block, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
         FetchCoordinates<kRank>(upcoming, epilogue.to - first_output);
@@ -152,9 +158,29 @@ class Pass {
     if (HWY_UNLIKELY(watch.SawNaN())) ApplyMasked(true);
   }
 
+  // A pass for each image, whose channels stand in for the rows. That reads small planes in the order of memory.
+  HWY_NOINLINE void ApplyByImage(int64_t channels, int64_t plane) const {
+    const int64_t step = DivideUp(plane * int64_t{sizeof(T)}, block_pitch_);
+    Pass image = *this;
+    image.tile_ = {tile_.n, tile_.first, channels, tile_.columns, 0, true};
+    image.block_pitch_ = 0;
+    image.channel_pitch_ = plane;
+    image.output_.pitch = output_.plane;
+    for (int64_t row = 0; row < tile_.rows; ++row) {
+      image.blocks_ = blocks_ + row * block_pitch_;
+      image.channel_ = channel_ + row * channel_pitch_;
+      image.output_.to = output_.to + row * output_.pitch;
+      image.Apply<Density::kDense>({0, kStreamLeadBytes, {0, 0}, AddressOf(image.channel_) + kPlaneLeadBytes, step});
+    }
+  }
+
   // All passes at once, a vector of channels at a time.
   HWY_NOINLINE void ApplyByPoint(int64_t channels, int64_t plane) const {
     constexpr int64_t kStep = kTaps == 1 ? kLanes : kLanesOf<Real>;
+    // Where the points read most lines of their planes, each asks for its share of later ones.
+    const int64_t group_bytes = kStep * plane * int64_t{sizeof(T)};
+    const int64_t share = DivideUp(group_bytes, tile_.columns);
+    const int64_t swept = share <= kStep * kCacheLine ? share : 0;
     for (int64_t row = 0; row < tile_.rows; ++row) {
       const BlockType* blocks = plan_.blocks + row * DivideUp(tile_.columns, kLanes);
       for (int64_t first = 0; first < channels; first += kStep) {
@@ -162,6 +188,9 @@ class Pass {
         int32_t planes[kStep];
         for (int64_t c = 0; c < kStep; ++c) planes[c] = static_cast<int32_t>(std::min(c, count - 1) * plane);
         for (int64_t i = 0; i < tile_.columns; ++i) {
+          const intptr_t sweep =
+              AddressOf(channel_ + row * channel_pitch_ + first * plane) + kSweptPlaneGroups * group_bytes;
+          for (int64_t byte = 0; byte < swept; byte += kCacheLine) Prefetch(sweep + i * swept + byte);
           const BlockType& block = blocks[i / kLanes];
           const T* from = channel_ + row * channel_pitch_ + first * plane + block.offset[i % kLanes];
           T* to = output_.to + row * output_.pitch + first * output_.plane + i;
@@ -189,7 +218,7 @@ class Pass {
         for (int64_t i = 0; i < tile_.columns; i += kLanesOf<Real>) {
           const Vec<Real> before = only_nan ? LoadWide(to + i, tile_.columns - i) : hn::NaN(d);
           if (hn::AllFalse(d, hn::IsNaN(before))) continue;
-          const BlockType& block = plan_.blocks[row * DivideUp(tile_.columns, kLanes) + i / kLanes];
+          const BlockType& block = blocks_[row * block_pitch_ + i / kLanes];
           const AcrossPoints<T, kRank, kTaps, true> narrow{window_, channel, block.offset, i % kLanes};
           const AcrossPoints<T, kRank, kTaps, false> wide{window_, channel, block.offset, i % kLanes};
           const Vec<Real> masked = window_.narrow ? Blend<true>(narrow, block) : Blend<true>(wide, block);
@@ -199,11 +228,13 @@ class Pass {
     }
   }
 
-  const Tile& tile_;
+  Tile tile_;
   const PlanType& plan_;
+  const BlockType* blocks_;
+  int64_t block_pitch_;  // from a row of the tile to the next
   WindowSteps<kRank, kTaps> window_;
   const T* channel_;
-  int64_t channel_pitch_;  // from a row of the tile to the next
+  int64_t channel_pitch_;  // the same
   StorePlanes<T> output_;
   UpcomingCoordinates upcoming_;
 };

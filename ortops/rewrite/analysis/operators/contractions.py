@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Expr, Index, Position, lift, product, total
-from ortops.rewrite.analysis.functions import broadcast, reciprocal
+from ortops.rewrite.analysis.functions import broadcast, maximum, reciprocal
 from ortops.rewrite.analysis.positions import broadcast_position, static
 from ortops.rewrite.analysis.site import ARITHMETIC_RULES, SHAPE_RULES, Site, rule
 
@@ -92,4 +92,5 @@ def summand(site: Site, position: Position) -> tuple[Index, Expr]:
     index = Index("summed", lengths[summed[0]])
     at = {**dict.fromkeys(lengths, ZERO), **dict(zip(labels[1], position, strict=True)), summed[0]: index.expr}
     term = _term(site, labels, lengths, at)
-    return index, term * reciprocal(index.length) if site.node.op_type == "ReduceMean" else term
+    count = maximum(index.length, ONE)  # ONNX Runtime's mean of nothing is 0.
+    return index, term * reciprocal(count) if site.node.op_type == "ReduceMean" else term

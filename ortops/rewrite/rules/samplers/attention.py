@@ -139,11 +139,13 @@ class Attention:
         """The sum has several terms, each a sample times a weight.
 
         The samplers are alike, stand in the sum's graph, and each read one floating-point image for all queries.
-        The channels share weights and locations. The images need no copy, or one that pays.
+        There are several channels, which share weights and locations. The images need no copy, or one that pays.
         """
         samplers, counts = [self._samplers[result] for result in levels], {len(points) for points in levels.values()}
         if len(levels) * max(counts) == 1:
             raise Unsupported("it sums nothing")
+        if roles.channels.length == 1:
+            raise Unsupported("it has one channel, so the fusion would spare no work")
         if len({each.settings for each in samplers}) > 1 or any(x.node.graph is not total.graph for x in samplers):
             raise Unsupported("its samplers differ, or are in another graph")
         if not element_type(samplers[0].image).is_floating_point():
