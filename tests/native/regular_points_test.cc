@@ -40,17 +40,23 @@ void SetPattern(Recipe& recipe, Pattern pattern) {
   recipe.pattern = pattern == Pattern::kWild && recipe.Is("MatrixWarp") ? Pattern::kFar : pattern;
 }
 
-// Strips that end inside a square and past one, at all the image's edges, with squares that no table holds.
-ORTOPS_TEST(Squares) {
+// Without its sizes.
+Recipe WarpInSquares(const char* mode, uint64_t seed, Choices& choices) {
   const char* names[] = {"GridSample", "MatrixWarp", "FieldWarp"};
   const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kRotated, Pattern::kTies};
+  const DataType type = choices.Pick({kFloat, kFloat, kByte, DataType::kFloat16, DataType::kBFloat16});
+  Recipe recipe = Sampler(names[seed % 3], type, mode, false, seed);
+  SetPattern(recipe, patterns[seed % 5]);
+  recipe.non_finite_pixels = choices.OneIn(3);
+  recipe.channels = choices.Between(1, 2);
+  return recipe;
+}
+
+// Strips that end inside a square and past one, at all the image's edges, with squares that no table holds.
+ORTOPS_TEST(Squares) {
   for (uint64_t seed = 0; seed < Scaled(90); ++seed) {
     Choices choices(seed + 1);
-    const DataType type = choices.Pick({kFloat, kFloat, kByte, DataType::kFloat16, DataType::kBFloat16});
-    Recipe recipe = Sampler(names[seed % 3], type, "linear", false, seed);
-    SetPattern(recipe, patterns[seed % 5]);
-    recipe.non_finite_pixels = choices.OneIn(3);
-    recipe.channels = choices.Between(1, 2);
+    Recipe recipe = WarpInSquares("linear", seed, choices);
     recipe.in = recipe.out = seed % 2 == 0 ? Shape{choices.Between(33, 40), choices.Pick<int64_t>({48, 131, 150})}
                                            : Shape{choices.Between(2, 6), choices.Between(8, 11), 49};
     if (choices.OneIn(4)) recipe.in.back() = choices.Between(8, 60);
@@ -60,15 +66,9 @@ ORTOPS_TEST(Squares) {
 
 // Windows start in every row of a table, up to images that are just one.
 ORTOPS_TEST(CubicSquares) {
-  const char* names[] = {"GridSample", "MatrixWarp", "FieldWarp"};
-  const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kRotated, Pattern::kTies};
   for (uint64_t seed = 0; seed < Scaled(45); ++seed) {
     Choices choices(seed + 1);
-    const DataType type = choices.Pick({kFloat, kFloat, kByte, DataType::kFloat16, DataType::kBFloat16});
-    Recipe recipe = Sampler(names[seed % 3], type, "cubic", false, seed);
-    SetPattern(recipe, patterns[seed % 5]);
-    recipe.non_finite_pixels = choices.OneIn(3);
-    recipe.channels = choices.Between(1, 2);
+    Recipe recipe = WarpInSquares("cubic", seed, choices);
     recipe.out = {choices.Between(33, 40), choices.Pick<int64_t>({35, 48, 131})};
     recipe.in = choices.Pick<Shape>({recipe.out, {10, 16}, {45, recipe.out[1] + 9}, {30, 30}});
     CheckThrough(Strategy::kSquares, Build(recipe));

@@ -283,7 +283,7 @@ class Correlator {
   int64_t n_ = 0, first_ = 0, count_ = 0;      // the points that are planned
   int64_t first_turned_ = 0, end_turned_ = 0;  // queries
   bool is_scattered_ = job_.channels_last && IsScattered(job_);
-  bool lists_ = job_.channels > kMostUnlistedChannels&& per_query_ > 1 && !is_scattered_;
+  bool lists_ = per_query_ != 1 && job_.channels > kMostUnlistedChannels && !is_scattered_;
   // A point takes too few loads of such short pixels to keep the memory busy.
   bool fetches_ = is_scattered_ && job_.channels * SizeOf(job_.type) <= kCacheLine && InputBytes(job_) > kCachedBytes;
 };
@@ -317,10 +317,11 @@ void RunPart(const CorrelationJob& job, const Part& part, Host& host) {
 // Where points meet the same cache lines again, all read a few planes before the next ones displace those.
 void RunInPlace(const CorrelationJob& job, Host& host) {
   const auto size = static_cast<int64_t>(SizeOf(job.type));
-  const int64_t group = std::max(kWarmPackBytes / (job.in.pixels * size), IsScattered(job) ? 1 : kStreamedPlanes);
-  if (job.channels_last || group >= job.channels || job.in.pixels > kRereadPixelsPerPoint * job.out.pixels) {
-    return RunPart(job, {0, job.batch}, host);
-  }
+  const int64_t fitting = kWarmPackBytes / (job.in.pixels * size);
+  const bool rereads =
+      !job.channels_last && fitting < job.channels && job.in.pixels <= kRereadPixelsPerPoint * job.out.pixels;
+  const int64_t group = rereads ? std::max(fitting, IsScattered(job) ? 1 : kStreamedPlanes) : job.channels;
+  if (group >= job.channels) return RunPart(job, {0, job.batch}, host);
   void* sums = host.Scratch(job.out.pixels * std::max<size_t>(size, sizeof(float)));
   CorrelationJob planes = job;
   for (int64_t n = 0; n < job.batch; ++n) {

@@ -94,7 +94,7 @@ class ImageGradient {
 
  private:
   using BlockType = typename PlanType::BlockType;
-  static constexpr int kWindow = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
+  static constexpr int kWindow = WindowPixels(kRank, kTaps);
   static constexpr Tag<Real> kTag{};
   using Terms = Real[kWindow][kLanes];
 
