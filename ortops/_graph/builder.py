@@ -53,6 +53,14 @@ class Builder:
             )
         return self._constants[key]
 
+    def prune(self) -> None:
+        """Drops the nodes that the last one does not need."""
+        for node in self.nodes[-2::-1]:
+            if not node.outputs[0].uses():
+                node.resize_inputs(0)
+        self.nodes[:-1] = [node for node in self.nodes[:-1] if node.outputs[0].uses()]
+        self._constants.clear()
+
     def discard(self) -> None:
         """Frees the nodes of a trial, which the values that they read would otherwise keep alive."""
         for node in self.nodes:

@@ -58,12 +58,12 @@ def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
 
 def attributes(node: ir.Node, names: tuple[str, ...]) -> dict[str, Any]:
     """Returns those of the named attributes that the node has."""
-    return {name: attribute(node, name) for name in names if name in node.attributes}
+    return {name: attribute(node, name) for name in names if name in node.attributes.data}
 
 
 def check_understood(node: ir.Node, names: Collection[str], inputs: int) -> None:
     """Refuses a node that has more to it than these attributes, this many inputs and one output."""
-    for name in node.attributes:
+    for name in node.attributes.data:
         if name not in names:
             raise Unsupported(f"its attribute {name} is not understood")
     if any(node.inputs[inputs:]) or len(node.outputs) != 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import numbers
@@ -12,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from onnx import TensorProto
 
+from ortops._cached import cached
 from ortops._schema.shapes import Known, Shapes
 
 AttributeValue = str | int | float | tuple[int, ...] | tuple[float, ...]
@@ -106,7 +108,7 @@ class Overload:
     nearest_only: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     name: str
     summary: str
@@ -117,22 +119,26 @@ class Operator:
     shape_rule: Callable[..., Shapes]
     devices: tuple[Device, ...] = ("cpu", "cuda")  # those that have a kernel
 
+    @cached
+    def _by_name(self) -> dict[str, Attribute]:
+        return {each.name: each for each in self.attributes}
+
+    @cached
+    def _defaults(self) -> dict[str, AttributeValue]:
+        return {each.name: each.default for each in self.attributes if each.default != ()}
+
     def resolve_attributes(self, given: Mapping[str, Any]) -> dict[str, AttributeValue]:
         """Returns every attribute, checked and in canonical spelling, with defaults for those not given.
 
         An empty list is left out, because ONNX cannot tell its type.
         """
-        names = [attribute.name for attribute in self.attributes]
         try:
-            if unknown := [name for name in given if name not in names]:
-                raise ValueError(f"there is no attribute {unknown[0]!r}, only {', '.join(names)}")
-            found = {
-                each.name: each.canonical(given[each.name]) if each.name in given else each.default
-                for each in self.attributes
-            }
-            return {name: value for name, value in found.items() if value != ()}
+            if unknown := [name for name in given if name not in self._by_name]:
+                raise ValueError(f"there is no attribute {unknown[0]!r}, only {', '.join(self._by_name)}")
+            found = self._defaults | {name: self._by_name[name].canonical(value) for name, value in given.items()}
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
+        return {name: value for name, value in found.items() if value != ()} if () in found.values() else found
 
     def check_arity(self, inputs: Sequence[object], outputs: Sequence[object]) -> None:
         """Raises ValueError unless the node has the right inputs and outputs. None or "" omits one."""
@@ -144,33 +150,18 @@ class Operator:
                 wanted = ", ".join(each.name + "?" * each.optional for each in parameters)
                 raise ValueError(f"{self.name}: the {kind} must be ({wanted}), but are {list(given)}")
 
-    def _matches(self, input_types: Sequence[int | None], attributes: Mapping[str, Any]) -> list[Overload]:
-        nearest = attributes.get("mode") in ("nearest", b"nearest")
-        known = [(each.type_variable, given) for each, given in zip(self.inputs, input_types, strict=False) if given]
-        pairs = itertools.zip_longest(self.inputs, input_types[: len(self.inputs)])
-        equal = [(each.type_variable, each.otherwise) for each, given in pairs if given is None and each.otherwise]
-        return [
-            overload
-            for overload in self.overloads
-            if (nearest or not overload.nearest_only)
-            and all(overload.types[name] == given for name, given in known)
-            and all(overload.types[name] == overload.types[other] for name, other in equal)
-        ]
-
     def accepts(self, input_types: Sequence[int | None], attributes: Mapping[str, Any]) -> bool:
         """Tells whether a kernel takes these element types. None or 0 stands for an omitted or unknown one."""
-        return bool(self._matches(input_types, attributes))
+        return _output_types(self, tuple(input_types), _is_nearest(attributes)) is not None
 
     def output_types(self, input_types: Sequence[int | None], attributes: Mapping[str, Any]) -> list[int]:
         """Returns the outputs' element types, 0 where they are still open. Raises TypeError if no kernel fits."""
-        matches = self._matches(input_types, attributes)
-        if not matches:
+        if (types := _output_types(self, tuple(input_types), _is_nearest(attributes))) is None:
             pairs = zip(self.inputs, input_types, strict=False)
             listed = ", ".join(f"{each.name} of type {type_name(given)}" for each, given in pairs if given)
             hint = ", except with mode nearest" if self.accepts(input_types, {"mode": "nearest"}) else ""
             raise TypeError(f"{self.name}: there is no kernel for {listed}{hint}")
-        candidates = [{overload.types[output.type_variable] for overload in matches} for output in self.outputs]
-        return [types.pop() if len(types) == 1 else TensorProto.UNDEFINED for types in candidates]
+        return list(types)
 
     def infer(self, inputs: Sequence[Known | None], attributes: Mapping[str, Any]) -> list[Known]:
         """Returns the outputs' types and shapes. None stands for an omitted input."""
@@ -181,3 +172,24 @@ class Operator:
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
         return [Known(elem_type, shape) for elem_type, shape in zip(types, shapes, strict=True)]
+
+
+def _is_nearest(attributes: Mapping[str, Any]) -> bool:
+    return attributes.get("mode") in ("nearest", b"nearest")
+
+
+@functools.lru_cache(maxsize=1024)
+def _output_types(operator: Operator, input_types: tuple[int | None, ...], is_nearest: bool) -> tuple[int, ...] | None:
+    inputs = operator.inputs
+    known = [(each.type_variable, given) for each, given in zip(inputs, input_types, strict=False) if given]
+    pairs = itertools.zip_longest(inputs, input_types[: len(inputs)])
+    equal = [(each.type_variable, each.otherwise) for each, given in pairs if given is None and each.otherwise]
+    matches = [
+        overload.types
+        for overload in operator.overloads
+        if (is_nearest or not overload.nearest_only)
+        and all(overload.types[name] == given for name, given in known)
+        and all(overload.types[name] == overload.types[other] for name, other in equal)
+    ]
+    candidates = [{types[output.type_variable] for types in matches} for output in operator.outputs]
+    return tuple(x.pop() if len(x) == 1 else TensorProto.UNDEFINED for x in candidates) if matches else None

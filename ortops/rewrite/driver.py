@@ -28,7 +28,7 @@ from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
-from ortops.rewrite.analysis.assumptions import AllEqual
+from ortops.rewrite.analysis.assumptions import Assumptions
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.guards import Guard, lengths_hold
 from ortops.rewrite.report import Entry, Outcome, Report, node_label
@@ -72,7 +72,7 @@ class Driver:
         self._notes: dict[ir.Node, list[_Note]] = {}  # under the node that does the work now
         self._numbers = itertools.count()
         self._guards: list[Guard] = []
-        self._tests: dict[AllEqual, ir.Value] = {}
+        self._tests: dict[Assumptions, ir.Value] = {}
         self._now = Inventory(model)
         self._declared = normalize.set_declarations_aside(model, self._now.values)
         self._values, self._nodes = set(self._declared), set(self._now.nodes)
@@ -240,14 +240,14 @@ class Driver:
         self.replaced.update(node.outputs)
         _replace(node, new)
 
-    def _shared_test(self, assumption: AllEqual) -> ir.Value:
+    def _shared_test(self, assumptions: Assumptions) -> ir.Value:
         """It reads only the model's inputs, and so can stand before all other nodes."""
-        if assumption not in self._tests or self._tests[assumption].graph is None:
-            condition = lengths_hold(Emitter(self.shapes), assumption.pairs)
+        if assumptions not in self._tests or self._tests[assumptions].graph is None:
+            condition = lengths_hold(Emitter(self.shapes), assumptions)
             assert condition is not None
             self.model.graph[0].prepend(condition.builder.nodes)
-            self._tests[assumption] = condition.value
-        return self._tests[assumption]
+            self._tests[assumptions] = condition.value
+        return self._tests[assumptions]
 
     def _remove_dead(self) -> None:
         """A removed node keeps its inputs, so that a guard can bring it back. It could not do that with a body.

@@ -15,7 +15,7 @@ import onnx_ir as ir
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import nodes_of, upstream
-from ortops.rewrite.analysis.algebra import ONE
+from ortops.rewrite.analysis.algebra import ONE, Expr
 from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
@@ -47,7 +47,7 @@ class Guard:
         new: Sequence[ir.Node],
         assumptions: Assumptions,
         shapes: Shapes,
-        shared: Callable[[AllEqual], ir.Value],
+        shared: Callable[[Assumptions], ir.Value],
     ) -> None:
         self.node, self._assumptions, result = node, assumptions, new[-1].outputs[0]
         self.old = ir.Node(node.domain, node.op_type, node.inputs, list(node.attributes.values()))
@@ -57,9 +57,15 @@ class Guard:
         emitter, nothing = Emitter(shapes), Builder(shapes.opset)
         empty = ir.Graph([], [nothing.lift([], result.dtype or ir.DataType.FLOAT).value], nodes=nothing.nodes)
         branches = {"then_branch": self._fused, "else_branch": empty}
-        condition = lengths_hold(emitter, assumptions)
-        for each in (each for each in assumptions if isinstance(each, AllEqual)):
-            condition = _both(condition, emitter.existing(shared(each)))
+        groups: list[Assumptions] = [each.pairs for each in assumptions if isinstance(each, AllEqual)]
+        lengths = [x for each in assumptions for x in vars(each).values() if isinstance(x, Expr)]
+        main, condition = shapes.model.graph, None
+        if lengths and node.graph is main and all(x.producer() is None for length in lengths for x in length.values):
+            groups.insert(0, frozenset(each for each in assumptions if isinstance(each, Equal | NotZero)))
+        else:
+            condition = lengths_hold(emitter, assumptions)
+        for group in groups:
+            condition = _both(condition, emitter.existing(shared(group)))
         self._tests_lengths = condition is not None
         emitter.builder.add("", "If", [condition or emitter.builder.lift([True], ir.DataType.BOOL)], branches)
         self.nodes = emitter.builder.nodes

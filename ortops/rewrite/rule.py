@@ -96,7 +96,7 @@ def cheapest(shapes: Shapes, ways: Iterable[Callable[[Emitter], _Match]]) -> _Ma
     for way in ways:
         if best := attempt(way, emitter := Emitter(shapes, most_passes=0)):
             return best
-        costly += [way] * emitter.passes
+        costly += [way] * emitter.is_cut_short
     for way in costly:
         trial = attempt(way, Emitter(shapes, math.inf if best is None else best.emitter.passes))
         if trial and (best is None or trial.emitter.cost < best.emitter.cost):

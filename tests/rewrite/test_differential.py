@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from differential import gathers, halves, misjudged, models, resizes, samplers
 from differential.comparison import FORMS, Finding, compare, compare_model
 from rewrite_support import random_feeds
 
 from ortops._session import loading
-from ortops.rewrite import guards, normalize, ort_bugs
+from ortops.rewrite import driver, guards, normalize, ort_bugs
 from ortops.rewrite.analysis.operators import layers
 from ortops.rewrite.rules import grid_sample, half_precision, resize_chains
 from ortops.rewrite.rules.samplers import precision
@@ -97,7 +98,10 @@ def origins_from_inputs_are_multiplied_out(patch):
 
 
 def guards_always_pass(patch):
-    patch.setattr(guards, "lengths_hold", lambda emitter, assumptions: None)
+    for module in (driver, guards):
+        patch.setattr(
+            module, "lengths_hold", lambda emitter, assumptions: emitter.builder.lift([True], ir.DataType.BOOL)
+        )
 
 
 def constants_are_replaced(patch):

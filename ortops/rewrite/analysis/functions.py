@@ -15,6 +15,7 @@ from ortops.rewrite.analysis.algebra import (
     Expr,
     Index,
     Length,
+    Number,
     Term,
     exact_quotient,
     lift,
@@ -145,7 +146,12 @@ def cancel_lengths(expression: Expr) -> Expr:
 
 def estimate(expression: Expr, of_element: Callable[[Element], float] | None = None, length: float = 256.0) -> float:
     """The value at the far end of each axis, if those that are not known have this `length`, or else NaN."""
+    return sum([estimate_term(term, each, of_element, length) for term, each in expression.terms.items()])
 
+
+def estimate_term(
+    term: Term, coefficient: Number, of_element: Callable[[Element], float] | None, length: float
+) -> float:
     def of_atom(atom: Atom) -> float:
         if isinstance(atom, Call):
             arguments = [estimate(each, of_element, length) for each in atom.arguments]
@@ -155,7 +161,7 @@ def estimate(expression: Expr, of_element: Callable[[Element], float] | None = N
             return estimate(atom.length, None, length)
         return of_element(atom) if of_element and isinstance(atom, Element) and not atom.is_length else length
 
-    return sum(float(each) * math.prod(map(of_atom, term)) for term, each in expression.terms.items())
+    return coefficient.numerator / coefficient.denominator * math.prod(map(of_atom, term))
 
 
 def base_spacing(length: Expr, align_corners: bool) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Sequence
 
+from ortops._cached import cached
 from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import (
     ONE,
@@ -42,11 +43,11 @@ class Axes:
     def whole(cls, prefix: str, dims: Dims) -> Axes:
         return cls(tuple((axis,) for axis in axes_for(prefix, dims)))
 
-    @property
+    @cached
     def flat(self) -> tuple[Index, ...]:
         return tuple(axis for run in self.runs for axis in run)
 
-    @property
+    @cached
     def position(self) -> Position:
         return tuple(ravel(position_of(run), lengths(run)) for run in self.runs)
 

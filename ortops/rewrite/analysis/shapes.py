@@ -7,7 +7,8 @@ other is an unknown, to be read at run time. ONNX's inference gives a rank where
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -33,6 +34,8 @@ _ENFORCED_RANK = ("AffineGrid", "Conv", "ConvTranspose", "Gemm", "GridSample")
 # A loop's body is visited again when a guess fails, and a function's for each call, so nesting multiplies the work.
 _DEEPEST_NESTING = 3
 _MOST_EQUALITIES = 16  # that are listed for one value. Along a chain with an input for each step, they would pile up.
+
+_Result = TypeVar("_Result")
 
 
 def _is_too_long(length: Expr) -> bool:
@@ -76,6 +79,7 @@ class Shapes(Provenance):
         self._constants = Constants(self.numbers, tables=True)
         self._examples = Constants(self._typical_lengths, tables=True)
         self._dims: dict[ir.Value, Dims] = {}
+        self._results: dict[Hashable, Any] = {}
         self._lengths: set[Expr] = set()
         self._seen: set[ir.Node] = set()
         self._settled: set[ir.Node] = set()  # All their shapes are known, and they have no bodies.
@@ -132,6 +136,12 @@ class Shapes(Provenance):
             return False
         self._assumed[value] = self.assumed(value) | {NotZero(length)}
         return True
+
+    def once(self, function: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """For a function of its arguments alone. A cache of its own would keep the model alive."""
+        if (result := self._results.get(key := (function, arguments))) is None:
+            result = self._results[key] = function(*arguments)
+        return result
 
     def of(self, value: ir.Value) -> Dims:
         if value not in self._dims:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from ortops.rewrite.analysis.positions import broadcast_position, static
 
 _LONGEST_LIST = 64
 
+_Result = TypeVar("_Result")
 Trace = Callable[[Element], Expr]
 
 
@@ -35,6 +36,7 @@ class Knowledge(Protocol):
     explained: set[ir.Value]
     tried: set[ir.Value]
 
+    def once(self, function: Callable[..., _Result], *arguments: Hashable) -> _Result: ...
     def of(self, value: ir.Value) -> Dims: ...
     def get(self, value: ir.Value | None) -> Dims | None: ...
     def index(self, value: ir.Value, position: Position) -> Expr: ...

@@ -32,6 +32,11 @@ def is_movement(node: ir.Node) -> bool:
     return operator in MOVEMENT_RULES
 
 
+def has_rule(value: ir.Value) -> bool:
+    """Tells whether a tracer might look into it."""
+    return (operator := kind(value.producer())) in MOVEMENT_RULES or operator in ARITHMETIC_RULES
+
+
 def _check_size(formula: Expr, dtype: ir.DataType | None) -> None:
     if (formula.atom is not None and formula.weight <= _HEAVIEST_FORMULA) or formula.number in (0, 1):
         return
@@ -61,6 +66,10 @@ class Tracer:
 
     def keep(self, site: Site, element: Element, result: Expr) -> None:
         """Called with what was found there."""
+
+    def table(self, value: ir.Value) -> np.ndarray | None:
+        """The constant that is read where no rule goes on."""
+        return self.shapes.constant(value)
 
     def forget(self) -> None:
         self._known.clear()
@@ -101,7 +110,7 @@ class Tracer:
     def _explain(self, element: Element) -> Expr:
         value, node = element.value, element.value.producer()
         if node is None or kind(node) == "Constant":
-            if (table := self.shapes.constant(value)) is not None:
+            if (table := self.table(value)) is not None:
                 return self._read(table, element)
             overridable = value.is_graph_input() and value.const_value is not None
             raise Unsupported("callers can override it" if overridable else "it is an input")
@@ -113,7 +122,7 @@ class Tracer:
         try:
             result = self.apply_rule(site, element)
         except Unsupported:
-            if (table := self.shapes.constant(value)) is None:
+            if (table := self.table(value)) is None:
                 raise
             return self._read(table, element)
         finally:

@@ -34,7 +34,12 @@ _SELECTIONS = (*RESHAPES, "Slice", "Split", "Transpose")  # They repeat no eleme
 _LONGEST_TRAIL = 16
 
 
-class _RepeatTracer(MovementTracer):
+class _CopyTracer(MovementTracer):
+    def table(self, value: ir.Value) -> None:
+        """What a constant holds does not matter here, and is slow to compute."""
+
+
+class _RepeatTracer(_CopyTracer):
     """Stops at the tensor that is repeated."""
 
     def __init__(self, shapes: Shapes, batch: Index) -> None:
@@ -136,7 +141,7 @@ def _original(value: ir.Value, shapes: Shapes) -> ir.Value:
     if not _is_copy(earlier[-1]) and dims not in map(shapes.get, earlier[1:]):
         return value
     position = position_of(axes_for("copy", dims))
-    trail = MovementTracer(shapes).trail(value, position)
+    trail = _CopyTracer(shapes).trail(value, position)
     last = max(i for i, x in enumerate(trail) if x.position == position and shapes.get(x.value) == dims)
     # A Reshape copies nothing, and may be there to keep the sampler on its device.
     is_copied = any(kind(node) not in RESHAPES for x in trail[:last] if (node := x.value.producer()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import onnx_ir as ir
 
@@ -27,16 +27,33 @@ def shape_beforehand(node: ir.Node, shapes: Shapes) -> Dims:
     return dims
 
 
-def path_from(value: ir.Value, kinds: Collection[str] = ()) -> Iterator[ir.Node]:
-    """Yields the nodes that a value passes through for as long as it has one reader, which moves or is of `kinds`."""
-    for _ in range(_LONGEST_PATH):
-        nodes = list(itertools.islice(readers(value), 2))
-        if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1:
-            return
-        if not (is_movement(nodes[0]) or kind(nodes[0]) in kinds):
-            return
-        yield nodes[0]
-        value = nodes[0].outputs[0]
+def _next_step(value: ir.Value) -> ir.Node | None:
+    nodes = list(itertools.islice(readers(value), 2))
+    return None if value.is_graph_output() or len(nodes) != 1 or len(nodes[0].outputs) != 1 else nodes[0]
+
+
+class Paths:
+    """The nodes that a value passes through for as long as it has one reader, which moves or is of `kinds`.
+
+    Samples that go into one chain of sums share most of their paths. It holds until the graph is edited.
+    """
+
+    def __init__(self, kinds: Collection[str] = ()) -> None:
+        self._kinds = kinds
+        self._known: dict[ir.Value, list[ir.Node]] = {}
+
+    def of(self, value: ir.Value) -> list[ir.Node]:
+        steps = []
+        while value not in self._known:
+            if (node := _next_step(value)) is None or not (kind(node) in self._kinds or is_movement(node)):
+                self._known[value] = []
+            else:
+                steps.append((value, node))
+                value = node.outputs[0]
+        path = self._known[value]
+        for value, node in reversed(steps):
+            self._known[value] = path = [node, *path[: _LONGEST_PATH - 1]]
+        return path
 
 
 def deliver(emitter: Emitter, result: Tensor, axes: Sequence[Index], node: ir.Node, position: Position) -> ir.Node:
@@ -46,7 +63,7 @@ def deliver(emitter: Emitter, result: Tensor, axes: Sequence[Index], node: ir.No
     """
     shapes, tracer = emitter.shapes, MovementTracer(emitter.shapes)
     own_dims = shape_beforehand(node, shapes)
-    moves = [node, *itertools.takewhile(lambda each: each.graph is node.graph, path_from(node.outputs[0]))]
+    moves = [node, *itertools.takewhile(lambda each: each.graph is node.graph, Paths().of(node.outputs[0]))]
     flat = ravel(position_of(axes), lengths(axes))
     for last in reversed(moves):
         try:

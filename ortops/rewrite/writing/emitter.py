@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,10 @@ class Emitter:
         self.shapes = shapes
         self.builder = Builder(shapes.opset)
         self.assumes: Assumptions = frozenset()  # beyond what `shapes` does
-        self.passes = 0
+        self.passes, self.is_cut_short = 0, False
         self.copies = 0  # the passes over more than a few numbers for each image
         self._stand_ins: dict[Atom, Atom] = {}
+        self._measured: dict[Expr, Expr] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
         self._unreshaped: dict[ir.Value, Tensor] = {}
         self._atoms: dict[tuple[Atom, tuple[Index, ...], ir.DataType], Tensor] = {}
@@ -83,6 +84,12 @@ class Emitter:
         self._stand_ins |= {Length(value, old): Length(tensor.value, new) for new, old in enumerate(axes)}
         return self.sized(tensor, [self.shapes.of(value)[axis] for axis in axes])
 
+    def measure(self, value: ir.Value) -> None:
+        """The new nodes read this tensor anyway. So one Shape node gives its lengths, however long their formulas."""
+        for axis, length in enumerate(self.shapes.get(value) or ()):
+            if length.number is None and not isinstance(length.atom, Length):
+                self._measured.setdefault(length, Length(value, axis).expr)
+
     def existing(self, value: ir.Value) -> Tensor:
         return Tensor(self.builder, value, element_type(value))
 
@@ -102,10 +109,23 @@ class Emitter:
         self._arrays[tensor.value] = np.asarray(array, dtype.numpy())
         return self.sized(tensor, [lift(length) for length in array.shape])
 
-    def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
-        self.passes += 1
-        if self.passes > self._most_passes:
+    def _folded(self, operation: Callable[..., np.ndarray], dims: Sequence[Expr], *operands: Tensor) -> Tensor | None:
+        """A small result that follows from new constants. As a node, it would cost both us and the runtime more."""
+        if not all(each.value in self._arrays for each in operands):
+            return None
+        if (count := product(dims).number) is None or count > _LONGEST_STORED_RANGE:
+            return None
+        arrays = [self._arrays[each.value] for each in operands]
+        return self.constant(operation([int(x.number or 0) for x in dims], *arrays), operands[0].dtype)
+
+    def _check_may_pass(self) -> None:
+        if self.passes >= self._most_passes:
+            self.is_cut_short = True
             raise Unsupported("another way is cheaper")
+
+    def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        self._check_may_pass()
+        self.passes += 1
         count = product(dims[1:]).number
         self.copies += count is None or count > _MOST_SETTINGS
         return self.sized(tensor, dims)
@@ -114,7 +134,8 @@ class Emitter:
         """Each node costs a tiny model a few percent, so neighbours that one tensor holds are read together."""
         if all(each.number is not None for each in integers):
             return self.builder.lift([int(each.number or 0) for each in integers])
-        if (key := (tuple(integers), INT64)) not in self._lists:
+        integers = tuple(map(self._measured.get, integers, integers))
+        if (key := (integers, INT64)) not in self._lists:
             groups = itertools.groupby(enumerate(integers), lambda each: self._source(*each))
             runs = [(source, [integer for _, integer in run]) for source, run in groups]
             if len(runs) > 1:
@@ -143,6 +164,7 @@ class Emitter:
 
     def table(self, formulas: Sequence[Expr], dims: Dims) -> Tensor:
         """Formulas of lengths, in double. They are mostly alike, so each node does one step of all."""
+        self._check_may_pass()
         return self._pass(self._in_step(formulas).op("Reshape", self.vector(dims)), dims)
 
     def _in_step(self, formulas: Sequence[Expr]) -> Tensor:
@@ -172,6 +194,8 @@ class Emitter:
         source = self._unreshaped.get(tensor.value, tensor)
         if self.dims(source) == tuple(dims):
             return source
+        if folded := self._folded(lambda shape, array: array.reshape(shape), dims, source):
+            return folded
         old, dynamic = self.dims(source), [axis for axis, length in enumerate(dims) if length.number is None]
         if dynamic and 0 not in dims and all(old[axis : axis + 1] == (dims[axis],) for axis in dynamic):
             result = source.op("Reshape", [int(length.number or 0) for length in dims])  # A 0 keeps the length.
@@ -197,7 +221,8 @@ class Emitter:
         if self.dims(tensor) == tuple(dims):
             return tensor
         wanted = [ONE if own == full else full for own, full in zip(self.dims(tensor), dims, strict=True)]
-        return self._pass(tensor.op("Expand", self.vector(wanted)), dims)
+        folded = self._folded(lambda shape, array: np.broadcast_to(array, shape).copy(), dims, tensor)
+        return self._pass(folded or tensor.op("Expand", self.vector(wanted)), dims)
 
     def cast(self, tensor: Tensor, dtype: ir.DataType) -> Tensor:
         return tensor if tensor.dtype == dtype else self._pass(tensor.cast(dtype), self.dims(tensor))
@@ -205,7 +230,10 @@ class Emitter:
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         dims = list(self.dims(parts[0]))
         dims[axis] = functools.reduce(operator.add, (self.dims(part)[axis] for part in parts))
-        return parts[0] if len(parts) == 1 else self._pass(parts[0].concat(*parts[1:], axis=axis), dims)
+        if len(parts) == 1:
+            return parts[0]
+        folded = self._folded(lambda _, *arrays: np.concatenate(arrays, axis), dims, *parts)
+        return self._pass(folded or parts[0].concat(*parts[1:], axis=axis), dims)
 
     def combine(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
         """Applies a binary operator to tensors of one rank."""

@@ -21,17 +21,17 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops._graph.facts import as_refusal, kind, required_input
+from ortops._graph.facts import as_refusal, required_input
 from ortops.rewrite.analysis.shapes import Shapes
-from ortops.rewrite.analysis.site import ARITHMETIC_RULES, MOVEMENT_RULES
+from ortops.rewrite.analysis.tracer import has_rule
 from ortops.rewrite.rule import LOWEST_OPSET, Refusal, Verdicts, for_all
 from ortops.rewrite.rules.samplers.attention import Attention
-from ortops.rewrite.rules.samplers.correlation import Correlation, path_to_sum
+from ortops.rewrite.rules.samplers.correlation import Correlation
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracers
+from ortops.rewrite.rules.samplers.paths import SumPaths
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.sums import Sums
 from ortops.rewrite.rules.samplers.warps import Warps
-from ortops.rewrite.rules.samplers.weighted_sum import candidate_sums
 
 
 @dataclasses.dataclass
@@ -48,11 +48,12 @@ def fuse(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
     """Plans all samplers before the first is changed, and takes the optimistic analysis only where that gains."""
     if shapes.opset < LOWEST_OPSET:
         return [Refusal(node, f"fusing needs opset {LOWEST_OPSET} or later") for node in nodes]
-    chosen = _plan(nodes, shapes, postpones=True)
-    hopeful = [node for node in nodes if _is_hopeful(node, chosen.fusions.get(node))]
-    better = _plan(hopeful, shapes.optimistic).fusions if hopeful and shapes.optimistic else {}
+    paths = SumPaths()
+    chosen = _plan(nodes, shapes, paths, postpones=True)
+    hopeful = [node for node in nodes if _is_hopeful(node, chosen.fusions.get(node), paths.is_summed(node.outputs[0]))]
+    better = _plan(hopeful, shapes.optimistic, paths).fusions if hopeful and shapes.optimistic else {}
     unbeaten = {node for node, x in better.items() if not _may_gain(x, is_summed=False) and len(x.subjects) == 1}
-    late = _plan([node for node in chosen.postponed if node not in unbeaten], shapes)
+    late = _plan([node for node in chosen.postponed if node not in unbeaten], shapes, paths)
     fusions, refusals = chosen.fusions | late.fusions, chosen.refusals | late.refusals
     for fusion in dict.fromkeys(better.values()):
         if _is_better(fusion, list(dict.fromkeys(fusions[node] for node in fusion.subjects if node in fusions))):
@@ -64,20 +65,15 @@ def fuse(nodes: Sequence[ir.Node], shapes: Shapes) -> Verdicts:
     return list(dict.fromkeys(fusions.get(node) or refusal(node) for node in nodes))
 
 
-def _is_summed(node: ir.Node) -> bool:
-    return bool(candidate_sums(node.outputs[0]) or path_to_sum(node.outputs[0]))
-
-
-def _is_hopeful(node: ir.Node, fusion: Fusion | None) -> bool:
+def _is_hopeful(node: ir.Node, fusion: Fusion | None, is_summed: bool) -> bool:
     """No assumption takes a tracer past an operator that it has no rule for."""
-    is_summed, operator = _is_summed(node), kind(required_input(node, 1).producer())
-    return _may_gain(fusion, is_summed) and (is_summed or operator in MOVEMENT_RULES or operator in ARITHMETIC_RULES)
+    return _may_gain(fusion, is_summed) and (is_summed or has_rule(required_input(node, 1)))
 
 
 def _may_gain(fusion: Fusion | None, is_summed: bool) -> bool:
     if fusion is None or fusion.emitter.copies:
         return True
-    return not fusion.is_sum and (is_summed or fusion.form in (Form.GRID, Form.POSITIONS))
+    return not fusion.is_sum and (is_summed or (fusion.may_go_on and fusion.form in (Form.GRID, Form.POSITIONS)))
 
 
 def _is_better(fusion: Fusion, rivals: Sequence[Fusion]) -> bool:
@@ -87,7 +83,7 @@ def _is_better(fusion: Fusion, rivals: Sequence[Fusion]) -> bool:
     return kinds[1:] != kinds[:1] or fusion.emitter.copies < rivals[0].emitter.copies
 
 
-def _plan(nodes: Sequence[ir.Node], shapes: Shapes, *, postpones: bool = False) -> _Plan:
+def _plan(nodes: Sequence[ir.Node], shapes: Shapes, paths: SumPaths, *, postpones: bool = False) -> _Plan:
     """Writing a fusion that copies its field is slow, and mostly in vain, since equal axes spare the copy."""
     found, samplers, faults = _Plan(), [], {}
     for node in nodes:
@@ -97,7 +93,8 @@ def _plan(nodes: Sequence[ir.Node], shapes: Shapes, *, postpones: bool = False) 
             found.refusals[node] = str(as_refusal(error))
 
     tracers = GridTracers()
-    sums = [Sums(each, found.fusions) for each in (Correlation(shapes, tracers).fuse, Attention(shapes, samplers).fuse)]
+    proofs = Correlation(shapes, tracers, paths).fuse, Attention(shapes, samplers, paths).fuse
+    sums = [Sums(each, paths, found.fusions) for each in proofs]
     warps = Warps(tracers)
     for finder, sampler in itertools.product(sums, samplers):
         try:

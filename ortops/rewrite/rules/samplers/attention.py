@@ -23,8 +23,9 @@ from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import MovementTracer
 from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.attention_inputs import LocationTracer, value_input
+from ortops.rewrite.rules.samplers.paths import SumPaths
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
-from ortops.rewrite.rules.samplers.weighted_sum import Levels, SumTracer, candidate_sums, weighting_path
+from ortops.rewrite.rules.samplers.weighted_sum import Levels, SumTracer
 from ortops.rewrite.writing.assembly import assemble, listed_axis
 from ortops.rewrite.writing.delivery import deliver
 from ortops.rewrite.writing.emitter import Emitter
@@ -86,12 +87,12 @@ class _Terms:
 
 
 class Attention:
-    def __init__(self, shapes: Shapes, samplers: Sequence[Sampler]) -> None:
-        self._shapes = shapes
+    def __init__(self, shapes: Shapes, samplers: Sequence[Sampler], paths: SumPaths) -> None:
+        self._shapes, self._sums_of = shapes, paths.weighted_sums
         self._samplers = {sampler.node.outputs[0]: sampler for sampler in samplers}
         self._paths: dict[ir.Node, dict[ir.Value, list[ir.Node]]] = {}
         for result in self._samplers:
-            path = weighting_path(result)
+            path = paths.weighting(result)
             for end, node in enumerate(path):
                 self._paths.setdefault(node, {})[result] = path[: end + 1]
         self._moves, self._locations = MovementTracer(shapes), LocationTracer(shapes)
@@ -100,7 +101,7 @@ class Attention:
 
     def fuse(self, sampler: Sampler) -> Fusion | None:
         """Returns the fusion of this sampler with those whose samples go into the same sum, if there is one."""
-        for node in candidate_sums(sampler.node.outputs[0]):
+        for node in self._sums_of(sampler.node.outputs[0]):
             if node not in self._refused and all(self._attempts[each] < _MOST_ATTEMPTS for each in self._paths[node]):
                 self._refused.add(node)  # Also on success, so that no other sampler claims it again.
                 with contextlib.suppress(Unsupported):
@@ -157,8 +158,7 @@ class Attention:
                 image, channel, point = sampler.source(sample.position)
                 sources.add((image, channel))
                 terms.weights[level, number] = self._moves.element(weight.value, weight.position)
-                positions = [sampler.grid_position(point, component) for component in range(sampler.rank)]
-                for component, coordinate in enumerate(self._locations.normalized(sampler.grid, positions)):
+                for component, coordinate in enumerate(self._locations.normalized(sampler.components(point))):
                     terms.locations[level, number, component] = coordinate
             if len(sources) > 1 or names_of(next(iter(sources))) & names_of(roles.queries):
                 raise Unsupported("its points are taken from different images")

@@ -11,36 +11,25 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ortops._graph.builder import Tensor
-from ortops._graph.facts import Unsupported, element_type, kind
+from ortops._graph.facts import Unsupported, element_type
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis import operators
 from ortops.rewrite.analysis.algebra import Element, Expr, Index, Position, names_of, product
 from ortops.rewrite.analysis.functions import cancel_lengths
-from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
+from ortops.rewrite.analysis.operators.contractions import summand
 from ortops.rewrite.analysis.positions import Axes, Cut, axes_for, check_block, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import Site
 from ortops.rewrite.analysis.tracer import MovementTracer
 from ortops.rewrite.rule import cheapest
 from ortops.rewrite.rules.samplers.grid_tracers import GridTracer, GridTracers, PositionTracer
+from ortops.rewrite.rules.samplers.paths import SumPaths
 from ortops.rewrite.rules.samplers.sampler import Form, Fusion, Sampler
 from ortops.rewrite.rules.samplers.weighted_sum import SumTracer
 from ortops.rewrite.rules.samplers.window import Window, window_from
 from ortops.rewrite.writing.assembly import assemble, listed_axis
-from ortops.rewrite.writing.delivery import deliver, path_from
+from ortops.rewrite.writing.delivery import deliver
 from ortops.rewrite.writing.emitter import Emitter
-
-_SUMS = ("ReduceMean", *CONTRACTIONS)
-
-
-def path_to_sum(result: ir.Value) -> list[ir.Node]:
-    """The nodes from a sampler's result to the first one that sums it, or none."""
-    path = []
-    for node in path_from(result, ("Mul", "Div", *_SUMS)):
-        path.append(node)
-        if kind(node) in _SUMS:
-            return path
-    return []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,13 +74,13 @@ def _laid_out(
 
 
 class Correlation:
-    def __init__(self, shapes: Shapes, tracers: GridTracers) -> None:
-        self._shapes, self._tracers, self._moves = shapes, tracers, MovementTracer(shapes)
+    def __init__(self, shapes: Shapes, tracers: GridTracers, paths: SumPaths) -> None:
+        self._shapes, self._tracers, self._paths, self._moves = shapes, tracers, paths, MovementTracer(shapes)
         self._claimed: set[ir.Node] = set()  # The features may be samples too.
 
     def fuse(self, sampler: Sampler) -> Fusion | None:
         """Returns the fusion of this sampler with the sum over its channels, if there is one."""
-        path = path_to_sum(sampler.node.outputs[0])
+        path = self._paths.to_reduction(sampler.node.outputs[0])
         if path and path[-1] not in self._claimed and path[-1].graph is sampler.node.graph:
             with contextlib.suppress(Unsupported):
                 if fusion := self._fuse_sum(sampler, path):

@@ -12,24 +12,27 @@ from ortops.rewrite.rules.samplers.precision import CoordinateTracer
 from ortops.rewrite.rules.samplers.sampler import Sampler
 
 
-def _positions(sampler: Sampler) -> list[Position]:
-    return [sampler.grid_position(sampler.point, component) for component in range(sampler.rank)]
-
-
 class GridTracer(CoordinateTracer):
     """Stops at numbers that hold for a whole image, such as a matrix's, and at the last single dense field."""
 
     def __init__(self, sampler: Sampler) -> None:
         super().__init__(sampler.shapes)
         self.sampler = sampler
+        self._coordinates: dict[tuple[ir.Value, bool, Position], list[Expr]] = {}
 
     def coordinates(self, sampler: Sampler) -> list[Expr]:
         """The grid's components, x first, for a sampler with the same output axes."""
-        return self.normalized(sampler.grid, _positions(sampler))
+        if (found := self._coordinates.get(key := (sampler.grid, sampler.planar, sampler.point))) is None:
+            found = self._coordinates[key] = self.normalized(sampler.components(sampler.point))
+        return found
+
+    def forget(self) -> None:
+        super().forget()
+        self._coordinates.clear()
 
     def cut(self, sampler: Sampler) -> Cut | None:
         """A cut of the sampler's axes with which `coordinates` would have gone further."""
-        return self.cut_in(Element(sampler.grid, position) for position in _positions(sampler))
+        return self.cut_in(sampler.components(sampler.point)) if self._cuts else None
 
     def varies(self, item: Atom | Expr) -> bool:
         return self.sampler.varies(item)
@@ -72,4 +75,6 @@ class GridTracers:
         self._tracers: dict[tuple[object, ...], GridTracer] = {}
 
     def get(self, policy: type[GridTracer], sampler: Sampler) -> GridTracer:
-        return self._tracers.setdefault((policy, sampler.outer, sampler.spatial), policy(sampler))
+        if (tracer := self._tracers.get(key := (policy, sampler.outer, sampler.spatial))) is None:
+            tracer = self._tracers[key] = policy(sampler)
+        return tracer

@@ -18,8 +18,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.facts import Unsupported, kind
-from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Index, Position
-from ortops.rewrite.analysis.functions import estimate
+from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Index
+from ortops.rewrite.analysis.functions import estimate, estimate_term
 from ortops.rewrite.analysis.site import Knowledge, Site
 from ortops.rewrite.analysis.tracer import Tracer, is_movement
 
@@ -78,13 +78,16 @@ class CoordinateTracer(Tracer):
         """Tells whether it differs between the points that are sampled in one image."""
         return bool(item.indices)
 
-    def normalized(self, grid: ir.Value, positions: Sequence[Position]) -> list[Expr]:
-        """The formulas of a sampler's coordinates at these positions."""
+    def normalized(self, components: Sequence[Element]) -> list[Expr]:
+        """The formulas of these elements of a sampler's grid."""
         for _ in range(_MOST_RETRIES):
-            formulas = [self.element(grid, position) for position in positions]
-            reaches = [self._reaches.get(Element(grid, position), _Reach()) for position in positions]
-            pairs = zip(reaches, map(self._distance_at_any_length, formulas), strict=True)
-            causes = {x.cause for x, extreme in pairs if x.cause and not max(x.distance, extreme) <= _FARTHEST_OFFSET}
+            formulas = list(map(self.follow, components))
+            causes = {
+                reach.cause
+                for element, formula in zip(components, formulas, strict=True)
+                if (reach := self._reaches.get(element, _NO_REACH)).cause
+                and not max(reach.distance, self._distance_at_any_length(formula)) <= _FARTHEST_OFFSET
+            }
             if not causes:
                 return formulas
             self._barred |= causes
@@ -187,7 +190,7 @@ class CoordinateTracer(Tracer):
     def _size_at(self, formula: Expr, length: float) -> _Size:
         offset, span, data_terms = 0.0, 0.0, 0
         for term, coefficient in formula.terms.items():
-            magnitude = abs(estimate(Expr({term: coefficient}), self._magnitude, length))
+            magnitude = abs(estimate_term(term, coefficient, self._magnitude, length))
             if math.isnan(magnitude):
                 data_terms += 1
             elif not any(isinstance(atom, Index) for atom in term):

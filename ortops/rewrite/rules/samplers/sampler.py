@@ -10,11 +10,22 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ortops._cached import cached
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, attributes, check_understood, required_input
 from ortops._schema.operators import DOMAIN, OPERATORS
-from ortops.rewrite.analysis.algebra import HALF, Atom, Dims, Expr, Index, Length, Position, lift, names_of, product
+from ortops.rewrite.analysis.algebra import (
+    HALF,
+    Atom,
+    Dims,
+    Element,
+    Expr,
+    Index,
+    Length,
+    Position,
+    lift,
+    names_of,
+    product,
+)
 from ortops.rewrite.analysis.batches import has_equal_batches, result_batch
 from ortops.rewrite.analysis.functions import base_spacing, cancel_lengths
 from ortops.rewrite.analysis.positions import Axes, broadcast_position, lengths
@@ -39,6 +50,7 @@ class Fusion(Match):
 
     form: Form = Form.GRID
     is_sum: bool = False
+    may_go_on: bool = True  # With other shapes, the analysis might have looked further into the grid.
 
 
 class Sampler:
@@ -65,16 +77,12 @@ class Sampler:
         ):
             raise Unsupported("its grid is empty, or does not have two or three components")
         # Samplers of one size share their indices, and with them whatever was traced for another.
-        self.grid_axes, self.grid_size = Axes.whole("output", tuple(dims)), tuple(dims[1:])
+        self.grid_axes, self.grid_size = shapes.once(Axes.whole, "output", tuple(dims)), tuple(dims[1:])
         self.rank, flat = len(dims) - 1, self.grid_axes.flat
-        self.outer, self.spatial = flat[:1], flat[1:]
+        self.outer, self.spatial, self.point = flat[:1], flat[1:], self.grid_axes.position
         self.image_batch, self.grid_batch = (shapes.get(self.image) or [Length(self.image, 0).expr])[0], dims[0]
         self._has_equal_batches = has_equal_batches(node)
         self.batch = dims[0] if self._has_equal_batches else result_batch(node, self.image_batch, dims[0])
-
-    @cached
-    def point(self) -> Position:
-        return self.grid_axes.position
 
     def over(self, outer: Sequence[Index], spatial: Sequence[Index], point: Position) -> Sampler:
         """The same sampler, with its grid seen along other axes."""
@@ -123,8 +131,10 @@ class Sampler:
         """Orders the parts of a position or shape as the image and the result have them."""
         return (batch, *spatial, channel) if self.channels_last else (batch, channel, *spatial)
 
-    def grid_position(self, point: Position, component: int) -> Position:
-        return (point[0], lift(component), *point[1:]) if self.planar else (*point, lift(component))
+    def components(self, point: Position) -> list[Element]:
+        """The grid's elements for one point, x first."""
+        numbers = map(lift, range(self.rank))
+        return [Element(self.grid, (point[0], x, *point[1:]) if self.planar else (*point, x)) for x in numbers]
 
     def in_units(self, coordinate: Expr, component: int, units: str) -> Expr:
         """Converts a normalized coordinate."""
@@ -152,7 +162,7 @@ class Sampler:
 
     def varies(self, item: Atom | Expr) -> bool:
         """Tells whether an atom or a formula changes from one output pixel to the next."""
-        return bool(item.indices) and not {x.name for x in item.indices} <= {axis.name for axis in self.outer}
+        return not item.indices.issubset(self.outer) and not names_of([item]) <= names_of(self.outer)
 
     def is_dense(self, item: Atom | Expr) -> bool:
         """Tells whether it changes along every axis of the output."""

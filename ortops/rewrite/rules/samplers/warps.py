@@ -15,7 +15,7 @@ from ortops._graph.facts import Unsupported, kind
 from ortops._graph.nodes import only_consumer, readers
 from ortops.rewrite.analysis.algebra import Element, Expr, Index
 from ortops.rewrite.analysis.positions import position_of
-from ortops.rewrite.analysis.tracer import is_movement
+from ortops.rewrite.analysis.tracer import has_rule, is_movement
 from ortops.rewrite.precedents import Precedents
 from ortops.rewrite.report import node_label
 from ortops.rewrite.rule import cheapest
@@ -66,6 +66,7 @@ def _match(sampler: Sampler, coordinates: Sequence[Expr]) -> Fusion | None:
     sampler, coordinates = rejoined(sampler, coordinates)
 
     def write(operator: Callable[..., tuple[Tensor, Form, str]], units: str, emitter: Emitter) -> Fusion:
+        emitter.measure(sampler.image)
         result, form, description = operator(emitter, sampler, coordinates, units)
         return Fusion(_finish(emitter, sampler, result), emitter, description, [sampler.node], form=form)
 
@@ -106,6 +107,7 @@ class Warps:
             interruptions = [tracer.why(atom) for atom in elements if tracer.was_interrupted(atom)]
             is_computed = not all(isinstance(x.atom, Element) and x.atom.value is view.grid for x in coordinates)
             if is_computed and any(axis.length != 1 for axis in view.spatial) and (fusion := _match(view, coordinates)):
+                fusion = dataclasses.replace(fusion, may_go_on=any(has_rule(atom.value) for atom in elements))
                 if stop := fault or next(iter(interruptions), None):
                     return dataclasses.replace(fusion, detail=f"{fusion.detail}, up to {stop}")
                 self._precedents.note(_last_copy(sampler.node), fusion)

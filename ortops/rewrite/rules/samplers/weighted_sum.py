@@ -8,24 +8,11 @@ import onnx_ir as ir
 
 from ortops._graph.facts import Unsupported, kind
 from ortops.rewrite.analysis.algebra import Element, Expr, Position
-from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import Tracer
-from ortops.rewrite.writing.delivery import path_from
-
-_SUMS = ("Add", "Sum", *CONTRACTIONS)
 
 # For each sampler's result, the samples that the sum takes from it, each with its weight.
 Levels = dict[ir.Value, list[tuple[Element, Element]]]
-
-
-def weighting_path(result: ir.Value) -> list[ir.Node]:
-    return list(path_from(result, ("Mul", *_SUMS)))
-
-
-def candidate_sums(result: ir.Value) -> list[ir.Node]:
-    """The nodes that might complete a weighted sum of this sampler's result, the most complete first."""
-    return [node for node in weighting_path(result) if kind(node) in _SUMS][::-1]
 
 
 class SumTracer(Tracer):
@@ -34,7 +21,7 @@ class SumTracer(Tracer):
     def __init__(self, shapes: Shapes, paths: Mapping[ir.Value, list[ir.Node]]) -> None:
         super().__init__(shapes)
         self._paths = paths
-        self._between = {node for path in paths.values() for node in path}
+        self._between = set().union(*paths.values())
 
     def _weighs(self, node: ir.Node) -> bool:
         return sum(any(length != 1 for length in self.shapes.get(value) or ()) for value in node.inputs) > 1
