@@ -31,7 +31,7 @@ from ortops._schema.signature import Device
 from ortops._session.options import FOLDER, Probe, copy_of, declaration, entry, replaced_among
 from ortops._session.outline import INLINE, Outline, span_of
 from ortops._session.settings import Constants, fix_free_dimensions
-from ortops._session.sharing import drop_notes, without_repeats
+from ortops._session.sharing import drop_notes, undeclare_weights, without_repeats
 from ortops.rewrite.report import Report
 
 _STATISTICS = "session.collect_node_memory_stats_to_file"
@@ -116,8 +116,9 @@ class Loading:
     def _give_readers(self, graph: ir.Graph, replaced: set[str]) -> Constants | None:
         tensors = {value: tensor for value in values_of(graph) if (tensor := stored_tensor(value)) is not None}
         outside = {value: tensor for value, tensor in tensors.items() if type(tensor) is ir.ExternalTensor}
+        read = functools.cache(self._read_from_disk)
         for value in outside:
-            value.meta[READER] = functools.cache(functools.partial(self._read_from_disk, value))
+            value.meta[READER] = functools.partial(read, value)
         if not self._is_configured:
             return None
         names = set(replaced)
@@ -159,6 +160,7 @@ class Loading:
         if renamed := [name for value, name in given.items() if value.name != name]:
             raise ValueError(f"the options replace '{renamed[0]}', which is also the name of a value outside its body")
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
+            undeclare_weights(model.graph)
             self._rewritten, self._has_fixed_outputs = protos.to_proto(model), result.has_fixed_outputs
         ours = filter(is_ours, nodes_of(*root_graphs(model))) if device == "cuda" else ()
         return result.report, [(node.op_type, required_input(node, 0).dtype) for node in ours]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 import onnx
+import onnx_ir as ir
 
 from ortops._inference.evaluation import TABLE_ARITHMETIC
 
@@ -46,3 +47,10 @@ def drop_notes(graph: onnx.GraphProto) -> None:
     for item in (*graph.node, *graph.value_info):
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
+
+
+def undeclare_weights(graph: ir.Graph) -> None:
+    """onnx-ir would write each one's type and shape a second time."""
+    for value in graph.initializers.values():
+        if not value.is_graph_input() and not value.is_graph_output():
+            value.type = value.shape = None

@@ -6,12 +6,14 @@ import dataclasses
 from collections.abc import Callable
 
 import onnx
+import onnx.inliner
 import onnx_ir as ir
 from onnx import helper
 
 from ortops._graph import protos
 from ortops._graph.facts import is_ours, kind, lacks_kernel
-from ortops._schema.operators import OPERATORS
+from ortops._inference.skeleton import graphs_in
+from ortops._schema.operators import DOMAIN, OPERATORS
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs, standard
 from ortops.rewrite.driver import Driver
@@ -96,18 +98,32 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
         found.add("AveragePool")
     if not found:
         return Report()
-    is_nested = not found.isdisjoint(operators[len(graph.node) :])
-    if device != "cpu" or is_nested or graph.sparse_initializer:
+    if device != "cpu" or graph.sparse_initializer:
         return None
-    links = Links(proto)
+    if not found.isdisjoint(node.op_type for node in protos.nodes_in(*proto.functions)):
+        return _report_if_left_inlined(proto)
+    is_nested = not found.isdisjoint(operators[len(graph.node) :])
+    links = Links(proto, list(graphs_in(graph)) if is_nested else ())
+    if is_nested and not links.has_unique_names:
+        return None
     open_nodes = [number for number, operator in enumerate(operators) if operator in found]
     if all(map(PlainFlow(links).lies_between_layers, open_nodes)):
         labels = [(operators[number], nodes[number].name or links.outputs[number][0]) for number in open_nodes]
         return Report([Entry("left", *label, BETWEEN_LAYERS) for label in labels])
-    if (part := excerpt(links, open_nodes)) is None:
+    if is_nested or (part := excerpt(links, open_nodes)) is None:
         return None
     report = optimize_in_place(protos.from_proto(part)).report
     return None if report.has_changes else report
+
+
+def _report_if_left_inlined(proto: onnx.ModelProto) -> Report | None:
+    if any(each.domain == DOMAIN for each in proto.functions):  # Our kernels override these.
+        return None
+    try:
+        inlined = onnx.inliner.inline_local_functions(proto)
+    except (RuntimeError, onnx.checker.ValidationError):
+        return None
+    return None if inlined.functions else report_if_left(inlined, "cpu")
 
 
 def flatten(model: ir.Model) -> None:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import onnx
 import pytest
-from differential import chains
+from differential import chains, gathers
 from rewrite_support import parse
 
 from ortops._graph import protos
@@ -107,6 +107,55 @@ def test_a_resize_that_is_joined_with_an_earlier_layer_is_left_at_a_glance(join,
     [("Cast<to = 1>(size)", True), ("Neg(point)", False), ("RandomUniform<shape = [2]>()", False)],
 )
 def test_indices_that_follow_from_shapes_are_no_sampler(source, is_left):
-    model = parse(f"""g (float[n, 8] x, float[2] point) => (float[2, 8] y) {{
-        size = Shape(x)  at = {source}  corner = Floor(at)  index = Cast<to = 7>(corner)  y = Gather(x, index) }}""")
+    model = parse(f"""g (float[n] x, float[2] point) => (float[2] y) {{
+        size = Shape(x)  at = {source}  corner = Floor(at)  index = Cast<to = 7>(corner)  tap = Gather(x, index)
+        share = Sub(at, corner)  y = Mul(tap, share) }}""")
     assert (report_if_left(model, "cpu") is not None) == is_left
+
+
+@pytest.mark.parametrize("indices", ["Floor(point)", "Clip(point, low, high)"])
+def test_a_table_that_is_only_looked_up_is_no_sampler(indices):
+    model = parse(f"""g (float[n] x, float[2] point) => (float[2] y) <float low = {{0}}, float high = {{3}}> {{
+        at = {indices}  index = Cast<to = 7>(at)  entry = Gather(x, index)  y = Mul(entry, point) }}""")
+    assert report_if_left(model, "cpu") == optimize_with_report(model)[1]
+
+
+def test_no_sampler_of_gathers_is_overlooked():
+    fused = [model for model, *_ in map(gathers.draw, range(60)) if optimize_with_report(model)[1].has_changes]
+    assert len(fused) > 20 and all(report_if_left(model, "cpu") is None for model in fused)
+
+
+BRANCHES = """If<then_branch = a () => (float[?, ?, ?, ?] u) {{ first = {}  u = Conv(first, w) }},
+    else_branch = b () => (float[?, ?, ?, ?] v) {{ {} = Relu(c)  v = Neg({}) }}>(flag)"""
+
+
+@pytest.mark.parametrize(
+    ("middle", "is_left"),
+    [
+        (BRANCHES.format(TWICE.format("c"), "second", "second"), True),
+        (BRANCHES.format(TWICE.format("c"), "first", "first"), False),
+        (BRANCHES.format("Resize(c, , twice)", "second", "second"), False),
+        ('local.grow<mode = "linear">(c, twice)', True),
+        ('local.grow<mode = "cubic">(c, twice)', False),
+    ],
+)
+def test_it_looks_into_bodies_and_functions(middle, is_left):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20, "local": 1]>
+        g (float[n, 8, h, w] x, bool flag) => (float[?, ?, ?, ?] y) <float[4] twice = {{1, 1, 2, 2}}> {{
+            c = Conv(x, w)  m = {middle}  y = Conv(m, w) }}
+        <domain: "local", opset_import: ["": 20]> grow <mode> (x, s) => (y) {{
+            y = Resize<mode: string = @mode>(x, , s) }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((8, 8, 1, 1), "f"), "w"))
+    if "local" not in middle:
+        del model.functions[:]
+    report, whole = report_if_left(model, "cpu"), optimize_with_report(model)[1]
+    assert (report is not None) == is_left
+    assert not is_left or [x.detail for x in report.entries] == [x.detail for x in whole.having("left")] != []
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align_is_left_by_its_mode(mode):
+    tail = " ".join(f"t{i + 1} = Softsign(t{i})" for i in range(9))
+    model = parse(f"""g (float[1, 2, h, w] x, float[r, 4] boxes, int64[r] images) => (float[r, 2, 1, 1] t9) {{
+        features = Relu(x)  t0 = RoiAlign<mode = "{mode}">(features, boxes, images)  {tail} }}""")
+    assert report_if_left(model, "cpu") == (optimize_with_report(model)[1] if mode == "max" else None)

@@ -275,7 +275,10 @@ class Shapes(Provenance):
         self._classify(node, operator, bool(bodies), is_static)
         if self._assumed:
             self._pass_assumptions(node.inputs, [value for body in bodies for value in body.inputs])
-        if bodies or None in known:
+        if bodies and None not in known and all(x in self._dims for body in bodies for x in body.inputs):
+            for body in bodies:  # Only their new nodes need a visit. A loop's would otherwise all be derived again.
+                self._visit(body, [])
+        elif bodies or None in known:
             for value, old, lengths in zip(outputs, known, self._derive(node, operator, bodies), strict=True):
                 self._record(value, lengths if old is None else old)
         if self._assumed:

@@ -38,6 +38,8 @@ def _around(links: Links, node: int) -> list[int] | None:
         return [node, *after] if after and links.kinds[after[-1]] == "Transpose" else [node]
     if links.kinds[node] == "AveragePool":
         return [node, *_walk(links, node, links.before)]
+    if links.kinds[node] == "RoiAlign" and any(each.s == b"max" for each in links.nodes[node].attribute):
+        return [node]
     if links.kinds[node] not in RESIZES:
         return None
     before, after = _walk(links, node, links.before), _walk(links, node, links.after, LAYERS)

@@ -1,9 +1,9 @@
-"""Which node of a model's main graph makes each value, and which read it."""
+"""Which node of a model makes each value, and which read it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import onnx
 
@@ -11,16 +11,17 @@ from ortops._inference.skeleton import takes_bodies
 
 
 class Links:
-    """Nodes go by their number."""
+    """Nodes go by their number. Those of the `bodies` come last."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, self.nodes = model, model.graph.node[:]
+    def __init__(self, model: onnx.ModelProto, bodies: Sequence[onnx.GraphProto] = ()) -> None:
+        self._graphs = graphs = model.graph, *bodies
+        self.model, self.nodes = model, [node for graph in graphs for node in graph.node]
         self.kinds: list[str] = []
         self.inputs: list[list[str]] = []
         self.outputs: list[list[str]] = []
         self.makers: dict[str, int] = {}
         self.readers: dict[str, list[int]] = defaultdict(list)
-        self._initializers = {each.name: each for each in model.graph.initializer}
+        self._initializers = {each.name: each for graph in graphs for each in graph.initializer}
         self.fixed = {"", *self._initializers}  # what follows from constants and shapes
         for number, node in enumerate(self.nodes):
             domain, operator, inputs, outputs = node.domain, node.op_type, node.input[:], node.output[:]
@@ -33,6 +34,12 @@ class Links:
                 self.makers[name] = number
             if (operator in ("Shape", "Size") or self.fixed.issuperset(inputs)) and not takes_bodies(domain, operator):
                 self.fixed.update(outputs)
+
+    @property
+    def has_unique_names(self) -> bool:
+        names = [name for outputs in self.outputs for name in outputs if name]
+        names += (name for x in self._graphs for name in {each.name for each in (*x.input, *x.initializer)})
+        return len(set(names)) == len(names)
 
     def before(self, node: int) -> list[int]:
         return [self.makers[name] for name in self.inputs[node] if name in self.makers and name not in self.fixed]
@@ -49,7 +56,7 @@ class Links:
     def declarations(self, names: Collection[str]) -> dict[str, onnx.ValueInfoProto]:
         """Those to which ONNX's inference gives a rank. It is slow, and so stops at the last node that matters."""
         model, graph = self.model, self.model.graph
-        nodes = self.nodes[: max((self.makers.get(name, -1) for name in names), default=-1) + 1]
+        nodes = graph.node[: max((self.makers.get(name, -1) for name in names), default=-1) + 1]
         start = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
         start.graph.node.extend(nodes)
         start.graph.input.extend(graph.input)

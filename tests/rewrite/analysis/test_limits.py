@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from fusion_support import assert_fuses, noise
-from rewrite_support import ours, parse
+from rewrite_support import ours, parse, random_feeds
 
 from ortops.rewrite import optimize_with_report
 from ortops.rewrite.analysis import algebra
+from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import ARITHMETIC_RULES, SHAPE_RULES
+from ortops.rewrite.analysis.tracer import Tracer
 from ortops.rewrite.rules import affine_grid, repeats
 from ortops.rewrite.rules.samplers import attention, warps
 
@@ -70,6 +72,31 @@ def test_the_work_on_a_long_sum_of_samplers_grows_linearly(monkeypatch):
         counts.append(0)
         optimize_with_report(weighted_sum(count))
     assert counts[1] <= 3 * counts[0] <= 3 * 100 * 50
+
+
+def steps_of(function, monkeypatch, owner, name):
+    original, calls = getattr(owner, name), []
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *arguments: calls.append(None) or original(*arguments))
+        function()
+    return len(calls)
+
+
+@pytest.mark.parametrize("layer", ["Relu(t{0})", "MatMul(t{0}, mix)"])
+def test_a_network_before_a_grid_is_not_traced_to_its_start(layer, monkeypatch):
+    steps = " ".join(f"m{i} = {layer.format(i)}  t{i + 1} = Add(t{i}, m{i})" for i in range(30))
+    model = parse(f"""g (float[1, 2, 5, 7] x, float[1, 4, 4, 32] t0, float[32, 32] mix, float[32, 2] head)
+        => (float[1, 2, 4, 4] y) {{ {steps}  grid = MatMul(t30, head)  y = GridSample(x, grid) }}""")
+    assert 0 < steps_of(lambda: optimize_with_report(model), monkeypatch, Tracer, "_explain") < 40
+
+
+def test_the_body_of_a_loop_is_not_derived_again_after_an_edit(monkeypatch):
+    steps = " ".join(f"a{i + 1} = Softsign(a{i})" for i in range(50))
+    model = parse(f"""g ({INPUTS}, int64 count) => (float[?, ?, ?, ?] y) {{ start = GridSample(x, field)
+        y = Loop(count, , start) <body = b (int64 i, bool c, float[1, 2, 4, 4] a0) => (bool d, float[?, ?, ?, ?] z) {{
+            d = Identity(c)  {steps}  grid = Neg(field)  z = GridSample(a50, grid) }}> }}""")
+    assert 50 < steps_of(lambda: optimize_with_report(model), monkeypatch, Shapes, "_by_rule") < 100
+    assert_fuses(model, ["FieldWarp", "GridSample"], random_feeds(model, count=np.array(1)))
 
 
 def fail(*arguments):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from fusion_support import noise
+from fusion_support import assert_fuses, noise
 from rewrite_support import assert_equal_outputs, is_guarded, ours, parse, run_ours, run_stock
 
 import ortops
@@ -73,3 +73,22 @@ def test_the_lengths_in_a_matrix_take_as_few_nodes_for_any_rank(axes):
     fused = ortops.optimize(model)
     assert sum(node.op_type != "Constant" for node in fused.graph.node) <= 12
     assert_equal_outputs(run_ours(fused, feeds), run_stock(model, feeds))
+
+
+def test_a_warp_reads_its_size_from_its_image():
+    model = parse("""g (float[n, 2, h, w] x, float[n, 2, 3] theta) => (float[n, 2, ?, ?] y) {
+        small = MaxPool<kernel_shape = [3, 3], strides = [2, 2]>(x)  size = Shape(small)
+        grid = AffineGrid(theta, size)  y = GridSample(small, grid) }""")
+    optimized, _ = assert_fuses(model, ["MatrixWarp"], {"x": noise(2, 2, 9, 12), "theta": noise(2, 2, 3, scale=0.5)})
+    assert [node.op_type for node in optimized.graph.node] == ["MaxPool", "Shape", "MatrixWarp"]
+
+
+def test_guards_with_the_same_assumptions_share_their_test():
+    step = "f{j} = Tanh(f{i})  grid{i} = Add(plain, f{j})  y{i} = GridSample(x, grid{i})"
+    model = parse(f"""g (float[1, 2, h, w] x, float[1, h, w, 2] f0) => (float[1, 2, ?, ?] y0, float[1, 2, ?, ?] y1)
+        <float[1, 2, 3] identity = {{1, 0, 0, 0, 1, 0}}> {{ size = Shape(x)  plain = AffineGrid(identity, size)
+        {step.format(i=0, j=1)}  {step.format(i=1, j=2)} }}""")
+    all_feeds = [{"x": noise(1, 2, 5, 7), "f0": noise(1, *size, 2, scale=0.2)} for size in ((5, 7), (1, 7))]
+    optimized, _ = assert_fuses(model, ["FieldWarp"] * 2, *all_feeds)
+    first, second = (node.input for node in optimized.graph.node if node.op_type == "If")
+    assert first == second

@@ -89,7 +89,11 @@ def _reshape(site: Site, position: Position) -> Expr:
     if [length for length in source if length.number != 1] == [length for length in dims if length.number != 1]:
         kept = iter([index for index, length in zip(position, dims, strict=True) if length.number != 1])
         return site.element(0, [ZERO if length.number == 1 else next(kept) for length in source])
-    return site.element(0, unravel(ravel(position, dims), source))
+    return site.element(0, site.shapes.once(_regrouped, position, dims, source))
+
+
+def _regrouped(position: Position, dims: Dims, source: Dims) -> Position:
+    return unravel(ravel(position, dims), source)
 
 
 def _permutation(site: Site) -> list[int]:

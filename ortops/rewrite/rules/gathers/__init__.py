@@ -32,7 +32,7 @@ from ortops.rewrite.analysis.algebra import product
 from ortops.rewrite.analysis.bounds import CLAMPS
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.operators.reshaping import RESHAPES
-from ortops.rewrite.analysis.provenance import RANDOM
+from ortops.rewrite.analysis.provenance import MEASURES, RANDOM
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import MOVEMENT_RULES
 from ortops.rewrite.analysis.tracer import is_movement
@@ -43,6 +43,7 @@ from ortops.rewrite.rules.gathers.corners import GATHERS, CornerTracer
 
 _SUMS = ("Add", "Sub", "Sum", *CONTRACTIONS)
 _OTHER_STEPS = ("Cast", "CastLike", "Div", "Mul", "Neg", "Relu", "Where", *CLAMPS)
+_PRODUCTS = ("Mul", "Div", "MatMul", "Einsum")
 _MOST_SUMS = 8  # in a row, between a corner and the sample
 # One gather may read several corners. The usual counts go first, since a part of a sum costs as much to try as all.
 _TAP_COUNTS = (4, 8, 2, 1)
@@ -58,25 +59,33 @@ class _Candidates:
 
 
 def may_be_in(nodes: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
-    """Tells whether some gather's indices may follow from a rounding of data, whatever order the nodes are in."""
+    """Tells whether some gather's indices and its weights may follow from roundings of data, in any order of nodes."""
     makers = {name: node for node in nodes for name in node.output[:]}
 
-    def before(names: Iterable[str], passes: Callable[[str], bool]) -> set[str]:
+    def before(names: Iterable[str], operands: Callable[[onnx.NodeProto], Iterable[str]]) -> set[str]:
         pending, found = list(names), set()
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                pending += makers[name].input[:] if name in makers and passes(makers[name].op_type) else ()
+                pending += operands(makers[name]) if name in makers else ()
         return found
 
-    indices = before((name for node in nodes if node.op_type in GATHERS for name in node.input[1:2]), _is_step)
-    passed = {name: makers[name].op_type for name in indices if name in makers}
-    roundings = ("Floor", "Ceil", *["Cast"] * any(each in CLAMPS for each in passed.values()))
-    sources = before((x for x in passed if passed[x] in roundings), lambda operator: operator not in ("Shape", "Size"))
-    nodes = [makers[name] for name in sources if name in makers]
-    is_open = any(takes_bodies(node.domain, node.op_type) or node.op_type.startswith(RANDOM) for node in nodes)
+    def roundings(names: set[str]) -> list[str]:
+        passed = {name: makers[name].op_type for name in names if name in makers}
+        kinds = ("Floor", "Ceil", *["Cast"] * any(each in CLAMPS for each in passed.values()))
+        return [name for name in passed if passed[name] in kinds]
+
+    indices = (name for node in nodes if node.op_type in GATHERS for name in node.input[1:2])
+    corners = roundings(before(indices, lambda node: node.input[:] if _is_step(node.op_type) else ()))
+    sources = before(corners, lambda node: () if node.op_type in MEASURES else node.input[:])
+    origins = [makers[name] for name in sources if name in makers]
+    is_open = any(takes_bodies(node.domain, node.op_type) or node.op_type.startswith(RANDOM) for node in origins)
     constants = {each.name for each in graph.initializer}.difference(each.name for each in graph.input)
-    return is_open or bool(sources.difference(makers, constants, [""]))
+    if not is_open and not sources.difference(makers, constants, [""]):
+        return False
+    # A table that is only looked up has no weights.
+    factors = (name for node in nodes if node.op_type in _PRODUCTS for name in node.input)
+    return bool(roundings(before(factors, lambda node: node.input[: 1 if node.op_type in GATHERS else None])))
 
 
 def _candidates(model: ir.Model, open_gathers: Sequence[ir.Node]) -> _Candidates:

@@ -18,10 +18,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.facts import Unsupported, kind
-from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Index
+from ortops.rewrite.analysis.algebra import ZERO, Atom, Element, Expr, Index, product
 from ortops.rewrite.analysis.functions import estimate, estimate_term
+from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.site import Knowledge, Site
-from ortops.rewrite.analysis.tracer import Tracer, is_movement
+from ortops.rewrite.analysis.tracer import Tracer, has_rule, is_movement
 
 # In half-widths of the image. Rounding at that magnitude stays within what the operator reference allows.
 _FARTHEST_OFFSET = 8
@@ -29,12 +30,13 @@ _FARTHEST_OFFSET = 8
 _MOST_CANCELLATION = 64
 # A matrix is multiplied out in double, so only offsets that the model itself rounds visibly count there.
 _FARTHEST_MATRIX_OFFSET = 1 << 12
-_MOST_RETRIES = 4
+_MOST_RETRIES, _FIELD_STEPS = 4, 6
 _TYPICAL_LENGTH, _EXTREME_LENGTHS = 256.0, (16.0, 2.0**20)
 _LARGEST_INTEGER_FACTOR = 1 << 10  # beyond which a product with data is likely to wrap around
 
 _MAY_CANCEL = "it adds two tensors, which may be large and cancel"
 _SUMS = ("Add", "Sub", "Sum", "ReduceSum")
+_POINTWISE = ("Add", "Sub", "Mul", "Div", "Neg")
 _PRODUCTS = ("Mul", "MatMul", "Einsum")
 
 
@@ -98,17 +100,39 @@ class CoordinateTracer(Tracer):
     def apply_rule(self, site: Site, element: Element) -> Expr:
         if element.value in self._barred:
             raise Unsupported("it adds a large offset, and another order of operations would round differently")
-        if kind(site.node) == "ReduceSum":
+        if kind(site.node) in ("Add", "Sub") and all(self._is_field(x, element) for x in site.node.inputs):
+            raise Unsupported(_MAY_CANCEL)
+        if kind(site.node) in CONTRACTIONS:
             site = dataclasses.replace(site, trace=functools.partial(self._next_term, site))
         result = super().apply_rule(site, element)
         self._reaches[element] = self._reach(site, result)
         return result
 
+    def _is_field(self, operand: ir.Value | None, element: Element, depth: int = _FIELD_STEPS) -> bool:
+        """A look without formulas, which would follow a network's residual sums to its start only to refuse them.
+
+        The operand has data of its own at each position of the element.
+        """
+        dims, position = self.shapes.get(element.value), element.position
+        if operand is None or dims is None or self.shapes.is_fixed(operand) or not self.varies(element):
+            return False
+        if self.shapes.get(operand) != dims:
+            return False
+        if (node := operand.producer()) is None or not has_rule(operand) or not depth:
+            return True
+        if kind(node) == "MatMul":
+            return self._is_field(node.inputs[0], Element(element.value, (*position[:-1], ZERO)), depth - 1)
+        return kind(node) in _POINTWISE and any(self._is_field(x, element, depth - 1) for x in node.inputs)
+
     def _next_term(self, site: Site, element: Element) -> Expr:
         """Gives a sum of fields up at its first two terms, since `_reach` would refuse it after all of them."""
-        data = [formula for _, formula in site.read[:2] if self._size(formula).data_terms]
-        if len(data) > 1 and any(map(self._holds_field, data)):
-            raise Unsupported(_MAY_CANCEL)
+        factors = len(site.operands) if kind(site.node) in _PRODUCTS else 1
+        if len(site.read) == 2 * factors:
+            terms = [product(x for _, x in site.read[start : start + factors]) for start in (0, factors)]
+            both = terms[0] + terms[1]
+            are_data = self._size(both).data_terms > 1 and all(self._size(each).data_terms for each in terms)
+            if are_data and self._holds_field(both):
+                raise Unsupported(_MAY_CANCEL)
         return self.follow(element)
 
     def follow(self, element: Element) -> Expr:
