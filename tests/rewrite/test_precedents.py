@@ -145,7 +145,8 @@ def test_correlations_are_proved_once_for_each_kind_of_sum(monkeypatch):
 
 def test_comparing_along_a_chain_does_not_walk_back_to_its_start(monkeypatch):
     def comparisons(count):
-        steps = " ".join(f"p{i + 1} = Mul(p{i}, k)  x{i + 1} = GridSample(x{i}, p{i + 1})" for i in range(count))
+        step = "p{j} = Mul(p{i}, k)  g{i} = Neg(p{j})  x{j} = GridSample(x{i}, g{i})"
+        steps = " ".join(step.format(i=i, j=i + 1) for i in range(count))
         text = f"g (float[1, 2, 4, 4] x0, float[1, 4, 4, 2] p0) => (float[1, 2, 4, 4] x{count}) <float k = {{0.75}}>"
         with monkeypatch.context() as patch:
             calls = counting(patch, precedents._Comparison, "_operands")

@@ -219,6 +219,9 @@ class Expr:
             groups.setdefault(picked, {})[tuple(atom for atom in term if atom not in picked)] = coefficient
         return {picked[0]: Expr(terms) for picked, terms in groups.items() if picked}, Expr(groups[()])
 
+    def is_multiple_of(self, atom: Atom) -> bool:
+        return all(atom in term for term in self.terms)
+
     def substitute(self, replacements: Mapping[Atom, Expr]) -> Expr:
         """Replaces factors. It does not look inside them."""
         if replacements.keys().isdisjoint(self.factors()):

@@ -100,7 +100,8 @@ class _Region:
 
     def __init__(self, nodes: Collection[ir.Node], runtime: Runtime) -> None:
         self._nodes = nodes
-        self._sources = {value: runtime.unrounded(value) for node in nodes for value in _halves(node.inputs)}
+        read = {value for node in nodes for value in _halves(node.inputs)}
+        self._sources = {value: runtime.unrounded(value) for value in read}
 
     def _wide(self, emitter: Emitter, value: ir.Value) -> ir.Value:
         node = value.producer()

@@ -74,7 +74,7 @@ def _taps(tracer: CornerTracer, formula: Expr) -> tuple[list[Corner], Taps]:
     if parts is None or parts[1] != 0 or len(floors) not in (2, 3) or len({x.coordinate for x in floors}) < len(floors):
         raise Unsupported(_NOT_LINEAR)
     taps = {
-        tuple(int(weight.substitute({Remainder(floor): ZERO}) == 0) for floor in floors): (tap, weight)
+        tuple(int(weight.is_multiple_of(Remainder(floor))) for floor in floors): (tap, weight)
         for tap, weight in parts[0].items()
         if isinstance(tap, Tap)
     }
@@ -91,7 +91,7 @@ def _axis(number: int, floor: Corner, taps: Taps) -> _Axis:
         atoms = (atom for index in tap.element.position for atom in index.factors())
         corner = next((x for x in atoms if isinstance(x, Corner) and x.coordinate == floor.coordinate), floor)
         steps = (atom for atom in weight.factors() if isinstance(atom, Step) and atom.corner == floor)
-        tests = {weight.substitute({step: ZERO}) == 0: step.threshold for step in steps}
+        tests = {weight.is_multiple_of(step): step.threshold for step in steps}
         return corner.low or tests.get(True), corner.high or (tests[False] - 1 if False in tests else None)
 
     low, high = bounds(*taps[min(taps)])[0], bounds(*taps[max(taps)])[1]
