@@ -50,6 +50,11 @@ def is_integer(expression: Expr) -> bool:
     return all(c.denominator == 1 and all(map(_is_integer_atom, term)) for term, c in expression.terms.items())
 
 
+def is_of_lengths(formula: Expr) -> bool:
+    """Tells whether it holds only whole numbers that do not vary, and their reciprocals."""
+    return not formula.indices and all(_is_integer_atom(x) or is_call(x, "reciprocal") for x in formula.walk())
+
+
 def _atom_not_negative(atom: Atom) -> bool:
     if is_call(atom, "max"):
         return any(map(not_negative, atom.operands))

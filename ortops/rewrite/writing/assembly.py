@@ -12,14 +12,16 @@ import onnx_ir as ir
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of
-from ortops.rewrite.analysis.functions import is_call, is_integer
+from ortops.rewrite.analysis.functions import is_of_lengths
 from ortops.rewrite.analysis.positions import check_block, lengths, position_of, static
 from ortops.rewrite.writing.emitter import Emitter
+from ortops.rewrite.writing.polynomials import polynomials
 
 # Formulas by their place on the listed axes: a tuple, such as the row and column of a matrix.
 Entries = Mapping[Any, Expr]
 
 WIDE_TYPES = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
+_MOST_COMPONENTS = 3  # Those of a grid are each one large tensor, and so are computed one by one.
 
 
 def listed_axis(name: str, length: int) -> Index:
@@ -93,19 +95,17 @@ def _broadcastable(
     return _one_by_one(emitter, entries, listed, axes, dtype)
 
 
-def _is_of_lengths(formula: Expr) -> bool:
-    return all(is_integer(atom.expr) or is_call(atom, "reciprocal") for atom in formula.walk())
-
-
 def _one_by_one(
     emitter: Emitter, entries: Entries, listed: Sequence[Index], axes: Sequence[Index], dtype: ir.DataType
 ) -> Tensor:
     if all(entry.number is not None for entry in entries.values()):
         return _broadcastable(emitter, entries, listed, axes, dtype)
-    varying = names_of(entries.values())
-    if listed and not varying and dtype == ir.DataType.DOUBLE and all(map(_is_of_lengths, entries.values())):
-        dims = [axis.length if axis in listed else ONE for axis in axes]
-        return emitter.table([entries[place] for place in sorted(entries)], tuple(dims))
+    varying, formulas = names_of(entries.values()), [entries[place] for place in sorted(entries)]
+    if listed and all(map(is_of_lengths, formulas)):
+        return emitter.table(formulas, tuple(axis.length if axis in listed else ONE for axis in axes), dtype)
+    outer, has_ramps = axes[: -len(listed)], any(isinstance(x, Index) for each in formulas for x in each.factors())
+    if len(entries) > _MOST_COMPONENTS and [*outer, *listed] == [*axes] and not has_ramps:
+        return polynomials(emitter, formulas, outer, lengths(listed), dtype)
     dims = [axis.length if axis.name in varying else ONE for axis in axes]
     pieces = [emitter.expand(emitter.evaluate(entries[place], axes, dtype), dims) for place in sorted(entries)]
     for axis in reversed(listed):

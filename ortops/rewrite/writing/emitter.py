@@ -30,9 +30,10 @@ from ortops.rewrite.analysis.algebra import (
 from ortops.rewrite.analysis.assumptions import Assumptions, NotZero
 from ortops.rewrite.analysis.functions import INTEGER_FUNCTIONS, is_call, minimum
 from ortops.rewrite.analysis.operators.reshaping import keeps_its_meaning
-from ortops.rewrite.analysis.positions import digits, lengths
+from ortops.rewrite.analysis.positions import digits, lengths, static
 from ortops.rewrite.analysis.shapes import Shapes
 
+_DOUBLE = ir.DataType.DOUBLE
 _LONGEST_STORED_RANGE = 1 << 14
 _MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
 _SHAPE_RANGE_OPSET = 15
@@ -123,12 +124,16 @@ class Emitter:
             self.is_cut_short = True
             raise Unsupported("another way is cheaper")
 
-    def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+    def counted(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        """Counts its node as a pass over a tensor of this shape."""
         self._check_may_pass()
         self.passes += 1
         count = product(dims[1:]).number
         self.copies += count is None or count > _MOST_SETTINGS
-        return self.sized(tensor, dims)
+        return tensor
+
+    def _pass(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
+        return self.sized(self.counted(tensor, dims), dims)
 
     def vector(self, integers: Sequence[Expr]) -> Tensor:
         """Each node costs a tiny model a few percent, so neighbours that one tensor holds are read together."""
@@ -162,10 +167,12 @@ class Emitter:
             return tensor.shape().take(axes)
         return tensor.op("Shape", start=axes[0], end=axes[-1] + 1)
 
-    def table(self, formulas: Sequence[Expr], dims: Dims) -> Tensor:
-        """Formulas of lengths, in double. They are mostly alike, so each node does one step of all."""
+    def table(self, formulas: Sequence[Expr], dims: Dims, dtype: ir.DataType) -> Tensor:
+        """Formulas of lengths, computed in double. They are mostly alike, so each node does one step of all."""
         self._check_may_pass()
-        return self._pass(self._in_step(formulas).op("Reshape", self.vector(dims)), dims)
+        if all(each.number is not None for each in formulas):
+            return self.constant(np.reshape([float(x.number or 0) for x in formulas], list(map(static, dims))), dtype)
+        return self.sized(self.counted(self._in_step(formulas).cast(dtype).op("Reshape", self.vector(dims)), ()), dims)
 
     def _in_step(self, formulas: Sequence[Expr]) -> Tensor:
         summands = []
@@ -173,20 +180,23 @@ class Emitter:
         for terms in list(itertools.zip_longest(*ordered, fillvalue=((), 0))) or [(((), 0),) * len(formulas)]:
             columns: dict[tuple[str | None, int], list[Expr]] = collections.defaultdict(lambda: [ONE] * len(formulas))
             for row, (term, _) in enumerate(terms):
-                steps = [_OPERATORS.get(atom.function) if isinstance(atom, Call) else None for atom in term]
+                steps = list(map(self._step_of, term))
                 for number, step in enumerate(steps):
                     columns[step, steps[:number].count(step)][row] = term[number].expr
             factors = [self._column(step, tuple(column)) for (step, _), column in columns.items()]
             if any(coefficient != 1 for _, coefficient in terms) or not factors:
-                factors.insert(0, self.builder.lift([float(each) for _, each in terms], ir.DataType.DOUBLE))
+                factors.insert(0, self.builder.lift([float(each) for _, each in terms], _DOUBLE))
             summands.append(functools.reduce(operator.mul, factors))
         return functools.reduce(operator.add, summands)
 
+    def _step_of(self, atom: Atom) -> str | None:
+        return _OPERATORS.get(atom.function) if isinstance(atom, Call) and atom.expr not in self._measured else None
+
     def _column(self, step: str | None, factors: tuple[Expr, ...]) -> Tensor:
         """Each is an unknown, or 1, which every step makes of operands that are 1."""
-        if (key := (factors, ir.DataType.DOUBLE)) not in self._lists:
+        if (key := (factors, _DOUBLE)) not in self._lists:
             operands = itertools.zip_longest(*(x.atom.operands if x.atom else () for x in factors), fillvalue=ONE)
-            first, *others = map(self._in_step, operands) if step else [self.vector(factors).cast(ir.DataType.DOUBLE)]
+            first, *others = map(self._in_step, operands) if step else [self.vector(factors).cast(_DOUBLE)]
             self._lists[key] = first.op(step, *others) if step else first
         return self._lists[key]
 
