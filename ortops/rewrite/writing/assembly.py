@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,10 +12,10 @@ import onnx_ir as ir
 
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported
-from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, lift, names_of, product
 from ortops.rewrite.analysis.functions import is_of_lengths
 from ortops.rewrite.analysis.positions import check_block, lengths, position_of, static
-from ortops.rewrite.writing.emitter import Emitter
+from ortops.rewrite.writing.emitter import LONGEST_STORED_RANGE, Emitter
 from ortops.rewrite.writing.polynomials import polynomials
 
 # Formulas by their place on the listed axes: a tuple, such as the row and column of a matrix.
@@ -101,10 +102,12 @@ def _one_by_one(
     if all(entry.number is not None for entry in entries.values()):
         return _broadcastable(emitter, entries, listed, axes, dtype)
     varying, formulas = names_of(entries.values()), [entries[place] for place in sorted(entries)]
-    if listed and all(map(is_of_lengths, formulas)):
-        return emitter.table(formulas, tuple(axis.length if axis in listed else ONE for axis in axes), dtype)
-    outer, has_ramps = axes[: -len(listed)], any(isinstance(x, Index) for each in formulas for x in each.factors())
-    if len(entries) > _MOST_COMPONENTS and [*outer, *listed] == [*axes] and not has_ramps:
+    outer, atoms = axes[: -len(listed)], {atom for each in formulas for atom in each.factors()}
+    ramps, is_last = [axis for axis in axes if axis in atoms], [*outer, *listed] == [*axes]
+    is_short = (product(lengths(ramps)).number or math.inf) <= LONGEST_STORED_RANGE
+    if listed and is_short and (is_last or not ramps) and all(is_of_lengths(x.expr) for x in atoms.difference(ramps)):
+        return emitter.table(formulas, ramps, tuple(x.length if x in (*ramps, *listed) else ONE for x in axes), dtype)
+    if len(entries) > _MOST_COMPONENTS and is_last and not any(isinstance(atom, Index) for atom in atoms):
         return polynomials(emitter, formulas, outer, lengths(listed), dtype)
     dims = [axis.length if axis.name in varying else ONE for axis in axes]
     pieces = [emitter.expand(emitter.evaluate(entries[place], axes, dtype), dims) for place in sorted(entries)]

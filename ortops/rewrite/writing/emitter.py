@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from ortops.rewrite.analysis.algebra import (
     Expr,
     Index,
     Length,
+    Term,
     lift,
     product,
 )
@@ -34,7 +35,7 @@ from ortops.rewrite.analysis.positions import digits, lengths, static
 from ortops.rewrite.analysis.shapes import Shapes
 
 _DOUBLE = ir.DataType.DOUBLE
-_LONGEST_STORED_RANGE = 1 << 14
+LONGEST_STORED_RANGE = 1 << 14
 _MOST_SETTINGS = 64  # A matrix for each image, or a window, is no more than this.
 _SHAPE_RANGE_OPSET = 15
 _OPERATORS = {"reciprocal": "Reciprocal", "max": "Max", "min": "Min"}  # Not Div: see DIV_MUL_FUSION in ort_bugs.py.
@@ -50,6 +51,18 @@ def unstretched(expression: Expr, axes: Sequence[Index]) -> Expr:
             if isinstance(atom, Index) and atom != full[atom.name]
         }
     )
+
+
+def _coefficients(formula: Expr, ramps: Sequence[Index]) -> dict[Term, np.ndarray]:
+    """That of each product of lengths, for all values of the axes."""
+    shape = [static(axis.length) for axis in ramps]
+    values: dict[Atom, np.ndarray] = dict(zip(ramps, np.indices(shape, np.float64), strict=True))
+    found: dict[Term, np.ndarray] = {}
+    for term, coefficient in formula.terms.items() or [((), 0)]:
+        rest = tuple(atom for atom in term if atom not in values)
+        part = math.prod([values[atom] for atom in term if atom in values], start=np.full(shape, float(coefficient)))
+        found[rest] = found.get(rest, 0) + part
+    return found
 
 
 class Emitter:
@@ -110,15 +123,6 @@ class Emitter:
         self._arrays[tensor.value] = np.asarray(array, dtype.numpy())
         return self.sized(tensor, [lift(length) for length in array.shape])
 
-    def _folded(self, operation: Callable[..., np.ndarray], dims: Sequence[Expr], *operands: Tensor) -> Tensor | None:
-        """A small result that follows from new constants. As a node, it would cost both us and the runtime more."""
-        if not all(each.value in self._arrays for each in operands):
-            return None
-        if (count := product(dims).number) is None or count > _LONGEST_STORED_RANGE:
-            return None
-        arrays = [self._arrays[each.value] for each in operands]
-        return self.constant(operation([int(x.number or 0) for x in dims], *arrays), operands[0].dtype)
-
     def _check_may_pass(self) -> None:
         if self.passes >= self._most_passes:
             self.is_cut_short = True
@@ -167,25 +171,30 @@ class Emitter:
             return tensor.shape().take(axes)
         return tensor.op("Shape", start=axes[0], end=axes[-1] + 1)
 
-    def table(self, formulas: Sequence[Expr], dims: Dims, dtype: ir.DataType) -> Tensor:
-        """Formulas of lengths, computed in double. They are mostly alike, so each node does one step of all."""
-        self._check_may_pass()
-        if all(each.number is not None for each in formulas):
-            return self.constant(np.reshape([float(x.number or 0) for x in formulas], list(map(static, dims))), dtype)
-        return self.sized(self.counted(self._in_step(formulas).cast(dtype).op("Reshape", self.vector(dims)), ()), dims)
+    def table(self, formulas: Sequence[Expr], ramps: Sequence[Index], dims: Dims, dtype: ir.DataType) -> Tensor:
+        """Formulas of lengths, listed for all values of some short axes, and computed in double.
 
-    def _in_step(self, formulas: Sequence[Expr]) -> Tensor:
+        They are mostly alike, so each node does one step of all.
+        """
+        rows = [_coefficients(each, ramps) for each in formulas]
+        if not any(term for row in rows for term in row):
+            return self.constant(np.stack([row[()] for row in rows], -1).reshape(list(map(static, dims))), dtype)
+        self._check_may_pass()
+        return self.sized(self.counted(self._in_step(rows).cast(dtype).op("Reshape", self.vector(dims)), ()), dims)
+
+    def _in_step(self, rows: Sequence[Mapping[Term, Any]]) -> Tensor:
         summands = []
-        ordered = (sorted(each.terms.items(), key=lambda item: -len(item[0])) for each in formulas)
-        for terms in list(itertools.zip_longest(*ordered, fillvalue=((), 0))) or [(((), 0),) * len(formulas)]:
-            columns: dict[tuple[str | None, int], list[Expr]] = collections.defaultdict(lambda: [ONE] * len(formulas))
+        ordered = (sorted(row.items(), key=lambda item: -len(item[0])) for row in rows)
+        for terms in list(itertools.zip_longest(*ordered, fillvalue=((), 0))) or [(((), 0),) * len(rows)]:
+            columns: dict[tuple[str | None, int], list[Expr]] = collections.defaultdict(lambda: [ONE] * len(rows))
             for row, (term, _) in enumerate(terms):
                 steps = list(map(self._step_of, term))
                 for number, step in enumerate(steps):
                     columns[step, steps[:number].count(step)][row] = term[number].expr
             factors = [self._column(step, tuple(column)) for (step, _), column in columns.items()]
-            if any(coefficient != 1 for _, coefficient in terms) or not factors:
-                factors.insert(0, self.builder.lift([float(each) for _, each in terms], _DOUBLE))
+            coefficients = np.stack(np.broadcast_arrays(*(np.float64(each) for _, each in terms)), -1)
+            if coefficients.ndim > 1 or (coefficients != 1).any() or not factors:
+                factors.insert(0, self.builder.lift(coefficients, _DOUBLE))
             summands.append(functools.reduce(operator.mul, factors))
         return functools.reduce(operator.add, summands)
 
@@ -196,7 +205,8 @@ class Emitter:
         """Each is an unknown, or 1, which every step makes of operands that are 1."""
         if (key := (factors, _DOUBLE)) not in self._lists:
             operands = itertools.zip_longest(*(x.atom.operands if x.atom else () for x in factors), fillvalue=ONE)
-            first, *others = map(self._in_step, operands) if step else [self.vector(factors).cast(_DOUBLE)]
+            steps = (self._in_step([each.terms for each in operand]) for operand in operands)
+            first, *others = steps if step else [self.vector(factors).cast(_DOUBLE)]
             self._lists[key] = first.op(step, *others) if step else first
         return self._lists[key]
 
@@ -204,8 +214,6 @@ class Emitter:
         source = self._unreshaped.get(tensor.value, tensor)
         if self.dims(source) == tuple(dims):
             return source
-        if folded := self._folded(lambda shape, array: array.reshape(shape), dims, source):
-            return folded
         old, dynamic = self.dims(source), [axis for axis, length in enumerate(dims) if length.number is None]
         if dynamic and 0 not in dims and all(old[axis : axis + 1] == (dims[axis],) for axis in dynamic):
             result = source.op("Reshape", [int(length.number or 0) for length in dims])  # A 0 keeps the length.
@@ -231,8 +239,7 @@ class Emitter:
         if self.dims(tensor) == tuple(dims):
             return tensor
         wanted = [ONE if own == full else full for own, full in zip(self.dims(tensor), dims, strict=True)]
-        folded = self._folded(lambda shape, array: np.broadcast_to(array, shape).copy(), dims, tensor)
-        return self._pass(folded or tensor.op("Expand", self.vector(wanted)), dims)
+        return self._pass(tensor.op("Expand", self.vector(wanted)), dims)
 
     def cast(self, tensor: Tensor, dtype: ir.DataType) -> Tensor:
         return tensor if tensor.dtype == dtype else self._pass(tensor.cast(dtype), self.dims(tensor))
@@ -240,10 +247,7 @@ class Emitter:
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         dims = list(self.dims(parts[0]))
         dims[axis] = functools.reduce(operator.add, (self.dims(part)[axis] for part in parts))
-        if len(parts) == 1:
-            return parts[0]
-        folded = self._folded(lambda _, *arrays: np.concatenate(arrays, axis), dims, *parts)
-        return self._pass(folded or parts[0].concat(*parts[1:], axis=axis), dims)
+        return parts[0] if len(parts) == 1 else self._pass(parts[0].concat(*parts[1:], axis=axis), dims)
 
     def combine(self, op_type: str, left: Tensor, right: Tensor) -> Tensor:
         """Applies a binary operator to tensors of one rank."""
@@ -302,7 +306,7 @@ class Emitter:
             return self.block(atom, axes)
         if isinstance(atom, Index):
             dims = [axis.length if axis == atom else ONE for axis in axes]
-            if atom.length.number is not None and atom.length.number <= _LONGEST_STORED_RANGE:
+            if atom.length.number is not None and atom.length.number <= LONGEST_STORED_RANGE:
                 return self.constant(
                     np.arange(int(atom.length.number)).reshape([-1 if x != 1 else 1 for x in dims]), dtype
                 )

@@ -18,12 +18,12 @@ import onnx_ir as ir
 from ortops._graph.builder import Tensor
 from ortops.rewrite.analysis.algebra import ONE, ZERO, Atom, Dims, Element, Expr, Index, Number, Term, lift
 from ortops.rewrite.analysis.functions import is_of_lengths
-from ortops.rewrite.analysis.positions import position_of, ravel, static
+from ortops.rewrite.analysis.positions import position_of, static
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.tracer import MovementTracer
 from ortops.rewrite.writing.emitter import Emitter
 
-_MOST_NUMBERS = 64  # for each matrix, in a tensor that is taken whole
+_MOST_NUMBERS = 64  # that are taken from a tensor at once, for each matrix
 _AXES_INPUT_OPSET = 13
 
 
@@ -36,16 +36,15 @@ def _by_data(formula: Expr) -> list[tuple[Term, Expr]]:
     return [(data, Expr(terms)) for data, terms in groups.items()]
 
 
-def _in_small_tensor(element: Element, shapes: Shapes) -> tuple[Element, list[Index], int] | None:
-    """The element that runs over all numbers for one matrix, the axes that it does that along, and this one's place."""
-    axes = list(enumerate(zip(element.position, shapes.of(element.value), strict=True)))
-    inner = {axis: Index(f"number{axis}", length) for axis, (index, length) in axes if not index.indices}
-    sizes = tuple(axis.length for axis in inner.values())
-    place = ravel(tuple(element.position[axis] for axis in inner), sizes).number
-    if place is None or math.prod(math.inf if x.number is None else x.number for x in sizes) > _MOST_NUMBERS:
-        return None
-    position = tuple(position_of([inner[axis]])[0] if axis in inner else index for axis, (index, _) in axes)
-    return Element(element.value, position), list(inner.values()), int(place)
+def _with_neighbours(element: Element, shapes: Shapes) -> tuple[Element, list[Index], int]:
+    """The element that also runs along its tensor's short axes, those axes, and this one's place along them."""
+    position, inner, place, count = list(element.position), list[Index](), 0, 1
+    for axis, length in reversed(list(enumerate(shapes.of(element.value)))):
+        if (index := position[axis].number) is not None and length.number and count * length.number <= _MOST_NUMBERS:
+            inner.insert(0, Index(f"number{axis}", length))
+            (position[axis],) = position_of(inner[:1])
+            place, count = place + int(index) * count, count * static(length)
+    return Element(element.value, tuple(position)), inner, place
 
 
 def _numbers(
@@ -55,9 +54,9 @@ def _numbers(
     moves, parts, places, count = MovementTracer(emitter.shapes), [], {}, 0
     starts: dict[Atom, int] = {}
     for atom in atoms:
-        trail = moves.trail(atom.value, atom.position) if isinstance(atom, Element) else []
-        copies = (_in_small_tensor(x, emitter.shapes) for x in reversed(trail) if x.indices == atom.indices)
-        whole, inner, place = next(filter(None, copies), (atom, [], 0))
+        source = moves.follow(atom).atom if isinstance(atom, Element) else None
+        source = source if isinstance(source, Element) and source.indices == atom.indices else atom
+        whole, inner, place = _with_neighbours(source, emitter.shapes) if isinstance(source, Element) else (atom, [], 0)
         if whole not in starts:
             axes = [*outer, *inner]
             part = (
@@ -98,7 +97,7 @@ def polynomials(
         for column in itertools.zip_longest(*rows, fillvalue=static(count)):
             factors.append(counted(numbers.take(np.reshape(column, list(map(static, shape))), axis=last)))
     if any(coefficient != 1 for _, coefficient in terms):
-        factors.append(emitter.table([coefficient for _, coefficient in terms], shape, dtype))
+        factors.append(emitter.table([coefficient for _, coefficient in terms], (), shape, dtype))
     result = factors[0]
     for factor in factors[1:]:
         result = counted(result * factor)
