@@ -63,6 +63,17 @@ class Draw:
         shape, seed = self.fit(*dims), self.choices.getrandbits(32)
         self.given(name, lambda: (np.random.default_rng(seed).random(shape, np.float32) - 0.5) * (2 * reach), *dims)
 
+    def levels(self, name: str, *dims: int | str, dtype: type = np.uint8) -> None:
+        shape, seed = self.fit(*dims), self.choices.getrandbits(32)
+        self.given(
+            name, lambda: np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8).astype(dtype), *dims
+        )
+
+    def store(self, **arrays: object) -> None:
+        """Python's floats become float32."""
+        for name, array in zip(arrays, map(np.asarray, arrays.values()), strict=True):
+            self.constants[name] = array.astype(np.float32) if array.dtype == np.float64 else array
+
     def sampling(self, rank: int) -> str:
         mode = self.choices.choice(["linear", "linear", "nearest", *["cubic"] * (rank == 2)])
         padding = self.choices.choice(["zeros", "zeros", "border", "reflection"])
@@ -129,6 +140,121 @@ def flow_warp(draw: Draw) -> str:
     rows, columns = (np.linspace(-1, 1, length, dtype=np.float32) for length in size)
     draw.constants["base"] = np.stack(np.meshgrid(columns, rows))[None]
     return f"a = Add(base, flow)  grid = Transpose<{_LAST}>(a)  y = GridSample<{draw.sampling(2)}>(x, grid)"
+
+
+def dynamic_flow_warp(draw: Draw) -> str:
+    """The flow is in pixels, and the regular grid follows the image's shape."""
+    n, channels, size = draw.batch(), draw.length(1024), draw.axes("hw")
+    draw.noise("x", n, channels, *size)
+    draw.noise("flow", n, *size, 2, reach=4)
+    draw.store(identity=np.eye(2, 3)[None], one=[1], sides=[3, 2], two=2.0)
+    return """shape = Shape(x)  rest = Shape<start = 1>(x)  single = Concat<axis = 0>(one, rest)
+        base = AffineGrid(identity, single)  whole = Gather(shape, sides)  extent = Cast<to = 1>(whole)
+        twice = Mul(flow, two)  shift = Div(twice, extent)  grid = Add(base, shift)  y = GridSample(x, grid)"""
+
+
+def perspective_warp(draw: Draw) -> str:
+    n, channels, old, new = draw.batch(), draw.length(1024), draw.axes("hw"), draw.fit(*draw.axes("ij"))
+    draw.noise("x", n, channels, *old)
+    draw.fit(n, max(channels, 3), *new)
+    matrix = np.eye(3) + np.random.default_rng(channels).uniform(-0.2, 0.2, draw.fit(n, 1, 3, 3))
+    draw.given("matrix", lambda: matrix.astype(np.float32), n, 1, 3, 3)
+    columns, rows = np.meshgrid(*(np.linspace(-1, 1, length) for length in reversed(new)))
+    draw.store(base=np.stack([columns, rows, np.ones(new)], -1), parts=[2, 1])
+    return f"""moved = MatMul(base, matrix)  plane, depth = Split<axis = 3>(moved, parts)  grid = Div(plane, depth)
+        y = GridSample<{draw.sampling(2)}>(x, grid)"""
+
+
+def windows(draw: Draw) -> str:
+    draw.length(1 << 14, "n")
+    channels, old, radius = draw.choices.choice([1, draw.length(256)]), draw.axes("hw"), draw.length(4)
+    draw.noise("x", "n", channels, *old)
+    draw.noise("centres", "n", 1, 1, 2)
+    draw.fit("n", channels, 2 * radius + 1, 2 * radius + 1)
+    steps = (np.arange(-radius, radius + 1) * 2 / length for length in reversed(draw.fit(*old)))
+    draw.store(offsets=np.stack(np.meshgrid(*steps), -1))
+    return "grid = Add(centres, offsets)  y = GridSample(x, grid)"
+
+
+def crops(draw: Draw) -> str:
+    """All come from one repeated image."""
+    count, channels, old, new = draw.length(256, "n"), draw.length(256), draw.axes("hw"), draw.axes("ij")
+    draw.noise("x", 1, channels, *old)
+    draw.fit(count, channels, *old)
+    draw.store(times=[count, 1, 1, 1])
+    grid = _affine(draw, "n", channels, new)
+    return f"images = Tile(x, times)  grid = {grid}  y = GridSample<{draw.sampling(2)}>(images, grid)"
+
+
+def gathered_corners(draw: Draw) -> str:
+    n, channels, (height, width) = draw.batch(), draw.length(256), draw.fit(*draw.axes("hw"))
+    draw.length(1 << 20, "q")
+    draw.noise("x", n, height, width, channels)
+    draw.fit(n, "q", 4 * max(channels, 4))
+    draw.store(zero=0.0, one=1.0, high_u=height - 1.0, high_v=width - 1.0)
+    steps = []
+    for axis, length in (("u", height), ("v", width)):
+        draw.noise(axis, n, "q", 1, reach=length)
+        steps.append(f"""low{axis} = Floor({axis})  up{axis} = Add(low{axis}, one)
+            share1{axis} = Sub({axis}, low{axis})  share0{axis} = Sub(one, share1{axis})""")
+        for side, corner in enumerate(("low", "up")):
+            steps.append(f"c{side}{axis} = Clip({corner}{axis}, zero, high_{axis})")
+            steps.append(f"i{side}{axis} = Cast<to = 7>(c{side}{axis})")
+    for a, b in ("00", "01", "10", "11"):
+        steps.append(f"""at{a}{b} = Concat<axis = 2>(i{a}u, i{b}v)  tap{a}{b} = GatherND<batch_dims = 1>(x, at{a}{b})
+            w{a}{b} = Mul(share{a}u, share{b}v)  t{a}{b} = Mul(tap{a}{b}, w{a}{b})""")
+    return f"{' '.join(steps)}  y = Sum(t00, t01, t10, t11)"
+
+
+def frame_warp(draw: Draw) -> str:
+    n, channels, old, new = draw.batch(), draw.length(4), draw.axes("hw"), draw.axes("ij")
+    draw.levels("x", n, *old, channels)
+    draw.store(black=0.0, white=255.0)
+    return f"""a = Transpose<{_FIRST}>(x)  b = Cast<to = 1>(a)  grid = {_affine(draw, n, channels, new)}
+        c = GridSample<{draw.sampling(2)}>(b, grid)  d = Round(c)  e = Clip(d, black, white)  f = Cast<to = 2>(e)
+        y = Transpose<{_LAST}>(f)"""
+
+
+def photo(draw: Draw) -> str:
+    n, channels, old, new = draw.batch(), draw.length(4), draw.axes("hw"), draw.axes("ij")
+    draw.levels("x", n, *old, channels)
+    draw.fit(n, channels, *new)
+    draw.store(white=255.0, mean=np.linspace(0.4, 0.5, channels).reshape(-1, 1, 1))
+    mode = draw.choices.choice(["nearest", "linear", "linear", "cubic"])
+    is_smooth = mode == "cubic" or (mode == "linear" and draw.choices.random() < 0.5)
+    resized = draw.resize("x", [1, 2], new, mode).replace(">", f", antialias = {int(is_smooth)}>")
+    return f"a = {resized}  b = Transpose<{_FIRST}>(a)  c = Cast<to = 1>(b)  d = Div(c, white)  y = Sub(d, mean)"
+
+
+def mask(draw: Draw) -> str:
+    draw.store(half=0.5)
+    return f"a = {_resized(draw, ['linear', 'nearest'], 100)[0]}  b = Sigmoid(a)  y = Greater(b, half)"
+
+
+def pooled_frame(draw: Draw) -> str:
+    n, channels, old, factor = draw.batch(), draw.length(7), draw.axes("hw"), draw.choices.choice([2, 2, 3, 4, 8])
+    draw.lengths.update((axis, max(draw.lengths[axis], factor)) for axis in old)
+    draw.noise("x", n, channels, *old)
+    return f"y = AveragePool<kernel_shape = {[factor] * 2}, strides = {[factor] * 2}>(x)"
+
+
+def quantized_resize(draw: Draw) -> str:
+    n, channels, old, new = draw.batch(), draw.length(1024), draw.axes("hw"), draw.axes("ij")
+    draw.levels("x", n, channels, *old)
+    draw.fit(n, channels, *new)
+    draw.store(scale=0.1, zero=np.uint8(128))
+    resized = draw.resize("a", [2, 3], new, draw.choices.choice(["linear", "nearest"]))
+    return f"a = DequantizeLinear(x, scale, zero)  b = {resized}  y = QuantizeLinear(b, scale, zero)"
+
+
+def half_precision(draw: Draw) -> str:
+    n, channels, old, new = draw.batch(), draw.length(1024), draw.axes("hw"), draw.axes("ij")
+    draw.levels("x", n, channels, *old, dtype=np.float16)
+    draw.fit(n, channels, *new)
+    if draw.choices.random() < 0.5:
+        return f"y = {draw.resize('x', [2, 3], new, draw.choices.choice(['linear', 'nearest', 'cubic']))}"
+    draw.noise("points", n, *new, 2)
+    return f"grid = Cast<to = 10>(points)  y = GridSample<{draw.sampling(2)}>(x, grid)"
 
 
 def _resized(draw: Draw, modes: list[str], most_channels: int = 1024) -> tuple[str, int, int]:
@@ -222,6 +348,17 @@ FAMILIES = {
         affine_grid,
         affine_warp,
         flow_warp,
+        dynamic_flow_warp,
+        perspective_warp,
+        windows,
+        crops,
+        gathered_corners,
+        frame_warp,
+        photo,
+        mask,
+        pooled_frame,
+        quantized_resize,
+        half_precision,
         resize,
         labels,
         expectation,

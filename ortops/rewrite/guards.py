@@ -15,8 +15,8 @@ import onnx_ir as ir
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import nodes_of, upstream
-from ortops.rewrite.analysis.algebra import ONE, Expr
-from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Expr
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -25,6 +25,7 @@ def lengths_hold(emitter: Emitter, assumptions: Assumptions) -> Tensor | None:
     """None if there is nothing to test."""
     pairs = sorted(((x.first, x.second) for x in assumptions if isinstance(x, Equal)), key=repr)
     bounds = [(ONE, x.length) for x in assumptions if isinstance(x, NotZero)]
+    bounds += [(ZERO, x.surplus) for x in assumptions if isinstance(x, Pays)]
     if len(pairs) == 1 and not bounds:
         return emitter.vector(pairs[0][:1]).op("Equal", emitter.vector(pairs[0][1:]), dtype=ir.DataType.BOOL)
     bounds = [*sorted(bounds, key=repr), *pairs, *((second, first) for first, second in pairs)]
@@ -61,7 +62,7 @@ class Guard:
         lengths = [x for each in assumptions for x in vars(each).values() if isinstance(x, Expr)]
         main, condition = shapes.model.graph, None
         if lengths and node.graph is main and all(x.producer() is None for length in lengths for x in length.values):
-            groups.insert(0, frozenset(each for each in assumptions if isinstance(each, Equal | NotZero)))
+            groups.insert(0, frozenset(each for each in assumptions if isinstance(each, Equal | NotZero | Pays)))
         else:
             condition = lengths_hold(emitter, assumptions)
         for group in groups:

@@ -35,11 +35,18 @@ class NotZero:
 
 
 @dataclasses.dataclass(frozen=True)
+class Pays:
+    """The new nodes are right anyway, but are faster only if this is not negative."""
+
+    surplus: Expr
+
+
+@dataclasses.dataclass(frozen=True)
 class Finite:
     """The new operator's inputs after its image are finite."""
 
 
-Assumptions = frozenset[Equal | AllEqual | NotZero | Finite]
+Assumptions = frozenset[Equal | AllEqual | NotZero | Pays | Finite]
 
 
 def equal_axes(

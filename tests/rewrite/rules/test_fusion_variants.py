@@ -143,7 +143,9 @@ def test_matrix_warps(exporter, dynamic):
     model = export(
         all_of(MATRIX_WARPS), feeds[0], exporter, {"image": IMAGE_AXES, "theta": {0: "n"}} if dynamic else None
     )
-    assert_fuses(model, ["MatrixWarp"] * 3, *feeds, gone=["MatMul", "Einsum", "ReduceSum"])
+    optimized, _ = assert_fuses(model, ["MatrixWarp"] * 3, *feeds, gone=["MatMul", "Einsum"])
+    sums = {node.output[0] for node in model.graph.node if node.op_type == "ReduceSum"}
+    assert sums.isdisjoint(node.output[0] for node in optimized.graph.node)
 
 
 def window(radius):

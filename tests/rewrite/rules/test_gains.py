@@ -92,3 +92,24 @@ def test_guards_with_the_same_assumptions_share_their_test():
     optimized, _ = assert_fuses(model, ["FieldWarp"] * 2, *all_feeds)
     first, second = (node.input for node in optimized.graph.node if node.op_type == "If")
     assert first == second
+
+
+@pytest.mark.parametrize(("channels", "operator"), [(1, "WindowSample"), (16, "MatrixWarp")])
+def test_deep_windows_are_not_copied_into_an_output(channels, operator):
+    model = parse(f"""g (float[n, {channels}, 6, 6] x, float[n, 1, 1, 2] at) => (float[n, {channels}, 2, 2] y)
+        <float[2, 2, 2] window = {{0, 0, 0.25, 0, 0, 0.25, 0.25, 0.25}}> {{
+        grid = Add(at, window)  y = GridSample(x, grid) }}""")
+    assert_fuses(model, [operator], {"x": noise(3, channels, 6, 6), "at": noise(3, 1, 1, 2, scale=0.5)})
+
+
+@pytest.mark.parametrize("batch", [0, 3])
+def test_a_perspective_matrix_takes_few_nodes_and_keeps_each_infinity_to_itself(batch):
+    model = parse("""g (float[n, 2, h, w] x, float[n, 1, 3, 3] matrix) => (float[n, 2, 2, 2] y)
+        <float[2, 2, 3] base = {-1, -1, 1, 1, -1, 1, -1, 1, 1, 1, 1, 1}, int64[2] parts = {2, 1}, float k = {0.125}> {
+        moved = MatMul(base, matrix)  plane, depth = Split<axis = 3>(moved, parts)  ratio = Div(plane, depth)
+        grid = Add(ratio, k)  y = GridSample<padding_mode = "border">(x, grid) }""")
+    feeds = {"x": noise(batch, 2, 5, 7), "matrix": np.eye(3, dtype="f") / 2 + noise(batch, 1, 3, 3, scale=0.1)}
+    feeds["matrix"][:1, 0, 2, 0] = np.inf
+    fused = ortops.optimize(model)
+    assert ours(fused) == ["MatrixWarp"] and sum(node.op_type != "Constant" for node in fused.graph.node) <= 8
+    assert_equal_outputs(run_ours(fused, feeds), run_ours(ortops.optimize(model, fuse=False), feeds))

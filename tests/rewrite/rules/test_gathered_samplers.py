@@ -1,6 +1,7 @@
 """Linear samplers that are written with Floor, clamps and gathers."""
 
 import collections
+import copy
 import functools
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from differential import gathers
 from differential.comparison import FORMS, Finding, compare
 from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise, setting
-from rewrite_support import assert_equal_outputs, opset_of, ours, run_ours, run_stock
+from rewrite_support import assert_equal_outputs, opset_of, ours, parse, run_ours, run_stock
 
 import ortops
 from ortops._cli import main
@@ -203,3 +204,40 @@ def test_the_random_look_alikes_find_weights_that_are_not_checked(monkeypatch):
     with pytest.raises(Finding):
         for seed in range(1000):
             compare(seed, (), gathers.draw)
+
+
+def clamped_to_eight(side, count):
+    """It reads the first 8 × 8 pixels."""
+    axis = """low{0} = Floor({0})  up{0} = Add(low{0}, one)  t1{0} = Sub({0}, low{0})  t0{0} = Sub(one, t1{0})
+        c0{0} = Clip(low{0}, zero, last)  c1{0} = Clip(up{0}, zero, last)
+        i0{0} = Cast<to = 7>(c0{0})  i1{0} = Cast<to = 7>(c1{0})  """
+    tap = """at{0}{1} = Concat<axis = 2>(i{0}u, i{1}v)  tap{0}{1} = GatherND<batch_dims = 1>(x, at{0}{1})
+        w{0}{1} = Mul(t{0}u, t{1}v)  s{0}{1} = Mul(tap{0}{1}, w{0}{1})  """
+    body = "".join([*map(axis.format, "uv"), *map(tap.format, "0011", "0101")])
+    return parse(f"""g (float[1, {side}, {side}, 2] x, float[1, {count}, 1] u, float[1, {count}, 1] v)
+        => (float[1, {count}, 2] y) <float zero = {{0}}, float one = {{1}}, float last = {{7}}> {{
+        {body}  y = Sum(s00, s01, s10, s11) }}""")
+
+
+def few_inputs(side, count):
+    return {"x": noise(1, side, side, 2), "u": noise(1, count, 1) * 4 + 3, "v": noise(1, count, 1, seed=1) * 4 + 3}
+
+
+def is_fused_in_run(optimized, feeds):
+    probe = copy.deepcopy(optimized)
+    probe.graph.output.add(name=node_of(probe, "If").input[0])
+    return run_ours(probe, feeds)[-1].item()
+
+
+@pytest.mark.parametrize("side", [8, 11])
+def test_a_dynamic_image_is_not_copied_to_cut_it_to_written_out_lengths(side):
+    optimized, _ = assert_fuses(clamped_to_eight("?", 3), ["FieldWarp"], few_inputs(side, 3), gone=["Slice"])
+    assert is_fused_in_run(optimized, few_inputs(side, 3)) == (side == 8)
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_a_part_of_an_image_is_only_copied_for_enough_points(count):
+    feeds, pays = few_inputs(12, count), count == 40
+    _, report = assert_fuses(clamped_to_eight(12, count), ["FieldWarp"] * pays, feeds)
+    assert ("would not pay" in str(report)) != pays
+    assert is_fused_in_run(assert_fuses(clamped_to_eight(12, "q"), ["FieldWarp"], feeds)[0], feeds) == pays

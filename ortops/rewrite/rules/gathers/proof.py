@@ -14,7 +14,7 @@ from ortops._graph.facts import Unsupported, element_type, kind, required_input
 from ortops._graph.nodes import input_at
 from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.algebra import HALF, ONE, ZERO, Atom, Element, Expr, Index, names_of, product
-from ortops.rewrite.analysis.assumptions import Finite
+from ortops.rewrite.analysis.assumptions import Equal, Finite, Pays
 from ortops.rewrite.analysis.functions import not_negative
 from ortops.rewrite.analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
@@ -24,6 +24,7 @@ from ortops.rewrite.writing.delivery import shape_beforehand
 from ortops.rewrite.writing.emitter import Emitter
 
 _NOT_LINEAR = "its weights are not those of linear interpolation, at least at the image's edges"
+_PIXELS_FOR_A_POINT = 2  # Copying as many takes less than its gathers, products and sums.
 _NOT_CORNERS = "it does not read the corners around a point, clamped to one image"
 
 
@@ -175,6 +176,24 @@ def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index]) -> T
     return emitter.concat(components, len(points))
 
 
+def _whole(emitter: Emitter, image: Element) -> Element:
+    """Clamps to other lengths than the image's own are mostly meant to equal those. A Slice would copy the image."""
+    dims = list(emitter.shapes.of(image.value))
+    for axis, (found, start) in enumerate(map(digits, image.position)):
+        if found and start == 0 and ((count := product(lengths(found))) - dims[axis]).number is None:
+            emitter.assumes |= {Equal(count, dims[axis])}
+            dims[axis] = count
+    return Element(emitter.reshape(emitter.existing(image.value), dims).value, image.position)
+
+
+def _require_many(emitter: Emitter, points: Expr, pixels: Expr) -> None:
+    """For an image that has to be copied, which the gathers only read here and there."""
+    surplus = points * _PIXELS_FOR_A_POINT - pixels
+    if (surplus.number or 0) < 0:
+        raise Unsupported("it has too few points")
+    emitter.assumes |= set() if not_negative(surplus) else {Pays(surplus)}
+
+
 def _write(
     found: _Sampling,
     root: ir.Node,
@@ -195,7 +214,10 @@ def _write(
 
     dtype = element_type(root.outputs[0])
     image_axes, image_dims = laid_out([[axis.pixel] for axis in axes])
-    image = emitter.expand(emitter.cast(emitter.block(found.image, image_axes), dtype), lengths(image_axes))
+    image = emitter.cast(emitter.block(_whole(emitter, found.image), image_axes), dtype)
+    image = emitter.expand(image, lengths(image_axes))
+    if emitter.passes:
+        _require_many(emitter, product(lengths(points)), product(lengths(axis.pixel for axis in axes)))
     # The sampler has as many axes of points as the image has. The first takes any that are left over.
     rows = [points[: 1 - len(axes)], *(points[::-1][i : i + 1] for i in reversed(range(len(axes) - 1)))]
     grid = _grid(emitter, axes, [*batch, *points])
@@ -217,5 +239,7 @@ def fuse(shapes: Shapes, tracer: CornerTracer, root: ir.Node) -> Match:
     check_block(found.image)
     fusion = cheapest(shapes, [functools.partial(_write, found, root, output, last) for last in (False, True)])
     if fusion is None or 0 in lengths(output):
-        raise Unsupported("its image or its coordinates cannot be cut out of the tensors that hold them")
+        raise Unsupported(
+            "its image or its coordinates cannot be cut out of their tensors, or only by a copy that would not pay"
+        )
     return fusion

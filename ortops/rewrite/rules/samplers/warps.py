@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
@@ -13,7 +12,7 @@ import onnx_ir as ir
 from ortops._graph.builder import Tensor
 from ortops._graph.facts import Unsupported, kind
 from ortops._graph.nodes import only_consumer, readers
-from ortops.rewrite.analysis.algebra import Element, Expr, Index
+from ortops.rewrite.analysis.algebra import Element, Expr, Index, product
 from ortops.rewrite.analysis.positions import position_of
 from ortops.rewrite.analysis.tracer import has_rule, is_movement
 from ortops.rewrite.precedents import Precedents
@@ -28,8 +27,9 @@ from ortops.rewrite.rules.samplers.window import window_sample
 from ortops.rewrite.writing.delivery import deliver
 from ortops.rewrite.writing.emitter import Emitter
 
-# Transposing a result with more channels can cost more than building its grid did.
-_MOST_TRANSPOSED_CHANNELS = 4
+# Transposing or copying a result with more channels can cost more time or memory than building its grid did.
+_MOST_TRANSPOSED_CHANNELS, _MOST_COPIED_CHANNELS = 4, 3
+_SMALL = 1 << 20  # elements, whose copy does not matter
 
 
 def _other_use(grid: ir.Value) -> str | None:
@@ -48,16 +48,24 @@ def _last_copy(node: ir.Node) -> ir.Node:
     return after if after is not None and kind(after) == "Cast" and is_movement(after) else node
 
 
+def _may_exceed(length: Expr, limit: int) -> bool:
+    return length.number is None or length.number > limit
+
+
 def _finish(emitter: Emitter, sampler: Sampler, result: Tensor) -> ir.Node:
     """Shapes the result, and returns the node that it replaces."""
     if not sampler.is_stacked:
-        emitter.finish(result, sampler.laid_out(sampler.batch, sampler.channels, sampler.grid_size))
-        return _last_copy(sampler.node)
+        emitter.finish(result, dims := sampler.laid_out(sampler.batch, sampler.channels, sampler.grid_size))
+        replaced = _last_copy(sampler.node)
+        is_copied = kind(emitter.builder.nodes[-1]) == "Reshape" and replaced.outputs[0].is_graph_output()
+        if is_copied and _may_exceed(sampler.channels, _MOST_COPIED_CHANNELS) and _may_exceed(product(dims), _SMALL):
+            raise Unsupported("a Reshape would copy its result into an output, which takes more memory than its grid")
+        return replaced
     channel, passes = Index("channel", sampler.channels), emitter.passes
     axes = [*sampler.axes, channel] if sampler.channels_last else [*sampler.outer, channel, *sampler.spatial]
     position = sampler.laid_out(sampler.point[0], position_of([channel])[0], sampler.point[1:])
     replaced = deliver(emitter, result, axes, sampler.node, position)
-    if emitter.passes > passes and not (channel.length.number or math.inf) <= _MOST_TRANSPOSED_CHANNELS:
+    if emitter.passes > passes and _may_exceed(channel.length, _MOST_TRANSPOSED_CHANNELS):
         raise Unsupported("its result would have to be transposed")
     return replaced
 
