@@ -206,7 +206,7 @@ def test_the_random_look_alikes_find_weights_that_are_not_checked(monkeypatch):
             compare(seed, (), gathers.draw)
 
 
-def clamped_to_eight(side, count):
+def clamped_to_eight(side, count, batch=1):
     """It reads the first 8 × 8 pixels."""
     axis = """low{0} = Floor({0})  up{0} = Add(low{0}, one)  t1{0} = Sub({0}, low{0})  t0{0} = Sub(one, t1{0})
         c0{0} = Clip(low{0}, zero, last)  c1{0} = Clip(up{0}, zero, last)
@@ -214,8 +214,9 @@ def clamped_to_eight(side, count):
     tap = """at{0}{1} = Concat<axis = 2>(i{0}u, i{1}v)  tap{0}{1} = GatherND<batch_dims = 1>(x, at{0}{1})
         w{0}{1} = Mul(t{0}u, t{1}v)  s{0}{1} = Mul(tap{0}{1}, w{0}{1})  """
     body = "".join([*map(axis.format, "uv"), *map(tap.format, "0011", "0101")])
-    return parse(f"""g (float[1, {side}, {side}, 2] x, float[1, {count}, 1] u, float[1, {count}, 1] v)
-        => (float[1, {count}, 2] y) <float zero = {{0}}, float one = {{1}}, float last = {{7}}> {{
+    return parse(f"""g (float[{batch}, {side}, {side}, 2] x, float[{batch}, {count}, 1] u,
+        float[{batch}, {count}, 1] v) => (float[{batch}, {count}, 2] y)
+        <float zero = {{0}}, float one = {{1}}, float last = {{7}}> {{
         {body}  y = Sum(s00, s01, s10, s11) }}""")
 
 
@@ -225,14 +226,13 @@ def few_inputs(side, count):
 
 def is_fused_in_run(optimized, feeds):
     probe = copy.deepcopy(optimized)
-    probe.graph.output.add(name=node_of(probe, "If").input[0])
+    probe.graph.output.add(name=next(node for node in probe.graph.node if node.op_type == "If").input[0])
     return run_ours(probe, feeds)[-1].item()
 
 
-@pytest.mark.parametrize("side", [8, 11])
-def test_a_dynamic_image_is_not_copied_to_cut_it_to_written_out_lengths(side):
-    optimized, _ = assert_fuses(clamped_to_eight("?", 3), ["FieldWarp"], few_inputs(side, 3), gone=["Slice"])
-    assert is_fused_in_run(optimized, few_inputs(side, 3)) == (side == 8)
+def test_a_dynamic_batch_is_not_copied_to_cut_it_to_that_of_the_points():
+    optimized, _ = assert_fuses(clamped_to_eight(8, 3, "n"), ["FieldWarp"], few_inputs(8, 3), gone=["Slice"])
+    assert is_fused_in_run(optimized, few_inputs(8, 3))
 
 
 @pytest.mark.parametrize("count", [3, 40])

@@ -177,7 +177,7 @@ def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index]) -> T
 
 
 def _whole(emitter: Emitter, image: Element) -> Element:
-    """Clamps to other lengths than the image's own are mostly meant to equal those. A Slice would copy the image."""
+    """An axis that only the run can measure, such as a batch, is mostly read whole. A Slice would copy it all."""
     dims = list(emitter.shapes.of(image.value))
     for axis, (found, start) in enumerate(map(digits, image.position)):
         if found and start == 0 and ((count := product(lengths(found))) - dims[axis]).number is None:
