@@ -208,6 +208,7 @@ Attributes ReadResize2D(const AttributeReader& node) {
 Attributes ReadResizeSoftmaxSum(const AttributeReader& node) {
   Attributes read = ReadResize(node);
   read.channels_last = ReadFlag(node, "channels_last");
+  read.keepdims = ReadFlag(node, "keepdims");
   read.axis = node.Int("axis").value_or(1);
   Require(read.axis == 1 || read.axis == 2, "axis is ", read.axis, ", but must be 1 or 2");
   Require(read.axis == 1 || !read.channels_last, "axis is 2, but with channels_last it must be 1, the channels");

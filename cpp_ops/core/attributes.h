@@ -67,6 +67,7 @@ struct Attributes {
   int64_t axis = 1;
   bool select_last_index = false;
   bool behind_softmax = false;
+  bool keepdims = false;
   RegionSampling region;
   int64_t output_height = 1, output_width = 1;
   Convolving convolving;

@@ -128,7 +128,8 @@ Reduction CheckReduction(const Attributes& attributes, const Inputs& inputs, con
   const bool is_ordinary = length / kOrdinaryGrowth <= inputs[0].shape[axis];
   CountBytes("the resized tensor", inputs[0].type, shape);
   if (!is_ordinary) outputs.RequireStorable("the resized tensor", inputs[0].type, shape);
-  shape.erase(shape.begin() + axis);
+  shape[axis] = 1;
+  if (!attributes.keepdims) shape.erase(shape.begin() + axis);
   return {in, target, shape, length};
 }
 

@@ -82,6 +82,8 @@ def test_a_batch_of_one_serves_any_other(image, coordinates, batch):
         ("$ResizeArgMax (image, two)", ("N", 63, "W")),
         ("$ResizeArgMax (volume, three)", ("N", 8, None, 3)),
         ("$ResizeArgMax <axis = 2> (volume, three)", ("N", "C", None, 3)),
+        ("$ResizeArgMax <axis = 2, keepdims = 1> (volume, three)", ("N", "C", 1, None, 3)),
+        ("$ResizeArgMax <channels_last = 1, keepdims = 1> (image, sizes)", ("N", 5, 7, 1)),
         ("$ResizeArgMax (anything, sizes)", (None, 5, 7)),
         ("$ResizeSoftmaxSum <axis = 2> (volume, three, weights)", ("N", "C", None, 3)),
         ("$RoiAlign <output_height = 2, output_width = 5> (image, rois, indices)", ("R", "C", 2, 5)),

@@ -68,7 +68,7 @@ def resize_2d(attributes: Attributes, image: Known, target: Known) -> Shapes:
 
 
 def _reduced(attributes: Attributes, image: Known, target: Known, factors: Known | None) -> tuple[Shape | None, Dim]:
-    """Returns the resized shape without the reduced axis, and that axis's length."""
+    """Returns the result's shape, and the length of the axis that is reduced."""
     dims_of("factors", factors or Known(), None, 2)
     if attributes["axis"] == 2 and attributes["channels_last"]:
         raise ValueError("axis is 2, but with channels_last it must be 1, the channels")
@@ -80,6 +80,8 @@ def _reduced(attributes: Attributes, image: Known, target: Known, factors: Known
     batch, channels, spatial = split_image("X", image, r, attributes)
     resized = [batch, channels, *_resized(spatial, target)]
     length = resized.pop(attributes["axis"])
+    if attributes["keepdims"]:
+        resized.insert(r + 1 if attributes["channels_last"] else attributes["axis"], 1)
     return tuple(resized), length
 
 

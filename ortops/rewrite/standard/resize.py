@@ -101,15 +101,21 @@ def _before_reduction(call: Call, image: Tensor, target: Tensor, factors: Tensor
     return resized, r
 
 
+def _after_reduction(call: Call, result: Tensor, r: int) -> Tensor:
+    return result.unsqueeze(r + 1 if call["channels_last"] else call["axis"]) if call["keepdims"] else result
+
+
 def arg_max(call: Call, image: Tensor, target: Tensor, factors: Tensor | None = None) -> Tensor:
-    scores, _ = _before_reduction(call, image, target, factors)
+    scores, r = _before_reduction(call, image, target, factors)
     if call["behind_softmax"]:
         scores = scores.op("Softmax", axis=call["axis"])
-    return scores.op("ArgMax", dtype=INT64, axis=call["axis"], keepdims=0, select_last_index=call["select_last_index"])
+    last = call["select_last_index"]
+    labels = scores.op("ArgMax", dtype=INT64, axis=call["axis"], keepdims=0, select_last_index=last)
+    return _after_reduction(call, labels, r)
 
 
 def softmax_sum(call: Call, image: Tensor, target: Tensor, weights: Tensor, factors: Tensor | None = None) -> Tensor:
     resized, r = _before_reduction(call, image, target, factors)
     along_axis = weights.cast(resized.dtype).unsqueeze(*range(1, r + 2 - call["axis"]))
     weighted = resized.op("Softmax", axis=call["axis"]) * along_axis
-    return weighted.op("ReduceSum", [call["axis"]], keepdims=0).cast(image.dtype)
+    return _after_reduction(call, weighted.op("ReduceSum", [call["axis"]], keepdims=0).cast(image.dtype), r)

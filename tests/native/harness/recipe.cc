@@ -23,6 +23,7 @@ void DrawAttributes(Node& node, Choices& choices) {
     if (!node.Reduces()) return flag("channels_last");
     node.attributes["axis"] = choices.Pick<int64_t>({1, 1, 2});
     node.attributes["channels_last"] = int64_t{node.Integer("axis") == 1 && choices.OneIn(3)};
+    flag("keepdims");
     if (!node.Is("ResizeArgMax")) return;
     flag("select_last_index");
     return flag("behind_softmax");

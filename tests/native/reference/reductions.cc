@@ -23,7 +23,8 @@ Expected ReduceLines(const Case& call, const Reduce& reduce) {
   const auto axis = call.Flag("channels_last") ? output.shape.end() - 1 : output.shape.begin() + call.Integer("axis");
   const int64_t length = *axis;
   const int64_t inner = Product({axis + 1, output.shape.end()});
-  output.shape.erase(axis);
+  *axis = 1;
+  if (!call.Flag("keepdims")) output.shape.erase(axis);
   const Array& given = call.inputs[call.op->inputs.size() - 1];
   const std::vector<double> factors = given.given ? Values(given) : std::vector<double>();
   std::vector<Range> line(length);

@@ -76,6 +76,23 @@ def test_heads_are_found_by_what_they_compute(inputs, body, operators):
     assert {*ARG_MAX, *SOFTMAX_SUM} & set(ours(optimized))
 
 
+@pytest.mark.parametrize("batch", ["1", "n"])
+@pytest.mark.parametrize("keepdims", [0, 1])
+@pytest.mark.parametrize(
+    ("axes", "end"),
+    [
+        ("2, 3", "y = ArgMax <axis = 1, keepdims = {}> (r)"),
+        ("1, 2", "y = ArgMax <axis = 3, keepdims = {}> (r)"),
+        ("2, 3", SOFTMAX + " m = Mul (p, w5) y = ReduceSum <keepdims = {}> (m, one)"),
+        ("1, 2", "p = Softmax (r) m = Mul (p, v) y = ReduceSum <keepdims = {}> (m, last)"),
+    ],
+)
+def test_no_node_copies_the_result(batch, keepdims, axes, end):
+    resize = f's = Constant <value_ints = [7, 9]> () r = Resize <mode = "linear", axes = [{axes}]> (x, , , s) '
+    optimized, _ = assert_fuses(model_of(resize + end.format(keepdims), f"float[{batch}, 5, 4, 5] x"), None, gone=LARGE)
+    assert optimized.graph.node[-1].op_type in (*ARG_MAX, *SOFTMAX_SUM)
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [

@@ -297,6 +297,7 @@ def test_resizes_that_reduce(r, axis):
     calls = Calls([r, axis])
     for dtype in IMAGE_TYPES[:4]:
         attributes = {"axis": axis, "coordinate_transformation_mode": calls.pick(TRANSFORMATIONS)}
+        attributes["keepdims"] = IMAGE_TYPES.index(dtype) % 2
         image, sizes = calls.image(r, dtype, 0), calls.target(r, np.int64)
         weights = calls.values([3 if axis == 1 else sizes[0]], dtype)
         calls.add("ResizeSoftmaxSum", image, sizes, weights, constant=calls.pick([(), (1, 2)]), **attributes)

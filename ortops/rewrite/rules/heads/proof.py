@@ -13,7 +13,7 @@ from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import Unsupported, attribute, attributes, element_type, kind, required_input
 from ortops._graph.nodes import input_at, readers
 from ortops.rewrite.analysis import operators
-from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, names_of, product
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, Length, Position, names_of, product
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, check_block, digits, ravel
 from ortops.rewrite.analysis.shapes import Shapes
@@ -129,6 +129,11 @@ class _PathTracer(Tracer):
 
 class _HeadEmitter(LengthEmitter):
     """Squeezes where it can, which needs no lengths and exists in every opset."""
+
+    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int | None]) -> Tensor:
+        """None is a new axis of length 1."""
+        self._stand_ins |= {Length(value, x): Length(tensor.value, i) for i, x in enumerate(axes) if x is not None}
+        return self.sized(tensor, [ONE if axis is None else self.shapes.of(value)[axis] for axis in axes])
 
     def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         result = source = self._unreshaped.get(tensor.value, tensor)
@@ -272,12 +277,14 @@ def _emit(emitter: _HeadEmitter, path: Path, head: _Head) -> None:
         given |= attributes(path.end, ("select_last_index",)) | ({"behind_softmax": 1} if path.softmax else {})
     if head.factors:
         inputs.append(_factor_rows(emitter, head.factors, image.dtype))
-    emit(emitter.builder, path.operator, inputs, given)
+    # An Unsqueeze would copy a result that is the model's output.
+    keeps = len(shapes.of(path.end.outputs[0])) == len(dims)
+    emit(emitter.builder, path.operator, inputs, given | ({"keepdims": 1} if keeps else {}))
 
-    order.remove(reduced)
+    kept = [None if axis == reduced else axis for axis in range(len(dims)) if keeps or axis != reduced]
     result = Tensor(emitter.builder, emitter.builder.nodes[-1].outputs[0], image.dtype if path.is_sum else INT64)
-    emitter.stands_for(result, resized, order)
-    wanted = Element(result.value, tuple(head.position[axis] for axis in order))
+    emitter.stands_for(result, resized, kept)
+    wanted = Element(result.value, tuple(ZERO if axis is None else head.position[axis] for axis in kept))
     check_block(wanted)
     read = {axis for index in wanted.position for axis in digits(index)[0]}
     if read != {axis for axis in head.axes.flat if axis.length != 1}:
