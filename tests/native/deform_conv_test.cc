@@ -27,6 +27,7 @@ ORTOPS_TEST(EachWayToCutTheWork) {
       {1, 2, 3, 1, 2, {33, 35}, {9, 8}, {5, 10}},       // a chunk is part of a channel
       {1, 20, 9, 1, 1, {9, 11}, {9, 8}, {7, 7}},        // or part of a pack
       {2, 5, 1100, 1, 1, {1, 2}, {9, 8}, {25, 17}},     // several tiles sample the same taps
+      {1, 40, 6, 2, 1, {1, 1}, {9, 8}, {23, 21}},       // shallow products take several panels, and add up
       {1, 4, 1200, 2, 1, {1, 1}, {9, 8}, {30, 30}},     // a tile ends within a group
       {1, 200, 600, 200, 5, {3, 3}, {9, 8}, {10, 21}},  // and within a pack
       {2, 72, 150, 2, 3, {3, 3}, {7, 7}, {7, 7}},       // taps are sampled first

@@ -109,11 +109,14 @@ class Convolution {
     return shared_taps_ + ((panel.n - first_image_) * room_ + panel.first) * rows_ + row * panel.pitch;
   }
 
+  // Calls visit(a span's first panel, the number of its panels). One that is not full is a span of its own.
   template <class Visitor>
-  void ForEachPanel(int64_t n, int64_t first, int64_t end, const Visitor& visit) const {
-    for (; first < end; first += kPanelPoints<Real>) {
+  void ForEachSpan(int64_t n, int64_t first, int64_t end, int64_t most_panels, const Visitor& visit) const {
+    while (first < end) {
       const int64_t points = std::min(end - first, kPanelPoints<Real>);
-      visit(Panel{n, first, points, PitchFor<Real>(points)});
+      const int64_t panels = std::clamp<int64_t>((end - first) / kPanelPoints<Real>, 1, most_panels);
+      visit(Panel{n, first, points, PitchFor<Real>(points)}, panels);
+      first += panels * points;
     }
   }
 
@@ -124,7 +127,7 @@ class Convolution {
       const int64_t n = first_image_ + item / chunks;
       const int64_t c = item % chunks * channels;
       const Chunk chunk{c, std::min(c + channels, job_.channels), 0, job_.Taps()};
-      ForEachPanel(n, 0, job_.out.pixels, [&](const Panel& panel) HWY_ATTR {
+      ForEachSpan(n, 0, job_.out.pixels, 1, [&](const Panel& panel, int64_t /*panels*/) HWY_ATTR {
         sample_(job_, panel, chunk, PackOf(n), SharedTaps(panel, c * job_.Taps()));
       });
     });
@@ -168,8 +171,14 @@ class Convolution {
       const int64_t end_row = (chunk.end_channel - 1) * job_.Taps() + chunk.end_tap;
       const int64_t run = DivideUp(end_row - row, DivideUp(end_row - row, DeepestProduct(widest)));
       const int64_t first_group = row / depth_;
-      ForEachPanel(n, first_point, first_point + points, [&](const Panel& panel) HWY_ATTR {
-        if (shared_taps_ == nullptr) sample_(job_, panel, chunk, PackOf(n), sampled);
+      const int64_t panel_step = (shared_taps_ == nullptr ? end_row - row : rows_) * kPanelPoints<Real>;
+      // A shallow product does little but store, which is fastest along the rows. So it takes all the panels that fit.
+      const int64_t most = std::max<int64_t>(kProductBytes / ((end_row - row) * kPanelBytes), 1);
+      ForEachSpan(n, first_point, first_point + points, most, [&](const Panel& panel, int64_t panels) HWY_ATTR {
+        for (int64_t i = 0; shared_taps_ == nullptr && i < panels; ++i) {
+          const Panel each{n, panel.first + i * panel.points, panel.points, panel.pitch};
+          sample_(job_, each, chunk, PackOf(n), sampled + i * panel_step);
+        }
         const Real* taps = shared_taps_ == nullptr ? sampled : SharedTaps(panel, row);
         // Each product takes a run of one group's rows, from its k-th on.
         for (int64_t left = end_row - row, group = first_group, k = row - group * depth_; left > 0;) {
@@ -184,7 +193,9 @@ class Convolution {
                                       panel.points,
                                       k == 0 ? bias + first : nullptr,
                                       {sums[first] + p, sums.pitch},
-                                      {to[first] + p, to.pitch}};
+                                      {to[first] + p, to.pitch},
+                                      panels,
+                                      panel_step};
           MultiplyBy((first_feature + first) * depth_ + k, product, end - first);
           taps += depth * panel.pitch;
           left -= depth;

@@ -34,16 +34,28 @@ struct Product {
   int64_t depth, points;
   const Real* bias;
   Rows<Real> from, to;
+  int64_t panels, panel_step;  // several are all full, and their taps lie so far apart
 
   HWY_INLINE Product From(int64_t row) const {
-    return {weights.From(row), taps,        depth, points, bias != nullptr ? bias + row : nullptr,
-            from.From(row),    to.From(row)};
+    Product rest = *this;
+    rest.weights = weights.From(row);
+    rest.from = from.From(row);
+    rest.to = to.From(row);
+    if (bias != nullptr) rest.bias += row;
+    return rest;
   }
 };
 
+// Keeps the compiler from stepping a pointer for each vector, most of them on the stack.
+template <class Real>
+HWY_INLINE void Hide([[maybe_unused]] Real*& pointer) {
+#if !HWY_COMPILER_MSVC  // where it is a store that all threads share
+  hwy::PreventElision(pointer);
+#endif
+}
+
 template <int64_t kRows, int64_t kVectors, class Real>
-HWY_NOINLINE void MultiplyPoints(const Product<Real>& whole, int64_t row) {
-  const Product<Real> product = whole.From(row);
+HWY_INLINE void MultiplyPanel(const Product<Real>& product) {
   constexpr int64_t kStep = kLanesOf<Real>;
   constexpr int64_t kBytes = sizeof(Real);
   const Tag<Real> d;
@@ -56,7 +68,8 @@ HWY_NOINLINE void MultiplyPoints(const Product<Real>& whole, int64_t row) {
     }
   };
   each_sum([&](int64_t r, int64_t p, Vec<Real>& sum) ORTOPS_INLINE_LAMBDA {
-    if (kVectors == kPanelVectors) Prefetch(product.to[r], (p + kVectors * kStep) * kBytes);  // for the next panel
+    // For the next panel. The processor sees that coming where it follows at once.
+    if (kVectors == kPanelVectors && product.panels == 1) Prefetch(product.to[r], (p + kVectors * kStep) * kBytes);
     sum = product.bias != nullptr ? hn::Set(d, product.bias[r]) : hn::Zero(d);
   });
   // Each step fetches a piece of the next rows of weights.
@@ -69,10 +82,33 @@ HWY_NOINLINE void MultiplyPoints(const Product<Real>& whole, int64_t row) {
     each_sum([&](int64_t r, int64_t p, Vec<Real>& sum)
                  ORTOPS_INLINE_LAMBDA { sum = hn::MulAdd(hn::Set(d, product.weights[r][k]), taps[p / kStep], sum); });
   }
-  each_sum([&](int64_t r, int64_t p, Vec<Real> sum) ORTOPS_INLINE_LAMBDA {
-    if (product.bias == nullptr) sum = hn::Add(sum, hn::Load(d, product.from[r] + p));  // short sums round less
-    StoreNarrow(sum, product.to[r] + p, p < (kVectors - 1) * kStep ? kStep : product.points - p);
-  });
+  if (product.bias == nullptr) {  // short sums round less
+    each_sum([&](int64_t r, int64_t p, Vec<Real>& sum)
+                 ORTOPS_INLINE_LAMBDA { sum = hn::Add(sum, hn::Load(d, product.from[r] + p)); });
+  }
+  Real* to = product.to.first;
+  HWY_UNROLL(8)
+  for (int64_t r = 0; r < kRows; ++r) {
+    if (r > 0) to += product.to.pitch;
+    Hide(to);
+    HWY_UNROLL(3)
+    for (int64_t v = 0; v < kVectors; ++v)
+      StoreNarrow(sums[r][v], to + v * kStep, v < kVectors - 1 ? kStep : product.points - v * kStep);
+  }
+}
+
+template <int64_t kRows, int64_t kVectors, class Real>
+HWY_NOINLINE void MultiplyPoints(const Product<Real>& whole, int64_t row) {
+  Product<Real> product = whole.From(row);
+  for (;;) {
+    MultiplyPanel<kRows, kVectors>(product);
+    if (kVectors < kPanelVectors || --product.panels == 0) return;
+    product.taps.first += product.panel_step;
+    product.from.first += kVectors * kLanesOf<Real>;
+    product.to.first += kVectors * kLanesOf<Real>;
+    Hide(product.from.first);
+    Hide(product.to.first);
+  }
 }
 
 // A vector holds several rows of the panel, so each weight is repeated for the points of its row.
