@@ -222,6 +222,35 @@ ORTOPS_TEST(ScatteredCorrelationsInLargePlanes) {
   }
 }
 
+// The pack holds only some of the channels.
+ORTOPS_TEST(CorrelationsInImagesTooDeepForOnePack) {
+  for (uint64_t seed = 0; seed < Scaled(6); ++seed) {
+    Recipe recipe = SeededRecipe(FindOperator("LocalCorrelation"), seed, 1);
+    recipe.attributes["planar_image"] = int64_t{1};
+    recipe.pattern = seed % 2 == 0 ? Pattern::kWindows : Pattern::kRandom;
+    recipe.batch = 2;
+    recipe.channels = cpu::kUnnoticedPackBytes / static_cast<int64_t>(SizeOf(recipe.overload->inputs[0])) / 10000 + 5;
+    recipe.in = {100, 100};
+    recipe.out = {7, 9};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Whole rows of a window are loaded, except at the end of the last planes.
+ORTOPS_TEST(CorrelationsInImagesNarrowerThanAWindow) {
+  for (uint64_t seed = 0; seed < Scaled(36); ++seed) {
+    Recipe recipe = SeededRecipe(FindOperator("LocalCorrelation"), seed, 1);
+    recipe.attributes["planar_image"] = int64_t{1};
+    recipe.attributes["mode"] = std::string(seed % 4 == 0 ? "linear" : "cubic");
+    recipe.pattern = Pattern::kRandom;
+    recipe.channels = 5;
+    recipe.in.assign(recipe.in.size(), seed % 5 == 0 ? 1 : 40);
+    recipe.in.back() = static_cast<int64_t>(seed % 3) + 1;
+    recipe.out = {31, 3};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
 // A lane is a point, for all channels or for those that are left over.
 ORTOPS_TEST(AttentionWithFewChannels) {
   for (uint64_t seed = 0; seed < Scaled(18); ++seed) {

@@ -6,7 +6,6 @@
 #define ORTOPS_CPU_PRODUCTS_INL_H_
 #endif
 
-#include "cpp_ops/cpu/sample/tiling.h"
 #include "cpp_ops/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,14 +33,14 @@ class Products {
   }
 
   template <class T>
-  HWY_NOINLINE void Multiply(const T* image, const T* features, int64_t channels) {
+  HWY_NOINLINE void Multiply(const T* image, int64_t pixel_stride, const T* features, int64_t channels) {
     constexpr int kTogether = 4;  // pixels that share a load of the features
     const Tag<Real> d;
     std::fill_n(pixels_ + count_, kTogether, pixels_[0]);
     for (uint32_t first = 0; first < count_; first += kTogether) {
       Vec<Real> sums[kTogether];
       const T* pixels[kTogether];
-      for (int k = 0; k < kTogether; ++k) sums[k] = hn::Zero(d), pixels[k] = image + pixels_[first + k] * channels;
+      for (int k = 0; k < kTogether; ++k) sums[k] = hn::Zero(d), pixels[k] = image + pixels_[first + k] * pixel_stride;
       const auto add = [&](int64_t c, int64_t count) ORTOPS_INLINE_LAMBDA {
         const Vec<Real> feature = LoadWide(features + c, count);
         for (int k = 0; k < kTogether; ++k) sums[k] = hn::MulAdd(feature, LoadWide(pixels[k] + c, count), sums[k]);
@@ -61,43 +60,6 @@ class Products {
   int32_t pixels_[kCorrelationTaps + 4];
   Real products_[kCorrelationTaps + 4];
   uint32_t count_ = 0;
-};
-
-// The view of one window, with a lane for each channel, whose pixels are multiplied with the features.
-template <class Real, int kRank, int kTaps>
-struct AcrossProducts {
-  static constexpr int kWindow = WindowPixels(kRank, kTaps);
-  struct Steps {
-    static HWY_INLINE int64_t Step(int axis, int k) { return int64_t{k} * kTaps * (axis == 2 ? kTaps : 1); }
-  } window;
-  int64_t lane;  // the point's, in its block
-  Vec<Real> products[kWindow];
-
-  template <class T>
-  HWY_INLINE void Multiply(const T* first, const int32_t (&steps)[kWindow], const T* features, int64_t channels) {
-    constexpr int kTogether = std::min(kWindow, 4);  // pixels that share a load of the features
-    for (int tap = 0; tap < kWindow; tap += kTogether) {
-      Vec<Real> sums[kTogether];
-      for (Vec<Real>& sum : sums) sum = hn::Zero(Tag<Real>());
-      const auto add = [&](int64_t c, int64_t count) ORTOPS_INLINE_LAMBDA {
-        const Vec<Real> feature = LoadWide(features + c, count);
-        HWY_UNROLL(4)
-        for (int k = 0; k < kTogether; ++k) {
-          sums[k] = hn::MulAdd(feature, LoadWide(first + steps[tap + k] * channels + c, count), sums[k]);
-        }
-      };
-      int64_t c = 0;
-      for (; c + kLanesOf<Real> <= channels; c += kLanesOf<Real>) add(c, kLanesOf<Real>);
-      if (c < channels) add(c, channels - c);
-      for (int k = 0; k < kTogether; ++k) products[tap + k] = sums[k];
-    }
-  }
-
-  HWY_INLINE Vec<Real> Pick(const Real* lanes) const { return hn::Set(Tag<Real>(), lanes[lane]); }
-
-  HWY_INLINE void Row(int64_t at, Vec<Real> (&row)[kTaps]) const {
-    for (int k = 0; k < kTaps; ++k) row[k] = products[at + k];
-  }
 };
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

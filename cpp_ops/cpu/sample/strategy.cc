@@ -157,6 +157,14 @@ int64_t RowsPerBand(const RoiAlignJob& job, int64_t lanes) {
   return std::min(budget, kSharedCacheBytes) / (job.in.size[0] * lanes * int64_t{sizeof(float)});
 }
 
+// The pack is no larger than the samples that the standard nodes store, or else too small to notice.
+int64_t PackedChannels(const CorrelationJob& job, int64_t lanes) {
+  if (job.in.pixels <= PointsPerImage(job)) return job.channels;
+  const int64_t unnoticed = kUnnoticedPackBytes / static_cast<int64_t>(SizeOf(job.type));
+  const int64_t fitting = std::max<int64_t>(std::max(unnoticed, PointsPerImage(job) * job.channels) / job.in.pixels, 1);
+  return job.channels <= fitting ? job.channels : fitting < lanes ? fitting : fitting / lanes * lanes;
+}
+
 double CountSamples(const RoiAlignJob& job) {
   double count = 0;
   for (int64_t first = 0; first < 4 * job.regions; first += 4) {
@@ -258,13 +266,13 @@ bool CanRun(Strategy strategy, const CorrelationJob& job, int64_t /*lanes*/) {
 
 Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes) {
   if (!FitsVectorKernels(job)) return Strategy::kScalar;
-  // The copy is no larger than the samples that the standard nodes store, or else too small to notice.
-  const int64_t most =
-      PointsPerImage(job) *
-      (ImageBytes(job) <= kUnnoticedPackBytes ? WindowPixels(job.rank, TapCount(job.sampling.mode)) : 1);
-  const bool is_narrow = job.in.size[0] < TapCount(job.sampling.mode);
-  const bool pays =
-      (job.channels >= FewestPackedFeatures(lanes) || is_narrow) && job.in.pixels <= most && CanTurnFeatures(job);
+  const int64_t channels = PackedChannels(job, lanes);
+  const int64_t vectors = DivideUp(channels, lanes);
+  const int taps = TapCount(job.sampling.mode);
+  const double rows = static_cast<double>(PointsPerImage(job)) * taps * (job.rank == 3 ? taps : 1);
+  const double saving = rows * static_cast<double>(channels - kPackedRowCost * (vectors + 1)) *
+                        (ImageBytes(job) > kWarmPackBytes ? kMissedRowCost : 1);
+  const bool pays = kTurningCost * static_cast<double>(job.in.pixels) * static_cast<double>(vectors * lanes) < saving;
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

@@ -57,9 +57,8 @@ PackSize SizeOfPack(const SampleJob& job, int64_t lanes);
 int64_t RowsPerBand(const RoiAlignJob& job, int64_t lanes);
 double CountSamples(const RoiAlignJob& job);  // of one channel
 
-inline bool CanTurnFeatures(const CorrelationJob& job) {
-  return job.channels * static_cast<int64_t>(SizeOf(job.type)) <= kTurnedFeatureBytes;
-}
+// The channels of a planar image that LocalCorrelation's pack holds at one time.
+int64_t PackedChannels(const CorrelationJob& job, int64_t lanes);
 
 // Whether the strategy gives the right result, however slowly. All but the samplers are gathered or packed.
 bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes);
