@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpp_ops/core/chain/target.h"
+#include "cpp_ops/cpu/engine/tuning.h"
 #include "tests/native/check.h"
 
 namespace ortops::testing {
@@ -92,6 +93,25 @@ ORTOPS_TEST(MasksByEachComparison) {
       call.attributes["nearest_mode"] = std::string("floor");
       call.attributes["steps"] = std::string("Resize ") + comparison;
       call.attributes["constants"] = std::vector<float>{0.25F};
+      CheckEverywhere(call);
+    }
+  }
+}
+
+// From some number of channels on, the Softmax has a lane for each.
+ORTOPS_TEST(SoftmaxOfDeepPixels) {
+  Choices choices(0);
+  for (const int64_t more : {-1, 0, 1, 21}) {
+    for (const Shape& size : {Shape{5, 9}, Shape{3, 4}, Shape{11, 70}}) {
+      const int64_t channels = cpu::kFewestScoresByPoint + more;
+      Case call = PlainResize(T::kFloat32, T::kFloat32, {2, 5, 9, channels}, size, "linear", choices);
+      std::vector<float> factors(2 * channels);
+      for (float& factor : factors) factor = static_cast<float>(choices.Uniform(0.5, 2));
+      const std::string scaling = " Mul:" + std::to_string(channels);
+      call.attributes["steps"] = "Resize" + scaling + " Softmax" + scaling;
+      call.attributes["constants"] = factors;
+      call.attributes["channel_axis"] = int64_t{3};
+      if (choices.OneIn(3)) call.attributes["output_axes"] = Shape{0, 3, 1, 2};
       CheckEverywhere(call);
     }
   }
@@ -265,6 +285,20 @@ ORTOPS_TEST(HeadsInSeveralParts) {
     const bool over_depth = recipe.in.size() == 3 && choices.OneIn(2);
     recipe.attributes["axis"] = int64_t{over_depth ? 2 : 1};
     recipe.attributes["channels_last"] = int64_t{!over_depth && (recipe.out[0] == 1 || choices.OneIn(2))};
+    CheckEverywhere(Build(recipe));
+  }
+}
+
+// Few are gathered, more are turned into planes, and a softmax over many has a lane for each.
+ORTOPS_TEST(HeadsOfChannelsLastScores) {
+  for (uint64_t seed = 0; seed < Scaled(60); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = SeededRecipe(FindOperator(seed % 3 == 0 ? "ResizeArgMax" : "ResizeSoftmaxSum"), seed, 1);
+    recipe.attributes["axis"] = recipe.attributes["channels_last"] = int64_t{1};
+    recipe.channels =
+        choices.Pick({cpu::kFewestTurnedScores, cpu::kFewestScoresByPoint}) + choices.Pick({-1, 0, 1, 11, 19});
+    recipe.in = {9, 23};
+    recipe.out = choices.Pick<Shape>({{7, 21}, {1, 3}, {19, 41}});
     CheckEverywhere(Build(recipe));
   }
 }

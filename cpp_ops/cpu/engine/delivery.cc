@@ -34,8 +34,11 @@ Delivery::Delivery(const Stage& stage, const Geometry& geometry, void* output, c
 
   const Step* steps = stage.after.data();
   const size_t first = stage.softmax ? *stage.softmax + 1 : 0;
-  if (stage.softmax)
-    ahead_of_softmax_ = Bind(steps, steps + first - 1, DataType::kFloat32, {}, kernels.lanes, workspace);
+  is_by_pixel_ = stage.softmax && in_depth && stage.softmax_picks.empty() && axis.kept >= kFewestScoresByPoint;
+  if (stage.softmax) {
+    const Interleaving pixel{is_by_pixel_ ? axis.kept : 1};
+    ahead_of_softmax_ = Bind(steps, steps + first - 1, DataType::kFloat32, pixel, kernels.lanes, workspace);
+  }
   const bool patterned = interleaves_ && (geometry.channels == Channels::kDepth || !in_depth);
   program_ = Bind(steps + first, steps + stage.after.size(), stage.out_type, {patterned ? channels_out_ : 1},
                   kernels.lanes, workspace);
@@ -133,6 +136,12 @@ void Delivery::DeliverChannels(const Chunk& planes, int64_t pitch, const StageAx
 
 void Delivery::Deliver(const Chunk& chunk, int64_t plane) const {
   if (!stage_.softmax) return DeliverPixels(chunk, geometry_.channels == Channels::kDepth ? kInterleaved : plane);
+  if (const int64_t count = chunk.rows * chunk.pixels; is_by_pixel_) {
+    if (ahead_of_softmax_.count > 0)
+      kernels_.steps(ahead_of_softmax_, kInterleaved, chunk.values, count * channels_out_, chunk.values);
+    kernels_.softmax_of_pixels(chunk.values, channels_out_, count);
+    return DeliverPixels(chunk, kInterleaved);
+  }
   const int64_t pitch = PitchOf(chunk.rows * chunk.pixels);
   kernels_.deinterleave(chunk.values, geometry_.depth.kept, chunk.rows * chunk.pixels, chunk.spare, pitch);
   Chunk planes = chunk;

@@ -50,6 +50,7 @@ class Delivery {
   const RowKernels& kernels_;
   int64_t channels_out_;  // of the axis that a Softmax or a change of layout takes whole
   bool is_run_, interleaves_, joins_planes_;
+  bool is_by_pixel_;  // the Softmax has a lane for each channel
   Program ahead_of_softmax_, program_;
   int64_t* picks_;
 };

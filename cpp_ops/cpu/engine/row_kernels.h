@@ -230,6 +230,7 @@ struct RowKernels {
   // Mixes rows of floats on their way into the steps. They go to their targets in `to`, and not to the call's.
   void (*mix_steps)(const Program&, int64_t channel, const MixCall<float>&, void* to);
   void (*softmax)(float* planes, int64_t channels, int64_t pitch, int64_t count);
+  void (*softmax_of_pixels)(float* pixels, int64_t channels, int64_t count);
   void (*interleave)(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                      float* pixels);
   void (*deinterleave)(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);

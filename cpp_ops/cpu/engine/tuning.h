@@ -85,8 +85,10 @@ constexpr int64_t MostBlocks(int64_t units, int64_t wide_units, bool splits_pixe
 }
 
 // The heads.
-inline constexpr int64_t kStoredElements = 65536;  // of a head's part: they stay in the cache, and pay for its tables
-inline constexpr int64_t kTurnedHeadGrowth = 3;    // pays for a copy of channels-last scores with the channels first
+inline constexpr int64_t kStoredElements = 65536;    // of a head's part: they stay in the cache, and pay for its tables
+inline constexpr int64_t kTurnedHeadGrowth = 3;      // pays for a copy of channels-last scores with the channels first
+inline constexpr int64_t kFewestTurnedScores = 8;    // of a channels-last point: fewer are gathered as fast
+inline constexpr int64_t kFewestScoresByPoint = 48;  // pay for adding up the lanes of each point's softmax
 inline constexpr int64_t kNarrowestStretchedRow = 16;  // of a head: narrower rows share their vectors
 
 }  // namespace ortops::cpu

@@ -17,11 +17,10 @@
 #include "cpp_ops/cpu/resize/volume_rows.h"
 #include "cpp_ops/cpu/scalar/scalar.h"
 #include "cpp_ops/cpu/simd/exp-inl.h"
+#include "cpp_ops/cpu/simd/planes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
-[[maybe_unused]] HWY_INLINE Vec<double> ExpOfNegative(Vec<double> value) { return hn::Exp(Tag<double>(), value); }
-
 namespace {
 
 constexpr int64_t kTilePoints = kReducedRows * kReducedColumns;
@@ -93,12 +92,20 @@ class StoredTile {
   HWY_INLINE void ForEachPlane(const EpilogueFor& epilogue_for) const {
     const StoredPoints points = points_;
     const auto* plane = static_cast<const Real*>(points.values);
-    for (int64_t index = 0; index < length_; ++index) {
+    HWY_ALIGN Real turned[kLanes][kStoredPoints];
+    for (int64_t index = 0, end_turned = 0; index < length_; ++index) {
+      if constexpr (std::is_same_v<Real, float>) {
+        if (index == end_turned && points.stride == 1 && length_ - index >= kFewestTurnedScores)
+          end_turned += Turn(index, turned);
+      }
       const auto epilogue = epilogue_for(index);
       for (int64_t at = 0; at < points.count; at += kLanesOf<Real>) {
         Vec<Real> value;
-        if (const int32_t* offsets = points.offsets + at;
-            at + kLanesOf<Real> <= points.count && offsets[kLanesOf<Real> - 1] - *offsets == kLanesOf<Real> - 1) {
+        if (index < end_turned) {
+          value = hn::Load(Tag<Real>(), turned[index % kLanes] + at);
+        } else if (const int32_t* offsets = points.offsets + at;
+                   at + kLanesOf<Real> <= points.count &&
+                   offsets[kLanesOf<Real> - 1] - *offsets == kLanesOf<Real> - 1) {
           value = hn::LoadU(Tag<Real>(), plane + index * points.stride + *offsets);
         } else {
           GatherRuns<1>(plane + index * points.stride, offsets, &value);
@@ -114,6 +121,20 @@ class StoredTile {
   }
 
  private:
+  // Makes planes of the next values of channels-last points, and returns their number.
+  HWY_NOINLINE int64_t Turn(int64_t first, float (&planes)[kLanes][kStoredPoints]) const {
+    const int64_t count = std::min(kLanes, length_ - first);
+    const float* values = static_cast<const float*>(points_.values) + first;
+    for (int64_t at = 0; at < points_.count; at += kLanes) {
+      Vec<float> turned[kLanes];
+      const int32_t* offsets = points_.offsets + at;
+      TransposeRows([&](int64_t i) ORTOPS_INLINE_LAMBDA { return LoadWide(values + offsets[i], count); }, turned);
+      HWY_UNROLL(16)
+      for (int64_t k = 0; k < kLanes; ++k) hn::Store(turned[k], Tag<float>(), planes[k] + at);
+    }
+    return count;
+  }
+
   const StoredPoints& points_;
   int64_t length_;
 };
@@ -274,6 +295,21 @@ void Reduce(const ResizeArgMaxJob& job, Tile& tile, const Scale scale) {
   });
 }
 
+// The exponential of a score less the largest. Denormal shares add nothing to a total of at least 1, and are slow.
+template <class V>
+HWY_INLINE V ShareOf(V below) {
+  const hn::DFromV<V> d;
+  constexpr bool kIsFloat = std::is_same_v<hn::TFromV<V>, float>;
+  const auto is_tiny = hn::Lt(below, hn::Set(d, kIsFloat ? -80 : -700));
+  const V bounded = hn::IfThenZeroElse(is_tiny, below);
+  if constexpr (kIsFloat) {
+    return hn::IfThenZeroElse(is_tiny, ExpOfBounded(bounded));
+  } else {
+    const auto is_nan = hn::IsNaN(below);
+    return hn::IfThenElse(is_nan, below, hn::IfThenZeroElse(is_tiny, hn::Exp(d, hn::IfThenZeroElse(is_nan, bounded))));
+  }
+}
+
 // Resizing twice costs less than rescaling the sums at each new maximum.
 template <class Real, class Tile, class Scale>
 HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, Tile& tile, const Scale scale) {
@@ -290,11 +326,7 @@ HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, Tile& tile, const Scale
   tile.ForEachPlane([&](int64_t index) ORTOPS_INLINE_LAMBDA {
     return [&, weight = ReadFloating<Real>(job.weights, job.type, index)](int64_t at, Vec<Real> value)
                ORTOPS_INLINE_LAMBDA {
-                 const Vec<Real> below = hn::Sub(scale(value), hn::Load(d, largest + at));
-                 // Denormal shares add nothing to a total of at least 1, and are slow.
-                 const auto counts = hn::Gt(below, hn::Set(d, sizeof(Real) == 4 ? -80 : -700));
-                 const Vec<Real> share = hn::IfThenElse(counts, ExpOfNegative(hn::IfThenElseZero(counts, below)),
-                                                        hn::IfThenElseZero(hn::IsNaN(below), below));
+                 const Vec<Real> share = ShareOf(hn::Sub(scale(value), hn::Load(d, largest + at)));
                  hn::Store(hn::Add(share, hn::Load(d, total + at)), d, total + at);
                  hn::Store(hn::MulAdd(share, hn::Set(d, weight), hn::Load(d, weighted + at)), d, weighted + at);
                };
@@ -303,6 +335,37 @@ HWY_NOINLINE void Reduce(const ResizeSoftmaxSumJob& job, Tile& tile, const Scale
     for (int64_t x = at; x < at + count; ++x) weighted[x] /= total[x];
     WriteRow(weighted + at, count, job.output, job.type, first);
   });
+}
+
+// The same for channels-last points with many scores, where a lane is a score.
+template <class Real, class Scale>
+HWY_NOINLINE void SumByPoint(const ResizeSoftmaxSumJob& job, const StoredPoints& points, const Real* weights,
+                             const Scale scale) {
+  const Tag<Real> d;
+  // The last vector overlaps the one before.
+  const int64_t last = job.channels - kLanesOf<Real>;
+  const auto is_repeated = hn::FirstN(d, DivideUp(last, kLanesOf<Real>) * kLanesOf<Real> - last);
+  const auto scores = [&](int64_t i, int64_t c) ORTOPS_INLINE_LAMBDA {
+    return scale(hn::LoadU(d, static_cast<const Real*>(points.values) + points.offsets[i] + c));
+  };
+  Real results[kStoredPoints];  // at first the largest scores, so that no point waits for its own
+  for (int64_t i = 0; i < points.count; ++i) {
+    Vec<Real> largest = scores(i, last);
+    for (int64_t c = 0; c < last; c += kLanesOf<Real>) largest = hn::Max(largest, scores(i, c));
+    results[i] = hn::ReduceMax(d, largest);
+  }
+  for (int64_t i = 0; i < points.count; ++i) {
+    const Vec<Real> largest = hn::Set(d, results[i]);
+    Vec<Real> total = hn::IfThenZeroElse(is_repeated, ShareOf(hn::Sub(scores(i, last), largest)));
+    Vec<Real> weighted = hn::Mul(total, hn::LoadU(d, weights + last));
+    for (int64_t c = 0; c < last; c += kLanesOf<Real>) {
+      const Vec<Real> share = ShareOf(hn::Sub(scores(i, c), largest));
+      total = hn::Add(total, share);
+      weighted = hn::MulAdd(share, hn::LoadU(d, weights + c), weighted);
+    }
+    results[i] = hn::ReduceSum(d, weighted) / hn::ReduceSum(d, total);
+  }
+  WriteRow(results, points.count, job.output, job.type, points.first);
 }
 
 template <class Real>
@@ -323,6 +386,15 @@ void ReduceTiles(AnyJob job, Host& host) {
   const int64_t length = job.over_depth ? job.out.size[2] : job.channels;
   const Multipliers<Real> multipliers(job, host);
   if (length > kLongestLine || !multipliers.AreFaithful() || !FitsTiles<Real>(job, length)) return RunScalar(job, host);
+  if constexpr (std::is_same_v<AnyJob, ResizeSoftmaxSumJob>) {
+    if (job.channels_last && length >= kFewestScoresByPoint) {
+      const Table<Real> weights(host, length);
+      ReadRow(job.weights, job.type, 0, length, weights.Data());
+      return ForEachStoredPoints(job, Run, host, [&](const StoredPoints& points) HWY_ATTR {
+        multipliers.Visit([&](auto scale) ORTOPS_INLINE_LAMBDA { SumByPoint(job, points, weights.Data(), scale); });
+      });
+    }
+  }
   if (!StretchesRows(job)) {
     return ForEachStoredPoints(job, Run, host, [&](const StoredPoints& points) HWY_ATTR {
       StoredTile<Real> tile(points, length);

@@ -11,13 +11,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortops::cpu::HWY_NAMESPACE {
 
-// For arguments that are not positive, within two units in the last place. It keeps a NaN. Highway's takes twice as
-// long.
-HWY_INLINE Vec<float> ExpOfNegative(Vec<float> value) {
+// For arguments from -105 to 0, within two units in the last place. It keeps a NaN. Highway's takes twice as long.
+HWY_INLINE Vec<float> ExpOfBounded(Vec<float> x) {
   using V = Vec<float>;
   const Tag<float> d;
   const auto constant = [&](float number) ORTOPS_INLINE_LAMBDA { return hn::Set(d, number); };
-  const V x = hn::IfThenElse(hn::Lt(value, constant(-105)), constant(-105), value);
   // The sum's last bits are the exponent of 2^(n + 64), which stays normal where the result does not.
   const V magic = constant(0x1.8p23F + 127 + 64);
   const V sum = hn::MulAdd(x, constant(1.44269504F), magic);
@@ -28,6 +26,11 @@ HWY_INLINE Vec<float> ExpOfNegative(Vec<float> value) {
     series = hn::MulAdd(series, rest, constant(0x1p-64F / divisor));
   }
   return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Tag<uint32_t>(), sum))));
+}
+
+HWY_INLINE Vec<float> ExpOfNegative(Vec<float> value) {
+  const Vec<float> lowest = hn::Set(Tag<float>(), -105);
+  return ExpOfBounded(hn::IfThenElse(hn::Lt(value, lowest), lowest, value));
 }
 
 }  // namespace ortops::cpu::HWY_NAMESPACE

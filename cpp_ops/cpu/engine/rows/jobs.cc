@@ -22,12 +22,12 @@ constexpr TypedKernels<Real> KernelsOf() {
 void FinishStreaming() { hwy::FlushStream(); }
 
 constexpr RowKernels kRowKernels{
-    kLanes,       kShuffles,      {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
-    LookUpWords,  MixAndLookUp,   LookUpCorners,
-    FetchCorners, RunSteps,       MixIntoSteps,
-    Softmax,      Interleave,     Deinterleave,
-    PickLines,    StreamBytes,    HalveRows,
-    MakeWindows,  FinishStreaming};
+    kLanes,       kShuffles,       {KernelsOf<float>(), KernelsOf<double>(), KernelsOf<int32_t>()},
+    LookUpWords,  MixAndLookUp,    LookUpCorners,
+    FetchCorners, RunSteps,        MixIntoSteps,
+    Softmax,      SoftmaxOfPixels, Interleave,
+    Deinterleave, PickLines,       StreamBytes,
+    HalveRows,    MakeWindows,     FinishStreaming};
 
 }  // namespace
 

@@ -40,6 +40,7 @@ void MixIntoSteps(const Program& program, int64_t channel, const MixCall<float>&
 // Returns whether the row is one that the program's shortcut takes.
 bool TakeShortcut(const Program& program, const Source& source, int64_t count, void* to);
 void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count);
+void SoftmaxOfPixels(float* pixels, int64_t channels, int64_t count);
 void Interleave(const float* planes, const int64_t* picks, int64_t pitch, int64_t channels, int64_t count,
                 float* pixels);
 void Deinterleave(const float* pixels, int64_t channels, int64_t count, float* planes, int64_t pitch);

@@ -296,5 +296,27 @@ void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count) {
   }
 }
 
+// A pixel has at least a vector of channels, and its last vector overlaps the one before.
+void SoftmaxOfPixels(float* pixels, int64_t channels, int64_t count) {
+  const Tag<float> d;
+  const int64_t last = channels - kLanes;
+  const auto is_repeated = hn::FirstN(d, DivideUp(last, kLanes) * kLanes - last);
+  for (float* pixel = pixels; pixel < pixels + count * channels; pixel += channels) {
+    V largest = hn::LoadU(d, pixel + last);
+    for (int64_t c = 0; c < last; c += kLanes) largest = hn::Max(largest, hn::LoadU(d, pixel + c));
+    largest = hn::MaxOfLanes(d, largest);
+    const V last_power = ExpOfNegative(hn::Sub(hn::LoadU(d, pixel + last), largest));
+    V sum = hn::IfThenZeroElse(is_repeated, last_power);
+    for (int64_t c = 0; c < last; c += kLanes) {
+      const V power = ExpOfNegative(hn::Sub(hn::LoadU(d, pixel + c), largest));
+      sum = hn::Add(sum, power);
+      hn::StoreU(power, d, pixel + c);
+    }
+    const V share = hn::Div(hn::Set(d, 1), hn::SumOfLanes(d, sum));
+    for (int64_t c = 0; c < last; c += kLanes) hn::StoreU(hn::Mul(hn::LoadU(d, pixel + c), share), d, pixel + c);
+    hn::StoreU(hn::Mul(last_power, share), d, pixel + last);
+  }
+}
+
 }  // namespace ortops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
