@@ -66,9 +66,11 @@ constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
 }
 
 // LocalCorrelation. Its costs count in what gathering takes for one row of a window, in one channel.
-inline constexpr int64_t kPackedRowCost = 3;  // that row from a pack: for each vector of channels, and once more
-inline constexpr double kMissedRowCost = 4;   // gathering it from an image that is not in a core's cache
-inline constexpr double kTurningCost = 0.75;  // packing an element
+// That row from a pack takes so much for each vector of channels, and once more. Gathering into four lanes is slow.
+constexpr int64_t PackedRowCost(int64_t lanes) { return lanes < 8 ? 1 : 3; }
+inline constexpr double kColdRowCost = 2;               // gathering it from an image that is not in a core's cache
+inline constexpr double kMissedRowCost = 4;             // and where no query reads near the one before
+inline constexpr double kTurningCost = 0.75;            // packing an element
 inline constexpr int64_t kLanesPerCorrelatedPoint = 2;  // with more, a plain loop is faster than a lane for each point
 inline constexpr int64_t kFewestCorrelatedPoints = 64;  // of a pass over a plane, to keep the memory busy
 inline constexpr int64_t kRereadPixelsPerPoint = 32;    // with more, few points share a cache line

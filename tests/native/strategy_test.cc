@@ -237,7 +237,7 @@ ORTOPS_TEST(ACorrelationCopiesOnlyAnImageThatItReadsMuchOf) {
       }
     });
   };
-  check(32, {100, 9}, kPacked);
+  check(32, {200, 9}, kPacked);
   check(32, {10, 9}, kGathered);
   check(3, {1000, 9}, kGathered);
   check(1100, {100, 9}, kPacked);  // in several passes

@@ -64,7 +64,7 @@ class PixelCorrelator : public PlannedPoints<T, kRank, kTaps> {
     const auto add = [&](int64_t c, int64_t count) ORTOPS_INLINE_LAMBDA {
       Vec<Real> sample;
       if constexpr (kTaps == 1) {
-        sample = block.is_tap[lane] != 0 ? LoadWide(pixel + c, count) : hn::Zero(Tag<Real>());
+        sample = !kMasked || block.is_tap[lane] != 0 ? LoadWide(pixel + c, count) : hn::Zero(Tag<Real>());
       } else {
         sample = Blend<kMasked>(AcrossChannels<T, kRank, kTaps, true>{window, pixel + c, lane, count}, block);
       }
@@ -73,7 +73,8 @@ class PixelCorrelator : public PlannedPoints<T, kRank, kTaps> {
     int64_t c = 0;
     for (; c + kStep <= pass_.channels; c += kStep) add(c, kStep);
     if (c < pass_.channels) add(c, pass_.channels - c);
-    return hn::ReduceSum(Tag<Real>(), sum);
+    const Real total = hn::ReduceSum(Tag<Real>(), sum);
+    return kTaps == 1 ? Real{0} + this->Weight(i, 0, 0) * total : total;
   }
 
   HWY_NOINLINE void ApplyByPoint() {

@@ -270,8 +270,10 @@ Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes) {
   const int64_t vectors = DivideUp(channels, lanes);
   const int taps = TapCount(job.sampling.mode);
   const double rows = static_cast<double>(PointsPerImage(job)) * taps * (job.rank == 3 ? taps : 1);
-  const double saving = rows * static_cast<double>(channels - kPackedRowCost * (vectors + 1)) *
-                        (ImageBytes(job) > kWarmPackBytes ? kMissedRowCost : 1);
+  const double penalty = ImageBytes(job) <= kWarmPackBytes ? 1
+                         : HasScatteredQueries(job)        ? kMissedRowCost
+                                                           : kColdRowCost;
+  const double saving = rows * penalty * static_cast<double>(channels - PackedRowCost(lanes) * (vectors + 1));
   const bool pays = kTurningCost * static_cast<double>(job.in.pixels) * static_cast<double>(vectors * lanes) < saving;
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }

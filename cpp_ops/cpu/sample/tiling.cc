@@ -32,12 +32,12 @@ double ProbeRows(const Sampler& sampler) {
 }
 
 template <int kRank>
-bool ProbeSteps(const Sampler& sampler) {
-  const int64_t steps = std::min(kProbedSteps, sampler.out.pixels - 1);
+bool ProbeSteps(const Sampler& sampler, int64_t stride) {
+  const int64_t steps = std::min(kProbedSteps, sampler.out.pixels / stride - 1);
   double pixels[2][kRank];
   int64_t far = 0;
   for (int64_t point = 0; point <= steps; ++point) {
-    PixelCoordinates<kRank>(sampler.source, 0, point, {}, pixels[point % 2]);
+    PixelCoordinates<kRank>(sampler.source, 0, point * stride, {0, point, 0}, pixels[point % 2]);
     double share = 0;
     for (int k = 0; point > 0 && k < kRank; ++k) {
       share += std::fabs(pixels[0][k] - pixels[1][k]) / static_cast<double>(sampler.in.size[k]);
@@ -51,7 +51,11 @@ bool ProbeSteps(const Sampler& sampler) {
 
 bool IsScattered(const Sampler& sampler) {
   return sampler.source.kind == SourceKind::kGrid &&
-         (sampler.rank == 2 ? ProbeSteps<2>(sampler) : ProbeSteps<3>(sampler));
+         (sampler.rank == 2 ? ProbeSteps<2>(sampler, 1) : ProbeSteps<3>(sampler, 1));
+}
+
+bool HasScatteredQueries(const CorrelationJob& job) {
+  return job.rank == 2 ? ProbeSteps<2>(job, job.out.size[0]) : ProbeSteps<3>(job, job.out.size[0]);
 }
 
 double RowsPerStep(const Sampler& sampler) { return sampler.rank == 2 ? ProbeRows<2>(sampler) : ProbeRows<3>(sampler); }

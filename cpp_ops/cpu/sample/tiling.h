@@ -46,6 +46,7 @@ inline bool IsPlainGrid(const Source& source, int rank) {
 
 // Whether the first points lie all over the image, and not each near the one before.
 bool IsScattered(const Sampler& sampler);
+bool HasScatteredQueries(const CorrelationJob& job);  // going by the first point of each
 
 // Whether the sampler rotates its image.
 bool SuitsPatches(const Sampler& sampler);
