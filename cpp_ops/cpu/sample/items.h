@@ -12,6 +12,7 @@ struct Item {
   Tile tile;
   int64_t first_channel, end_channel;
   int64_t index;
+  bool is_scattered = false;       // the job's points, in an input that is large enough for that to matter
   const void* plan = nullptr;      // the tile's, once it is made: the PlanFor the job's type, rank and filter
   UpcomingCoordinates upcoming{};  // NOLINT(*-redundant-member-init): or GCC wants it in every list
 };
@@ -34,7 +35,7 @@ class Items {
  private:
   Tiling tiling_;
   int64_t channels_, group_, groups_, stacks_, count_;
-  bool groups_first_;
+  bool groups_first_, is_scattered_;
 };
 
 }  // namespace ortops::cpu

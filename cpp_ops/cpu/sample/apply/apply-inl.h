@@ -38,7 +38,7 @@ template <int kTaps, int kRank = 2>
 HWY_NOINLINE void GatherRun(const SampleJob& job, const Tile& tile) {
   Plan<float, kRank, kTaps> plan;
   plan.Make(job, tile);
-  const Item item{tile, 0, job.channels, 0, &plan};
+  const Item item{tile, 0, job.channels, 0, false, &plan};
   FindGatheredKernel(job).apply(job, item, item);
 }
 

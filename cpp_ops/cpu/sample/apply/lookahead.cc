@@ -38,7 +38,7 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
       next_(CanFollow(item.tile, next.tile) ? next : item),
       element_size_(static_cast<int64_t>(SizeOf(job.type))) {
   const Tile& tile = item.tile;
-  const bool is_scattered = !tile.stacked && InputBytes(job) > kCachedBytes && IsScattered(job);
+  const bool is_scattered = !tile.stacked && item.is_scattered;
   density_ = DensityOf(job, item, is_scattered);
   const int64_t width = job.in.size[0];
   const int64_t span = TapCount(job.sampling.mode) - 1;
