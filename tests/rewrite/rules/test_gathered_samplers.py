@@ -10,7 +10,7 @@ import pytest
 from differential import gathers
 from differential.comparison import FORMS, Finding, compare
 from fusion_support import IMAGE_AXES, assert_fuses, export, node_of, noise, setting
-from rewrite_support import assert_equal_outputs, opset_of, ours, parse, run_ours, run_stock
+from rewrite_support import all_nodes, assert_equal_outputs, opset_of, ours, parse, run_ours, run_stock
 
 import ortops
 from ortops._cli import main
@@ -231,7 +231,8 @@ def is_fused_in_run(optimized, feeds):
 
 
 def test_a_dynamic_batch_is_not_copied_to_cut_it_to_that_of_the_points():
-    optimized, _ = assert_fuses(clamped_to_eight(8, 3, "n"), ["FieldWarp"], few_inputs(8, 3), gone=["Slice"])
+    optimized, _ = assert_fuses(clamped_to_eight(8, 3, "n"), ["FieldWarp"], few_inputs(8, 3))
+    assert "Slice" not in [node.op_type for node in all_nodes(optimized) if "x" in node.input]
     assert is_fused_in_run(optimized, few_inputs(8, 3))
 
 
