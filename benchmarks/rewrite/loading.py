@@ -91,11 +91,30 @@ def _warps(count: int) -> onnx.ModelProto:
     return _model("float[n, 32, h, w] a0", body, {f"w{i}": (6, 32, 3, 3) for i in range(count)})
 
 
+def _grid_from_layers(layers: int) -> onnx.ModelProto:
+    """A narrow residual network, whose sums the analysis could follow."""
+    step = "m{i} = MatMul(t{i}, w{i})  t{j} = Add(t{i}, m{i})"
+    steps = " ".join(step.format(i=i, j=i + 1) for i in range(layers))
+    weights: dict[str, tuple[int, ...]] = {f"w{i}": (48, 48) for i in range(layers)}
+    body = f"{steps}  grid = MatMul(t{layers}, head)  y = GridSample(x, grid)"
+    return _model("float[n, 3, h, w] x, float[n, p, q, 48] t0", body, {"head": (48, 2), **weights})
+
+
+def _look_up(layers: int) -> onnx.ModelProto:
+    """Its rounded indices resemble those of a sampler."""
+    model = _convolutions(layers, 64, "Gather(table, indices)")
+    start = _model("", f"rounded = Floor(a{layers})  indices = Cast<to = 7>(rounded)", {"table": (10,)}).graph
+    model.graph.node.extend([*start.node, model.graph.node.pop()])
+    model.graph.initializer.append(start.initializer[-1])
+    return model
+
+
 # Each takes 1 or 10.
 MODELS: dict[str, Callable[[int], onnx.ModelProto]] = {
     "no resampling": lambda size: _convolutions(15 * size, 64, "Sigmoid({})"),
     "no resampling, thin": lambda size: _convolutions(150 * size, 8, "Sigmoid({})"),
     "no resampling, one weight": lambda size: _embedding(20 * size, "Sigmoid({})"),
+    "no resampling, a look-up": lambda size: _look_up(15 * size),
     "Resize between convolutions": lambda size: _convolutions(15 * size, 64, "Sigmoid({})", _NEAREST),
     "Resize between convolutions, thin": lambda size: _convolutions(150 * size, 8, "Sigmoid({})", _NEAREST),
     "Resizes of a U-Net": lambda size: _hourglasses(4 * size),
@@ -104,6 +123,7 @@ MODELS: dict[str, Callable[[int], onnx.ModelProto]] = {
     "one Resize, thin": lambda size: _convolutions(150 * size, 8, _LINEAR),
     "one Resize, one weight": lambda size: _embedding(20 * size, _LINEAR),
     "one Resize, weights in nodes": lambda size: _in_nodes(_convolutions(15 * size, 64, _LINEAR)),
+    "grid from a network": lambda size: _grid_from_layers(15 * size),
     "warps": lambda size: _warps(10 * size),
 }
 _SESSIONS = {"stock": onnxruntime.InferenceSession, "ortops": ortops.InferenceSession}

@@ -22,6 +22,8 @@ bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& l
   const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };
   if (last.filter <= AxisFilter::kPicked && !IsPlain(before))
     return last.filter == AxisFilter::kPicked || pays(4, rows);
+  // Steps pass over all of a pixel, also where its taps skip most, and again for each piece that shares it.
+  if (!stage.before.empty() && last.in / kSparseStep >= last.resized && before.resized > before.in) return false;
   // Narrow rows share their vectors.
   const bool is_sparse = last.in / kSparseStep >= last.resized && before.resized <= before.in;
   if (last.kept >= (is_sparse ? kNarrowestSparseRow : NarrowestPixel(lanes)) || before.in_stride > kStripOutputs)

@@ -348,8 +348,13 @@ class Walker {
         MixCall<Real> call = FromInput(rows, plane, RingAt(origin), 0);
         if (plan_.line.Pass() == XPass::kPixels && !plan_.x_last) ResizePixels(call, in_size_);
         kernels_.mix(call);
-        for (int64_t row = 0; has_steps && row < inner.rows; ++row)
-          RunBefore(plane, slab + inner.targets[row], piece_->span);
+        // Rows that follow each other in the ring share a call, unless a pattern of constants starts again with each.
+        for (int64_t row = 0, last = 0; has_steps && row < inner.rows; row = ++last) {
+          while (plan_.before.period <= 1 && last + 1 < inner.rows &&
+                 inner.targets[last + 1] == inner.targets[last] + plan_.ring_row)
+            ++last;
+          RunBefore(plane, slab + inner.targets[row], (last - row) * plan_.ring_row + piece_->span);
+        }
         return;
       }
       const int64_t pitch = PitchOf(rows);
