@@ -215,6 +215,20 @@ def frame_warp(draw: Draw) -> str:
         y = Transpose<{_LAST}>(f)"""
 
 
+def normalized_sample(draw: Draw) -> str:
+    """Only one side is a frame, so the conversions become a pass of their own."""
+    n, channels, old, new = draw.batch(), draw.length(4), draw.axes("hw"), draw.axes("ij")
+    draw.noise("grid", n, *new, 2)
+    draw.fit(n, channels, *new)
+    draw.store(black=0.0, white=255.0)
+    sampled = f"c = GridSample<{draw.sampling(2)}>(b, grid)"
+    if draw.choices.random() < 0.5:
+        draw.levels("x", n, *old, channels)
+        return f"a = Transpose<{_FIRST}>(x)  f = Cast<to = 1>(a)  b = Div(f, white)  {sampled}  y = Neg(c)"
+    draw.noise("b", n, channels, *old)
+    return f"{sampled}  d = Mul(c, white)  e = Clip(d, black, white)  f = Cast<to = 2>(e)  y = Transpose<{_LAST}>(f)"
+
+
 def photo(draw: Draw) -> str:
     n, channels, old, new = draw.batch(), draw.length(4), draw.axes("hw"), draw.axes("ij")
     draw.levels("x", n, *old, channels)
@@ -318,6 +332,21 @@ def deform_conv(draw: Draw) -> str:
     return f"y = DeformConv<pads = {[side // 2] * 4}>(x, weights, offset)"
 
 
+def grouped_deform_conv(draw: Draw) -> str:
+    """With a mask, a bias and a stride."""
+    n, groups, offset_groups, size = draw.batch(), draw.length(32), draw.length(8), draw.axes("ij")
+    channels, features, stride = groups * offset_groups * draw.length(8), groups * draw.length(32), draw.length(2)
+    draw.lengths.update(h=draw.lengths["i"] * stride, w=draw.lengths["j"] * stride)
+    draw.noise("x", n, channels, "h", "w")
+    draw.noise("offset", n, 18 * offset_groups, *size, reach=2)
+    draw.noise("mask", n, 9 * offset_groups, *size)
+    draw.fit(n, max(features, channels * 9), *size)
+    draw.fit(n, features, channels // groups, 9, *size, most=_MOST_PRODUCTS)
+    draw.store(weights=np.full((features, channels // groups, 3, 3), 0.01), bias=np.ones(features))
+    settings = f"pads = [1, 1, 1, 1], strides = {[stride] * 2}, group = {groups}, offset_group = {offset_groups}"
+    return f"y = DeformConv<{settings}>(x, weights, offset, bias, mask)"
+
+
 def correlation(draw: Draw) -> str:
     n, channels, old, points = draw.batch(), draw.length(256), draw.axes("hw"), draw.length(81)
     draw.length(1 << 15, "q")
@@ -354,6 +383,7 @@ FAMILIES = {
         crops,
         gathered_corners,
         frame_warp,
+        normalized_sample,
         photo,
         mask,
         pooled_frame,
@@ -364,6 +394,7 @@ FAMILIES = {
         expectation,
         roi_align,
         deform_conv,
+        grouped_deform_conv,
         correlation,
         attention,
     )
