@@ -14,7 +14,7 @@ READER = "ortops.reader"  # In a value's meta, a function that gives its element
 MAX_CONSTANT_ELEMENTS = 256
 _MOST_TABLE_ELEMENTS = 1 << 22
 _MOST_BYTES_IN_ALL = 1 << 28
-_OVERRIDABLE_IR_VERSION, _IS_FIXED = 4, "ortops.is_fixed"
+OVERRIDABLE_IR_VERSION, _IS_FIXED = 4, "ortops.is_fixed"
 
 # ONNX Runtime keeps some of these values in float32 between nodes, and rounds others.
 _NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
@@ -23,7 +23,7 @@ _CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float":
 
 def note_fixed_inputs(model: ir.Model) -> None:
     """Before IR version 4 each initializer had to be an input too, and ONNX Runtime lets nobody override it."""
-    if model.ir_version < _OVERRIDABLE_IR_VERSION:
+    if model.ir_version < OVERRIDABLE_IR_VERSION:
         for value in model.graph.initializers.values():
             value.meta[_IS_FIXED] = True
 

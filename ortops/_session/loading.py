@@ -159,11 +159,12 @@ class Loading:
             raise ValueError(f"the options give '{constants.reshaped}' another shape or type than the model does")
         if renamed := [name for value, name in given.items() if value.name != name]:
             raise ValueError(f"the options replace '{renamed[0]}', which is also the name of a value outside its body")
+        ours = filter(is_ours, nodes_of(*root_graphs(model))) if device == "cuda" else ()
+        used: list[tuple[str, int | None]] = [(node.op_type, required_input(node, 0).dtype) for node in ours]
         if result.report.has_changes or (had_ours and (is_fixed or must_change)):
             undeclare_weights(model.graph)
             self._rewritten, self._has_fixed_outputs = protos.to_proto(model), result.has_fixed_outputs
-        ours = filter(is_ours, nodes_of(*root_graphs(model))) if device == "cuda" else ()
-        return result.report, [(node.op_type, required_input(node, 0).dtype) for node in ours]
+        return result.report, used
 
     def forms(self) -> Iterator[Form]:
         """The best comes first. There are none if the original is to be loaded."""

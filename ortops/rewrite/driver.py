@@ -28,6 +28,7 @@ from ortops._inference.constants import MAX_CONSTANT_ELEMENTS
 from ortops._schema.operators import DOMAIN, DOMAIN_VERSION
 from ortops._schema.signature import Device
 from ortops.rewrite import normalize, ort_bugs
+from ortops.rewrite.analysis.algebra import Expr
 from ortops.rewrite.analysis.assumptions import Assumptions
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.guards import Guard, lengths_hold
@@ -82,6 +83,7 @@ class Driver:
         self._unused = {value for value in self._declared if value.producer() is None and _is_unused(value)}
         self._suspects: list[ir.Node | None] = []  # the nodes that may have lost their last reader
         self._domains = {node.domain for node in self._nodes}
+        self._stretched: set[Expr] = set()
         self._shapes: Shapes | None = None
 
     @property
@@ -202,7 +204,7 @@ class Driver:
         for function in functions:
             _name_uniquely([values_of(function.graph)], set(function.inputs))
         self._name_new_items()
-        normalize.declare(values_in(self._now.graphs), self.shapes, self._declared, self.replaced)
+        normalize.declare(values_in(self._now.graphs), self.shapes, self._declared, self.replaced, self._stretched)
         model.functions.update((each.identifier(), each) for each in functions)
         nodes = [*self._now.nodes, *nodes_of(*root_graphs(model)[1:])]
         domains = {"", *[node.domain for node in nodes], *(key[0] for key in model.functions)}
@@ -238,6 +240,7 @@ class Driver:
         inherited = [each for subject in subjects for each in self._notes.pop(subject, ())]
         self._notes.setdefault(heir, []).extend(inherited)
         self.replaced.update(node.outputs)
+        self._stretched |= match.emitter.stretched
         _replace(node, new)
 
     def _shared_test(self, assumptions: Assumptions) -> ir.Value:

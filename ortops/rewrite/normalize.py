@@ -131,22 +131,43 @@ def _new_shape(node: ir.Node, dims: Dims, shapes: Shapes, uses: Mapping[str | No
     return ir.Shape([name if x.number is None else int(x.number) for name, x in zip(names, dims, strict=True)])
 
 
-def declare(values: Sequence[ir.Value], shapes: Shapes, declared: Declarations, replaced: Container[ir.Value]) -> None:
+def _aliases(shapes: Shapes, stretched: Container[Expr]) -> dict[Expr, str]:
+    """An input's axis that is broadcast need not be as long as its name says, and ONNX Runtime shares buffers by names.
+
+    So what has this axis is declared with another name, which ONNX Runtime prefers to the one that it infers.
+    """
+    axes = ((value, axis, x) for value in shapes.model.graph.inputs for axis, x in enumerate(shapes.get(value) or ()))
+    return {x: f"{value.name}[{axis}]" for value, axis, x in axes if x in stretched and shapes.name_of(x.atom)}
+
+
+def declare(
+    values: Sequence[ir.Value],
+    shapes: Shapes,
+    declared: Declarations,
+    replaced: Container[ir.Value],
+    stretched: Container[Expr],
+) -> None:
     """Puts back what is proved of the declarations, and declares what ONNX Runtime cannot infer: our nodes' outputs."""
     graph = shapes.model.graph
     named = {shapes.name_of(x.atom) or "": x for value in graph.inputs for x in shapes.get(value) or ()}
     uses = collections.Counter(shapes.name_of(x.atom) for value in graph.inputs for x in shapes.get(value) or ())
+    aliases = _aliases(shapes, stretched)
     for value in values:
         (dtype, shape), dims, node = declared.get(value, (None, None)), shapes.get(value), value.producer()
         is_new = value in replaced or value not in declared
         is_opaque = node is not None and (is_ours(node) or (is_new and bool(subgraphs(node))))
+        may_alias = aliases and node is not None and value.type is not None and not value.is_graph_output()
+        is_aliased = may_alias and not aliases.keys().isdisjoint(dims or ())
         if node is None and (value.graph is graph or is_new):
             value.type, value.shape = declared.get(value, (value.type, value.shape))
         elif ort_bugs.must_stay_undeclared(value, graph):
-            value.shape = None
+            value.shape, is_aliased = None, False
         elif shape is not None:
             value.shape = _settled(value, shape, dims, shapes, named)
         elif node is not None and is_opaque and dims is not None and value.type is not None:
             value.shape = _new_shape(node, dims, shapes, uses)
         else:
-            value.type, value.shape = dtype, None
+            value.type, value.shape = value.type if is_aliased else dtype, None
+        if is_aliased and dims:
+            others = value.shape if value.shape and len(value.shape) == len(dims) else [None] * len(dims)
+            value.shape = ir.Shape(map(aliases.get, dims, others))

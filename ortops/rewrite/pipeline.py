@@ -117,7 +117,8 @@ def report_if_left(proto: onnx.ModelProto, device: Device) -> Report | None:
 
 
 def _report_if_left_inlined(proto: onnx.ModelProto) -> Report | None:
-    if any(each.domain == DOMAIN for each in proto.functions):  # Our kernels override these.
+    # Our kernels override their functions, and ONNX's inliner loses the defaults of attributes.
+    if any(each.domain == DOMAIN or each.attribute_proto for each in proto.functions):
         return None
     try:
         inlined = onnx.inliner.inline_local_functions(proto)

@@ -149,6 +149,7 @@ class _Comparison:
 def _repeated(match: _Match, twins: _Twins) -> _Match | None:
     emitter = Emitter(match.emitter.shapes)
     emitter.assumes, emitter.passes, emitter.copies = match.emitter.assumes, match.emitter.passes, match.emitter.copies
+    emitter.stretched = match.emitter.stretched
     nodes, places = match.emitter.builder.nodes, [node.outputs[0] for node in (match.node, *match.subjects)]
     lengths = (x for each in emitter.assumes for x in vars(each).values() if isinstance(x, Expr))
     read = {*places, *(value for node in nodes for value in node.inputs)}.difference(x.outputs[0] for x in nodes)

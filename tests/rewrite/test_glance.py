@@ -137,6 +137,7 @@ BRANCHES = """If<then_branch = a () => (float[?, ?, ?, ?] u) {{ first = {}  u = 
         (BRANCHES.format("Resize(c, , twice)", "second", "second"), False),
         ('local.grow<mode = "linear">(c, twice)', True),
         ('local.grow<mode = "cubic">(c, twice)', False),
+        ("local.bend(c, twice)", False),
     ],
 )
 def test_it_looks_into_bodies_and_functions(middle, is_left):
@@ -144,10 +145,12 @@ def test_it_looks_into_bodies_and_functions(middle, is_left):
         g (float[n, 8, h, w] x, bool flag) => (float[?, ?, ?, ?] y) <float[4] twice = {{1, 1, 2, 2}}> {{
             c = Conv(x, w)  m = {middle}  y = Conv(m, w) }}
         <domain: "local", opset_import: ["": 20]> grow <mode> (x, s) => (y) {{
-            y = Resize<mode: string = @mode>(x, , s) }}""")
+            y = Resize<mode: string = @mode>(x, , s) }}
+        <domain: "local", opset_import: ["": 20]> bend <place: string = "pytorch_half_pixel"> (x, s) => (y) {{
+            y = Resize<mode = "linear", coordinate_transformation_mode: string = @place>(x, , s) }}""")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((8, 8, 1, 1), "f"), "w"))
-    if "local" not in middle:
-        del model.functions[:]
+    for function in [each for each in model.functions if each.name not in middle]:
+        model.functions.remove(function)
     report, whole = report_if_left(model, "cpu"), optimize_with_report(model)[1]
     assert (report is not None) == is_left
     assert not is_left or [x.detail for x in report.entries] == [x.detail for x in whole.having("left")] != []
@@ -159,3 +162,10 @@ def test_roi_align_is_left_by_its_mode(mode):
     model = parse(f"""g (float[1, 2, h, w] x, float[r, 4] boxes, int64[r] images) => (float[r, 2, 1, 1] t9) {{
         features = Relu(x)  t0 = RoiAlign<mode = "{mode}">(features, boxes, images)  {tail} }}""")
     assert report_if_left(model, "cpu") == (optimize_with_report(model)[1] if mode == "max" else None)
+
+
+def test_what_it_cannot_know_is_left_to_the_whole_analysis():
+    model = network(["Conv({}, w)", TWICE, "Conv({}, w)"])
+    assert report_if_left(model, "cpu") is not None
+    model.graph.input.append(onnx.helper.make_tensor_value_info("twice", onnx.TensorProto.FLOAT, [4]))
+    assert optimize_with_report(model)[1].has_changes and report_if_left(model, "cpu") is None

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 import onnx
 
+from ortops._inference.constants import OVERRIDABLE_IR_VERSION
 from ortops._inference.skeleton import takes_bodies
 
 
@@ -23,6 +24,8 @@ class Links:
         self.readers: dict[str, list[int]] = defaultdict(list)
         self._initializers = {each.name: each for graph in graphs for each in graph.initializer}
         self.fixed = {"", *self._initializers}  # what follows from constants and shapes
+        if model.ir_version >= OVERRIDABLE_IR_VERSION:
+            self.fixed.difference_update(each.name for each in model.graph.input)
         for number, node in enumerate(self.nodes):
             domain, operator, inputs, outputs = node.domain, node.op_type, node.input[:], node.output[:]
             self.kinds.append(f"{domain}::{operator}" if domain else operator)

@@ -73,6 +73,7 @@ class Emitter:
         self.shapes = shapes
         self.builder = Builder(shapes.opset)
         self.assumes: Assumptions = frozenset()  # beyond what `shapes` does
+        self.stretched: frozenset[Expr] = frozenset()  # the lengths that the new nodes broadcast if they are 1
         self.passes, self.is_cut_short = 0, False
         self.copies = 0  # the passes over more than a few numbers for each image
         self._stand_ins: dict[Atom, Atom] = {}
@@ -259,10 +260,7 @@ class Emitter:
         tensor = self.existing(element.value)
         runs = [digits(index) for index in element.position]
         counts = [product(lengths(found)) for found, _ in runs]
-        if any(index not in axes and self.shapes.name_of(index.length.atom) for found, _ in runs for index in found):
-            # An axis that may be broadcast need not be as long as its name says, and ONNX Runtime shares buffers by
-            # the names. It loses them in this Reshape, which changes nothing.
-            tensor = self.sized(tensor.op("Reshape", tensor.shape() * 0), self.dims(tensor))
+        self.stretched |= {index.length for found, _ in runs for index in found if index not in axes}
         if cut := [
             axis for axis, length in enumerate(self.dims(tensor)) if (runs[axis][1], counts[axis]) != (0, length)
         ]:

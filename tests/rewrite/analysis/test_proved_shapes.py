@@ -341,3 +341,16 @@ def test_new_values_do_not_share_a_buffer_by_names_that_are_not_true():
         y = GridSample<align_corners = 1>(image, grid) }}""")
     x, flow = noise(1, 1, 3, 5).astype(float), noise(1, 2, 3, 5, scale=0.5).astype(float)
     assert_fuses(model, ["FieldWarp"], {"x": x, "flow": flow}, {"x": x, "flow": flow[..., :1].copy()})
+
+
+def test_inputs_of_one_name_share_no_buffer_where_one_is_broadcast():
+    model = parse("""g (float[n, 3, 4, 5] image, float[n, 70, 1, 1] a, float[n, 70, 1, 1] b) => (float[?, ?, ?, ?] y)
+        <int64 first = {0}, int64 second = {1}, int64[1] last = {3},
+         float[1, 2, 2] columns = {0, 0.5, 0, 0.5}, float[1, 2, 2] rows = {0, 0, 0.5, 0.5}> {
+        scales = Tanh(a)  shifts = Tanh(b)  a0 = Gather<axis = 1>(scales, first)  a1 = Gather<axis = 1>(scales, second)
+        b0 = Gather<axis = 1>(shifts, first)  b1 = Gather<axis = 1>(shifts, second)
+        u = Mul(columns, a0)  v = Mul(rows, a1)  across = Add(u, b0)  down = Add(v, b1)
+        p = Unsqueeze(across, last)  q = Unsqueeze(down, last)  grid = Concat<axis = 3>(p, q)
+        y = GridSample(image, grid) }""")
+    feeds = {"image": noise(2, 3, 4, 5), "a": noise(2, 70, 1, 1), "b": noise(1, 70, 1, 1, scale=0.3)}
+    assert_fuses(model, ["MatrixWarp"], feeds)

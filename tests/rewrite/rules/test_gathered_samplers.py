@@ -242,3 +242,15 @@ def test_a_part_of_an_image_is_only_copied_for_enough_points(count):
     _, report = assert_fuses(clamped_to_eight(12, count), ["FieldWarp"] * pays, feeds)
     assert ("would not pay" in str(report)) != pays
     assert is_fused_in_run(assert_fuses(clamped_to_eight(12, "q"), ["FieldWarp"], feeds)[0], feeds) == pays
+
+
+def test_an_image_that_the_model_cuts_itself_may_be_copied():
+    model, feeds = clamped_to_eight(8, 3, "n"), few_inputs(8, 3) | {"x": noise(2, 8, 8, 2)}
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "frames"
+    for node in model.graph.node:
+        node.input[:] = ["early" if name == "x" else name for name in node.input]
+    model.graph.node.insert(0, onnx.helper.make_node("Slice", ["x", "start", "end"], ["early"]))
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.array([x]), n) for n, x in [("start", 0), ("end", -1)]
+    )
+    assert is_fused_in_run(assert_fuses(model, ["FieldWarp"], feeds)[0], feeds)

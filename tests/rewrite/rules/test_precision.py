@@ -97,3 +97,11 @@ def test_a_table_of_far_positions():
     check(
         "float", 1e6, body, "FieldWarp", as_input=True, constants=f"{CONSTANTS}, float[1, 3, 4, 2] table = {{{table}}}"
     )
+
+
+def test_a_long_chain_of_affine_steps_is_no_field():
+    steps = " ".join(f"a{i} = Mul(p{i}, k)  p{i + 1} = Add(a{i}, k)" for i in range(5))
+    model = parse(f"""g (float[1, 2, 5, 7] x, float[1, 1, 1, 2] scale, float[1, 1, 1, 2] other) => (float[1, 2, 2, 2] y)
+        <float[1, 2, 2, 2] base = {{0, 0, 1, 0, 0, 1, 1, 1}}, float k = {{0.25}}> {{
+        p0 = Mul(base, scale)  {steps}  turned = Mul(p5, other)  grid = Sub(p5, turned)  y = GridSample(x, grid) }}""")
+    assert_fuses(model, ["MatrixWarp"])

@@ -2,7 +2,7 @@
 
 The weights are exactly the linear ones, and each gather reads the same image at its own corner: `corners.py` follows an
 element through the Floor and the clamps, and `proof.py` reads the result. The points are finite, which a guard tests,
-since the gathers would give NaN where they are not.
+since the gathers would give NaN where they are not. An image that has to be copied first has enough points.
 
     the gathers     GatherElements or Gather on a flattened image, or GatherND, in any layout
     the corners     Floor and Floor + 1, or Floor and Ceil; a Cast only where the point cannot be negative

@@ -16,6 +16,7 @@ from ortops._schema.operators import DOMAIN
 from ortops.rewrite.analysis.algebra import HALF, ONE, ZERO, Atom, Element, Expr, Index, names_of, product
 from ortops.rewrite.analysis.assumptions import Equal, Finite, Pays
 from ortops.rewrite.analysis.functions import not_negative
+from ortops.rewrite.analysis.operators.reshaping import RESHAPES
 from ortops.rewrite.analysis.positions import axes_for, check_block, digits, is_inside, lengths, position_of
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.rule import Match, cheapest
@@ -59,6 +60,7 @@ class _Sampling:
     image: Element
     axes: Sequence[_Axis]
     padding: str
+    is_copied: bool = True  # by the model itself, so that a copy of ours costs nothing more
 
 
 Taps = dict[tuple[int, ...], tuple[Tap, Expr]]  # each with its weight, by its side of the point on each axis
@@ -132,7 +134,8 @@ def _require(tracer: CornerTracer, formula: Expr) -> _Sampling:
         images.add(tracer.sources.source(Element(tap.element.value, position)))
     if len(images) > 1:
         raise Unsupported(_NOT_CORNERS)
-    return _Sampling(images.pop(), axes, padding)
+    copies = (each.value.producer() for each in tracer.sources.trail(tap.element.value, position)[:-1])
+    return _Sampling(images.pop(), axes, padding, any(kind(node) not in (*RESHAPES, "Cast") for node in copies))
 
 
 def _without_zero_frame(shapes: Shapes, tracer: CornerTracer, found: _Sampling) -> _Sampling:
@@ -177,10 +180,11 @@ def _grid(emitter: Emitter, axes: Sequence[_Axis], points: Sequence[Index]) -> T
 
 
 def _whole(emitter: Emitter, image: Element) -> Element:
-    """An axis that only the run can measure, such as a batch, is mostly read whole. A Slice would copy it all."""
+    """An axis that is read as far as another tensor's, such as a batch, is mostly read whole. A Slice would copy it."""
     dims = list(emitter.shapes.of(image.value))
     for axis, (found, start) in enumerate(map(digits, image.position)):
-        if found and start == 0 and ((count := product(lengths(found))) - dims[axis]).number is None:
+        count = product(lengths(found))
+        if start == 0 and count.number is None and count.values.isdisjoint(dims[axis].values):
             emitter.assumes |= {Equal(count, dims[axis])}
             dims[axis] = count
     return Element(emitter.reshape(emitter.existing(image.value), dims).value, image.position)
@@ -214,9 +218,10 @@ def _write(
 
     dtype = element_type(root.outputs[0])
     image_axes, image_dims = laid_out([[axis.pixel] for axis in axes])
-    image = emitter.cast(emitter.block(_whole(emitter, found.image), image_axes), dtype)
+    source = found.image if found.is_copied else _whole(emitter, found.image)
+    image = emitter.cast(emitter.block(source, image_axes), dtype)
     image = emitter.expand(image, lengths(image_axes))
-    if emitter.passes:
+    if emitter.passes and not found.is_copied:
         _require_many(emitter, product(lengths(points)), product(lengths(axis.pixel for axis in axes)))
     # The sampler has as many axes of points as the image has. The first takes any that are left over.
     rows = [points[: 1 - len(axes)], *(points[::-1][i : i + 1] for i in reversed(range(len(axes) - 1)))]

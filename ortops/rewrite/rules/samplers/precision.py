@@ -18,7 +18,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.facts import Unsupported, kind
-from ortops.rewrite.analysis.algebra import ZERO, Atom, Element, Expr, Index, product
+from ortops.rewrite.analysis.algebra import Atom, Element, Expr, Index, product
 from ortops.rewrite.analysis.functions import estimate, estimate_term
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS
 from ortops.rewrite.analysis.site import Knowledge, Site
@@ -30,7 +30,7 @@ _FARTHEST_OFFSET = 8
 _MOST_CANCELLATION = 64
 # A matrix is multiplied out in double, so only offsets that the model itself rounds visibly count there.
 _FARTHEST_MATRIX_OFFSET = 1 << 12
-_MOST_RETRIES, _FIELD_STEPS = 4, 6
+_MOST_RETRIES = 4
 _TYPICAL_LENGTH, _EXTREME_LENGTHS = 256.0, (16.0, 2.0**20)
 _LARGEST_INTEGER_FACTOR = 1 << 10  # beyond which a product with data is likely to wrap around
 
@@ -108,21 +108,23 @@ class CoordinateTracer(Tracer):
         self._reaches[element] = self._reach(site, result)
         return result
 
-    def _is_field(self, operand: ir.Value | None, element: Element, depth: int = _FIELD_STEPS) -> bool:
-        """A look without formulas, which would follow a network's residual sums to its start only to refuse them.
+    def _is_field(self, operand: ir.Value | None, element: Element) -> bool:
+        """Tells whether the operand has data of its own at each position of the element.
 
-        The operand has data of its own at each position of the element.
+        With formulas, the tracer would follow a network's residual sums to its start, only to refuse them.
         """
-        dims, position = self.shapes.get(element.value), element.position
-        if operand is None or dims is None or self.shapes.is_fixed(operand) or not self.varies(element):
-            return False
-        if self.shapes.get(operand) != dims:
-            return False
-        if (node := operand.producer()) is None or not has_rule(operand) or not depth:
-            return True
-        if kind(node) == "MatMul":
-            return self._is_field(node.inputs[0], Element(element.value, (*position[:-1], ZERO)), depth - 1)
-        return kind(node) in _POINTWISE and any(self._is_field(x, element, depth - 1) for x in node.inputs)
+        dims, pending, seen = self.shapes.get(element.value), [operand] * self.varies(element), set()
+        has_rows = self.varies(Element(element.value, element.position[:-1]))
+        while pending:
+            if (value := pending.pop()) is None or value in seen or self.shapes.is_fixed(value):
+                continue
+            seen.add(value)
+            if self.shapes.get(value) == dims:
+                if (node := value.producer()) is None or not has_rule(value):
+                    return True
+                if kind(node) in _POINTWISE or (kind(node) == "MatMul" and has_rows):
+                    pending += node.inputs[:1] if kind(node) == "MatMul" else node.inputs
+        return False
 
     def _next_term(self, site: Site, element: Element) -> Expr:
         """Gives a sum of fields up at its first two terms, since `_reach` would refuse it after all of them."""
