@@ -30,6 +30,7 @@ class Delivery {
   // Whether it needs the rows of all planes at once.
   bool JoinsPlanes() const { return joins_planes_; }
   bool Deinterleaves() const { return geometry_.depth.kept > 1 && !is_run_; }
+  bool SoftmaxTakesPlanes() const { return stage_.softmax && !is_by_pixel_; }
   // The room for each plane or channel of `count` elements.
   int64_t PitchOf(int64_t count) const { return (DivideUp(count, kernels_.lanes) + 1) * kernels_.lanes; }
   int64_t ChannelsOut() const { return channels_out_; }

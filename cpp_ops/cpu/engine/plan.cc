@@ -148,7 +148,7 @@ void Plan<Real>::CutLine() {
   int64_t span = int64_t{1} << 29U;
   if (is_buffered) span = pass == XPass::kTurned ? turned_span : kChunkElements;
   if (x_last && has_ring) span = std::max<int64_t>(room, 1);
-  const bool changes_layout = delivery.Deinterleaves() || stage.softmax;
+  const bool changes_layout = delivery.Deinterleaves() || delivery.SoftmaxTakesPlanes();
   const int64_t vectors = std::clamp<int64_t>(kTurnedPixelElements / geometry.depth.kept / lanes, 1, kStepVectors);
   line.Cut(std::max(elements, lanes), changes_layout ? vectors * lanes : 1, span);
 

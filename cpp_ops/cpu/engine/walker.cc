@@ -121,7 +121,7 @@ class Walker {
     chunk_rows_ = std::max<int64_t>(kChunkElements / (pixels * depth_ * joined), plan.corners ? kCornerRows : 1);
     // Each channel or plane may get a place of its own, and transpositions spill.
     const int64_t channels = std::max(plan.delivery.ChannelsOut(), joined) * (joined > 1 ? depth_ : 1);
-    const bool turns = joined > 1 || plan.delivery.Deinterleaves() || plan.stage.softmax;
+    const bool turns = joined > 1 || plan.delivery.Deinterleaves() || plan.delivery.SoftmaxTakesPlanes();
     const int64_t room = turns ? std::max(channels, depth_) * plan.delivery.PitchOf(chunk_rows_ * pixels)
                                : chunk_rows_ * pixels * depth_;
     values_ = workspace.Take<Real>(room + 2 * lanes_);

@@ -296,25 +296,41 @@ void Softmax(float* planes, int64_t channels, int64_t pitch, int64_t count) {
   }
 }
 
-// A pixel has at least a vector of channels, and its last vector overlaps the one before.
+// A pixel has at least a vector of channels, and its last vector overlaps the one before. Each pass takes several
+// pixels, so that none waits for the lanes of its own to be joined.
 void SoftmaxOfPixels(float* pixels, int64_t channels, int64_t count) {
+  constexpr int64_t kTogether = 8;
   const Tag<float> d;
   const int64_t last = channels - kLanes;
   const auto is_repeated = hn::FirstN(d, DivideUp(last, kLanes) * kLanes - last);
-  for (float* pixel = pixels; pixel < pixels + count * channels; pixel += channels) {
-    V largest = hn::LoadU(d, pixel + last);
-    for (int64_t c = 0; c < last; c += kLanes) largest = hn::Max(largest, hn::LoadU(d, pixel + c));
-    largest = hn::MaxOfLanes(d, largest);
-    const V last_power = ExpOfNegative(hn::Sub(hn::LoadU(d, pixel + last), largest));
-    V sum = hn::IfThenZeroElse(is_repeated, last_power);
-    for (int64_t c = 0; c < last; c += kLanes) {
-      const V power = ExpOfNegative(hn::Sub(hn::LoadU(d, pixel + c), largest));
-      sum = hn::Add(sum, power);
-      hn::StoreU(power, d, pixel + c);
-    }
-    const V share = hn::Div(hn::Set(d, 1), hn::SumOfLanes(d, sum));
-    for (int64_t c = 0; c < last; c += kLanes) hn::StoreU(hn::Mul(hn::LoadU(d, pixel + c), share), d, pixel + c);
-    hn::StoreU(hn::Mul(last_power, share), d, pixel + last);
+  for (int64_t first = 0; first < count; first += kTogether) {
+    V joined[kTogether];
+    const auto each = [&](const auto& pass) ORTOPS_INLINE_LAMBDA {
+      for (int64_t i = 0; i < std::min(kTogether, count - first); ++i) {
+        float* pixel = pixels + (first + i) * channels;
+        pass(pixel, hn::LoadU(d, pixel + last), joined[i]);
+      }
+    };
+    each([&](const float* pixel, V value, V& largest) ORTOPS_INLINE_LAMBDA {
+      for (int64_t c = 0; c < last; c += kLanes) value = hn::Max(value, hn::LoadU(d, pixel + c));
+      largest = hn::MaxOfLanes(d, value);
+    });
+    each([&](float* pixel, V value, V& share) ORTOPS_INLINE_LAMBDA {
+      const V largest = share;
+      const V last_power = ExpOfNegative(hn::Sub(value, largest));
+      V sum = hn::IfThenZeroElse(is_repeated, last_power);
+      for (int64_t c = 0; c < last; c += kLanes) {
+        const V power = ExpOfNegative(hn::Sub(hn::LoadU(d, pixel + c), largest));
+        sum = hn::Add(sum, power);
+        hn::StoreU(power, d, pixel + c);
+      }
+      hn::StoreU(last_power, d, pixel + last);
+      share = hn::Div(hn::Set(d, 1), hn::SumOfLanes(d, sum));
+    });
+    each([&](float* pixel, V value, V share) ORTOPS_INLINE_LAMBDA {
+      for (int64_t c = 0; c < last; c += kLanes) hn::StoreU(hn::Mul(hn::LoadU(d, pixel + c), share), d, pixel + c);
+      hn::StoreU(hn::Mul(value, share), d, pixel + last);
+    });
   }
 }
 
