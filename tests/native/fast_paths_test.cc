@@ -43,6 +43,18 @@ ORTOPS_TEST(PatchesAndPackedChannels) {
   }
 }
 
+// The last channels take pixels of half the width, in a pack that moves on to stay in the cache.
+ORTOPS_TEST(ARestOfChannelsInAMovingPack) {
+  Recipe recipe = RecipeFor("GridSample", {kFloat, kFloat});
+  recipe.attributes["mode"] = std::string("linear");
+  recipe.attributes["channels_last"] = int64_t{0};
+  recipe.pattern = Pattern::kShifted;
+  recipe.batch = 1;
+  recipe.channels = 21;
+  recipe.in = recipe.out = {cpu::kWarmPackBytes / cpu::kCacheLine / 100 * 3 / 2, 100};
+  CheckEverywhere(Build(recipe));
+}
+
 // Runs and patches, in several tiles that each extend the copy; and images with a single column or row.
 ORTOPS_TEST(InterleavedChannels) {
   const DataType types[] = {kFloat, DataType::kUint8, DataType::kFloat16, DataType::kBFloat16};

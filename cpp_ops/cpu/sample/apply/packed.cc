@@ -14,15 +14,19 @@ namespace ortops::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T, int kRank, int kTaps, int64_t kWidth>
-Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack& pack) {
+Outcome Apply(const SampleJob& job, const Item& item, const Item& next_item, Pack& pack) {
   const int64_t channels = item.end_channel - item.first_channel;
+  if constexpr (constexpr int64_t kNarrowest = PackedWidth(1, kTaps, kLanes); kNarrowest < kWidth) {
+    if (channels <= kNarrowest) return Apply<T, kRank, kTaps, kNarrowest>(job, item, next_item, pack);
+  }
   if (item.first_channel > 0 && channels < FewestPackedChannels(kWidth)) return Outcome::kDeclined;  // a thin rest
+  constexpr int64_t kPixelBytes = kWidth * sizeof(float);
   const auto& plan = *static_cast<const Plan<float, kRank, kTaps>*>(item.plan);
   const auto window = WindowSteps<kRank, kTaps>(job.in, kWidth).WithColumnStep(kWidth);
   const T* first = ChannelOf<T>(job, item.tile.n, item.first_channel);
   const auto fill = [&](PixelRange range) HWY_ATTR {
     PlanesToPixels<kWidth>(first + range.begin, channels, job.in.pixels, range.Size(),
-                           pack.Pixels<float>() + range.begin * kWidth);
+                           pack.Pixels<float>(kPixelBytes) + range.begin * kWidth);
   };
   if (!pack.HoldsAll(first)) {
     const PixelRange needed = plan.Reach(item.tile, window.last / kWidth).InUnits(2 * kLanes, job.in.pixels);
@@ -39,7 +43,7 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& /*next*/, Pack
     if (streams && c + 1 == kWidth) upcoming += kLanes * int64_t{sizeof(T)};
   };
   const bool nan =
-      BlendTile<T, kWidth>(item.tile, item.upcoming, plan.blocks, pack.Pixels<float>(), 0, channels,
+      BlendTile<T, kWidth>(item.tile, item.upcoming, plan.blocks, pack.Pixels<float>(kPixelBytes), 0, channels,
                            StorePlanes<T>::For(job, item), StorePlanes<T>::Streams(job, item.tile), blend, fetch);
   return nan ? Outcome::kHasNaN : Outcome::kDone;
 }

@@ -20,7 +20,13 @@ class alignas(kCacheLine) Pack {
   // Where pixel 0 is, or would be.
   template <class T>
   T* Pixels() const {
-    return reinterpret_cast<T*>(address_ - first_ * pixel_bytes_);  // NOLINT(*-no-int-to-ptr)
+    return Pixels<T>(pixel_bytes_);
+  }
+
+  // The same for the last channels, which may take narrower pixels.
+  template <class T>
+  T* Pixels(int64_t pixel_bytes) const {
+    return reinterpret_cast<T*>(address_ - first_ * pixel_bytes);  // NOLINT(*-no-int-to-ptr)
   }
 
   // Calls fill(range) for what is missing of the `needed` pixels, of the channels from `channel` on. Returns false if
