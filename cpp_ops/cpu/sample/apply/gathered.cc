@@ -16,7 +16,7 @@ namespace {
 using Density = Lookahead::Density;
 
 // Follows the hints a little with each block, because bursts fill the queue of cache misses.
-template <Density kDensity, class BlockType, class T>
+template <Density kDensity, int kTaps, class BlockType, class T>
 HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* channel, const T* output) {
   const auto* next = reinterpret_cast<const BlockType*>(AddressOf(&block) + hints.to_block);  // NOLINT(*-no-int-to-ptr)
   const auto fetch = [&](int64_t corner, int64_t lane) ORTOPS_INLINE_LAMBDA {
@@ -24,7 +24,10 @@ HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* cha
   };
   Prefetch(output, hints.to_output);
   if constexpr (kDensity == Density::kSparse) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) fetch(0, lane), fetch(1, lane);
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      fetch(0, lane);
+      if (kTaps > 1) fetch(1, lane);
+    }
   } else {
     fetch(1, kLanes / 4);
     fetch(0, kLanes * 3 / 4);
@@ -132,7 +135,7 @@ class Pass {
       const auto output = output_.After(run * (down ? kLanes : output_.pitch));
       const auto apply = [&](const BlockType& block, const auto& epilogue, int64_t points) ORTOPS_INLINE_LAMBDA {
         FetchCoordinates<kRank>(upcoming, epilogue.to - first_output);
-        if constexpr (kDensity != Density::kNone) FetchForBlock<kDensity>(hints, block, channel, epilogue.to);
+        if constexpr (kDensity != Density::kNone) FetchForBlock<kDensity, kTaps>(hints, block, channel, epilogue.to);
         if constexpr (kTaps == 1) {
           if (points == kLanes) {
             if (HasNoTap(block)) return static_cast<void>(std::memset(epilogue.to, 0, kLanes * sizeof(T)));

@@ -21,12 +21,12 @@ bool ReadsMost(const SampleJob& job, const Item& item) {
          lines <= kSweptLinesPerPoint * item.tile.rows * item.tile.columns;
 }
 
-Density DensityOf(const SampleJob& job, const Item& item, bool is_scattered) {
+Density DensityOf(const SampleJob& job, const Item& item) {
   if (InputBytes(job) <= kCachedBytes) return Density::kNone;
   const bool is_sparse = job.in.pixels > kSparsePixelsPerPoint * job.out.pixels;
-  if (item.tile.stacked) return is_sparse ? Density::kSparse : Density::kDense;
+  if (item.tile.stacked) return is_sparse && item.is_scattered ? Density::kSparse : Density::kDense;
   if (job.in.pixels > kScatteredPixelsPerPoint * job.out.pixels) return Density::kNone;
-  if (is_scattered) return ReadsMost(job, item) ? Density::kDense : Density::kNone;
+  if (item.is_scattered) return ReadsMost(job, item) ? Density::kDense : Density::kNone;
   return is_sparse && InputBytes(job) > kUncachedBytes ? Density::kSparse : Density::kDense;
 }
 
@@ -36,23 +36,22 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
     : job_(job),
       item_(item),
       next_(CanFollow(item.tile, next.tile) ? next : item),
-      element_size_(static_cast<int64_t>(SizeOf(job.type))) {
+      element_size_(static_cast<int64_t>(SizeOf(job.type))),
+      density_(DensityOf(job, item)) {
   const Tile& tile = item.tile;
-  const bool is_scattered = !tile.stacked && item.is_scattered;
-  density_ = DensityOf(job, item, is_scattered);
   const int64_t width = job.in.size[0];
   const int64_t span = TapCount(job.sampling.mode) - 1;
   const int64_t last = span * (1 + width + (job.rank == 3 ? width * job.in.size[1] : 0));
   // A dense pass has the windows' upper rows from the output rows before. In 2-D it gains from one row more.
-  const bool dense = density_ == Density::kDense;
+  const bool dense = density_ == Density::kDense && !tile.stacked;
   corners_[0] = dense ? span * width : 0;
   corners_[1] = dense && job.rank == 2 ? last + width : last;
 
   const int64_t blocks = tile.Blocks(lanes);
   const int64_t lines = DivideUp(job.in.pixels * element_size_, kCacheLine);
-  if (!tile.stacked && (is_scattered ? dense : lines <= kSweepLines * blocks)) {
+  if (!tile.stacked && (item.is_scattered ? dense : lines <= kSweepLines * blocks)) {
     sweep_step_ = DivideUp(job.in.pixels * element_size_, blocks);
-  } else if (tile.rows == 1 && !is_scattered &&
+  } else if (tile.rows == 1 && !item.is_scattered &&
              job.in.pixels <=
                  kSweptPixelsPerTap * WindowPixels(job.rank, TapCount(job.sampling.mode)) * job.out.pixels) {
     // A warp passes through its input about as it does through its output.
