@@ -101,6 +101,12 @@ inline constexpr int64_t kRollingLeadRows = 8, kRollingLeadSlices = 2;  // how f
 inline constexpr int64_t kRollingLeadPoints = 512;                      // and the grid
 inline constexpr int64_t kRollingSweepBytes = 16 << 10;  // short, because the lines before it are not prefetched
 
+// Permuted runs.
+inline constexpr int64_t kPermutedChannels = 4;   // share the search for a block's runs; more compete for cache sets
+inline constexpr double kMostJumpsPerStep = 0.2;  // with more, a pack is as fast
+inline constexpr int64_t kFewestPermutedColumns = 64;  // the ends of shorter rows break too many runs
+inline constexpr int64_t kPermutedLeadRows = 3;        // how far down a block prefetches
+
 // Shuffled bytes.
 inline constexpr int64_t kFewestShuffledColumns = 32;  // to pay for finding a strip's tables
 inline constexpr int64_t kShuffledLeadRows = 24;       // a cell prefetches one line, so each needs several chances

@@ -76,7 +76,7 @@ const std::map<cpu::Strategy, std::string>& Strategies() {
       {cpu::Strategy::kSquares, "squares"},        {cpu::Strategy::kGathered, "gathered"},
       {cpu::Strategy::kPacked, "packed"},          {cpu::Strategy::kInterleaved, "interleaved"},
       {cpu::Strategy::kStepped, "stepped"},        {cpu::Strategy::kShuffled, "shuffled"},
-      {cpu::Strategy::kRolling, "rolling"}};
+      {cpu::Strategy::kRolling, "rolling"},        {cpu::Strategy::kPermuted, "permuted"}};
   return kNames;
 }
 

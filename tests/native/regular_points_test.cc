@@ -75,6 +75,21 @@ ORTOPS_TEST(CubicSquares) {
   }
 }
 
+// Blocks of one run and of many, in each size of a group of channels, up to the last pixels of the tensor.
+ORTOPS_TEST(PermutedRuns) {
+  const Pattern patterns[] = {Pattern::kShifted, Pattern::kSmooth, Pattern::kRotated, Pattern::kWild, Pattern::kTies};
+  for (uint64_t seed = 0; seed < Scaled(45); ++seed) {
+    Choices choices(seed + 1);
+    Recipe recipe = Sampler(choices.Pick({"GridSample", "FieldWarp", "MatrixWarp"}),
+                            choices.Pick({kFloat, DataType::kInt32}), "nearest", false, seed);
+    SetPattern(recipe, patterns[seed % 5]);
+    recipe.channels = static_cast<int64_t>(seed % 9) + 1;
+    recipe.in = choices.Pick<Shape>({{4, 4}, {17, 1}, {9, 11}, {37, 70}});
+    recipe.out = choices.OneIn(2) ? recipe.in : Shape{33, 67};
+    CheckThrough(Strategy::kPermuted, Build(recipe));
+  }
+}
+
 // Runs that are shorter than the ring, end inside a block, or are cut into tasks.
 ORTOPS_TEST(RollingRuns) {
   const Pattern patterns[] = {Pattern::kRotated, Pattern::kSmooth, Pattern::kWild, Pattern::kFar, Pattern::kTies};

@@ -15,7 +15,7 @@ inline std::vector<cpu::Strategy> StrategiesFor(const Job& job, const cpu::Targe
   const auto list = [&](const auto& kind) {
     if constexpr (cpu::kHasStrategies<std::decay_t<decltype(kind)>>) {
       strategies.push_back(cpu::ChooseStrategy(kind, target.lanes));
-      for (int i = 0; i <= static_cast<int>(cpu::Strategy::kRolling); ++i) {
+      for (int i = 0; i <= static_cast<int>(cpu::Strategy::kPermuted); ++i) {
         const auto strategy = static_cast<cpu::Strategy>(i);
         if (strategy != strategies[0] && cpu::CanRun(strategy, kind, target.lanes)) strategies.push_back(strategy);
       }

@@ -172,6 +172,9 @@ ORTOPS_TEST(ChoicesByGridAndBatch) {
   Check(chosen(Pattern::kShifted, 1, 1, {9, 12, 64}, {9, 12, 64}) == kGathered, "an upright volume is not gathered");
   Check(chosen(Pattern::kShifted, 1, 1, {64, 64}, {64, 64}, "nearest") == Strategy::kRolling, "labels do not roll");
   Check(chosen(Pattern::kShifted, 9, 1, {16, 16}, {16, 16}, "nearest") == kGathered, "small ones share no tile");
+  Check(chosen(Pattern::kShifted, 1, 3, {9, 64}, {9, 64}, "nearest") == Strategy::kPermuted, "runs are not permuted");
+  Check(chosen(Pattern::kShifted, 1, 3, {9, 32}, {9, 32}, "nearest") == kInterleaved, "short rows are");
+  Check(chosen(Pattern::kRandom, 1, 3, {9, 64}, {9, 64}, "nearest") == kInterleaved, "scattered points are");
 }
 
 // The planar strategies give the same bits, so only their scratch space tells them apart.

@@ -15,7 +15,8 @@ Items::Items(const SampleJob& job, Strategy strategy, int64_t capacity, int64_t 
   // Small images share a tile, and with it the cost of starting a plan and a pass.
   const int64_t image_points = DivideUp(job.out.pixels, lanes) * lanes;
   if (strategy != Strategy::kPacked) tiling_.Stack(std::min(kOnePassPoints, capacity), image_points);
-  if (strategy == Strategy::kGathered && job.batch / tiling_.Stacked() * tiling_.PerImage() < kEnoughTiles) {
+  const bool is_in_place = strategy == Strategy::kGathered || strategy == Strategy::kPermuted;
+  if (is_in_place && job.batch / tiling_.Stacked() * tiling_.PerImage() < kEnoughTiles) {
     group_ = std::min(channels_, std::max(kChannelsPerPlan, kTaskElements / tiling_.Points()));
   }
   if (strategy == Strategy::kGathered && tiling_.PerImage() > 1 &&

@@ -21,7 +21,10 @@ PackSize SizeOfInterleaved(const SampleJob& job, const Tile& tile) {
 template <class PlanType>
 void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
   const Items items(job, strategy, PlanType::kCapacity, kLanes);
-  const GatheredKernel gathered = FindGatheredKernel(job);
+  GatheredKernel gathered = FindGatheredKernel(job);
+#if HWY_TARGET <= HWY_AVX2
+  if (strategy == Strategy::kPermuted) gathered.apply = ApplyPermuted;
+#endif
   PackKernel from_pack = nullptr;
   const auto run = [&](int64_t begin, int64_t end, Pack* pack = nullptr) {
     PlanType plans[2];
@@ -39,8 +42,12 @@ void RunPlanar(const SampleJob& job, Strategy strategy, Host& host) {
       if (outcome == Outcome::kHasNaN) gathered.mask_nan(job, item);
     }
   };
-  if (strategy == Strategy::kGathered) return ParallelRanges(host, items.Count(), items.Grain(), run);
   const bool is_packed = strategy == Strategy::kPacked;
+  if (!is_packed && strategy != Strategy::kInterleaved)
+    return ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) {
+      run(begin, end);
+      hwy::FlushStream();
+    });
   from_pack = is_packed ? FindPackedKernel(job) : FindInterleavedKernel(job);
   PackPool packs(job, is_packed ? SizeOfPack(job, kLanes) : SizeOfInterleaved(job, items.At(0).tile), host);
   ParallelRanges(host, items.Count(), items.Grain(), [&](int64_t begin, int64_t end) {

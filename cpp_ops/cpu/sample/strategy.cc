@@ -105,6 +105,16 @@ bool RollingPays(const SampleJob& job) {
          (job.out.size[1] < kFewestPatchRows || RowsPerStep(job) <= kSteppedSlope);
 }
 
+bool CanPermute(const SampleJob& job, int64_t lanes) {
+  return lanes > 4 && job.sampling.mode == Mode::kNearest && job.rank == 2 && SizeOf(job.type) == 4 &&
+         job.in.pixels >= lanes;
+}
+
+// A single channel is gathered in the time that finding the runs takes.
+bool PermutingPays(const SampleJob& job) {
+  return job.channels > 1 && job.out.size[0] >= kFewestPermutedColumns && JumpsPerStep(job) <= kMostJumpsPerStep;
+}
+
 // A table's corner is held in 16 bits.
 bool CanShuffle(const SampleJob& job, int64_t lanes) {
   const auto [shorter, longer] = std::minmax(job.in.size[0], job.in.size[1]);
@@ -186,6 +196,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
   if (strategy == Strategy::kSquares) return CanSquare(job, lanes);
   if (strategy == Strategy::kStepped) return CanStep(job, lanes);
   if (strategy == Strategy::kRolling) return CanRoll(job, lanes);
+  if (strategy == Strategy::kPermuted) return CanPermute(job, lanes);
   if (strategy == Strategy::kShuffled) return CanShuffle(job, lanes);
   if (strategy == Strategy::kPacked) return CanPack(job, lanes) && SizeOfPack(job, lanes).pixels > 0;
   return strategy != Strategy::kInterleaved || CanInterleave(job, lanes);
@@ -194,6 +205,7 @@ bool CanRun(Strategy strategy, const SampleJob& job, int64_t lanes) {
 Strategy ChooseStrategy(const SampleJob& job, int64_t lanes) {
   if (!FitsVectorKernels(job)) return Strategy::kScalar;
   if (job.channels_last) return CanUseFixedPoint(job, lanes) ? Strategy::kFixedPoint : Strategy::kChannelsLast;
+  if (CanPermute(job, lanes) && PermutingPays(job)) return Strategy::kPermuted;
   if (CanPack(job, lanes) && PackingPays(job, lanes)) return Strategy::kPacked;
   if (CanUseStencils(job)) return Strategy::kStencils;
   if (CanShuffle(job, lanes) && ShufflingPays(job)) return Strategy::kShuffled;
@@ -274,7 +286,8 @@ Strategy ChooseStrategy(const CorrelationJob& job, int64_t lanes) {
                          : HasScatteredQueries(job)        ? kMissedRowCost
                                                            : kColdRowCost;
   const double saving = rows * penalty * static_cast<double>(channels - PackedRowCost(lanes) * (vectors + 1));
-  const bool pays = kTurningCost * static_cast<double>(job.in.pixels) * static_cast<double>(vectors * lanes) < saving;
+  const bool pays = channels >= FewestPackedChannels(lanes) &&
+                    kTurningCost * static_cast<double>(job.in.pixels) * static_cast<double>(vectors * lanes) < saving;
   return pays && CanRun(Strategy::kPacked, job, lanes) ? Strategy::kPacked : Strategy::kGathered;
 }
 

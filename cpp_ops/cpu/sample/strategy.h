@@ -22,7 +22,8 @@ enum class Strategy : uint8_t {
   kStepped,
   kShuffled,
   kSquares,
-  kRolling
+  kRolling,
+  kPermuted
 };
 
 // Which kernels are compiled, for an instruction set with `lanes` floats in a vector.

@@ -60,6 +60,22 @@ bool HasScatteredQueries(const CorrelationJob& job) {
 
 double RowsPerStep(const Sampler& sampler) { return sampler.rank == 2 ? ProbeRows<2>(sampler) : ProbeRows<3>(sampler); }
 
+double JumpsPerStep(const Sampler& sampler) {
+  const int64_t* size = sampler.out.size;
+  double jumps = 0;
+  for (int64_t i = 1; i <= kProbedSteps; ++i) {
+    const int64_t y = size[1] * i / (kProbedSteps + 1);
+    double ends[2][2];
+    for (int64_t k = 0; k < 2; ++k) {
+      const int64_t x = (size[0] - kWidestVector) * i / (kProbedSteps + 1) + k * kWidestVector;
+      PixelCoordinates<2>(sampler.source, 0, y * size[0] + x, {x, y, 0}, ends[k]);
+    }
+    const double across = ends[1][0] - ends[0][0];
+    jumps += std::fabs(ends[1][1] - ends[0][1]) + std::fabs(across - std::clamp<double>(across, 0, kWidestVector));
+  }
+  return jumps / (kProbedSteps * kWidestVector);
+}
+
 bool SuitsPatches(const Sampler& sampler) {
   // With a single tap in a volume, streaming a grid and the output in whole rows gains more than patches do.
   if (sampler.sampling.mode == Mode::kNearest && sampler.rank == 3 && sampler.source.kind != SourceKind::kAffine)

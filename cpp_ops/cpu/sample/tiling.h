@@ -48,6 +48,10 @@ inline bool IsPlainGrid(const Source& source, int rank) {
 bool IsScattered(const Sampler& sampler);
 bool HasScatteredQueries(const CorrelationJob& job);  // going by the first point of each
 
+// How often a step along an output row leads neither to the same pixel nor to the next, going by a few places. The
+// sampler is 2-D, and has more than 16 columns.
+double JumpsPerStep(const Sampler& sampler);
+
 // Whether the sampler rotates its image.
 bool SuitsPatches(const Sampler& sampler);
 

@@ -25,6 +25,7 @@ using PackKernel = Outcome (*)(const SampleJob& job, const Item& item, const Ite
 GatheredKernel FindGatheredKernel(const SampleJob& job);
 PackKernel FindPackedKernel(const SampleJob& job);
 PackKernel FindInterleavedKernel(const SampleJob& job);
+void ApplyPermuted(const SampleJob& job, const Item& item, const Item& next);
 void RunChannelsLast(const SampleJob& job, Host& host);
 void RunFixedPoint(const SampleJob& job, Host& host);
 void RunRolling(const SampleJob& job, Host& host);
