@@ -154,6 +154,7 @@ inline constexpr int64_t kSweepLines = 4;              // per block: more delay 
 inline constexpr int64_t kSweptLinesPerPoint = 2;      // scattered points would ask for as many one by one
 inline constexpr int64_t kSweptPixelsPerTap = 2;       // with more, a sweep fetches lines that no point reads
 inline constexpr int64_t kSparsePixelsPerPoint = 8;    // with more, most points have cache lines of their own
+inline constexpr int64_t kNeighboursPerFetch = 4;      // in a small image: fewer fetches miss lines of a window's rows
 inline constexpr int64_t kScatteredPixelsPerPoint = 256;  // with more, the points keep the memory busy alone
 
 // Buffers that stay in the inner caches. Where a sum or a row is cut can change its last bits.

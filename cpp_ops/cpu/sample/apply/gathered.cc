@@ -24,7 +24,7 @@ HWY_INLINE void FetchForBlock(Hints& hints, const BlockType& block, const T* cha
   };
   Prefetch(output, hints.to_output);
   if constexpr (kDensity == Density::kSparse) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) {
+    for (int64_t lane = 0; lane < kLanes; lane += hints.lane_step) {
       fetch(0, lane);
       if (kTaps > 1) fetch(1, lane);
     }

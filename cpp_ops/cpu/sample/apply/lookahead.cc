@@ -24,7 +24,7 @@ bool ReadsMost(const SampleJob& job, const Item& item) {
 Density DensityOf(const SampleJob& job, const Item& item) {
   if (InputBytes(job) <= kCachedBytes) return Density::kNone;
   const bool is_sparse = job.in.pixels > kSparsePixelsPerPoint * job.out.pixels;
-  if (item.tile.stacked) return is_sparse && item.is_scattered ? Density::kSparse : Density::kDense;
+  if (item.tile.stacked) return is_sparse ? Density::kSparse : Density::kDense;
   if (job.in.pixels > kScatteredPixelsPerPoint * job.out.pixels) return Density::kNone;
   if (item.is_scattered) return ReadsMost(job, item) ? Density::kDense : Density::kNone;
   return is_sparse && InputBytes(job) > kUncachedBytes ? Density::kSparse : Density::kDense;
@@ -43,7 +43,7 @@ Lookahead::Lookahead(const SampleJob& job, int64_t lanes, const Item& item, cons
   const int64_t span = TapCount(job.sampling.mode) - 1;
   const int64_t last = span * (1 + width + (job.rank == 3 ? width * job.in.size[1] : 0));
   // A dense pass has the windows' upper rows from the output rows before. In 2-D it gains from one row more.
-  const bool dense = density_ == Density::kDense && !tile.stacked;
+  const bool dense = density_ == Density::kDense;
   corners_[0] = dense ? span * width : 0;
   corners_[1] = dense && job.rank == 2 ? last + width : last;
 
@@ -76,7 +76,8 @@ Hints Lookahead::ForChannel(int64_t channel) const {
           (next_output - job_.out.At(item_.tile.n, channel, item_.tile.first)) * element_size_,
           {(to_channel + corners_[0]) * element_size_, (to_channel + corners_[1]) * element_size_},
           reinterpret_cast<intptr_t>(job_.image) + swept * element_size_,
-          sweep_step_};
+          sweep_step_,
+          item_.tile.stacked && !item_.is_scattered ? kNeighboursPerFetch : 1};
 }
 
 }  // namespace ortops::cpu

@@ -13,6 +13,7 @@ struct Hints {
   // The sweep walks through an input plane in the order of memory, ahead of the gathers, so many bytes with each block.
   // It misses no line, but reaches only the outer caches.
   intptr_t sweep, sweep_step;
+  int64_t lane_step = 1;  // between the sparse points that are asked for
 };
 
 // Follows the passes over one item.
