@@ -108,7 +108,7 @@ ORTOPS_TEST(SoftmaxOfDeepPixels) {
       std::vector<float> factors(2 * channels);
       for (float& factor : factors) factor = static_cast<float>(choices.Uniform(0.5, 2));
       const std::string scaling = " Mul:" + std::to_string(channels);
-      call.attributes["steps"] = "Resize" + scaling + " Softmax" + scaling;
+      call.attributes["steps"] = std::string("Resize").append(scaling).append(" Softmax").append(scaling);
       call.attributes["constants"] = factors;
       call.attributes["channel_axis"] = int64_t{3};
       if (choices.OneIn(3)) call.attributes["output_axes"] = Shape{0, 3, 1, 2};
