@@ -44,6 +44,10 @@ inline constexpr int64_t kPackedPixelsPerPoint = 4;  // packing a pixel costs wh
 inline constexpr int64_t kPackedPixelsPerCopy = 2;   // or on half a nearest one
 inline constexpr double kPackedPixelsPerRow = 3.5;   // of a scattered window, which misses the cache in each plane
 inline constexpr int64_t kFewestPackedBlocks = 4;    // of an image, to pay for starting its pack
+// Fewer points do too, if there is little to pack and gathering would start again for each of many channels.
+constexpr bool PacksSmall(int64_t points, int64_t pixels, int64_t channels) {
+  return points >= 16 && pixels <= points && channels >= 16;
+}
 // A packed tap costs the same however few lanes hold a channel, so most must.
 constexpr int64_t FewestPackedChannels(int64_t lanes) { return lanes < 8 ? 4 : lanes / 2 + 1; }
 inline constexpr int64_t kInterleavingCost = 2;                    // of a pixel, in what one channel saves on a point
@@ -69,7 +73,7 @@ constexpr bool SuitsPlanes(int64_t points, int64_t channels, int64_t lanes) {
 // That row from a pack takes so much for each vector of channels, and once more. Gathering into four lanes is slow.
 constexpr int64_t PackedRowCost(int64_t lanes) { return lanes < 8 ? 1 : 3; }
 inline constexpr double kColdRowCost = 2;               // gathering it from an image that is not in a core's cache
-inline constexpr double kMissedRowCost = 4;             // and where no query reads near the one before
+inline constexpr double kMissedRowCost = 3;             // and where no query reads near the one before
 inline constexpr double kTurningCost = 0.75;            // packing an element
 inline constexpr int64_t kLanesPerCorrelatedPoint = 2;  // with more, a plain loop is faster than a lane for each point
 inline constexpr int64_t kFewestCorrelatedPoints = 64;  // of a pass over a plane, to keep the memory busy

@@ -16,7 +16,9 @@ bool HasWindows(const StageAxis& axis) {
 
 // Whether the innermost axis becomes the elements of a pixel, and the one before it x. `rows` are those around both.
 bool MakesPixels(const Stage& stage, const StageAxis& before, const StageAxis& last, int64_t rows, int64_t lanes) {
-  if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (last.out_stride != 1 && last.kept <= kWidestPixel);
+  // A few planes are better interleaved than turned, which would store a few elements at a time.
+  const bool is_turned = last.out_stride != 1 && (before.out_stride != 1 || before.kept > kMostInterleavedPlanes);
+  if (IsPlain(last) && IsPlain(before)) return last.kept < lanes || (is_turned && last.kept <= kWidestPixel);
   if (IsPlain(last)) return last.kept <= kWidestPixel || stage.arithmetic == Arithmetic::kFixedPoint;
   // Pixels that are mixed take a table of every tap, which each row and each piece of a plain axis uses.
   const auto pays = [&](int64_t taps, int64_t uses) { return last.kept * taps <= kNarrowRowEntries * uses; };

@@ -23,6 +23,7 @@ inline constexpr int64_t kListedRows = 256;            // share the calls of a s
 inline constexpr int64_t kFewestLoadedRows = 6;        // share the work on the tables of a row
 inline constexpr int64_t kFewestTableUses = 4;         // pay for a table with an entry for each element of a plane
 inline constexpr int64_t kWidestPixel = 1024;          // more channels pay for a row of their own
+inline constexpr int64_t kMostInterleavedPlanes = 4;   // have shuffles of their own
 inline constexpr int64_t kMostLookedUpTaps = 4;        // more are cheaper with a row in each lane
 inline constexpr int64_t kRowCost = 64;                // in elements
 inline constexpr int64_t kResizeTaskElements = 8 * kTaskElements;  // a task starts with an empty ring

@@ -10,10 +10,11 @@
 namespace ortops::cpu {
 namespace {
 
-// A narrow image's windows reach pixels that are not packed.
+// A narrow image's windows reach past their row. A pack of the whole image has room for one such pixel.
 bool CanPack(const SampleJob& job, int64_t lanes) {
   const int taps = TapCount(job.sampling.mode);
-  return HasPacked(SizeOf(job.type), taps) && job.in.size[0] >= taps && job.in.pixels <= INT32_MAX / lanes;
+  return HasPacked(SizeOf(job.type), taps) && job.in.pixels <= INT32_MAX / lanes &&
+         (job.in.size[0] >= taps || (taps == 2 && SizeOfPack(job, lanes).pixels == job.in.pixels));
 }
 
 // The points that read each image.
@@ -32,8 +33,10 @@ bool HasPointsForPack(const SampleJob& job) {
 
 bool PackingPays(const SampleJob& job, int64_t lanes) {
   const int64_t width = PackedWidth(job.channels, TapCount(job.sampling.mode), lanes);
-  return job.channels >= FewestPackedChannels(width) && HasPointsForPack(job) &&
-         PointsPerImage(job) >= kFewestPackedBlocks * lanes && SizeOfPack(job, lanes).pixels > 0;
+  const int64_t points = PointsPerImage(job);
+  const bool pays_for_start = points >= kFewestPackedBlocks * lanes || PacksSmall(points, job.in.pixels, job.channels);
+  return job.channels >= FewestPackedChannels(width) && HasPointsForPack(job) && pays_for_start &&
+         SizeOfPack(job, lanes).pixels > 0;
 }
 
 // A window that is wider than the image reads past the pack, which BlendColumns makes harmless for a single column.

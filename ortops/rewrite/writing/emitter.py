@@ -94,10 +94,13 @@ class Emitter:
         self.shapes.learn(tensor.value, dims)
         return tensor
 
-    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int]) -> Tensor:
-        """The new tensor has these axes of a value that is to go, so their lengths are read from it instead."""
-        self._stand_ins |= {Length(value, old): Length(tensor.value, new) for new, old in enumerate(axes)}
-        return self.sized(tensor, [self.shapes.of(value)[axis] for axis in axes])
+    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int | None]) -> Tensor:
+        """The new tensor has these axes of a value that is to go, so their lengths are read from it instead.
+
+        None is a new axis of length 1.
+        """
+        self._stand_ins |= {Length(value, x): Length(tensor.value, i) for i, x in enumerate(axes) if x is not None}
+        return self.sized(tensor, [ONE if axis is None else self.shapes.of(value)[axis] for axis in axes])
 
     def measure(self, value: ir.Value) -> None:
         """The new nodes read this tensor anyway. So one Shape node gives its lengths, however long their formulas."""

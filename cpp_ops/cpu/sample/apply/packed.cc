@@ -29,8 +29,10 @@ Outcome Apply(const SampleJob& job, const Item& item, const Item& next_item, Pac
                            pack.Pixels<float>(kPixelBytes) + range.begin * kWidth);
   };
   if (!pack.HoldsAll(first)) {
-    const PixelRange needed = plan.Reach(item.tile, window.last / kWidth).InUnits(2 * kLanes, job.in.pixels);
-    if (!pack.Extend(item, first, needed, fill)) return Outcome::kDeclined;
+    const PixelRange reach = plan.Reach(item.tile, window.last / kWidth).InUnits(2 * kLanes, job.in.pixels);
+    if (!pack.Extend(item, first, window.narrow ? PixelRange{0, job.in.pixels} : reach, fill))
+      return Outcome::kDeclined;
+    if (window.narrow) std::fill_n(pack.Pixels<float>(kPixelBytes) + job.in.pixels * kWidth, kWidth, 0.0F);
   }
   const auto blend = [&](const float* pixels, const auto& block, auto& values)
                          ORTOPS_INLINE_LAMBDA { BlendBlock(window, pixels, block, values); };

@@ -13,7 +13,7 @@ from ortops._graph.builder import INT64, Tensor
 from ortops._graph.facts import Unsupported, attribute, attributes, element_type, kind, required_input
 from ortops._graph.nodes import input_at, readers
 from ortops.rewrite.analysis import operators
-from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, Length, Position, names_of, product
+from ortops.rewrite.analysis.algebra import ONE, ZERO, Element, Expr, Index, Position, names_of, product
 from ortops.rewrite.analysis.operators.contractions import CONTRACTIONS, summand
 from ortops.rewrite.analysis.positions import Axes, Cut, check_block, digits, ravel
 from ortops.rewrite.analysis.shapes import Shapes
@@ -129,11 +129,6 @@ class _PathTracer(Tracer):
 
 class _HeadEmitter(LengthEmitter):
     """Squeezes where it can, which needs no lengths and exists in every opset."""
-
-    def stands_for(self, tensor: Tensor, value: ir.Value, axes: Sequence[int | None]) -> Tensor:
-        """None is a new axis of length 1."""
-        self._stand_ins |= {Length(value, x): Length(tensor.value, i) for i, x in enumerate(axes) if x is not None}
-        return self.sized(tensor, [ONE if axis is None else self.shapes.of(value)[axis] for axis in axes])
 
     def reshape(self, tensor: Tensor, dims: Sequence[Expr]) -> Tensor:
         result = source = self._unreshaped.get(tensor.value, tensor)
