@@ -87,6 +87,7 @@ inline constexpr int64_t kTurnedFeatureBytes = 32 << 10;  // the same for planar
 inline constexpr int32_t kLongestStencil = 16;                                 // pixels along an axis
 inline constexpr int64_t kFewestStencilPoints = 16, kMostStencilPoints = 256;  // fewer do not pay for their box
 inline constexpr int64_t kStencilLead = 4;                                     // are prefetched at one time
+inline constexpr int64_t kStencilChannelLead = 8;  // the same for the planes of one, whose stores stall if they miss
 // A point may miss its place by so many epsilons times the longest axis. That changes results, by at most half their
 // tolerance, and is more than rounding moves the points of a normalized grid.
 inline constexpr float kStencilEpsilons = 2;

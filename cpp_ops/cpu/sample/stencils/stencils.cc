@@ -45,7 +45,7 @@ class StencilSampler {
         }
         if (index >= end) continue;
         Locate(n, first, box);
-        Fetch(box);
+        for (int64_t c = 0; c < std::min(job_.channels, kStencilChannelLead); ++c) Fetch(box, c);
         first += stencil_.points;
         if (first == job_.out.pixels) first = 0, ++n;
       }
@@ -84,18 +84,18 @@ class StencilSampler {
     }
   }
 
-  HWY_INLINE void Fetch(const Box& box) const {
+  HWY_INLINE void Fetch(const Box& box, int64_t channel) const {
     constexpr int64_t kSize = sizeof(T);
-    if (job_.source.kind == SourceKind::kGrid) {
+    if (job_.source.kind == SourceKind::kGrid && channel == 0) {
       const int64_t bytes = 8 * stencil_.points;
       for (int64_t byte = 0; byte < bytes; byte += kCacheLine) Prefetch(box.coordinates, kStencilLead * bytes + byte);
     }
-    const T* output = static_cast<const T*>(job_.output) + job_.out.At(box.n, 0, box.first);
+    const T* output = static_cast<const T*>(job_.output) + job_.out.At(box.n, channel, box.first);
     for (int64_t byte = 0; byte < kSize * stencil_.points; byte += kCacheLine) Prefetch(output, byte);
     if (!box.near) return;
     const int64_t pitch = job_.in.size[0] * kSize;
     const int64_t loaded = DivideUp(stencil_.size[0], kLanes) * kLanes * kSize;
-    intptr_t row = AddressOf(ChannelOf<T>(job_, box.n, 0)) + box.corner[1] * pitch + box.corner[0] * kSize;
+    intptr_t row = AddressOf(ChannelOf<T>(job_, box.n, channel)) + box.corner[1] * pitch + box.corner[0] * kSize;
     for (int64_t y = 0; y <= stencil_.size[1]; ++y, row += pitch) PrefetchFar(row), PrefetchFar(row + loaded);
   }
 
@@ -137,6 +137,7 @@ class StencilSampler {
     };
     const int64_t width = stencil_.size[0];
     for (int64_t c = 0; c < job_.channels; ++c) {
+      if (c + kStencilChannelLead < job_.channels) Fetch(box, c + kStencilChannelLead);
       const T* plane = ChannelOf<T>(job_, box.n, c);
       T* to = static_cast<T*>(job_.output) + job_.out.At(box.n, c, box.first);
       if (is_in_order_) {
