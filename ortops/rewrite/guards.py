@@ -15,8 +15,8 @@ import onnx_ir as ir
 from ortops._graph.builder import Builder, Tensor
 from ortops._graph.facts import is_ours, kind, required_input
 from ortops._graph.nodes import nodes_of, upstream
-from ortops.rewrite.analysis.algebra import ONE, ZERO, Expr
-from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays
+from ortops.rewrite.analysis.algebra import ONE, ZERO
+from ortops.rewrite.analysis.assumptions import GUARD, AllEqual, Assumptions, Equal, Finite, NotZero, Pays, lengths_in
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.writing.emitter import Emitter
 
@@ -59,7 +59,7 @@ class Guard:
         empty = ir.Graph([], [nothing.lift([], result.dtype or ir.DataType.FLOAT).value], nodes=nothing.nodes)
         branches = {"then_branch": self._fused, "else_branch": empty}
         groups: list[Assumptions] = [each.pairs for each in assumptions if isinstance(each, AllEqual)]
-        lengths = [x for each in assumptions for x in vars(each).values() if isinstance(x, Expr)]
+        lengths = lengths_in(assumptions)
         main, condition = shapes.model.graph, None
         if lengths and node.graph is main and all(x.producer() is None for length in lengths for x in length.values):
             groups.insert(0, frozenset(each for each in assumptions if isinstance(each, Equal | NotZero | Pays)))

@@ -17,7 +17,8 @@ import onnx_ir as ir
 
 from ortops._cached import cached
 from ortops._graph.facts import is_ours, kind
-from ortops.rewrite.analysis.algebra import Expr, product
+from ortops.rewrite.analysis.algebra import product
+from ortops.rewrite.analysis.assumptions import lengths_in
 from ortops.rewrite.analysis.shapes import Shapes
 from ortops.rewrite.analysis.site import ARITHMETIC_RULES
 from ortops.rewrite.analysis.tracer import is_movement
@@ -151,7 +152,7 @@ def _repeated(match: _Match, twins: _Twins) -> _Match | None:
     emitter.assumes, emitter.passes, emitter.copies = match.emitter.assumes, match.emitter.passes, match.emitter.copies
     emitter.stretched = match.emitter.stretched
     nodes, places = match.emitter.builder.nodes, [node.outputs[0] for node in (match.node, *match.subjects)]
-    lengths = (x for each in emitter.assumes for x in vars(each).values() if isinstance(x, Expr))
+    lengths = lengths_in(emitter.assumes)
     read = {*places, *(value for node in nodes for value in node.inputs)}.difference(x.outputs[0] for x in nodes)
     if not read <= twins.keys() or any(twins.get(x) is not x for length in lengths for x in length.values):
         return None

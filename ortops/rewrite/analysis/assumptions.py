@@ -49,6 +49,10 @@ class Finite:
 Assumptions = frozenset[Equal | AllEqual | NotZero | Pays | Finite]
 
 
+def lengths_in(assumptions: Assumptions) -> list[Expr]:
+    return [x for each in assumptions for x in vars(each).values() if isinstance(x, Expr)]
+
+
 def equal_axes(
     nodes: Iterable[ir.Node], dims_of: Callable[[ir.Value | None], Dims | None], name_of: Callable[[Atom], str | None]
 ) -> dict[Length, Length]:
